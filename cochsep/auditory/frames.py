@@ -1,0 +1,80 @@
+"""The one time grid: at 16 kHz, frame ``m`` covers samples ``[160 (m - 1), 160 (m + 1))``."""
+
+from typing import TypeVar
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+SAMPLE_RATE = 16_000
+HOP_SAMPLES = 160
+FRAME_SAMPLES = 320
+FRAME_RATE = SAMPLE_RATE // HOP_SAMPLES
+
+Count = TypeVar("Count", int, Tensor)
+
+
+def frame_count(samples: Count) -> Count:
+    """Count the frames that it takes for every sample to lie in two of them."""
+    return (samples + HOP_SAMPLES - 1) // HOP_SAMPLES + 1
+
+
+def frame_times_s(frames: int, device: torch.device | None = None) -> Tensor:
+    """Give the centre of each frame in seconds, as float64."""
+    return torch.arange(frames, dtype=torch.float64, device=device) / FRAME_RATE
+
+
+def within(lengths: Tensor, size: int) -> Tensor:
+    """Mark the positions before each length: ``(...)`` to boolean ``(..., size)``."""
+    return torch.arange(size, device=lengths.device) < lengths[..., None]
+
+
+def windows(signal: Tensor, size: int, *, hop: int = HOP_SAMPLES, history: int = 0) -> Tensor:
+    """View a window centred on each frame, with zeros beyond the signal's ends.
+
+    Args:
+        signal: ``(..., samples)``.
+        size: Even window length, in samples.
+        hop: Samples per frame, for a signal kept at a lower rate.
+        history: Further samples to include before each window.
+
+    Returns:
+        ``(..., frames, history + size)``.
+    """
+    padded = F.pad(signal, (size // 2 + history, size // 2 + -signal.shape[-1] % hop))
+    return padded.unfold(-1, history + size, hop)
+
+
+def hop_sums(values: Tensor, hop: int = HOP_SAMPLES) -> Tensor:
+    """Sum consecutive runs of ``hop`` samples: ``(..., samples)`` to ``(..., hops)``."""
+    if missing := -values.shape[-1] % hop:
+        values = F.pad(values, (0, missing))
+    return values.unflatten(-1, (-1, hop)).sum(-1)
+
+
+def frame_sums(hops: Tensor) -> Tensor:
+    """Add the two hops that make each frame: ``(..., hops)`` to ``(..., frames)``."""
+    return F.pad(hops, (1, 0)) + F.pad(hops, (0, 1))
+
+
+def fade(before: Tensor, after: Tensor) -> Tensor:
+    """Overlap-add raised cosines: pass, within each hop, from one frame's value to the next's.
+
+    Both arguments are ``(..., hops, 160)`` or ``(..., hops, 1)``; the result is ``(..., samples)``.
+    """
+    rise = torch.hann_window(FRAME_SAMPLES, dtype=before.dtype, device=before.device)
+    return torch.addcmul(before, after - before, rise[:HOP_SAMPLES]).flatten(-2)
+
+
+def local_mean(values: Tensor, weights: Tensor, radius: int) -> Tensor:
+    """Divide Hann-weighted sums of ``values`` by those of ``weights``, within ``radius`` frames.
+
+    The sums are direct, not running, so a loud passage leaves no rounding error behind it.
+    Where every weight in reach is zero, the result is zero.
+    """
+    window = torch.hann_window(2 * radius + 2, dtype=values.dtype, device=values.device)[1:]
+
+    def smooth(series: Tensor) -> Tensor:
+        return F.pad(series, (radius, radius)).unfold(-1, 2 * radius + 1, 1) @ window
+
+    return smooth(values) / smooth(weights).clamp_min(torch.finfo(values.dtype).tiny)

@@ -1,0 +1,77 @@
+"""A batch of recordings as the later stages see it, with each representation computed once."""
+
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from cochsep.auditory.convolution import filter_and_reduce, valid_blocks
+from cochsep.auditory.frames import HOP_SAMPLES, frame_count, frame_sums, hop_sums, within
+from cochsep.auditory.gammatone import GammatoneBank
+from cochsep.auditory.level import (
+    LEVEL_RADIUS_FRAMES,
+    OFFSET_RADIUS_FRAMES,
+    normalise_level,
+    remove_offset,
+)
+
+CHANNELS_PER_BAND = 4
+ENVELOPE_HOP_SAMPLES = 8
+CONTEXT_FRAMES = OFFSET_RADIUS_FRAMES + LEVEL_RADIUS_FRAMES + 17
+"""How far a sample reaches: the two normalisations, then the filters' 2048 taps."""
+
+
+class Periphery:
+    """The front end's view of a batch. Everything past a recording's length is zero.
+
+    Attributes:
+        centred: The input without its offset, ``(batch, samples)``.
+        waveform: The same at a local RMS of 1.
+        frame_lengths: Valid frames per recording, ``(batch,)``.
+        valid_frames: Boolean ``(batch, frames)``.
+    """
+
+    def __init__(self, bank: GammatoneBank, waveform: Tensor, lengths: Tensor | None = None) -> None:
+        """Prepare ``(batch, samples)`` at 16 kHz, of which ``lengths`` are valid."""
+        batch, samples = waveform.shape
+        if lengths is None:
+            lengths = torch.full((batch,), samples, device=waveform.device)
+        self.bank = bank
+        self.valid_samples = within(lengths, samples)
+        self.frame_lengths = frame_count(lengths)
+        self.valid_frames = within(self.frame_lengths, frame_count(samples))
+        self.centred = remove_offset(waveform, lengths)
+        self.waveform = normalise_level(self.centred, lengths)
+
+    def respond(self, bank: GammatoneBank) -> Tensor:
+        """Filter with any bank, cut at each recording's end: ``(batch, channels, samples)``."""
+        response: Tensor = bank(self.waveform)
+        return response * self.valid_samples[:, None]
+
+    @cached_property
+    def response(self) -> Tensor:
+        """The main bank's output, ``(batch, channels, samples)``."""
+        return self.respond(self.bank)
+
+    @cached_property
+    def audible_frames(self) -> Tensor:
+        """Boolean ``(batch, frames)``: false in digital silence and padding."""
+        return frame_sums(hop_sums(self.waveform.square())) > 1e-6
+
+    @cached_property
+    def powers(self) -> tuple[Tensor, Tensor]:
+        """Two summaries of the squared response, made without ever holding all of it.
+
+        The first is the energy per hop, ``(batch, channels, hops)``. The second is the power
+        envelope at 2 kHz of each band of four channels, ``(batch, bands, samples / 8)``.
+        """
+        valid = valid_blocks(self.valid_samples.to(self.waveform.dtype), self.bank.taps)
+
+        def summarise(blocks: Tensor, place: slice) -> list[Tensor]:
+            power = (blocks * blocks).mul_(valid[place])
+            bands = power.unflatten(1, (-1, CHANNELS_PER_BAND)).sum(2)
+            return [hop_sums(power), hop_sums(bands, ENVELOPE_HOP_SAMPLES)]
+
+        energy, envelopes = filter_and_reduce(self.waveform, self.bank.taps, summarise)
+        hops = self.valid_frames.shape[-1] - 1
+        return energy[..., :hops], envelopes[..., : hops * HOP_SAMPLES // ENVELOPE_HOP_SAMPLES]

@@ -1,0 +1,25 @@
+"""The errors that cochsep raises for causes that a user can mend."""
+
+
+class CochsepError(Exception):
+    """Base class. The message names the cause and, where there is one, the remedy."""
+
+
+class AudioError(CochsepError, ValueError):
+    """A recording, or the pitch supplied with it, cannot be used."""
+
+
+class ConfigError(CochsepError, ValueError):
+    """A setting is unknown, out of range or at odds with another."""
+
+
+class CorpusError(CochsepError):
+    """A corpus or a folder of mixtures cannot serve the request."""
+
+
+class DependencyError(CochsepError):
+    """A library that the request needs is missing or does not load."""
+
+
+class ModelError(CochsepError):
+    """A model is missing or damaged, or could not be fitted."""

@@ -1,0 +1,191 @@
+"""The fixed inputs of the network: unit energies, harmonic stacks and periodicities."""
+
+import math
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from cochsep.auditory.frames import HOP_SAMPLES, SAMPLE_RATE, frame_sums, local_mean, windows
+from cochsep.auditory.gammatone import GammatoneBank
+from cochsep.auditory.periphery import CHANNELS_PER_BAND, ENVELOPE_HOP_SAMPLES, Periphery
+
+PITCH_BINS = 64
+LOWEST_PITCH_HZ = 73.0
+OCTAVES_PER_BIN = math.log2(510.0 / LOWEST_PITCH_HZ) / (PITCH_BINS - 1)
+STATISTICS_RADIUS_FRAMES = 60
+
+_STEPS_PER_BIN = 4
+_FFT_SIZE = 2048
+_SPECTRUM_BINS = 512  # Up to 4 kHz, so that 8 kHz sources give the same pitch cues.
+_WINDOW_SAMPLES = (640, 1024)
+_OCTAVE_BINS = (64, 64, 128, 256)
+_HARMONICS = 20  # Multiples of half the pitch, so that valleys are seen as well as peaks.
+_ENVELOPE_WINDOW = 64
+_ENVELOPE_GROUPS = 4
+
+CANDIDATE_CUES = len(_WINDOW_SAMPLES) * (_HARMONICS + len(_OCTAVE_BINS) + 1) + _ENVELOPE_GROUPS
+BAND_CUES = 4 * CHANNELS_PER_BAND + 4
+PITCHED_CUES = 3 * CHANNELS_PER_BAND + 1
+
+
+def bin_to_hz(position: Tensor) -> Tensor:
+    """Convert a place on the logarithmic pitch grid to Hz."""
+    return LOWEST_PITCH_HZ * torch.exp2(position * OCTAVES_PER_BIN)
+
+
+def hz_to_bin(pitch_hz: Tensor) -> Tensor:
+    """Convert Hz to a place on the pitch grid; 0 Hz is minus infinity."""
+    return torch.log2(pitch_hz / LOWEST_PITCH_HZ) / OCTAVES_PER_BIN
+
+
+class Cues(NamedTuple):
+    """Every tensor starts with the axes ``(batch, frames)``."""
+
+    candidates: Tensor
+    """Evidence for each pitch, ``(..., bins, CANDIDATE_CUES)``."""
+    bands: Tensor
+    """Level and modulation, ``(..., bands, BAND_CUES)``."""
+    spectra: Tensor
+    """Power in a short and a long window, ``(..., 2, 512)``."""
+    tuning: Tensor
+    """Where in each bin the pitch would lie: weights ``(..., bins, 4)``."""
+    envelope_correlation: Tensor
+    """Each band's envelope autocorrelation at each pitch, ``(..., bands, bins)``."""
+
+
+def _cosines(frequency_hz: Tensor, pitch_hz: Tensor) -> Tensor:
+    """Make the matrix that turns a power spectrum into its autocorrelation at each period."""
+    return torch.cos(2 * math.pi * frequency_hz[:, None].double() / pitch_hz.double()).float()
+
+
+def _power(spectrum: Tensor) -> Tensor:
+    return spectrum.real.square() + spectrum.imag.square()
+
+
+class CueExtractor(nn.Module):
+    """Compute the network's inputs from the front end. It has no learned state."""
+
+    harmonic_bins: Tensor
+    combs: Tensor
+    envelope_basis: Tensor
+    envelope_combs: Tensor
+    channel_gains: Tensor
+
+    def __init__(self, bank: GammatoneBank) -> None:
+        super().__init__()
+        pitch_hz = bin_to_hz(torch.arange(PITCH_BINS))
+        fine_hz = bin_to_hz((torch.arange(PITCH_BINS * _STEPS_PER_BIN) - 1.5) / _STEPS_PER_BIN)
+        bin_hz = SAMPLE_RATE / _FFT_SIZE
+        harmonics = pitch_hz[:, None] * torch.arange(1, _HARMONICS + 1) / (2 * bin_hz)
+        # Slower modulation than any pitch is the syllable's, not the voice's.
+        modulation_hz = torch.arange(62.5, 800, 15.625)
+        times_s = torch.arange(_ENVELOPE_WINDOW) * ENVELOPE_HOP_SAMPLES / SAMPLE_RATE
+        phases = 2 * math.pi * times_s[:, None] * modulation_hz
+        buffers = {
+            "harmonic_bins": harmonics.flatten().round().long().clamp_max(_SPECTRUM_BINS - 1),
+            "combs": _cosines(torch.arange(_SPECTRUM_BINS) * bin_hz, fine_hz),
+            "envelope_basis": torch.cat([phases.cos(), phases.sin()], 1),
+            "envelope_combs": _cosines(modulation_hz, pitch_hz).repeat(2, 1),
+            "channel_gains": _power(torch.fft.rfft(bank.taps, _FFT_SIZE))[:, :_SPECTRUM_BINS]
+            .T.float()
+            .clamp_min(1e-12),
+        }
+        for name, value in buffers.items():
+            self.register_buffer(name, value, persistent=False)
+
+    def forward(self, periphery: Periphery) -> Cues:
+        """Gather the cues that need no pitch."""
+        hop_energy, envelopes = periphery.powers
+        spectra = torch.stack([_spectrum(periphery.waveform, n) for n in _WINDOW_SAMPLES], -2)
+        modulation, correlation = self._modulation(envelopes)
+        periodicity = self._periodicity(spectra)
+        harmonics = (0.2 * torch.log(spectra + 1e-5) + 0.7).gather(
+            -1, self.harmonic_bins.expand(*spectra.shape[:-1], -1)
+        )
+        groups = torch.stack([g.mean(-2) for g in correlation.tensor_split(_ENVELOPE_GROUPS, -2)], 2)
+        candidates = [
+            harmonics.unflatten(-1, (PITCH_BINS, -1)).transpose(2, 3).flatten(3),
+            2 * periodicity.amax(-2).transpose(2, 3),
+            3 * groups.transpose(2, 3),
+        ]
+        return Cues(
+            candidates=torch.cat(candidates, -1),
+            bands=torch.cat([_levels(hop_energy, periphery.valid_frames), modulation], -1),
+            spectra=spectra,
+            tuning=(8 * periodicity[:, :, : len(_OCTAVE_BINS)].sum(2)).softmax(-2).transpose(2, 3),
+            envelope_correlation=correlation,
+        )
+
+    def pitched(self, cues: Cues, belief: Tensor) -> Tensor:
+        """Measure how well each band agrees with a belief about the pitch.
+
+        Args:
+            cues: The output of ``forward``.
+            belief: A distribution over pitch bins, ``(batch, frames, bins)``.
+
+        Returns:
+            ``(batch, frames, bands, PITCHED_CUES)``: per channel, the autocorrelation at the pitch
+            in both windows and the nearness of a harmonic; per band, the envelope's.
+        """
+        comb = (belief[..., None] * cues.tuning).flatten(-2) @ self.combs.T
+        power = F.pad(cues.spectra + 1e-5, (0, 0, 0, 1), value=1.0)
+        agreement = (power * comb[:, :, None]) @ self.channel_gains / (power @ self.channel_gains)
+        envelope = (cues.envelope_correlation * belief[:, :, None]).sum(-1, keepdim=True)
+        per_band = agreement.transpose(2, 3).unflatten(2, (-1, CHANNELS_PER_BAND)).flatten(3)
+        return 2 * torch.cat([per_band, envelope], -1)
+
+    def _periodicity(self, spectra: Tensor) -> Tensor:
+        """Autocorrelate each octave, compressed, and the whole: ``(..., 10, 4, bins)``."""
+        compressed = (spectra + 1e-7).sqrt().sqrt()
+        octaves = zip(compressed.split(_OCTAVE_BINS, -1), self.combs.split(_OCTAVE_BINS), strict=True)
+        parts = [*octaves, (spectra + 1e-7, self.combs)]
+        curves = torch.stack([part / part.sum(-1, True) @ comb for part, comb in parts], -2)
+        steps = curves.flatten(2, 3).unflatten(-1, (PITCH_BINS, _STEPS_PER_BIN))
+        return steps.transpose(-1, -2).contiguous()
+
+    def _modulation(self, envelopes: Tensor) -> tuple[Tensor, Tensor]:
+        """Describe each band's envelope, and autocorrelate it at every pitch."""
+        window = torch.hann_window(_ENVELOPE_WINDOW, device=envelopes.device)
+        hop = HOP_SAMPLES // ENVELOPE_HOP_SAMPLES
+        amplitude = windows(envelopes.sqrt(), _ENVELOPE_WINDOW, hop=hop)
+        amplitude = amplitude.transpose(1, 2).contiguous()
+        mean = (amplitude @ (window / window.sum()))[..., None]
+        ripple = amplitude.sub_(mean).mul_(window).div_(mean + 3e-3)
+        variance = ripple.square().sum(-1) + 0.05
+        power = (ripple @ self.envelope_basis).square()
+        correlation = (power @ self.envelope_combs).div_(_ENVELOPE_WINDOW * variance[..., None])
+        # Glottal pulses modulate distant bands together; frication does not.
+        shape = ripple * variance.rsqrt()[..., None]
+        described = [
+            0.7 * variance.log(),
+            3 * correlation.amax(-1),
+            2 * (shape * shape.roll(2, 2)).sum(-1),
+            4 * (shape * shape[:, :, shape.shape[2] // 3 :].mean(2, keepdim=True)).sum(-1),
+        ]
+        return torch.stack(described, -1), correlation
+
+
+def _spectrum(waveform: Tensor, size: int) -> Tensor:
+    window = torch.hann_window(size, device=waveform.device) / math.sqrt(size)
+    return _power(torch.fft.rfft(windows(waveform, size) * window, _FFT_SIZE)[..., :_SPECTRUM_BINS])
+
+
+def _levels(hop_energy: Tensor, valid_frames: Tensor) -> Tensor:
+    """Give each unit's log energy: as it is, its slope, and against the channel's mean and floor."""
+    radius, valid = STATISTICS_RADIUS_FRAMES, valid_frames[:, None]
+    level = torch.log(frame_sums(hop_energy) + 2e-5)
+    halves = torch.log(F.pad(hop_energy, (1, 1)) + 1e-5)
+    mean = local_mean(level * valid, valid.to(level.dtype), radius)
+    # A recording's first and last frames are partly empty, so they would pose as its floor.
+    inner = F.pad(valid[..., 4:], (2, 2))[..., : level.shape[-1]]
+    floor = -F.max_pool1d((-level).where(inner, -12.0), 2 * radius + 1, 1, radius)
+    cues = [
+        0.25 * level + 0.5,
+        0.7 * halves.diff().clamp(-4, 4),
+        0.4 * (level - mean),
+        0.4 * (level - floor).clamp_min(0) - 1.5,
+    ]
+    stacked = torch.stack(cues, -1).transpose(1, 2)
+    return stacked.unflatten(2, (-1, CHANNELS_PER_BAND)).flatten(3)

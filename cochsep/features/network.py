@@ -1,0 +1,170 @@
+"""The small network of ``recipe=default``: pitch saliences, and learned features for each unit.
+
+Three streams share what they find: one over pitch candidates, one over bands of four channels,
+and one vector per frame that gives both a wider view of time. Tensors are laid out
+``(batch, frames, places, width)``.
+"""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from cochsep.auditory.gammatone import GammatoneBank
+from cochsep.auditory.periphery import CHANNELS_PER_BAND
+from cochsep.features.cues import (
+    BAND_CUES,
+    CANDIDATE_CUES,
+    PITCH_BINS,
+    PITCHED_CUES,
+    STATISTICS_RADIUS_FRAMES,
+    CueExtractor,
+    Cues,
+)
+from cochsep.settings import NetworkSettings
+
+EMBEDDING_SIZE = 12
+_PITCH_LAYERS = (1, 2)
+_BAND_LAYERS = (1, 1, 2)
+_FRAME_DILATIONS = ((1, 2, 4, 8), (1, 3, 9, 1))
+_SUMMARY_WIDTH = 6
+
+CONTEXT_FRAMES = (
+    STATISTICS_RADIUS_FRAMES + 6 + sum(_PITCH_LAYERS + _BAND_LAYERS + sum(_FRAME_DILATIONS, ()))
+)
+"""No output depends on a frame of the front end further away than this."""
+
+
+class NetworkOutput(NamedTuple):
+    """Every tensor starts with the axes ``(batch, frames)``."""
+
+    salience: Tensor
+    """Log odds that a talker has each pitch, ``(..., bins)``."""
+    count: Tensor
+    """Log probability of zero, one and two pitches, ``(..., 3)``."""
+    embedding: Tensor
+    """``(..., channels, EMBEDDING_SIZE)``."""
+    dominance: Tensor
+    """Log odds that the unpitched talker leads, ``(..., channels, 2)``: given that the frame has
+    one pitch, and without that knowledge."""
+
+
+class _Stack(nn.Module):
+    """Residual 3 by 3 convolutions over time and place."""
+
+    def __init__(self, width: int, layers: int) -> None:
+        super().__init__()
+        self.norms = nn.ModuleList(nn.BatchNorm2d(width) for _ in range(layers))
+        self.convolutions = nn.ModuleList(nn.Conv2d(width, width, 3, 1, 1) for _ in range(layers))
+
+    def forward(self, state: Tensor, valid: Tensor | None) -> Tensor:
+        for norm, convolution in zip(self.norms, self.convolutions, strict=True):
+            active = norm(state.permute(0, 3, 1, 2)).relu_()
+            if valid is not None:
+                # Padding must look like the zeros that lie beyond a recording on its own.
+                active = active * valid[:, None, :, None]
+            state = state + convolution(active).permute(0, 2, 3, 1)
+        return state
+
+
+class _FrameStack(nn.Module):
+    """Residual dilated convolutions over time, as matrix products, which CPUs run fastest."""
+
+    def __init__(self, width: int, dilations: tuple[int, ...]) -> None:
+        super().__init__()
+        self.dilations = dilations
+        self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in dilations)
+        self.kernels = nn.ModuleList(nn.Linear(3 * width, width) for _ in dilations)
+
+    def forward(self, state: Tensor, valid: Tensor | None) -> Tensor:
+        for norm, kernel, step in zip(self.norms, self.kernels, self.dilations, strict=True):
+            active = F.gelu(norm(state))
+            if valid is not None:
+                active = active * valid[..., None, None]
+            wide = F.pad(active, (0, 0, 0, 0, step, step))
+            state = state + kernel(torch.cat([wide[:, : -2 * step], active, wide[:, 2 * step :]], -1))
+        return state
+
+
+class _Gather(nn.Module):
+    """Summarise the places of a stream as one vector per frame."""
+
+    def __init__(self, width: int, places: int, frame_width: int) -> None:
+        super().__init__()
+        self.narrow = nn.Linear(width, _SUMMARY_WIDTH)
+        self.mix = nn.Linear(places * _SUMMARY_WIDTH, frame_width)
+
+    def forward(self, state: Tensor) -> Tensor:
+        summary: Tensor = self.mix(F.silu(self.narrow(state)).flatten(2)[:, :, None])
+        return summary
+
+
+class _Spread(nn.Module):
+    """Hand a frame's vector to every place of a stream."""
+
+    def __init__(self, width: int, places: int, frame_width: int) -> None:
+        super().__init__()
+        self.shared = nn.Linear(frame_width, width)
+        self.mix = nn.Linear(frame_width, places * _SUMMARY_WIDTH)
+        self.widen = nn.Linear(_SUMMARY_WIDTH, width, bias=False)
+
+    def forward(self, frame: Tensor) -> Tensor:
+        frame = F.layer_norm(frame, frame.shape[-1:])
+        placed = self.mix(frame[:, :, 0]).unflatten(-1, (-1, _SUMMARY_WIDTH))
+        spread: Tensor = self.widen(placed) + self.shared(frame)
+        return spread
+
+
+class Network(nn.Module):
+    """Map the front end's cues to pitch saliences and unit features."""
+
+    def __init__(self, bank: GammatoneBank, settings: NetworkSettings) -> None:
+        super().__init__()
+        pitch, band, frame = settings.pitch_width, settings.band_width, settings.frame_width
+        bands = len(bank.center_hz) // CHANNELS_PER_BAND
+        self.cues = CueExtractor(bank)
+        self.pitch_input = nn.Linear(CANDIDATE_CUES, pitch)
+        self.pitch_places = nn.Parameter(torch.zeros(PITCH_BINS * pitch))
+        self.pitch_stacks = nn.ModuleList(_Stack(pitch, layers) for layers in _PITCH_LAYERS)
+        self.band_input = nn.Linear(BAND_CUES, band)
+        self.band_places = nn.Parameter(torch.zeros(bands * band))
+        self.band_stacks = nn.ModuleList(_Stack(band, layers) for layers in _BAND_LAYERS)
+        self.pitched_input = nn.Linear(PITCHED_CUES, band)
+        self.frame_stacks = nn.ModuleList(_FrameStack(frame, d) for d in _FRAME_DILATIONS)
+        self.from_pitch = nn.ModuleList(_Gather(pitch, PITCH_BINS, frame) for _ in range(2))
+        self.from_bands = nn.ModuleList(_Gather(band, bands, frame) for _ in range(2))
+        self.from_peaks = nn.Linear(pitch, frame)
+        self.to_pitch = _Spread(pitch, PITCH_BINS, frame)
+        self.to_bands = nn.ModuleList(_Spread(band, bands, frame) for _ in range(2))
+        self.salience_output = nn.Linear(pitch, 1)
+        self.count_output = nn.Sequential(nn.LayerNorm(frame), nn.ReLU(), nn.Linear(frame, 3))
+        self.unit_output = nn.Linear(
+            band + BAND_CUES + PITCHED_CUES, CHANNELS_PER_BAND * EMBEDDING_SIZE
+        )
+        self.dominance_output = nn.Linear(EMBEDDING_SIZE, 2)
+        nn.init.constant_(self.salience_output.bias, -3.5)
+
+    def forward(self, cues: Cues, valid_frames: Tensor | None = None) -> NetworkOutput:
+        """Run on ``self.cues(periphery)``; ``valid_frames`` is needed if the batch is padded."""
+        valid = None if valid_frames is None else valid_frames.float()
+        pitch = self.pitch_input(cues.candidates) + self.pitch_places.view(PITCH_BINS, -1)
+        pitch = self.pitch_stacks[0](pitch, valid)
+        bands = self.band_input(cues.bands) + self.band_places.view(cues.bands.shape[2], -1)
+        bands = self.band_stacks[0](bands, valid)
+        frame = self.frame_stacks[0](self.from_pitch[0](pitch) + self.from_bands[0](bands), valid)
+
+        pitch = self.pitch_stacks[1](pitch + self.to_pitch(frame), valid)
+        salience = self.salience_output(pitch)[..., 0]
+        pitched = self.cues.pitched(cues, (2 * salience.detach()).softmax(-1))
+        bands = bands + self.to_bands[0](frame) + self.pitched_input(pitched)
+        bands = self.band_stacks[1](bands, valid)
+
+        peaks = self.from_peaks(0.5 * salience.sigmoid()[:, :, None] @ pitch)
+        frame = frame + peaks + self.from_pitch[1](pitch) + self.from_bands[1](bands)
+        frame = self.frame_stacks[1](frame, valid)
+        bands = self.band_stacks[2](bands + self.to_bands[1](frame), valid)
+        units = F.silu(self.unit_output(torch.cat([bands, cues.bands, pitched], -1)))
+        embedding = units.flatten(2).unflatten(-1, (-1, EMBEDDING_SIZE))
+        count = self.count_output(frame[:, :, 0]).log_softmax(-1)
+        return NetworkOutput(salience, count, embedding, self.dominance_output(embedding))
