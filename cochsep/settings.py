@@ -99,18 +99,20 @@ class PitchSettings:
     step_mean: float = 0.4
     step_scale: float = 2.4
     max_step: int = 20
+    jump: float = 0.0
 
     def __post_init__(self) -> None:
         require_choice("pitch.salience", self.salience, ("correlogram", "network"))
         require_range("pitch.", self, 0.01, 1000, "sharpness", "step_scale")
         require_range("pitch.", self, -100, 100, "one_pitch_bonus", "step_mean")
         require_range("pitch.", self, 1, 200, "max_step")
+        require_range("pitch.", self, 0, 1, "jump")
         rows = self.transitions
         proper = [len(row) for row in rows] == [3, 3, 3] and all(
-            min(row) >= 0 and row[i] > 0 and abs(sum(row) - 1) < 1e-6 for i, row in enumerate(rows)
+            min(row) >= 0 and abs(sum(row) - 1) < 1e-6 for row in rows
         )
-        expected = "three rows of three probabilities that sum to 1, with a positive diagonal"
-        require(proper, "pitch.transitions", rows, expected)
+        expected = "three rows of three probabilities that sum to 1, the very first above 0"
+        require(proper and rows[0][0] > 0, "pitch.transitions", rows, expected)
 
 
 @dataclass(frozen=True)
@@ -135,6 +137,11 @@ class SvmSettings:
         for name in ("C", "gamma"):
             object.__setattr__(self, name, _grid(f"svm.{name}", getattr(self, name)))
 
+    @property
+    def searches(self) -> bool:
+        """Whether there is more than one pair of C and gamma to choose from."""
+        return len(self.C) * len(self.gamma) > 1
+
 
 @dataclass(frozen=True)
 class NetworkSettings:
@@ -144,22 +151,23 @@ class NetworkSettings:
     pitch_width: int = 24
     band_width: int = 32
     frame_width: int = 128
-    steps: int = 8000
+    steps: int = 6000
     batch_size: int = 6
-    learning_rate: float = 0.004
+    learning_rate: float = 0.008
     variants: int = 8
+    minutes: int = 60
     held_out_share: float = 0.17
 
     def __post_init__(self) -> None:
         sizes = ("pitch_width", "band_width", "frame_width", "steps", "batch_size", "variants")
-        require_range("network.", self, 1, math.inf, *sizes)
+        require_range("network.", self, 1, math.inf, *sizes, "minutes")
         require_range("network.", self, 1e-6, 1, "learning_rate")
         require_range("network.", self, 0.01, 0.99, "held_out_share")
 
 
 @dataclass(frozen=True)
 class MixingSettings:
-    """Two-talker mixtures. ``augment`` is the share of them made harder, in training only."""
+    """Two-talker mixtures. ``augment`` is the share of them that are changed at random."""
 
     count: int = 500
     snr_db: float = 0.0

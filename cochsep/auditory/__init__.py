@@ -1,0 +1,1 @@
+"""The auditory front end: filterbank, hair cell, frames, correlogram and resynthesis."""

@@ -58,7 +58,9 @@ def filter_and_reduce(
             place = slice(first, first + count)
             blocks = torch.fft.irfft(spectra[place] * responses, norm="forward")
             results.append(reduce(blocks[..., size - step :], place))
-    joined = (torch.cat(parts).unflatten(0, segments.shape[:-1]) for parts in zip(*results, strict=True))
+    joined = (
+        torch.cat(parts).unflatten(0, segments.shape[:-1]) for parts in zip(*results, strict=True)
+    )
     return [blocks.transpose(-3, -2).flatten(-2) for blocks in joined]
 
 
@@ -69,5 +71,5 @@ def convolve(signal: Tensor, taps: Tensor, *, advance: int = 0) -> Tensor:
 
 
 def valid_blocks(valid: Tensor, taps: Tensor) -> Tensor:
-    """Arrange a mark per sample, ``(..., samples)``, to multiply the blocks that ``reduce`` gets."""
+    """Cut a mark per sample, ``(..., samples)``, to multiply the blocks that ``reduce`` gets."""
     return as_blocks(valid, block_samples(taps)).flatten(0, -2)[:, None]

@@ -49,7 +49,7 @@ def hop_sums(values: Tensor, hop: int = HOP_SAMPLES) -> Tensor:
     """Sum consecutive runs of ``hop`` samples: ``(..., samples)`` to ``(..., hops)``."""
     if missing := -values.shape[-1] % hop:
         values = F.pad(values, (0, missing))
-    return values.unflatten(-1, (-1, hop)).sum(-1)
+    return torch.unflatten(values, -1, (-1, hop)).sum(-1)
 
 
 def frame_sums(hops: Tensor) -> Tensor:

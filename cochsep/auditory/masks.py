@@ -1,5 +1,7 @@
 """Ideal binary masks, and resynthesis of a waveform from any mask."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
@@ -13,7 +15,7 @@ def ideal_binary_mask(target: Tensor, interference: Tensor, *, criterion_db: flo
 
     Equal units, silent ones among them, are false.
     """
-    return target > 10.0 ** (0.1 * criterion_db) * interference
+    return target > math.pow(10, criterion_db / 10) * interference
 
 
 def _synthesis_taps(bank: GammatoneBank) -> Tensor:
@@ -23,7 +25,7 @@ def _synthesis_taps(bank: GammatoneBank) -> Tensor:
     total = power.sum(0)
     edges = (bank.center_hz[[0, -1]] * size / SAMPLE_RATE).round().long()
     # The floor lets the response fall away outside the bank's range.
-    taps = torch.fft.irfft(power / total.clamp_min(total[edges].min()))
+    taps: Tensor = torch.fft.irfft(power / total.clamp_min(total[edges].min()))
     return taps.roll(TAPS - 1, -1)[:, : 2 * TAPS - 1]
 
 

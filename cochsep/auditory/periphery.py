@@ -27,19 +27,21 @@ class Periphery:
     Attributes:
         centred: The input without its offset, ``(batch, samples)``.
         waveform: The same at a local RMS of 1.
-        frame_lengths: Valid frames per recording, ``(batch,)``.
+        lengths: Valid samples per recording, ``(batch,)``.
         valid_frames: Boolean ``(batch, frames)``.
     """
 
-    def __init__(self, bank: GammatoneBank, waveform: Tensor, lengths: Tensor | None = None) -> None:
+    def __init__(
+        self, bank: GammatoneBank, waveform: Tensor, lengths: Tensor | None = None
+    ) -> None:
         """Prepare ``(batch, samples)`` at 16 kHz, of which ``lengths`` are valid."""
         batch, samples = waveform.shape
         if lengths is None:
             lengths = torch.full((batch,), samples, device=waveform.device)
         self.bank = bank
+        self.lengths = lengths
         self.valid_samples = within(lengths, samples)
-        self.frame_lengths = frame_count(lengths)
-        self.valid_frames = within(self.frame_lengths, frame_count(samples))
+        self.valid_frames = within(frame_count(lengths), frame_count(samples))
         self.centred = remove_offset(waveform, lengths)
         self.waveform = normalise_level(self.centred, lengths)
 

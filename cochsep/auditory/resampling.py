@@ -1,12 +1,38 @@
 """Sample-rate conversion on the input's device."""
 
+import math
+
+import torch.nn.functional as F
 from torch import Tensor
 
-from cochsep.errors import DependencyError
+from cochsep.auditory.frames import SAMPLE_RATE
+from cochsep.errors import AudioError, DependencyError
+
+_LOWEST_RATE, _HIGHEST_RATE = 4_000, 384_000
+_LARGEST_KERNEL = 2**25
+
+
+def check_rate(sample_rate: int, source: object = "The waveform") -> int:
+    """Refuse a rate that is not plausible, or whose polyphase filter would take gigabytes."""
+    if not _LOWEST_RATE <= sample_rate <= _HIGHEST_RATE:
+        raise AudioError(
+            f"{source}: has a rate of {sample_rate} Hz, outside {_LOWEST_RATE} to {_HIGHEST_RATE}."
+        )
+    if sample_rate * SAMPLE_RATE > _LARGEST_KERNEL * math.gcd(sample_rate, SAMPLE_RATE) ** 2:
+        raise AudioError(
+            f"{source}: has a rate of {sample_rate} Hz, which is in no simple ratio to 16 kHz. "
+            "Resample it to a usual rate first."
+        )
+    return sample_rate
+
+
+def resampled_length(samples: int, from_rate: int, to_rate: int) -> int:
+    """Count the samples that ``resample`` gives."""
+    return -(-samples * to_rate // from_rate)
 
 
 def resample(waveform: Tensor, from_rate: int, to_rate: int) -> Tensor:
-    """Convert ``(..., samples)`` to ``ceil(samples * to_rate / from_rate)`` samples."""
+    """Convert ``(..., samples)`` to another rate, without delay."""
     if from_rate == to_rate:
         return waveform
     try:
@@ -18,7 +44,7 @@ def resample(waveform: Tensor, from_rate: int, to_rate: int) -> Tensor:
         ) from error
     # torchaudio's default filter lowers 8.5 kHz by only 11 dB; this one lowers it by 65 dB.
     converted: Tensor = functional.resample(
-        waveform,
+        F.pad(waveform, (0, from_rate // math.gcd(from_rate, to_rate))),
         from_rate,
         to_rate,
         lowpass_filter_width=64,
@@ -26,4 +52,5 @@ def resample(waveform: Tensor, from_rate: int, to_rate: int) -> Tensor:
         resampling_method="sinc_interp_kaiser",
         beta=14.77,
     )
-    return converted
+    # torchaudio rounds its own length in float32, which can drop a sample; hence the padding.
+    return converted[..., : resampled_length(waveform.shape[-1], from_rate, to_rate)]

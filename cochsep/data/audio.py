@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from cochsep.auditory.frames import SAMPLE_RATE
-from cochsep.auditory.resampling import resample
+from cochsep.auditory.resampling import check_rate, resample
 from cochsep.data.storage import replacing
 from cochsep.errors import AudioError
 
@@ -28,9 +28,12 @@ def read_audio(path: Path) -> tuple[Tensor, int]:
     if not channels.isfinite().all():
         raise AudioError(f"{path}: has NaN or infinite samples. Export the recording again.")
     mono = channels.mean(1)
-    if channels.shape[1] > 1 and mono.std(correction=0) < 0.01 * channels.std(0, correction=0).mean():
+    if (
+        channels.shape[1] > 1
+        and mono.std(correction=0) < 0.01 * channels.std(0, correction=0).mean()
+    ):
         raise AudioError(f"{path}: its channels cancel when averaged. Save one of them as mono.")
-    return mono, sample_rate
+    return mono, check_rate(sample_rate, path)
 
 
 def _decode(path: Path) -> tuple[Tensor, int]:
@@ -38,7 +41,10 @@ def _decode(path: Path) -> tuple[Tensor, int]:
     if path.stat().st_size == 0:
         raise AudioError(f"{path}: is empty, so it is not audio.")
     # With an open file and no protocols, a playlist cannot lead FFmpeg to another file or a URL.
-    with path.open("rb") as file, av.open(file, "r", options={"protocol_whitelist": "none"}) as media:
+    with (
+        path.open("rb") as file,
+        av.open(file, "r", options={"protocol_whitelist": "none"}) as media,
+    ):
         if not media.streams.audio:
             raise AudioError(f"{path}: is not audio (it has no audio stream).")
         to_float = av.AudioResampler(format="flt")

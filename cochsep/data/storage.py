@@ -1,8 +1,9 @@
 """Files that appear whole or not at all."""
 
+import csv
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -29,6 +30,21 @@ def write_json(path: Path, value: object) -> None:
     """Write strict, indented JSON."""
     with replacing(path) as partial:
         partial.write_text(json.dumps(value, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+
+
+def write_csv(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
+    """Write rows under a header. Text that a spreadsheet would run as a formula gets a ``'``."""
+
+    def inert(value: object) -> object:
+        return (
+            f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
+        )
+
+    with (
+        replacing(path) as partial,
+        partial.open("w", encoding="utf-8", errors="replace", newline="") as file,
+    ):
+        csv.writer(file).writerows([rows[0], *(map(inert, row.values()) for row in rows)])
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:

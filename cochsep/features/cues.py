@@ -104,7 +104,9 @@ class CueExtractor(nn.Module):
         harmonics = (0.2 * torch.log(spectra + 1e-5) + 0.7).gather(
             -1, self.harmonic_bins.expand(*spectra.shape[:-1], -1)
         )
-        groups = torch.stack([g.mean(-2) for g in correlation.tensor_split(_ENVELOPE_GROUPS, -2)], 2)
+        groups = torch.stack(
+            [g.mean(-2) for g in correlation.tensor_split(_ENVELOPE_GROUPS, -2)], 2
+        )
         candidates = [
             harmonics.unflatten(-1, (PITCH_BINS, -1)).transpose(2, 3).flatten(3),
             2 * periodicity.amax(-2).transpose(2, 3),
@@ -139,10 +141,12 @@ class CueExtractor(nn.Module):
     def _periodicity(self, spectra: Tensor) -> Tensor:
         """Autocorrelate each octave, compressed, and the whole: ``(..., 10, 4, bins)``."""
         compressed = (spectra + 1e-7).sqrt().sqrt()
-        octaves = zip(compressed.split(_OCTAVE_BINS, -1), self.combs.split(_OCTAVE_BINS), strict=True)
+        octaves = zip(
+            compressed.split(_OCTAVE_BINS, -1), self.combs.split(_OCTAVE_BINS), strict=True
+        )
         parts = [*octaves, (spectra + 1e-7, self.combs)]
         curves = torch.stack([part / part.sum(-1, True) @ comb for part, comb in parts], -2)
-        steps = curves.flatten(2, 3).unflatten(-1, (PITCH_BINS, _STEPS_PER_BIN))
+        steps: Tensor = curves.flatten(2, 3).unflatten(-1, (PITCH_BINS, _STEPS_PER_BIN))
         return steps.transpose(-1, -2).contiguous()
 
     def _modulation(self, envelopes: Tensor) -> tuple[Tensor, Tensor]:
@@ -173,7 +177,7 @@ def _spectrum(waveform: Tensor, size: int) -> Tensor:
 
 
 def _levels(hop_energy: Tensor, valid_frames: Tensor) -> Tensor:
-    """Give each unit's log energy: as it is, its slope, and against the channel's mean and floor."""
+    """Give each unit's log energy: plain, its slope, and against the channel's mean and floor."""
     radius, valid = STATISTICS_RADIUS_FRAMES, valid_frames[:, None]
     level = torch.log(frame_sums(hop_energy) + 2e-5)
     halves = torch.log(F.pad(hop_energy, (1, 1)) + 1e-5)
@@ -188,4 +192,4 @@ def _levels(hop_energy: Tensor, valid_frames: Tensor) -> Tensor:
         0.4 * (level - floor).clamp_min(0) - 1.5,
     ]
     stacked = torch.stack(cues, -1).transpose(1, 2)
-    return stacked.unflatten(2, (-1, CHANNELS_PER_BAND)).flatten(3)
+    return torch.unflatten(stacked, 2, (-1, CHANNELS_PER_BAND)).flatten(3)

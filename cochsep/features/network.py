@@ -41,7 +41,7 @@ class NetworkOutput(NamedTuple):
 
     salience: Tensor
     """Log odds that a talker has each pitch, ``(..., bins)``."""
-    count: Tensor
+    pitch_count: Tensor
     """Log probability of zero, one and two pitches, ``(..., 3)``."""
     embedding: Tensor
     """``(..., channels, EMBEDDING_SIZE)``."""
@@ -83,7 +83,9 @@ class _FrameStack(nn.Module):
             if valid is not None:
                 active = active * valid[..., None, None]
             wide = F.pad(active, (0, 0, 0, 0, step, step))
-            state = state + kernel(torch.cat([wide[:, : -2 * step], active, wide[:, 2 * step :]], -1))
+            state = state + kernel(
+                torch.cat([wide[:, : -2 * step], active, wide[:, 2 * step :]], -1)
+            )
         return state
 
 

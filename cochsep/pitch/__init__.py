@@ -1,0 +1,1 @@
+"""Pitch saliences, the tracker and the Praat reference."""

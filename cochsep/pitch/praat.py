@@ -31,4 +31,4 @@ def reference_pitch(waveform: Tensor) -> Tensor:
     # Exact ties are common; the margin sends them all to the earlier frame.
     nearest = ((times_s - track.x1) * FRAME_RATE - 1e-6).round().long()
     inside = (nearest >= 0) & (nearest < len(pitch_hz))
-    return (pitch_hz[nearest.clamp(0, len(pitch_hz) - 1)] * inside).to(waveform.device)
+    return pitch_hz[nearest.clamp(0, len(pitch_hz) - 1)].where(inside, 0.0).to(waveform.device)

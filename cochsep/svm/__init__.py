@@ -1,0 +1,1 @@
+"""One RBF SVM per channel: predictor, solvers, cross-validation and thresholds."""

@@ -1,0 +1,1 @@
+"""Whole systems: their models, training and evaluation."""

@@ -28,7 +28,7 @@ class Optimiser:
 
     def __init__(self, parameters: Iterable[nn.Parameter]) -> None:
         self._matrices: list[Tensor] = []
-        others = []
+        others: list[Tensor] = []
         for parameter in parameters:
             is_matrix = parameter.ndim > 1 and len(parameter) > 3
             (self._matrices if is_matrix else others).append(parameter)

@@ -1,0 +1,1 @@
+"""Unvoiced speech from the unvoiced-voiced frames of two-talker mixtures."""

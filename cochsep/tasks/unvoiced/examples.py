@@ -88,7 +88,9 @@ def _crop(speech: Excerpt, rng: Random) -> Excerpt:
     first = rng.randint(0, len(speech.waveform) // HOP_SAMPLES - _CROP_HOPS)
     frames = slice(first, first + _CROP_HOPS + 1)
     waveform = speech.waveform[first * HOP_SAMPLES : (first + _CROP_HOPS) * HOP_SAMPLES]
-    return Excerpt(waveform * rng.choice((-1, 1)), speech.energy[:, frames], speech.pitch_hz[frames])
+    return Excerpt(
+        waveform * rng.choice((-1, 1)), speech.energy[:, frames], speech.pitch_hz[frames]
+    )
 
 
 def _stack(excerpts: Sequence[Excerpt]) -> Excerpt:

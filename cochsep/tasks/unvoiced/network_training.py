@@ -37,7 +37,7 @@ def network_loss(output: NetworkOutput, truth: Excerpt) -> Tensor:
     # Output SNR is decided by the few strong units, so the second view weighs units by level.
     weight = truth.energy.sum(1).mT ** 0.4
     snr = (overall * weight).sum() / weight.sum().clamp_min(1e-12)
-    return 8 * salience + F.nll_loss(output.count.mT, count) + 2 * accuracy + 4 * snr
+    return 8 * salience + F.nll_loss(output.pitch_count.mT, count) + 2 * accuracy + 4 * snr
 
 
 def train_network(

@@ -1,0 +1,7 @@
+"""``python -m cochsep``."""
+
+import sys
+
+from cochsep.cli.main import main
+
+sys.exit(main())

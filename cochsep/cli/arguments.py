@@ -1,0 +1,72 @@
+"""Carry paths through Hydra's override grammar exactly as they were typed."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from hydra.core.override_parser.types import Quote, QuotedString
+
+PATH_KEYS = ("input", "output", "corpus", "mixtures", "model", "estimates")
+MULTIRUN_FLAGS = ("-m", "--multirun")
+
+
+def _quoted(text: str) -> str:
+    literal = re.sub(r"(\\*)\$\{", lambda match: 2 * match[1] + r"\${", text)
+    return QuotedString(literal, Quote.double).with_quotes()
+
+
+def _exists(text: str) -> bool:
+    try:
+        return Path(text).exists()
+    except OSError:  # Too long to be a path.
+        return False
+
+
+def _path_override(key: str, value: str, multirun: bool) -> str:
+    if _exists(value) and value:
+        return _quoted(value)
+    if value in ("", "null") or "${" in value or (value[0] in "'\"" and value[-1] == value[0]):
+        return value or "???"
+    if key == "corpus" and value[0] + value[-1] == "[]":
+        if multirun and "],[" in value:
+            return value
+        folders = (_path_override("", part.strip(), False) for part in value[1:-1].split(","))
+        return f"[{','.join(folders)}]"
+    choices = value.split(",") if multirun and key != "output" else [value]
+    return ",".join(
+        _quoted(str(Path(choice).expanduser()) if choice[:2] == "~/" else choice)
+        for choice in choices
+    )
+
+
+def for_hydra(arguments: Sequence[str]) -> list[str]:
+    """Quote path values, and move ``-m`` to the front, the only place Hydra always accepts it."""
+    multirun = any(argument in MULTIRUN_FLAGS for argument in arguments)
+    prepared = ["--multirun"] if multirun else []
+    for argument in arguments:
+        key, equals, value = argument.partition("=")
+        if equals and key in PATH_KEYS:
+            prepared.append(f"{key}={_path_override(key, value, multirun)}")
+        elif argument not in MULTIRUN_FLAGS:
+            prepared.append(argument)
+    return prepared
+
+
+def job_name(overrides: Sequence[str]) -> str:
+    """Name a sweep's job by its settings, so that the name holds when the grid is extended."""
+    parts = []
+    for override in sorted(overrides):
+        key, _, value = override.lstrip("+").partition("=")
+        if key in ("output", "device", "overwrite"):
+            continue
+        if key in PATH_KEYS or not re.fullmatch(r"[\w.,\[\]+-]*", value):
+            readable = re.sub(r"[^\w.-]", "", Path(value.strip("'\"[]")).name)[:24]
+            value = f"{readable}-{_short_hash(value)}"
+        parts.append(f"{key}={value}")
+    name = ",".join(parts) or "default"
+    return name if len(name.encode()) <= 200 else f"{name[:48]}-{_short_hash(name)}"
+
+
+def _short_hash(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:8]

@@ -1,0 +1,107 @@
+"""The ``cochsep`` command: choose the verb, let Hydra compose its keys, and report failures."""
+
+import argparse
+import logging
+import os
+import sys
+from dataclasses import replace
+from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
+
+import hydra
+from hydra.core.config_store import ConfigStore
+from hydra.core.hydra_config import HydraConfig
+from hydra.errors import HydraException, MissingConfigException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from cochsep.cli.arguments import for_hydra, job_name
+from cochsep.cli.schemas import VERBS
+from cochsep.errors import CochsepError, ConfigError
+from cochsep.settings import parse
+
+_EXPECTED = (CochsepError, HydraException, OmegaConfBaseException, OSError)
+
+
+def config_folder() -> Path:
+    """Find ``conf``: inside an installed package, and beside the package in a checkout."""
+    package = Path(__file__).resolve().parents[1]
+    return package / "conf" if (package / "conf").is_dir() else package.parent / "conf"
+
+
+def _usage() -> str:
+    verbs = "\n".join(f"  {verb:<10}{summary}" for verb, (_, summary) in VERBS.items())
+    return (
+        f"usage: cochsep VERB [-m] key=value ...\n\n{verbs}\n\n"
+        "`cochsep VERB --help` lists a verb's keys. -m sweeps them: svm.C=1,4"
+    )
+
+
+def _register_defaults() -> None:
+    """Give Hydra each verb's keys as plain nodes, since it cannot override frozen dataclasses."""
+    for verb, (schema, _) in VERBS.items():
+        defaults = OmegaConf.to_container(OmegaConf.structured(schema))
+        ConfigStore.instance().store(f"{verb}_keys", defaults)
+
+
+def _run_job(config: DictConfig) -> object:
+    """Check one job's keys and run it. Launchers may call this in another process."""
+    runtime = HydraConfig.get()
+    verb = str(runtime.job.name)
+    job = parse(VERBS[verb][0], OmegaConf.to_container(config))  # type: ignore[arg-type]
+    if runtime.mode != RunMode.MULTIRUN:
+        return import_module(f"cochsep.cli.{verb}").run(job)
+    job = replace(job, output=job.output / job_name(runtime.overrides.task))
+    try:
+        return import_module(f"cochsep.cli.{verb}").run(job)
+    except _EXPECTED as error:
+        # Hydra goes on to the next job, and raises only the first failure, at the end.
+        print(f"Job {job.output.name} failed: {_one_line(error)}", file=sys.stderr)
+        raise
+
+
+def _one_line(error: BaseException) -> str:
+    if isinstance(error, OSError) and error.filename and error.strerror:
+        return f"{error.filename}: {error.strerror}."
+    lines = str(error).strip().splitlines() or [type(error).__name__]
+    if isinstance(error, CochsepError):
+        return " ".join(lines)
+    if isinstance(error, MissingConfigException) and error.options:
+        return f"There is no {error.missing_cfg_file}. Choose from: {', '.join(error.options)}."
+    if len(lines) > 1 and lines[1].startswith("To append"):
+        return f"{lines[0].split(chr(39))[1]} is not a setting. `cochsep VERB --help` lists them."
+    if isinstance(error, OmegaConfBaseException) and error.full_key:
+        return f"{error.full_key}: {lines[0]}"
+    return lines[0]
+
+
+def _dispatch(verb: str, arguments: list[str]) -> None:
+    if verb not in VERBS:
+        raise ConfigError(f"'{verb}' is not a verb. Choose from: {', '.join(VERBS)}.")
+    _register_defaults()
+    if sys.version_info >= (3, 14):  # Its argparse rejects one of Hydra's help strings.
+        argparse.ArgumentParser._check_help = lambda *_: None
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises errors, and prints none itself.
+    sys.argv = [f"cochsep {verb}", *for_hydra(arguments)]
+    hydra.main(str(config_folder()), verb, version_base="1.3")(_run_job)()
+
+
+def main() -> int:
+    """Run the command line, and give its exit status."""
+    first, *arguments = sys.argv[1:] or ["--help"]
+    if first in ("-h", "--help", "--version"):
+        print(version("cochsep") if first == "--version" else _usage())
+        return 0
+    log = logging.getLogger("cochsep")
+    log.setLevel(logging.INFO)
+    log.handlers, log.propagate = [logging.StreamHandler()], False
+    try:
+        _dispatch(first, arguments)
+    except _EXPECTED as error:
+        print(f"cochsep: {_one_line(error)}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

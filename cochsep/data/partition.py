@@ -1,0 +1,112 @@
+"""Divide speakers, and then mixtures, into folds and a development set that share no one."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from cochsep.data.corpus import Corpus
+from cochsep.data.mixing import MixturePlan, plan_mixtures
+from cochsep.errors import CorpusError
+from cochsep.settings import MixingSettings
+
+
+class Partition(NamedTuple):
+    """Mixtures for fitting and for choosing thresholds, and each training speaker's fold."""
+
+    training: Sequence[MixturePlan]
+    development: Sequence[MixturePlan]
+    folds: dict[str, int]
+
+
+def shuffled(names: Iterable[str], seed: int, purpose: str) -> list[str]:
+    """Order names by a seeded hash, so that the order does not depend on how they were found."""
+    return sorted(
+        names, key=lambda name: hashlib.sha256(f"{purpose}/{seed}/{name}".encode()).digest()
+    )
+
+
+def speakers_needed(folds: int) -> int:
+    """Count the fewest speakers that give a pair to each fold and to development."""
+    return 2 * folds + 2
+
+
+def partition_corpus(
+    corpus: Corpus,
+    mixing: MixingSettings,
+    folds: int,
+    share: float,
+    seed: int,
+    seen: Collection[str] = (),
+) -> Partition:
+    """Divide the speakers, then mix within each part.
+
+    ``share`` of the speakers and of the mixtures are for development, which is never augmented and
+    takes speakers in ``seen`` last.
+    """
+    if len(corpus) < speakers_needed(folds):
+        raise CorpusError(
+            f"Training needs {speakers_needed(folds)} speakers, a pair for each of {folds} folds "
+            f"and for development, and has {len(corpus)}. Add speakers, lower svm.folds, or give "
+            "svm.C and svm.gamma one value each."
+        )
+    if mixing.count <= folds:
+        raise CorpusError(
+            f"mixing.count must be at least {folds + 1}, to leave one for development."
+        )
+    order = sorted(shuffled(corpus, seed, "development"), key=lambda speaker: speaker in seen)
+    speakers = min(max(2, round(share * len(order))), len(order) - 2 * folds)
+    count = min(max(1, round(share * mixing.count)), mixing.count - folds)
+
+    def plan(names: Sequence[str], part: str, settings: MixingSettings) -> Sequence[MixturePlan]:
+        return plan_mixtures({name: corpus[name] for name in names}, settings, f"{seed}/{part}")
+
+    training: list[MixturePlan] = []
+    for fold in range(folds):
+        size = len(range(fold, mixing.count - count, folds))
+        training += plan(order[speakers + fold :: folds], str(fold), replace(mixing, count=size))
+    development = plan(order[:speakers], "development", replace(mixing, count=count, augment=0.0))
+    return Partition(training, development, {s: i % folds for i, s in enumerate(order[speakers:])})
+
+
+def partition_premixed(
+    plans: Sequence[MixturePlan], folds: int, share: float, seed: int, seen: Collection[str] = ()
+) -> Partition:
+    """Divide mixtures that already exist, dropping those that straddle development and training."""
+    for plan in plans:
+        if not plan.speakers:
+            raise CorpusError(
+                f"The speakers of mixture '{plan.id}' are not in its name, so folds could share "
+                "them. Name mixtures speaker-utterance_speaker-utterance, or train with corpus=."
+            )
+    by_id = {plan.id: plan for plan in plans}
+    order = [by_id[name] for name in shuffled(by_id, seed, "development")]
+    order.sort(key=lambda plan: sum(speaker in seen for speaker in plan.speakers))
+    held: set[str] = set()
+    everyone = {speaker for plan in plans for speaker in plan.speakers}
+    for plan in order:
+        held.update(plan.speakers)
+        development = [other for other in order if held.issuperset(other.speakers)]
+        # Every speaker held out also costs the mixtures that they share with the others.
+        if len(development) >= share * len(plans) or len(held) >= 1.5 * share * len(everyone):
+            break
+    training = [plan for plan in order if held.isdisjoint(plan.speakers)]
+    if not training:
+        raise CorpusError(
+            "Every mixture has a development speaker in it. Training needs more speakers."
+        )
+    return Partition(training, development, _assign_folds(training, folds))
+
+
+def _assign_folds(plans: Sequence[MixturePlan], folds: int) -> dict[str, int]:
+    """Place partners together in the emptiest fold, so that each fold has whole mixtures."""
+    assigned: dict[str, int] = {}
+    sizes = Counter(dict.fromkeys(range(folds), 0))
+    groups = [plan.speakers for plan in plans] + [(s,) for plan in plans for s in plan.speakers]
+    for group in groups:
+        if not any(speaker in assigned for speaker in group):
+            fold = min(sizes, key=sizes.__getitem__)
+            assigned.update(dict.fromkeys(group, fold))
+            sizes[fold] += len(group)
+    return assigned

@@ -1,0 +1,66 @@
+"""Jin and Wang's (2011) pitch saliences, from the correlogram of hair-cell outputs."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from cochsep.auditory.correlogram import autocorrelation, cross_channel_correlation
+from cochsep.auditory.frames import SAMPLE_RATE, frame_sums, hop_sums
+from cochsep.auditory.gammatone import GammatoneBank
+from cochsep.auditory.haircell import RMS_AT_80_DB, hair_cell
+from cochsep.auditory.periphery import Periphery
+from cochsep.compute import block_size
+from cochsep.pitch.tracker import Salience
+from cochsep.settings import PitchSettings
+
+SHORTEST_LAG = 32
+LONGEST_LAG = 200
+
+
+def correlogram_scores(correlogram: Tensor, energy: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Score zero, one and two pitches from the channels that agree with their neighbours.
+
+    Args:
+        correlogram: ``(batch, channels, frames, 201)``.
+        energy: Of the same hair-cell outputs, ``(batch, channels, frames)``.
+
+    Returns:
+        Linear scores, ``(batch, frames)`` followed by zero, one and two axes of lags 32 to 200.
+    """
+    weight = energy.clamp_min(1).log() * (cross_channel_correlation(correlogram) > 0.95)
+    weight = weight / weight.sum(1, keepdim=True).clamp_min(1e-12)
+    weighted = (correlogram[..., SHORTEST_LAG:] * weight[..., None]).transpose(1, 2)
+    one = weighted.sum(2)
+    count = block_size(weighted.shape[-2] * weighted.shape[-1] ** 2, one.device)
+    blocks = weighted.flatten(0, 1).split(count)
+    two = torch.cat([block[..., None].maximum(block[..., None, :]).sum(1) for block in blocks])
+    two = two.unflatten(0, one.shape[:2])
+    shortfall = 1 - two.amax((2, 3), keepdim=True)
+    weak = one.amax(-1)[..., None, None] <= 0.7
+    two = (two + shortfall) ** 6 - shortfall - 0.05 * weak
+    none = torch.where(one.amin(-1) > 0.5, 1.0, 0.6 * (one.var(-1) < 0.01))
+    return none, one, two
+
+
+class CorrelogramSalience(nn.Module):
+    """The tracker's own periphery (128 channels over 80 to 5000 Hz, at 80 dB) and its scores."""
+
+    bins = LONGEST_LAG - SHORTEST_LAG + 1
+
+    def __init__(self, settings: PitchSettings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.bank = GammatoneBank(128, 80.0, 5000.0)
+
+    def forward(self, periphery: Periphery) -> Salience:
+        """Give log scores, multiplied by ``sharpness`` so that they outweigh the steps' cost."""
+        rate = hair_cell(RMS_AT_80_DB * periphery.respond(self.bank))
+        rate = rate * periphery.valid_samples[:, None]
+        correlogram = autocorrelation(rate, LONGEST_LAG + 1, silence=1e-3)
+        scores = correlogram_scores(correlogram, frame_sums(hop_sums(rate.square())))
+        none, one, two = (self.settings.sharpness * s.clamp_min(1e-3).log() for s in scores)
+        two.diagonal(dim1=2, dim2=3).fill_(-math.inf)
+        lags = torch.arange(SHORTEST_LAG, LONGEST_LAG + 1, device=one.device)
+        pitch_hz = (SAMPLE_RATE / lags).expand_as(one)
+        return Salience(none, one + self.settings.one_pitch_bonus, two, pitch_hz)

@@ -1,0 +1,108 @@
+"""Pictures of a separation and of an evaluation."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from torch import Tensor
+
+from cochsep.auditory.frames import FRAME_RATE
+from cochsep.data.storage import replacing
+from cochsep.scoring.metrics import UnitCounts
+
+_RANGE_DB = 70
+_BLUE, _ORANGE, _GREY = "#0072b2", "#d55e00", "#777777"
+
+
+def _save(figure: Figure, path: Path) -> None:
+    with replacing(path) as partial:
+        figure.savefig(partial, dpi=120)
+
+
+def _show_units(
+    axes: Axes, values: Tensor, center_hz: Tensor, colours: str, low: float, high: float
+) -> None:
+    channels, frames = values.shape
+    extent = (-0.5 / FRAME_RATE, (frames - 0.5) / FRAME_RATE, -0.5, channels - 0.5)
+    axes.imshow(
+        values.numpy(force=True),
+        colours,
+        aspect="auto",
+        origin="lower",
+        extent=extent,
+        vmin=low,
+        vmax=high,
+    )
+    hz = center_hz.numpy(force=True)
+    ticks = [
+        tick for tick in (100, 250, 500, 1000, 2000, 4000, 8000) if hz[0] <= tick <= hz[-1] + 1
+    ]
+    axes.set_yticks(np.interp(ticks, hz, np.arange(channels)), map(str, ticks))
+    axes.set_ylabel("Centre frequency (Hz)")
+
+
+def draw_separation(
+    path: Path,
+    title: str,
+    energy: Tensor,
+    center_hz: Tensor,
+    pitch_hz: Tensor,
+    masks: Mapping[str, Tensor],
+) -> None:
+    """Draw the cochleagram, the pitch tracks and each mask over one time axis."""
+    figure = Figure((11, 5 + 2.6 * len(masks)), layout="constrained")
+    figure.suptitle(title.encode(errors="replace").decode(), parse_math=False)
+    top, middle, *bottom = figure.subplots(
+        2 + len(masks), sharex=True, height_ratios=[3, 2, *[3] * len(masks)]
+    )
+    level_db = 10 * torch.log10(energy / energy.max().clamp_min(1e-30) + 1e-12)
+    _show_units(top, level_db, center_hz, "magma", -_RANGE_DB, 0)
+    top.set_title(f"Cochleagram of the mixture (top {_RANGE_DB} dB)", loc="left")
+    pitch = pitch_hz.numpy(force=True)
+    for count, colour, label in ((1, _ORANGE, "one pitch"), (2, _BLUE, "two pitches")):
+        rows, frames = np.nonzero((pitch > 0) & ((pitch > 0).sum(0) == count))
+        middle.plot(
+            frames / FRAME_RATE, pitch[rows, frames], ".", color=colour, markersize=4, label=label
+        )
+    middle.set(yscale="log", ylim=(65, 550), ylabel="Pitch (Hz)")
+    middle.set_yticks([75, 100, 150, 200, 300, 500], ["75", "100", "150", "200", "300", "500"])
+    middle.minorticks_off()
+    middle.set_title("Pitch tracks", loc="left")
+    middle.legend(
+        loc="lower right", bbox_to_anchor=(1, 0.98), ncols=2, frameon=False, borderaxespad=0
+    )
+    for axes, (name, mask) in zip(bottom, masks.items(), strict=True):
+        _show_units(axes, mask, center_hz, "Greys", 0, 1)
+        axes.set_title(f"Mask: {name} (black is kept)", loc="left")
+    bottom[-1].set_xlabel("Time (s)")
+    _save(figure, path)
+
+
+def draw_channel_scores(path: Path, center_hz: Tensor, counts: UnitCounts) -> None:
+    """Draw accuracy, HIT and FA by channel, beside the all-zero mask's accuracy."""
+    figure = Figure((10, 4), layout="constrained")
+    left, right = figure.subplots(1, 2, sharex=True)
+    hz = center_hz.numpy(force=True)
+    left.plot(hz, counts.accuracy, color=_BLUE, label="estimate")
+    left.plot(hz, counts.of_all_zero_mask().accuracy, "--", color=_GREY, label="all-zero mask")
+    right.plot(hz, counts.hit, color=_BLUE, label="HIT")
+    right.plot(hz, counts.fa, color=_ORANGE, label="FA")
+    for axes, label in ((left, "Accuracy (%)"), (right, "Rate (%)")):
+        axes.set(xscale="log", xlabel="Centre frequency (Hz)", ylabel=label)
+        axes.grid(alpha=0.3)
+        axes.legend()
+    _save(figure, path)
+
+
+def draw_snr(path: Path, input_snr_db: Sequence[float], output_snr_db: Sequence[float]) -> None:
+    """Draw each mixture's output SNR against its input SNR."""
+    figure = Figure((6, 4), layout="constrained")
+    axes = figure.subplots()
+    axes.plot(input_snr_db, output_snr_db, "o", color=_BLUE, markersize=4, label="a mixture")
+    axes.axhline(0, linestyle="--", color=_GREY, label="all-zero mask")
+    axes.set(xlabel="Input SNR (dB)", ylabel="Output SNR (dB)")
+    axes.legend()
+    _save(figure, path)

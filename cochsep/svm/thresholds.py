@@ -1,0 +1,34 @@
+"""A decision threshold for each channel, chosen on development units."""
+
+import torch
+from torch import Tensor
+
+
+def best_thresholds(decisions: Tensor, labels: Tensor, criterion: str) -> Tensor:
+    """Maximise ``accuracy`` or ``hit_fa``, each pooled over all channels as it is when scored.
+
+    Args:
+        decisions: ``(channels, units)``.
+        labels: Boolean, of the same shape.
+        criterion: ``accuracy`` or ``hit_fa``.
+
+    Returns:
+        ``(channels,)``, each midway between two decision values. Of equally good thresholds, the
+        one nearest the SVM's own, zero, is taken.
+    """
+    values, order = decisions.sort(1)
+    positive = labels.gather(1, order)
+    # Integer rewards, so that equal scores compare equal.
+    if criterion == "hit_fa":
+        reward = torch.where(positive, (~labels).sum().clamp_min(1), -labels.sum().clamp_min(1))
+    else:
+        reward = 2 * positive.long() - 1
+    # Candidate k rejects the k lowest values.
+    score = -torch.cat([torch.zeros_like(reward[:, :1]), reward.cumsum(1)], 1)
+    below = torch.cat([(values[:, :1] - 1).clamp_max(-values[:, :1]), values], 1)
+    above = torch.cat([values, (values[:, -1:] + 1).clamp_min(-values[:, -1:])], 1)
+    score = score.where(below < above, torch.iinfo(score.dtype).min)
+    middle = (below + above) / 2
+    candidates = middle.where(middle < above, below)  # Adjacent floats have no middle.
+    distance = candidates.abs().where(score == score.amax(1, keepdim=True), torch.inf)
+    return candidates.gather(1, distance.argmin(1, keepdim=True))[:, 0]

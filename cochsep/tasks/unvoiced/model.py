@@ -1,0 +1,125 @@
+"""The unvoiced separator: front end, pitch tracker, unit features and SVMs."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor, nn
+
+from cochsep.auditory.gammatone import GammatoneBank
+from cochsep.auditory.masks import Resynthesis
+from cochsep.auditory.periphery import Periphery
+from cochsep.compute import true_float32
+from cochsep.features.cues import PITCH_BINS
+from cochsep.features.gfcc import UnitGfcc
+from cochsep.features.learned import learned_features
+from cochsep.features.network import Network, NetworkOutput
+from cochsep.features.pitch_based import pitch_features
+from cochsep.pitch.correlogram_salience import CorrelogramSalience
+from cochsep.pitch.network_salience import network_salience
+from cochsep.pitch.tracker import PitchTracker
+from cochsep.settings import ModelSettings
+from cochsep.svm.bank import SvmBank
+from cochsep.tasks.chunks import Estimate
+from cochsep.tasks.model_folder import StoredModel
+from cochsep.tasks.unvoiced.target import one_pitch_frames
+
+
+class Description(NamedTuple):
+    """What the SVMs are told about a batch."""
+
+    pitch_hz: Tensor
+    """``(batch, 2, frames)``."""
+    frames: Tensor
+    """The frames with exactly one pitch, boolean ``(batch, frames)``."""
+    features: Tensor
+    """Of the units in those frames, in order: ``(channels, units, size)``."""
+
+
+class Analyser(nn.Module):
+    """Everything before the SVMs. Training and separation share it."""
+
+    def __init__(self, settings: ModelSettings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.bank = GammatoneBank(**vars(settings.bank))
+        self.network = Network(self.bank, settings.network) if settings.uses_network else None
+        learned_pitch = settings.pitch.salience == "network"
+        self.salience = None if learned_pitch else CorrelogramSalience(settings.pitch)
+        bins = PITCH_BINS if learned_pitch else CorrelogramSalience.bins
+        self.tracker = PitchTracker(bins, settings.pitch)
+        self.gfcc = UnitGfcc()
+        self.eval()
+
+    def forward(self, periphery: Periphery, pitch_hz: Tensor | None = None) -> Description:
+        """Track the pitch unless it is given, and describe the units of the one-pitch frames."""
+        with true_float32(periphery.waveform.device):
+            learned = None
+            if self.network is not None:
+                learned = self.network(self.network.cues(periphery), periphery.valid_frames)
+            if pitch_hz is None:
+                pitch_hz = self._track(periphery, learned)
+            pitch_hz = pitch_hz * periphery.valid_frames[:, None]
+            frames = one_pitch_frames(pitch_hz)
+            features = self._features(periphery, learned, pitch_hz.sum(1) * frames)
+        frames = frames & periphery.audible_frames
+        return Description(pitch_hz, frames, features.transpose(0, 1)[:, frames])
+
+    def _track(self, periphery: Periphery, learned: NetworkOutput | None) -> Tensor:
+        if self.salience is not None:
+            salience = self.salience(periphery)
+        else:
+            assert learned is not None
+            salience = network_salience(learned, self.settings.pitch)
+        pitch_hz: Tensor = self.tracker(salience, periphery.audible_frames)
+        return pitch_hz
+
+    def _features(
+        self, periphery: Periphery, learned: NetworkOutput | None, pitch_hz: Tensor
+    ) -> Tensor:
+        kinds: dict[str, Callable[[], Tensor]] = {
+            "pitch": lambda: pitch_features(periphery.response, pitch_hz, periphery.valid_samples),
+            "gfcc": lambda: self.gfcc(periphery.response, periphery.lengths),
+        }
+        if learned is not None:
+            kinds["learned"] = lambda: learned_features(learned)
+        return torch.cat([kinds[name]() for name in self.settings.features.names], -1)
+
+
+class UnvoicedModel(nn.Module):
+    """Estimate the mask of the unpitched talker in frames with one pitch, and resynthesise it."""
+
+    extracted = "unvoiced"
+
+    def __init__(self, analyser: Analyser, svms: SvmBank) -> None:
+        super().__init__()
+        self.bank = analyser.bank
+        self.analyser = analyser
+        self.svms = svms
+        self.resynthesis = Resynthesis(analyser.bank)
+
+    @classmethod
+    def from_stored(cls, stored: StoredModel) -> Self:
+        """Rebuild a model from the output of ``parts``."""
+        with torch.random.fork_rng(devices=[]):  # Initial weights must not use up a caller's seed.
+            analyser = Analyser(stored.settings)
+        if analyser.network is not None:
+            analyser.network.load_state_dict(stored.parts["network"])
+        return cls(analyser, SvmBank.from_tensors(stored.parts["svm"]))
+
+    def parts(self) -> dict[str, dict[str, Tensor]]:
+        """Give the learned state, by file."""
+        network = self.analyser.network
+        return {"svm": self.svms.tensors()} | ({"network": network.state_dict()} if network else {})
+
+    def forward(self, waveform: Tensor, lengths: Tensor, pitch_hz: Tensor | None) -> Estimate:
+        """Separate ``(batch, samples)`` at 16 kHz in one piece."""
+        periphery = Periphery(self.bank, waveform, lengths)
+        described = self.analyser(periphery, pitch_hz)
+        mask = waveform.new_zeros(len(self.svms.threshold), *described.frames.shape)
+        labels = self.svms(described.features) > self.svms.threshold[:, None]
+        mask[:, described.frames] = labels.to(mask.dtype)
+        mask = mask.transpose(0, 1)
+        with true_float32(waveform.device):
+            unvoiced = self.resynthesis(periphery.centred, mask)
+        return Estimate({"unvoiced": unvoiced}, {"unvoiced": mask}, described.pitch_hz)

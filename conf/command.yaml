@@ -1,0 +1,25 @@
+# What every verb asks of Hydra: to leave no files of its own in a single run, and short help.
+defaults:
+  - override hydra/job_logging: none
+  - _self_
+
+hydra:
+  output_subdir: null
+  run:
+    dir: .
+  sweep:
+    dir: ${output}
+    subdir: .
+  job:
+    name: ${hydra.job.config_name}
+    chdir: false
+  help:
+    template: |
+      usage: cochsep ${hydra.job.config_name} [-m] key=value ...
+
+      Keys and their defaults (??? is required):
+
+      $CONFIG
+      Groups, for train:
+
+      $APP_CONFIG_GROUPS

@@ -1,0 +1,5 @@
+# The keys and their defaults are in cochsep/cli/schemas.py.
+defaults:
+  - evaluate_keys
+  - command
+  - _self_

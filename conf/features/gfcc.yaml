@@ -1,0 +1,2 @@
+# Each unit's 31 GFCCs with their nine-frame deltas.
+names: [gfcc]

@@ -1,0 +1,2 @@
+# The network's description of each unit and its frame.
+names: [learned]

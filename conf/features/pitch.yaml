@@ -1,0 +1,2 @@
+# The six pitch-based features with their time and channel deltas.
+names: [pitch]

@@ -1,0 +1,35 @@
+import numpy as np
+import torch
+from scipy import fft, signal
+
+from cochsep.auditory.ear import middle_ear_gain
+from cochsep.auditory.gammatone import GammatoneBank
+from cochsep.features.gfcc import UnitGfcc
+from tests.signals import noise, plain_centres, plain_gammatone
+
+
+def plain_gfcc(response):
+    frames, centres = -(-len(response) // 160) + 1, plain_centres(64, 50, 8000)
+    levels = []
+    for hz, gain in zip(centres, middle_ear_gain(torch.tensor(centres)).tolist(), strict=True):
+        rectified = np.pad(np.abs(gain * plain_gammatone(response, hz)), (0, 320))
+        levels.append(np.abs(signal.resample_poly(rectified, 1, 160)[:frames]) ** (1 / 3))
+    cepstra = fft.dct(np.transpose(levels), norm="ortho")[:, :31]
+    deltas = [
+        sum(k * (cepstra[min(m + k, frames - 1)] - cepstra[max(m - k, 0)]) for k in range(1, 5))
+        for m in range(frames)
+    ]
+    return np.hstack([cepstra, deltas])
+
+
+def test_features_equal_equation_3():
+    response = GammatoneBank(2, 300, 4000)(noise(6500))  # Longer than one block.
+    expected = [plain_gfcc(row) for row in response.numpy()]
+    # The cube root magnifies rounding in the bands that hold almost nothing.
+    np.testing.assert_allclose(UnitGfcc()(response), expected, atol=1e-5)
+
+
+def test_padding_changes_nothing():
+    response = noise(1, 1, 3000)
+    padded = UnitGfcc()(torch.cat([response, noise(1, 1, 4000, seed=1)], -1), torch.tensor([3000]))
+    torch.testing.assert_close(padded[:, :, :20], UnitGfcc()(response))

@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+import torch
+from scipy import signal
+
+from cochsep.auditory.gammatone import GammatoneBank
+from cochsep.features.pitch_based import average_frequency, pitch_features
+from tests.signals import RATE, harmonic, noise, plain_autocorrelation
+
+
+def plain_frequency(a):
+    crossings = [lag for lag in range(1, len(a)) if (a[lag] > 0) != (a[lag - 1] > 0)]
+    if len(crossings) < 2:
+        return 1 / 960
+    if len(crossings) == 2:
+        return 1 / (2 * crossings[1] * 2 / 3)
+    intervals = len(crossings) - 1 - (len(crossings) - 1) % 2
+    return intervals / (2 * (crossings[intervals] - crossings[0]))
+
+
+def plain_six(response, frame, lag):
+    taps = signal.firwin(1321, [50, 450], pass_zero=False, scale=False, fs=RATE)
+    six = []
+    for wave in (response, signal.convolve(np.maximum(response, 0), taps, "same")):
+        a = plain_autocorrelation(wave, frame)
+        cycles = plain_frequency(a) * lag
+        six += [a[lag], np.floor(cycles + 0.5), abs(cycles - np.floor(cycles + 0.5))]
+    return six
+
+
+def test_features_equal_equations_1_and_2():
+    response = GammatoneBank(4, 60, 5000)(harmonic(140, 0.12).double() + 0.3 * noise(1920))
+    lags = [0, 0, 0, 113, 109, 127, 101, 0, 211, 0, 37, 41, 0]
+    runs = [[3, 4, 5, 6], [8], [10, 11]]
+    expected = np.zeros((4, 13, 18))
+    for run in runs:
+        for m in run:
+            expected[:, m, :6] = [plain_six(row, m, lags[m]) for row in response.numpy()]
+        for m in run[1:]:
+            expected[:, m, 6:12] = expected[:, m, :6] - expected[:, m - 1, :6]
+        if len(run) > 1:
+            expected[:, run[0], 6:12] = expected[:, run[1], 6:12]
+    for c in range(4):
+        expected[c, :, 12:] = expected[max(c, 1), :, :6] - expected[max(c, 1) - 1, :, :6]
+    pitch_hz = torch.tensor([RATE / lag if lag else 0.0 for lag in lags])
+    np.testing.assert_allclose(pitch_features(response, pitch_hz), expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("hz", [20, 60, 95, 200, 1234, 5000])
+def test_average_frequency_of_a_cosine(hz):
+    found = average_frequency(torch.cos(2 * torch.pi * hz * torch.arange(240) / RATE)) * RATE
+    # Crossings are placed to one lag in about 150. 20 Hz has too few, and takes the fixed value.
+    assert found.item() == pytest.approx(hz if hz > 20 else RATE / 960, rel=0.015)
+
+
+def test_a_resolved_harmonic_is_periodic_and_numbered():
+    response = GammatoneBank(1, 600, 600)(harmonic(200))
+    a, number, deviation = pitch_features(response, torch.full((101,), 200.0))[0, 50, :3]
+    assert (a, number, deviation) == pytest.approx((1, 3, 0), abs=0.03)

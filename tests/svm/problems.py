@@ -1,0 +1,15 @@
+"""Small classification problems for the solvers."""
+
+import torch
+
+from cochsep.svm.training import Units
+from tests.signals import noise
+
+CPU = torch.device("cpu")
+
+
+def rings(units=400, channels=2, folds=4, seed=0):
+    """Label the outside of a noisy circle, which no linear rule can do."""
+    points = noise(channels, units, 3, seed=seed).float()
+    labels = points[..., :2].norm(dim=-1) + 0.15 * noise(channels, units, seed=seed + 1) > 1.2
+    return Units(points, labels, (torch.arange(units) % folds)[:, None].expand(-1, 2))
