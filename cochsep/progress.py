@@ -9,11 +9,11 @@ from rich.progress import track
 
 Item = TypeVar("Item")
 
-_LINE_INTERVAL_S = 20.0
+_LINE_INTERVAL_S = 10.0
 
 
 def progress(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
-    """Yield the items, showing how many are done."""
+    """Yield the items, showing how many are done. Work that ends quickly leaves no line."""
     if total is None and isinstance(items, Sized):
         total = len(items)
     console = Console(stderr=True)
@@ -24,6 +24,6 @@ def progress(items: Iterable[Item], description: str, total: int | None = None) 
     for done, item in enumerate(items, 1):
         yield item
         now = time.monotonic()
-        if now - shown >= _LINE_INTERVAL_S or done == total:
+        if now - shown >= _LINE_INTERVAL_S or (done == total and shown > started):
             console.out(f"{description}: {done}/{total} in {now - started:.0f} s", highlight=False)
             shown = now

@@ -1,7 +1,7 @@
 """The Python entry point: a loaded model that takes waveforms at any rate."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from pathlib import Path
 from typing import Any, Self
@@ -15,7 +15,7 @@ from cochsep.auditory.frames import SAMPLE_RATE, frame_count, frame_times_s, wit
 from cochsep.auditory.resampling import check_rate, resample, resampled_length
 from cochsep.compute import resolve_device, true_float32
 from cochsep.errors import AudioError, ConfigError
-from cochsep.settings import TASKS, require, require_choice
+from cochsep.settings import TASKS, PitchSettings, require, require_choice
 from cochsep.tasks.chunks import batch_samples, batches, pad_together, run_in_chunks
 from cochsep.tasks.model_folder import PRETRAINED, read_model
 from cochsep.tasks.unvoiced.model import UnvoicedModel
@@ -60,15 +60,24 @@ class Separator:
         task: str | None = None,
         model: str | Path | None = None,
         device: str | torch.device = "auto",
+        *,
         chunk_s: float = 30.0,
+        pitch: PitchSettings | None = None,
     ) -> Self:
-        """Load the folder ``model``, or else the bundled model of ``task`` (``unvoiced``)."""
+        """Load the folder ``model``, or else the bundled model of ``task`` (``unvoiced``).
+
+        ``pitch`` replaces the tracker that the model was trained with.
+        """
         if task is not None:
             require_choice("task", task, TASKS)
         target = resolve_device(device)
         stored = read_model(PRETRAINED / (task or TASKS[0]) if model is None else Path(model))
         if task not in (None, stored.settings.task):
             raise ConfigError(f"{model}: is a model for task={stored.settings.task}, not {task}.")
+        if pitch is not None:
+            stored = stored._replace(settings=replace(stored.settings, pitch=pitch))
+            if stored.settings.uses_network and "network" not in stored.parts:
+                raise ConfigError(f"{model}: has no network. Train it with pitch=network.")
         return cls(UnvoicedModel.from_stored(stored).to(target), stored.card, chunk_s)
 
     @property

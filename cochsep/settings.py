@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from omegaconf import OmegaConf
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import ConfigKeyError, MissingMandatoryValue, OmegaConfBaseException
 
 from cochsep.errors import ConfigError
@@ -20,10 +20,21 @@ FEATURES = ("pitch", "gfcc", "learned")
 Schema = TypeVar("Schema")
 
 
+def _writable(node: DictConfig) -> DictConfig:
+    """Lift the read-only flag that OmegaConf gives to each frozen dataclass."""
+    OmegaConf.set_readonly(node, False)
+    for _, child in node.items_ex(resolve=False):
+        if isinstance(child, DictConfig):
+            _writable(child)
+    return node
+
+
 def parse(schema: type[Schema], values: Mapping[str, Any]) -> Schema:
     """Build settings from nested values, rejecting unknown keys and wrong types."""
     try:
-        parsed = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), values))
+        parsed = OmegaConf.to_object(
+            OmegaConf.merge(_writable(OmegaConf.structured(schema)), values)
+        )
     except MissingMandatoryValue as error:
         raise ConfigError(f"{error.full_key}= is required.") from error
     except ConfigKeyError as error:
@@ -91,7 +102,7 @@ class PitchSettings:
     """The tracker. Steps are in the salience's own bins: lags, or the network's log grid."""
 
     salience: str = "correlogram"
-    sharpness: float = 40.0
+    sharpness: float = 50.0
     one_pitch_bonus: float = 0.0
     transitions: list[list[float]] = field(
         default_factory=lambda: [[0.90, 0.10, 0.0], [0.01, 0.97, 0.02], [0.0, 0.03, 0.97]]
@@ -100,12 +111,13 @@ class PitchSettings:
     step_scale: float = 2.4
     max_step: int = 20
     jump: float = 0.0
+    candidates: int = 64
 
     def __post_init__(self) -> None:
-        require_choice("pitch.salience", self.salience, ("correlogram", "network"))
+        require_choice("pitch.salience", self.salience, ("correlogram", "network", "reference"))
         require_range("pitch.", self, 0.01, 1000, "sharpness", "step_scale")
         require_range("pitch.", self, -100, 100, "one_pitch_bonus", "step_mean")
-        require_range("pitch.", self, 1, 200, "max_step")
+        require_range("pitch.", self, 1, 200, "max_step", "candidates")
         require_range("pitch.", self, 0, 1, "jump")
         rows = self.transitions
         proper = [len(row) for row in rows] == [3, 3, 3] and all(
@@ -120,8 +132,8 @@ class SvmSettings:
     """The per-channel SVMs. ``C`` and ``gamma`` take a value or a list to cross-validate."""
 
     solver: str = "auto"
-    C: Any = (0.25, 1.0, 4.0)
-    gamma: Any = (0.003125, 0.00625, 0.0125)
+    C: Any = (0.5, 2.0, 8.0)
+    gamma: Any = (0.001, 0.003, 0.01)
     folds: int = 5
     vectors: int = 256
     max_units: int | None = None
@@ -197,6 +209,7 @@ class ModelSettings:
 
     def __post_init__(self) -> None:
         require_choice("task", self.task, TASKS)
+        require_choice("pitch", self.pitch.salience, ("correlogram", "network"))
         require_choice("training_pitch", self.training_pitch, ("reference", "tracked"))
         require_range("", self, 0, 2**32 - 1, "seed")
         require_range("", self, 0.001, 0.9, "development_share")

@@ -20,6 +20,6 @@ hydra:
       Keys and their defaults (??? is required):
 
       $CONFIG
-      Groups, for train:
+      Groups, for train (and pitch, for evaluate):
 
       $APP_CONFIG_GROUPS

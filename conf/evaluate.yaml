@@ -2,4 +2,5 @@
 defaults:
   - evaluate_keys
   - command
+  - pitch: null
   - _self_

@@ -7,8 +7,8 @@ import pytest
 import soundfile
 
 from cochsep import Separator
-from cochsep.cli.main import main
 from cochsep.cli.demo import CLIPS
+from cochsep.cli.main import main
 from cochsep.data.audio import read_speech
 from cochsep.data.mixing import mix
 from tests.signals import RATE, talker

@@ -11,10 +11,10 @@ def noise(*shape, seed=0, dtype=torch.float64):
     return torch.randn(*shape, generator=torch.Generator().manual_seed(seed), dtype=dtype)
 
 
-def harmonic(pitch_hz, seconds=1.0, rate=RATE):
-    """A vowel-like complex up to 3.8 kHz, at RMS 1."""
-    t = np.arange(round(seconds * rate)) / rate
-    wave = sum(np.sin(2 * np.pi * k * pitch_hz * t) / k for k in range(1, int(3800 / pitch_hz)))
+def harmonic(pitch_hz, seconds=1.0, top_hz=3800):
+    """A vowel-like complex at RMS 1."""
+    t = np.arange(round(seconds * RATE)) / RATE
+    wave = sum(np.sin(2 * np.pi * k * pitch_hz * t) / k for k in range(1, int(top_hz / pitch_hz)))
     return torch.tensor(wave / wave.std(), dtype=torch.float32)
 
 

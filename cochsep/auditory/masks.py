@@ -5,9 +5,11 @@ import math
 import torch
 from torch import Tensor, nn
 
-from cochsep.auditory.convolution import as_blocks, block_samples, filter_and_reduce
-from cochsep.auditory.frames import HOP_SAMPLES, SAMPLE_RATE, fade, frame_count
+from cochsep.auditory.frames import FRAME_SAMPLES, SAMPLE_RATE, fade, frame_count, windows
 from cochsep.auditory.gammatone import TAPS, GammatoneBank
+from cochsep.compute import at_least_float32, block_size, no_autocast
+
+_FFT_SIZE = 4608  # A frame, and the filter's reach on both sides of it.
 
 
 def ideal_binary_mask(target: Tensor, interference: Tensor, *, criterion_db: float = 0.0) -> Tensor:
@@ -18,15 +20,19 @@ def ideal_binary_mask(target: Tensor, interference: Tensor, *, criterion_db: flo
     return target > math.pow(10, criterion_db / 10) * interference
 
 
-def _synthesis_taps(bank: GammatoneBank) -> Tensor:
-    """Design each channel's forward-and-reverse filter, equalised so that the channels sum to 1."""
+def _synthesis_responses(bank: GammatoneBank) -> Tensor:
+    """Give each channel's forward-and-reverse filter, equalised so that the channels sum to 1."""
     size = 4 * TAPS
     power = torch.fft.rfft(bank.taps.double(), size).abs().square()
     total = power.sum(0)
     edges = (bank.center_hz[[0, -1]] * size / SAMPLE_RATE).round().long()
     # The floor lets the response fall away outside the bank's range.
-    taps: Tensor = torch.fft.irfft(power / total.clamp_min(total[edges].min()))
-    return taps.roll(TAPS - 1, -1)[:, : 2 * TAPS - 1]
+    taps = torch.fft.irfft(power / total.clamp_min(total[edges].min()))
+    gap = taps.new_zeros(len(taps), _FFT_SIZE - 2 * TAPS + 1)
+    responses: Tensor = torch.fft.rfft(
+        torch.cat([taps[:, :TAPS], gap, taps[:, 1 - TAPS :]], 1)
+    ).real
+    return responses.where(responses.abs() > 1e-20, 0.0)
 
 
 class Resynthesis(nn.Module):
@@ -36,28 +42,28 @@ class Resynthesis(nn.Module):
     differentiable in both arguments, and computes in float32 under autocast.
     """
 
-    taps: Tensor
+    responses: Tensor
 
     def __init__(self, bank: GammatoneBank) -> None:
         super().__init__()
-        self.register_buffer("taps", _synthesis_taps(bank), persistent=False)
+        self.register_buffer("responses", _synthesis_responses(bank), persistent=False)
 
     def forward(self, waveform: Tensor, mask: Tensor) -> Tensor:
         """Apply ``(..., channels, frames)`` to ``(..., samples)``. Leading axes broadcast."""
-        expected = (len(self.taps), frame_count(waveform.shape[-1]))
+        expected = (len(self.responses), frame_count(waveform.shape[-1]))
         if mask.shape[-2:] != expected:
             raise ValueError(f"The mask's shape {tuple(mask.shape)} should end in {expected}.")
+        segments = windows(at_least_float32(waveform), _FFT_SIZE)
+        responses = self.responses.to(segments.dtype)
         batch = torch.broadcast_shapes(waveform.shape[:-1], mask.shape[:-2])
-        hops = block_samples(self.taps) // HOP_SAMPLES
-        weights = as_blocks(mask.expand(*batch, -1, -1), hops, 1).transpose(-3, -2).flatten(0, -3)
-
-        def weigh(blocks: Tensor, place: slice) -> list[Tensor]:
-            frames, channels = weights[place].to(blocks.dtype), blocks.unflatten(-1, (hops, -1))
-            # Each hop lies in two frames: sum the channels under both, then fade between the sums.
-            pairs = torch.stack([frames[..., :-1], frames[..., 1:]], -1)
-            sums = torch.einsum("bchk,bchs->kbhs", pairs, channels)
-            return [fade(sums[0], sums[1])[:, None]]
-
-        signal = waveform.expand(*batch, -1)
-        (output,) = filter_and_reduce(signal, self.taps, weigh, advance=TAPS - 1)
-        return output[..., 0, : waveform.shape[-1]]
+        count = block_size(4 * batch.numel() * _FFT_SIZE, waveform.device)
+        first, pieces = (_FFT_SIZE - FRAME_SAMPLES) // 2, []
+        with no_autocast(waveform.device):
+            # The channels under one frame's weights add up to a single filter for that frame.
+            for segment, weights in zip(
+                segments.split(count, -2), mask.split(count, -1), strict=True
+            ):
+                spectrum = torch.fft.rfft(segment) * (weights.mT.to(segment.dtype) @ responses)
+                pieces.append(torch.fft.irfft(spectrum).narrow(-1, first, FRAME_SAMPLES).clone())
+        rising, falling = torch.cat(pieces, -2).chunk(2, -1)
+        return fade(falling[..., :-1, :], rising[..., 1:, :])[..., : waveform.shape[-1]]

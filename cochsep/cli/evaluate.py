@@ -30,12 +30,15 @@ def run(job: EvaluateJob) -> float | None:
         plans = read_premixed(job.mixtures)
     record: dict[str, Any] = {"config": json.loads(json.dumps(asdict(job), default=str))}
     if job.estimates is None:
-        separator = Separator.load(job.task, job.model, job.device)
+        ideal = job.pitch is not None and job.pitch.salience == "reference"
+        separator = Separator.load(
+            job.task, job.model, job.device, pitch=None if ideal else job.pitch
+        )
         heard = sorted(speakers_heard(separator.card) & set(speakers_of(plans)))
         record |= {"model_id": separator.card["id"], "speakers_heard_in_training": heard}
         bank = separator.model.bank
         job.output.mkdir(parents=True, exist_ok=True)
-        scores = score_model(separator, plans, reference_pitch=job.pitch == "reference")
+        scores = score_model(separator, plans, reference_pitch=ideal)
     else:
         require_choice("task", job.task or TASKS[0], TASKS)
         bank, heard = GammatoneBank().to(resolve_device(job.device)), []

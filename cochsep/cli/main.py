@@ -8,6 +8,7 @@ from dataclasses import replace
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any, cast
 
 import hydra
 from hydra.core.config_store import ConfigStore
@@ -23,6 +24,10 @@ from cochsep.errors import CochsepError, ConfigError
 from cochsep.settings import parse
 
 _EXPECTED = (CochsepError, HydraException, OmegaConfBaseException, OSError)
+
+
+class _JobFailed(BaseException):
+    """Carries an expected error past Hydra, which would add lines of its own to an Exception."""
 
 
 def config_folder() -> Path:
@@ -50,15 +55,17 @@ def _run_job(config: DictConfig) -> object:
     """Check one job's keys and run it. Launchers may call this in another process."""
     runtime = HydraConfig.get()
     verb = str(runtime.job.name)
-    job = parse(VERBS[verb][0], OmegaConf.to_container(config))  # type: ignore[arg-type]
-    if runtime.mode != RunMode.MULTIRUN:
-        return import_module(f"cochsep.cli.{verb}").run(job)
-    job = replace(job, output=job.output / job_name(runtime.overrides.task))
+    sweeping = runtime.mode == RunMode.MULTIRUN
+    name = job_name(runtime.overrides.task)
     try:
+        job = parse(VERBS[verb][0], cast(dict[str, Any], OmegaConf.to_container(config)))
+        job = replace(job, output=job.output / name) if sweeping else job
         return import_module(f"cochsep.cli.{verb}").run(job)
     except _EXPECTED as error:
+        if not sweeping:
+            raise _JobFailed from error
         # Hydra goes on to the next job, and raises only the first failure, at the end.
-        print(f"Job {job.output.name} failed: {_one_line(error)}", file=sys.stderr)
+        print(f"Job {name} failed: {_one_line(error)}", file=sys.stderr)
         raise
 
 
@@ -99,8 +106,9 @@ def main() -> int:
     log.handlers, log.propagate = [logging.StreamHandler()], False
     try:
         _dispatch(first, arguments)
-    except _EXPECTED as error:
-        print(f"cochsep: {_one_line(error)}", file=sys.stderr)
+    except (_JobFailed, *_EXPECTED) as error:
+        cause = error.__cause__ if isinstance(error, _JobFailed) else error
+        print(f"cochsep: {_one_line(cause or error)}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

@@ -7,7 +7,7 @@ from typing import Any
 from omegaconf import MISSING
 
 from cochsep.errors import ConfigError
-from cochsep.settings import MixingSettings, ModelSettings, require, require_choice
+from cochsep.settings import MixingSettings, ModelSettings, PitchSettings, parse, require
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,16 +80,17 @@ class EvaluateJob(MixturesJob):
     task: str | None = None
     model: Path | None = None
     estimates: Path | None = None
-    pitch: str = "model"
+    pitch: Any = None
     seed: int = 0
     mixing: MixingSettings = field(default_factory=lambda: MixingSettings(count=60))
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_choice("pitch", self.pitch, ("model", "reference"))
+        if self.pitch is not None:
+            object.__setattr__(self, "pitch", parse(PitchSettings, self.pitch))
         if self.estimates is not None:
             require(self.model is None, "model", self.model, "left out with estimates=")
-            require(self.pitch == "model", "pitch", self.pitch, "left out with estimates=")
+            require(self.pitch is None, "pitch", "set", "left out with estimates=")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -71,9 +71,14 @@ def partition_corpus(
 
 
 def partition_premixed(
-    plans: Sequence[MixturePlan], folds: int, share: float, seed: int, seen: Collection[str] = ()
+    plans: Sequence[MixturePlan],
+    limit: int,
+    folds: int,
+    share: float,
+    seed: int,
+    seen: Collection[str] = (),
 ) -> Partition:
-    """Divide mixtures that already exist, dropping those that straddle development and training."""
+    """Take up to ``limit`` existing mixtures, none with both a training and a development talker."""
     for plan in plans:
         if not plan.speakers:
             raise CorpusError(
@@ -87,11 +92,12 @@ def partition_premixed(
     everyone = {speaker for plan in plans for speaker in plan.speakers}
     for plan in order:
         held.update(plan.speakers)
-        development = [other for other in order if held.issuperset(other.speakers)]
-        # Every speaker held out also costs the mixtures that they share with the others.
-        if len(development) >= share * len(plans) or len(held) >= 1.5 * share * len(everyone):
+        if len(held) >= round(share * len(everyone)):
             break
+    development = [plan for plan in order if held.issuperset(plan.speakers)]
+    development = development[: max(1, round(share * limit))]
     training = [plan for plan in order if held.isdisjoint(plan.speakers)]
+    training = training[: max(1, limit - len(development))]
     if not training:
         raise CorpusError(
             "Every mixture has a development speaker in it. Training needs more speakers."

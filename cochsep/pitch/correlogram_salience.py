@@ -3,10 +3,12 @@
 import math
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from cochsep.auditory.correlogram import autocorrelation, cross_channel_correlation
-from cochsep.auditory.frames import SAMPLE_RATE, frame_sums, hop_sums
+from cochsep.auditory.ear import middle_ear_gain
+from cochsep.auditory.frames import HOP_SAMPLES, SAMPLE_RATE, frame_sums, hop_sums
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.haircell import RMS_AT_80_DB, hair_cell
 from cochsep.auditory.periphery import Periphery
@@ -30,11 +32,11 @@ def correlogram_scores(correlogram: Tensor, energy: Tensor) -> tuple[Tensor, Ten
     """
     weight = energy.clamp_min(1).log() * (cross_channel_correlation(correlogram) > 0.95)
     weight = weight / weight.sum(1, keepdim=True).clamp_min(1e-12)
-    weighted = (correlogram[..., SHORTEST_LAG:] * weight[..., None]).transpose(1, 2)
-    one = weighted.sum(2)
-    count = block_size(weighted.shape[-2] * weighted.shape[-1] ** 2, one.device)
+    weighted = (correlogram[..., SHORTEST_LAG:] * weight[..., None]).movedim(1, -1).contiguous()
+    one = weighted.sum(-1)
+    count = block_size(weighted.shape[-1] * weighted.shape[-2] ** 2, one.device)
     blocks = weighted.flatten(0, 1).split(count)
-    two = torch.cat([block[..., None].maximum(block[..., None, :]).sum(1) for block in blocks])
+    two = torch.cat([block[:, :, None].maximum(block[:, None]).sum(-1) for block in blocks])
     two = two.unflatten(0, one.shape[:2])
     shortfall = 1 - two.amax((2, 3), keepdim=True)
     weak = one.amax(-1)[..., None, None] <= 0.7
@@ -55,8 +57,11 @@ class CorrelogramSalience(nn.Module):
 
     def forward(self, periphery: Periphery) -> Salience:
         """Give log scores, multiplied by ``sharpness`` so that they outweigh the steps' cost."""
-        rate = hair_cell(RMS_AT_80_DB * periphery.respond(self.bank))
-        rate = rate * periphery.valid_samples[:, None]
+        response = periphery.respond(self.bank)
+        gain = RMS_AT_80_DB * middle_ear_gain(self.bank.center_hz).to(response.dtype)
+        rate = hair_cell(gain[:, None] * response) * periphery.valid_samples[:, None]
+        # The filters' delay and the backward lags put the evidence for a pitch one frame late.
+        rate = F.pad(rate, (0, HOP_SAMPLES))[..., HOP_SAMPLES:]
         correlogram = autocorrelation(rate, LONGEST_LAG + 1, silence=1e-3)
         scores = correlogram_scores(correlogram, frame_sums(hop_sums(rate.square())))
         none, one, two = (self.settings.sharpness * s.clamp_min(1e-3).log() for s in scores)

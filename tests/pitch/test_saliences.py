@@ -32,7 +32,8 @@ def test_flat_correlograms_mean_no_pitch(level, expected):
 
 
 def test_correlogram_tracker_counts_and_finds_pitches():
-    parts = [harmonic(130, 0.3), harmonic(130, 0.3) + harmonic(207, 0.3), noise(4800).float()]
+    low, high = harmonic(130, 0.3, 1500), harmonic(207, 0.3, 1500)
+    parts = [low, low + high, noise(4800).float()]
     settings = PitchSettings()
     salience = CorrelogramSalience(settings)(Periphery(GammatoneBank(1), torch.cat(parts)[None]))
     pitch_hz = PitchTracker(CorrelogramSalience.bins, settings)(salience)[0]

@@ -1,4 +1,5 @@
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -61,6 +62,15 @@ def test_path_equals_textbook_viterbi(settings, seed):
     expected = textbook_viterbi(salience, settings)
     assert PitchTracker(BINS, settings)(salience)[0].T.tolist() == expected
     assert len({sum(hz > 0 for hz in frame) for frame in expected}) > 1
+
+
+def test_a_shortlist_that_holds_every_plausible_bin_changes_nothing():
+    salience = random_salience(1, 45, 0)
+    implausible = -200.0 * (noise(1, 45, BINS, seed=5).argsort(-1) >= 3)
+    two = salience.two + implausible[..., None] + implausible[..., None, :]
+    salience = salience._replace(one=salience.one + implausible, two=two)
+    found = PitchTracker(BINS, replace(LOOSE, candidates=3))(salience)
+    assert found[0].T.tolist() == textbook_viterbi(salience, LOOSE)
 
 
 def test_blocks_join_into_the_path_of_the_whole():

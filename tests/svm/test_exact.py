@@ -21,7 +21,7 @@ class StandIn:
 
     def __init__(
         self, *, C=1.0, kernel="rbf", gamma="scale", tol=1e-3, max_iter=-1, output_type=None
-    ):  # noqa: N803
+    ):
         assert output_type == "numpy", "cuML would return CuPy arrays"
         self.max_iter = max_iter
         self.inner = SVC(

@@ -104,10 +104,10 @@ def _partition(
             data = unseen
         parts = partition_corpus(data, settings.mixing, folds, share, seed, seen)
     else:
-        parts = partition_premixed(data, folds, share, seed, seen)
+        parts = partition_premixed(data, settings.mixing.count, folds, share, seed, seen)
         used = len(parts.training) + len(parts.development)
         _log.info(
-            "Using the %d of %d mixtures that keep development speakers apart.", used, len(data)
+            "Using %d of %d mixtures, within mixing.count and the speakers' split.", used, len(data)
         )
     if set(seen) & set(speakers_of(parts.development)):
         _log.warning("The network has heard development speakers, so their scores will flatter.")

@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# Train the bundled unvoiced model, and install it in the package.
+# Usage: experiments/train_unvoiced.sh SPEECH [WORK]
+# SPEECH holds train/ and extra/, each a folder of LibriSpeech speakers. If interrupted, the same
+# command continues from the network's last checkpoint in WORK.
+set -euo pipefail
+speech=$1
+work=${2:-runs/bundled-unvoiced}
+package=$(dirname "$0")/../cochsep/pretrained/unvoiced
+
+cochsep train "corpus=[$speech/train,$speech/extra]" "output=$work" network.train=true overwrite=true
+mkdir -p "$package"
+cp "$work"/model.json "$work"/*.safetensors "$package"

@@ -1,0 +1,159 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+
+from cochsep.tasks.model_folder import PRETRAINED
+from tests.signals import RATE
+
+
+def rows(folder):
+    lines = Path(folder, "results.jsonl").read_text().splitlines()
+    return {row["id"]: row for row in map(json.loads, lines)}
+
+
+@pytest.fixture
+def clip(tmp_path, speech):
+    def write(name, rate=RATE):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        soundfile.write(tmp_path / name, speech[8000:20_001].numpy(), rate)
+        return name
+
+    return write
+
+
+def test_demo_needs_no_praat_and_beats_the_empty_mask(cochsep, monkeypatch):
+    monkeypatch.setitem(sys.modules, "parselmouth", None)
+    assert "All-zero mask" in cochsep("demo", "output=out").out
+    scores = json.loads(Path("out/scores.json").read_text())
+    assert scores["accuracy"] > scores["all_zero_mask"]["accuracy"] + 5
+    assert scores["output_snr_db"] > 3
+    assert Path("out/separation.png").read_bytes().startswith(b"\x89PNG")
+    assert [path.name for path in Path().iterdir()] == ["out"]
+
+
+def test_a_tree_gives_the_documented_files_and_a_bad_one_costs_only_itself(cochsep, clip, bundled):
+    clip("in/a.wav"), clip("in/deep/b.FLAC", 44_100)
+    Path("in/bad.wav").write_text("no sound here")
+    outcome = cochsep("separate", "input=in", "output=out", "plot=true", "device=cpu")
+    assert outcome.status == 1
+    assert "bad.wav: is not audio" in outcome.err
+    table = rows("out")
+    assert {name: row["status"] for name, row in table.items()} == {
+        "a": "ok",
+        "bad": "error",
+        "deep/b": "ok",
+    }
+    assert table["deep/b"]["duration_s"] == 12_001 / 44_100
+    assert all(Path("out", name).is_file() for name in table["deep/b"]["outputs"])
+
+    wave, rate = soundfile.read("in/deep/b.FLAC")
+    unvoiced, rest = (soundfile.read(f"out/deep/b/{name}.wav") for name in ("unvoiced", "rest"))
+    assert unvoiced[1] == rest[1] == rate
+    np.testing.assert_allclose(unvoiced[0] + rest[0], wave, atol=1e-6)
+    stored, expected = np.load("out/a/analysis.npz"), bundled(soundfile.read("in/a.wav")[0], RATE)
+    np.testing.assert_array_equal(stored["mask_unvoiced"], expected.masks["unvoiced"])
+    np.testing.assert_array_equal(stored["pitch_hz"], expected.pitch_hz)
+    assert (stored["format_version"], stored["model_id"]) == (1, bundled.card["id"])
+    assert (stored["times_s"].shape, stored["center_hz_unvoiced"].shape) == ((77,), (128,))
+
+
+@pytest.mark.parametrize(
+    "name", ["Zoë, take=2 (final) [a]", "~it's #1 & ${x}", "1.50", 'a\\"b\\${c}\\']
+)
+def test_paths_are_taken_as_typed(cochsep, clip, name):
+    clip(f"{name}/{name}.wav")
+    Path(f"{name} out").mkdir()
+    assert cochsep("separate", f"input={name}", f"output={name} out", "plot=true").status == 0
+    assert list(rows(f"{name} out")) == [name]
+
+
+def test_later_runs_keep_earlier_results_and_pass_over_them(cochsep, clip):
+    clip("in/a.wav"), clip("other/a.wav")
+    for source in ("in", "in", "other"):
+        assert cochsep("separate", f"input={source}", "output=in/out").status == 0
+    assert {name: Path(row["path"]).parent.name for name, row in rows("in/out").items()} == {
+        "a": "in",
+        "a_wav": "other",
+    }
+
+
+def test_inputs_and_other_models_results_are_never_overwritten(cochsep, clip, paper_model):
+    clip("in/a.wav"), clip("in/a/rest.wav")
+    assert "would be overwritten" in cochsep("separate", "input=in", "output=in").err
+    assert cochsep("separate", "input=in/a.wav", "output=out").status == 0
+    assert (
+        "another model"
+        in cochsep("separate", "input=in/a.wav", "output=out", f"model={paper_model}").err
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("separate input=gone.wav output=o", "gone.wav: does not exist"),
+        ("separate input=notes.wav output=o", "notes.wav: is not audio"),
+        ("separate input=notes.txt output=o", "notes.txt: is not audio"),
+        ("separate input=a.wav", "output= is required"),
+        ("separate input=a.wav output=notes.txt/o", "Not a directory"),
+        ("separate input=a.wav output=o modle=x", "modle is not a setting"),
+        ("separate input=a.wav output=o model=gone", "gone: does not exist"),
+        ("separate input=a.wav output=o task=song", "task must be one of"),
+        ("separate input=a.wav output=o device=cuda:99", "GPUs"),
+        ("separate input=a.wav output=o plot=maybe", "plot"),
+        ("separate a.wav", "a.wav"),
+        ("train corpus=. output=o svm.c=1", "svm.c is not a setting"),
+        ("train corpus=. output=o +svm.c=1", "svm.c is not a setting"),
+        ("train corpus=. output=o svm.C=-1", "svm.C must be a positive number"),
+        ("train corpus=. output=o svm.C=1,2", "svm.C"),
+        ("train corpus=. output=o svm.solver=fast", "svm.solver must be one of"),
+        ("train corpus=. output=o recipe=best", "default, paper"),
+        ("train corpus=. output=o", "one speaker folder"),
+        ("train output=o", "corpus= or mixtures="),
+        ("evaluate mixtures=. output=o", "needs s1/"),
+        ("mix corpus=gone output=o", "gone: does not exist"),
+        ("seperate", "not a verb"),
+    ],
+)
+def test_a_mistake_gives_one_line_with_its_cause(cochsep, clip, arguments, cause):
+    clip("a.wav")
+    for name in ("notes.wav", "notes.txt"):
+        Path(name).write_text("no sound here")
+    outcome = cochsep(*arguments.split())
+    assert outcome.status == 1
+    (line,) = outcome.err.splitlines()
+    assert cause in line
+
+
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [
+        ("svm.safetensors", lambda data: data[:-100]),
+        ("network.safetensors", lambda data: data[:-1] + bytes([data[-1] ^ 1])),
+        ("network.safetensors", None),
+        ("model.json", lambda data: data[:200]),
+        ("model.json", lambda data: b"[]"),
+        ("model.json", lambda data: data.replace(b'"channels": 128', b'"channels": 64')),
+        ("model.json", lambda data: data.replace(b'"format_version": 1', b'"format_version": 2')),
+        ("model.json", lambda data: data.replace(b'"learned": 1', b'"learned": 2')),
+    ],
+)
+def test_a_damaged_model_gives_one_line_that_names_the_file(cochsep, clip, name, damage):
+    path = shutil.copytree(PRETRAINED / "unvoiced", Path("model")) / name
+    path.write_bytes(damage(path.read_bytes())) if damage else path.unlink()
+    outcome = cochsep("separate", f"input={clip('a.wav')}", "output=o", "model=model")
+    (line,) = outcome.err.splitlines()
+    assert outcome.status == 1
+    assert name in line
+
+
+def test_help_does_not_import_torch(tmp_path):
+    command = [sys.executable, "-X", "importtime", "-m", "cochsep", "train", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True, cwd=tmp_path)
+    assert "solver: compact" in done.stdout
+    assert " torch\n" not in done.stderr

@@ -1,0 +1,127 @@
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from cochsep.data.corpus import read_corpus
+from cochsep.data.inputs import assign_ids, find_inputs, full_path
+from cochsep.data.mixing import mix, plan_mixtures, speakers_of
+from cochsep.data.partition import partition_corpus, partition_premixed
+from cochsep.data.premixed import read_premixed
+from cochsep.errors import AudioError, CorpusError
+from cochsep.settings import MixingSettings
+from tests.signals import noise
+
+CORPUS = {f"s{s}": [Path(f"s{s}/u{u}.wav") for u in range(3)] for s in range(40)}
+
+
+def touch(root, *names):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).touch()
+
+
+def test_timit_and_librispeech_trees_give_their_speakers(tmp_path):
+    touch(
+        tmp_path,
+        *(f"TRAIN/DR1/FCJF0/{name}" for name in ("SA1.WAV", "SA1.WAV.wav", "SA1.PHN", "._SA2.WAV")),
+    )
+    touch(
+        tmp_path,
+        "clean/19/198/19-198-0000.flac",
+        "clean/19/227/19-227-0001.flac",
+        "dr2-maj/sa1.wav",
+    )
+    (tmp_path / "clean" / "loop").symlink_to(tmp_path)
+    found = {speaker: len(paths) for speaker, paths in read_corpus([tmp_path]).items()}
+    assert found == {"19": 2, "dr2maj": 1, "fcjf0": 1}
+
+
+def test_folders_that_cannot_be_told_apart_are_refused(tmp_path):
+    touch(tmp_path, "ann/session1/a.wav", "bob/session1/a.wav")
+    with pytest.raises(CorpusError, match="same speaker"):
+        read_corpus([tmp_path])
+
+
+@pytest.mark.parametrize(("samples", "snr_db"), [(300, 0.0), (2000, -6.0)])
+def test_second_source_is_looped_or_cut_and_set_to_the_snr(samples, snr_db):
+    second = noise(samples, seed=1)
+    mixture = mix(noise(1000) + 2, second, snr_db)
+    assert 10 * np.log10(
+        float(mixture.sources[0].var() / mixture.sources[1].var())
+    ) == pytest.approx(snr_db, abs=1e-9)
+    assert np.corrcoef(mixture.sources[1], np.resize(second, 1000))[0, 1] == pytest.approx(1)
+    torch.testing.assert_close(mixture.waveform, mixture.sources.sum(0))
+    assert mixture.waveform.abs().max() <= 0.9 + 1e-9
+
+
+def test_a_silent_source_is_refused():
+    with pytest.raises(AudioError, match="silent"):
+        mix(noise(100), torch.zeros(100))
+
+
+def test_plans_are_seeded_balanced_unique_and_extendable():
+    plans = plan_mixtures(CORPUS, MixingSettings(count=2000), 3)
+    assert plans[:50] == plan_mixtures(CORPUS, MixingSettings(count=50), 3)
+    assert plans[:50] != plan_mixtures(CORPUS, MixingSettings(count=50), 4)
+    assert all(plan.speakers[0] != plan.speakers[1] for plan in plans)
+    assert set(Counter(plan.speakers[0] for plan in plans).values()) == {50}
+    assert len({plan.id for plan in plans}) == 2000
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_corpus_partition_shares_no_speaker(seed):
+    seen = {f"s{s}" for s in range(30)}
+    parts = partition_corpus(CORPUS, MixingSettings(augment=1), 5, 0.05, seed, seen)
+    assert (len(parts.training), len(parts.development)) == (475, 25)
+    assert set(speakers_of(parts.development)).isdisjoint(seen | set(speakers_of(parts.training)))
+    assert all(len({parts.folds[s] for s in plan.speakers}) == 1 for plan in parts.training)
+    assert all(plan.augmentation_seed is None for plan in parts.development)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_premixed_partition_shares_no_speaker_and_fills_every_fold(seed):
+    parts = partition_premixed(
+        plan_mixtures(CORPUS, MixingSettings(count=60), seed), 500, 5, 0.2, seed
+    )
+    assert parts.development
+    assert set(speakers_of(parts.development)).isdisjoint(speakers_of(parts.training))
+    pairs = {tuple(parts.folds[s] for s in plan.speakers) for plan in parts.training}
+    assert pairs >= {(fold, fold) for fold in range(5)}
+
+
+def test_speakers_are_read_from_librimix_and_wsj_names(tmp_path):
+    names = ["19-198-0001_27-123349-0024", "01aa0101_0.06_401c020r_-0.06", "take1"]
+    touch(tmp_path, *(f"{part}/{name}.wav" for part in ("Mix", "S1", "s2") for name in names))
+    plans = read_premixed(tmp_path)
+    assert [plan.speakers for plan in plans] == [("01a", "401"), ("19", "27"), ()]
+    with pytest.raises(CorpusError, match="take1"):
+        partition_premixed(plans, 500, 2, 0.1, 0)
+    (tmp_path / "s2" / "take1.wav").unlink()
+    with pytest.raises(CorpusError, match="no source"):
+        read_premixed(tmp_path)
+
+
+def test_ids_drop_the_suffix_unless_they_clash_and_are_kept_once_given(tmp_path):
+    touch(tmp_path, "x/a.wav", "b.wav", "b.flac", "c.wav", "c.mp3", "c.txt", ".d.wav")
+    ids = assign_ids(find_inputs(tmp_path), {full_path(tmp_path / "c.wav"): "c"})
+    assert {name: path.name for name, path in ids.items()} == {
+        "x/a": "a.wav",
+        "b_flac": "b.flac",
+        "b_wav": "b.wav",
+        "c": "c.wav",
+        "c_mp3": "c.mp3",
+    }
+
+
+def test_a_list_as_windows_saves_it_gives_ids_inside_the_output(tmp_path):
+    touch(tmp_path, "lists/a.wav", "more/b.wav")
+    (tmp_path / "lists" / "all.TXT").write_bytes(
+        b"\xef\xbb\xbfa.wav\r\n\r\n ../more/b.wav \r\na.wav\r\n"
+    )
+    assert list(assign_ids(find_inputs(tmp_path / "lists" / "all.TXT"), {})) == [
+        "lists/a",
+        "more/b",
+    ]

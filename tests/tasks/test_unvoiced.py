@@ -1,0 +1,113 @@
+from dataclasses import replace
+from random import Random
+
+import pytest
+import torch
+
+from cochsep.auditory.gammatone import GammatoneBank
+from cochsep.auditory.periphery import Periphery
+from cochsep.data.corpus import read_corpus
+from cochsep.data.mixing import mix, plan_mixtures
+from cochsep.features.network import Network
+from cochsep.settings import MixingSettings, NetworkSettings
+from cochsep.tasks.model_folder import PRETRAINED, speakers_heard
+from cochsep.tasks.unvoiced import network_training
+from cochsep.tasks.unvoiced.evaluation import score_model
+from cochsep.tasks.unvoiced.examples import VoicePool
+from cochsep.tasks.unvoiced.scoring import Guess, Scorer, find_truth, summarise
+from cochsep.tasks.unvoiced.target import ideal_unvoiced_mask
+from tests.signals import talker
+
+BANK = GammatoneBank(16)
+SMALL = NetworkSettings(pitch_width=8, band_width=8, frame_width=16, batch_size=1)
+
+
+def test_ideal_mask_follows_whichever_talker_is_unpitched():
+    pitch_hz = torch.tensor([[0.0, 100, 0, 100], [0, 0, 200, 200]])
+    energy = torch.tensor([[9.0, 1, 5], [1, 9, 5]])[..., None].expand(2, 3, 4)
+    expected = [[0, 0, 1, 0], [0, 1, 0, 0], [0, 0, 0, 0]]
+    assert ideal_unvoiced_mask(energy, pitch_hz).int().tolist() == expected
+
+
+def test_scores_of_the_ideal_the_empty_and_the_full_mask():
+    mixture = mix(talker(1), talker(2))
+    truth = find_truth(BANK, mixture.sources)
+    uv = ((truth.pitch_hz > 0).sum(0) == 1).expand_as(truth.mask)
+    ideal, empty, full, everywhere = (
+        summarise([Scorer(BANK)("a", mixture, truth, Guess(mask))])
+        for mask in (truth.mask, torch.zeros_like(uv), uv, torch.ones_like(uv))
+    )
+    assert (ideal["accuracy"], ideal["hit_fa"], ideal["output_snr_db"]) == (100, 100, 100)
+    assert {key: empty[key] for key in ideal["all_zero_mask"]} == pytest.approx(
+        ideal["all_zero_mask"]
+    )
+    assert (full["hit"], full["fa"], full["snr_gain_db"]) == pytest.approx((100, 100, 0), abs=1e-4)
+    # Units are counted in the reference UV frames, but the SNR is of the whole signal.
+    assert everywhere["accuracy"] == full["accuracy"]
+    assert everywhere["snr_gain_db"] < -1
+
+
+@pytest.fixture(scope="module")
+def pool():
+    return VoicePool({str(seed): [talker(seed, 2.5)] for seed in range(4)}, BANK, 2, 0)
+
+
+def trained(pool, steps, checkpoint):
+    torch.manual_seed(0)
+    network = Network(BANK, SMALL)
+    network_training.train_network(
+        network, BANK, pool, replace(SMALL, steps=steps), seed=0, checkpoint=checkpoint
+    )
+    return network
+
+
+def test_training_lowers_the_loss_on_new_mixtures(pool, tmp_path):
+    batch = pool.draw(4, Random("new"))
+
+    def loss(network):
+        output = network(network.cues(Periphery(BANK, batch.waveform)))
+        return network_training.network_loss(output, batch).item()
+
+    assert loss(trained(pool, 60, tmp_path / "long")) < 0.5 * loss(
+        trained(pool, 1, tmp_path / "short")
+    )
+
+
+def test_an_interrupted_training_ends_where_an_unbroken_one_does(pool, tmp_path, monkeypatch):
+    monkeypatch.setattr(network_training, "_CHECKPOINT_STEPS", 2)
+    draws = []
+
+    class Failing:
+        def draw(self, size, rng):
+            draws.append(size)
+            if len(draws) == 4:
+                raise KeyboardInterrupt
+            return pool.draw(size, rng)
+
+    with pytest.raises(KeyboardInterrupt):
+        trained(Failing(), 5, tmp_path / "broken")
+    resumed = trained(Failing(), 5, tmp_path / "broken")
+    assert len(draws) == 4 + 3
+    torch.testing.assert_close(
+        resumed.state_dict(), trained(pool, 5, tmp_path / "whole").state_dict()
+    )
+
+
+def test_bundled_model_is_small_and_keeps_its_speakers_apart(bundled):
+    assert sum(path.stat().st_size for path in PRETRAINED.rglob("*")) < 10e6
+    groups = [part["speakers"] for part in bundled.card["data"].values()]
+    assert sum(map(len, groups)) == len(speakers_heard(bundled.card))
+
+
+@pytest.mark.parametrize(
+    ("folder", "floors"),
+    [
+        ("phones", {"accuracy": 86.5, "hit_fa": 54, "output_snr_db": 4.5}),
+        ("speech/test", {"hit_fa": 50, "output_snr_db": 3}),
+    ],
+)
+def test_bundled_model_reaches_its_targets_on_unseen_speakers(bundled, recordings, folder, floors):
+    corpus = read_corpus([recordings / folder])
+    assert speakers_heard(bundled.card).isdisjoint(corpus)
+    summary = summarise(score_model(bundled, plan_mixtures(corpus, MixingSettings(count=60), 0)))
+    assert {key: summary[key] for key, floor in floors.items() if summary[key] < floor} == {}
