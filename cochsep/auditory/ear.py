@@ -13,7 +13,7 @@ _WEIGHT_DB = {
 
 def middle_ear_gain(center_hz: Tensor) -> Tensor:
     """Give the amplitude gain at each frequency, holding the end values outside 50 to 8000 Hz."""
-    hz, db = center_hz.new_tensor([*zip(*_WEIGHT_DB.items(), strict=True)])
+    hz, db = torch.tensor([*zip(*_WEIGHT_DB.items(), strict=True)]).to(center_hz)
     above = torch.searchsorted(hz, center_hz).clamp(1, len(hz) - 1)
     fraction = ((center_hz - hz[above - 1]) / (hz[above] - hz[above - 1])).clamp(0, 1)
     gain: Tensor = 10 ** (db[above - 1].lerp(db[above], fraction) / 20)

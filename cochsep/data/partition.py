@@ -78,7 +78,7 @@ def partition_premixed(
     seed: int,
     seen: Collection[str] = (),
 ) -> Partition:
-    """Take up to ``limit`` existing mixtures, none with both a training and a development talker."""
+    """Take up to ``limit`` mixtures, none with both a training and a development talker."""
     for plan in plans:
         if not plan.speakers:
             raise CorpusError(

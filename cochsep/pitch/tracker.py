@@ -37,10 +37,11 @@ def _log(probability: float) -> float:
 
 
 def _shortlist(salience: Salience, size: int) -> tuple[Salience, Tensor]:
-    """Keep each frame's bins that come nearest to the best score, alone or in a pair."""
-    one, paired = salience.one, salience.two.amax(-1)
-    merit = (one - one.amax(-1, True)).maximum(paired - paired.amax(-1, True))
-    bins = merit.sort(dim=-1, descending=True, stable=True).indices[..., :size]
+    """Keep each frame's best bins, taking in turn the best alone and the best in a pair."""
+    one = salience.one
+    order = torch.stack([one, salience.two.amax(-1)]).argsort(dim=-1, descending=True, stable=True)
+    rank_alone, rank_paired = order.argsort(-1)
+    bins = (2 * rank_alone).minimum(2 * rank_paired + 1).topk(size, largest=False).indices
     two = salience.two.take_along_dim(bins[..., None], -2).take_along_dim(bins[..., None, :], -1)
     return Salience(
         salience.none, one.gather(-1, bins), two, salience.pitch_hz.gather(-1, bins)
