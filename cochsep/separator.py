@@ -15,10 +15,13 @@ from cochsep.auditory.frames import SAMPLE_RATE, frame_count, frame_times_s, wit
 from cochsep.auditory.resampling import check_rate, resample, resampled_length
 from cochsep.compute import resolve_device, true_float32
 from cochsep.errors import AudioError, ConfigError
-from cochsep.settings import TASKS, PitchSettings, require, require_choice
+from cochsep.settings import DEFAULT_TASK, TASKS, PitchSettings, StopsSettings, UnvoicedSettings
+from cochsep.settings.checks import require, require_choice
 from cochsep.tasks.chunks import batch_samples, batches, pad_together, run_in_chunks
+from cochsep.tasks.model import Model
 from cochsep.tasks.model_folder import PRETRAINED, read_model
-from cochsep.tasks.unvoiced.model import UnvoicedModel
+from cochsep.tasks.stops.model import load_stops
+from cochsep.tasks.unvoiced.model import load_unvoiced
 
 
 @dataclass(frozen=True)
@@ -27,11 +30,13 @@ class Separation:
 
     Attributes:
         sources: Each extracted signal, and ``rest``: float32 ``(..., samples)`` at the input's
-            rate and level. They sum to the input.
+            rate and level. The first and ``rest`` sum to the input.
         masks: For each extracted signal, float32 ``(..., channels, frames)``.
         center_hz: For each mask, ``(channels,)``.
         pitch_hz: ``(..., 2, frames)``, with 0 for none.
         times_s: The centre of each frame, ``(frames,)``.
+        event_times_s: For ``stops``, the ``stop`` and ``candidate`` times: ascending
+            ``(..., events)``, filled out with NaN where a recording has fewer than another.
     """
 
     sources: dict[str, Tensor]
@@ -39,6 +44,12 @@ class Separation:
     center_hz: dict[str, Tensor]
     pitch_hz: Tensor
     times_s: Tensor
+    event_times_s: dict[str, Tensor]
+
+    @property
+    def stop_times_s(self) -> Tensor:
+        """The detected stops, for ``task=stops``."""
+        return self.event_times_s["stop"]
 
 
 class Separator:
@@ -50,7 +61,7 @@ class Separator:
             does not change the result.
     """
 
-    def __init__(self, model: UnvoicedModel, card: dict[str, Any], chunk_s: float = 30.0) -> None:
+    def __init__(self, model: Model, card: dict[str, Any], chunk_s: float = 30.0) -> None:
         require(0 < chunk_s < np.inf, "chunk_s", chunk_s, "a positive number of seconds")
         self.model, self.card, self.chunk_s = model, card, chunk_s
 
@@ -71,14 +82,15 @@ class Separator:
         if task is not None:
             require_choice("task", task, TASKS)
         target = resolve_device(device)
-        stored = read_model(PRETRAINED / (task or TASKS[0]) if model is None else Path(model))
+        stored = read_model(PRETRAINED / (task or DEFAULT_TASK) if model is None else Path(model))
         if task not in (None, stored.settings.task):
             raise ConfigError(f"{model}: is a model for task={stored.settings.task}, not {task}.")
-        if pitch is not None:
-            stored = stored._replace(settings=replace(stored.settings, pitch=pitch))
-            if stored.settings.uses_network and "network" not in stored.parts:
-                raise ConfigError(f"{model}: has no network. Train it with pitch=network.")
-        return cls(UnvoicedModel.from_stored(stored).to(target), stored.card, chunk_s)
+        settings = stored.settings if pitch is None else replace(stored.settings, pitch=pitch)
+        with torch.random.fork_rng(devices=[]):  # Initial weights must not use up a caller's seed.
+            if isinstance(settings, StopsSettings):
+                return cls(load_stops(settings, stored.parts).to(target), stored.card, chunk_s)
+            assert isinstance(settings, UnvoicedSettings)
+            return cls(load_unvoiced(settings, stored.parts).to(target), stored.card, chunk_s)
 
     @property
     def device(self) -> torch.device:
@@ -88,7 +100,7 @@ class Separator:
     @property
     def source_names(self) -> tuple[str, ...]:
         """The keys of a result's ``sources``."""
-        return (self.model.extracted, "rest")
+        return (*self.model.source_names, "rest")
 
     def each(
         self,
@@ -113,6 +125,9 @@ class Separator:
                     center_hz=joint.center_hz,
                     pitch_hz=joint.pitch_hz[row, :, :frames],
                     times_s=joint.times_s[:frames],
+                    event_times_s={
+                        n: t[row][~t[row].isnan()] for n, t in joint.event_times_s.items()
+                    },
                 )
         return [results[index] for index in range(len(waveforms))]
 
@@ -150,14 +165,30 @@ class Separator:
                 name: resample(source, SAMPLE_RATE, rate)[:, : audio.shape[1]] * valid
                 for name, source in estimate.sources.items()
             }
-        sources["rest"] = audio - sources[self.model.extracted]
+        sources["rest"] = audio - sources[self.model.source_names[0]]
         return Separation(
             sources={name: source.reshape(*shape, -1) for name, source in sources.items()},
             masks={name: mask.reshape(*shape, -1, frames) for name, mask in estimate.masks.items()},
             center_hz={name: self.model.bank.center_hz.clone() for name in estimate.masks},
             pitch_hz=estimate.pitch_hz.reshape(*shape, 2, frames),
             times_s=frame_times_s(frames, self.device),
+            event_times_s={
+                name: _event_times(offsets, sizes / rate, shape)
+                for name, offsets in estimate.events.items()
+            },
         )
+
+
+def _event_times(offset_s: Tensor, duration_s: Tensor, shape: torch.Size) -> Tensor:
+    times_s = frame_times_s(offset_s.shape[1], offset_s.device) + offset_s
+    most = int((~offset_s.isnan()).sum(1).max())
+    return (
+        times_s.clamp_min(0)
+        .minimum(duration_s[:, None])
+        .sort()
+        .values[:, :most]
+        .reshape(*shape, most)
+    )
 
 
 def _tensor(values: Tensor | ArrayLike) -> Tensor:

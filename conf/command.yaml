@@ -11,15 +11,14 @@ hydra:
     dir: ${output}
     subdir: .
   job:
-    name: ${hydra.job.config_name}
     chdir: false
   help:
     template: |
-      usage: cochsep ${hydra.job.config_name} [-m] key=value ...
+      usage: cochsep ${hydra.job.name} [-m] key=value ...
 
       Keys and their defaults (??? is required):
 
       $CONFIG
-      Groups, for train (and pitch, for evaluate):
+      Groups (for train; evaluate takes pitch):
 
       $APP_CONFIG_GROUPS

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cochsep.auditory.frames import HOP_SAMPLES
+from cochsep.auditory.frames import HOP_SAMPLES, SAMPLE_RATE
 from cochsep.compute import at_least_float32, block_size, no_autocast
 
 
@@ -68,6 +68,14 @@ def convolve(signal: Tensor, taps: Tensor, *, advance: int = 0) -> Tensor:
     """Filter ``(..., samples)`` with ``(filters, taps)`` into ``(..., filters, samples)``."""
     (output,) = filter_and_reduce(signal, taps, lambda blocks, _: [blocks], advance=advance)
     return output[..., : signal.shape[-1]]
+
+
+def lowpass(signal: Tensor, cutoff_hz: float, taps: int, beta: float) -> Tensor:
+    """Filter ``(..., samples)`` without delay, by a Kaiser-windowed sinc of odd length."""
+    n = torch.arange(taps, dtype=torch.float64, device=signal.device) - taps // 2
+    window = torch.kaiser_window(taps, False, beta, dtype=n.dtype, device=n.device)
+    kernel = torch.sinc(2 * cutoff_hz / SAMPLE_RATE * n) * window
+    return convolve(signal, kernel[None] / kernel.sum(), advance=taps // 2)[..., 0, :]
 
 
 def valid_blocks(valid: Tensor, taps: Tensor) -> Tensor:

@@ -23,6 +23,14 @@ def envelope(response: Tensor) -> Tensor:
     return convolve(response.relu(), taps[None], advance=half)[..., 0, :]
 
 
+def _products(segment: Tensor, present: Tensor) -> Tensor:
+    """Multiply ``present`` with each stretch of ``segment`` and sum, from the earliest on."""
+    size = -(-segment.shape[-1] // 128) * 128
+    spectrum = torch.fft.rfft(segment, size) * torch.fft.rfft(present, size).conj()
+    products: Tensor = torch.fft.irfft(spectrum)[..., : segment.shape[-1] - present.shape[-1] + 1]
+    return products
+
+
 def autocorrelation(response: Tensor, lags: int = LAGS, *, silence: float = 0.0) -> Tensor:
     """Correlate each unit with its own past: A(c, m, tau).
 
@@ -35,19 +43,38 @@ def autocorrelation(response: Tensor, lags: int = LAGS, *, silence: float = 0.0)
         ``(..., frames, lags)``, normalised by both energies so that it lies in [-1, 1].
     """
     segments = windows(at_least_float32(response), FRAME_SAMPLES, history=lags - 1)
-    size = -(-segments.shape[-1] // 128) * 128
-    count = block_size(8 * size * segments.shape[:-2].numel(), response.device)
+    count = block_size(8 * segments.shape[-1] * segments.shape[:-2].numel(), response.device)
     blocks = []
     for block in segments.split(count, -2):
         # At an onset the past is many orders weaker than the present, which float32 would lose.
         segment = block.double()
-        present = torch.fft.rfft(segment[..., lags - 1 :], size)
-        products = torch.fft.irfft(torch.fft.rfft(segment, size) * present.conj())[..., :lags]
+        products = _products(segment, segment[..., lags - 1 :])
         totals = F.pad((segment * segment).cumsum(-1), (1, 0))
         energy = totals[..., FRAME_SAMPLES:] - totals[..., :lags]
         scale = energy.rsqrt().where(energy > silence, 0.0)
         blocks.append((products * scale * scale[..., -1:]).to(block.dtype).flip(-1))
     return torch.cat(blocks, -2).clamp(-1, 1)
+
+
+def mean_lagged_products(signal: Tensor, window_samples: Tensor, longest: int, lags: int) -> Tensor:
+    """Average ``x[t] x[t - tau]`` over a centred window whose length depends on the channel.
+
+    Args:
+        signal: ``(..., channels, samples)``.
+        window_samples: Even lengths, ``(channels,)``.
+        longest: An even bound on them.
+        lags: How many lags to give, from 0.
+
+    Returns:
+        ``(..., channels, frames, lags)``, not normalised.
+    """
+    offset = (torch.arange(longest, device=signal.device) - (longest - 1) / 2).abs()
+    length = window_samples[:, None, None].to(signal.dtype)
+    weight = (offset < length / 2) / length
+    segments = windows(signal, longest, history=lags - 1)
+    count = block_size(8 * segments.shape[-1] * segments.shape[:-2].numel(), signal.device)
+    blocks = [_products(b, b[..., lags - 1 :] * weight).flip(-1) for b in segments.split(count, -2)]
+    return torch.cat(blocks, -2)
 
 
 def cross_channel_correlation(correlogram: Tensor) -> Tensor:

@@ -11,6 +11,11 @@ HOP_SAMPLES = 160
 FRAME_SAMPLES = 320
 FRAME_RATE = SAMPLE_RATE // HOP_SAMPLES
 
+STEP_SAMPLES = 10
+"""Slow signals, such as average firing rates, are kept at one step in this many samples."""
+STEP_RATE = SAMPLE_RATE // STEP_SAMPLES
+STEPS_PER_HOP = HOP_SAMPLES // STEP_SAMPLES
+
 Count = TypeVar("Count", int, Tensor)
 
 

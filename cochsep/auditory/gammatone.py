@@ -3,6 +3,7 @@
 import math
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from cochsep.auditory.convolution import convolve, filter_and_reduce, valid_blocks
@@ -18,6 +19,17 @@ def erb_spaced_hz(channels: int, low_hz: float, high_hz: float) -> Tensor:
     return torch.linspace(low, high, channels, dtype=torch.float64).expm1() / 0.00437
 
 
+def _decay_per_sample(center_hz: Tensor) -> Tensor:
+    return 2 * math.pi / SAMPLE_RATE * 1.019 * 24.7 * (1 + 0.00437 * center_hz)
+
+
+def remove_delay(response: Tensor, center_hz: Tensor) -> Tensor:
+    """Advance each channel of ``(..., channels, samples)`` by the time that its envelope peaks."""
+    delay = (3 / _decay_per_sample(center_hz) - 1).round().long()
+    index = torch.arange(response.shape[-1], device=response.device) + delay[:, None]
+    return F.pad(response, (0, TAPS)).gather(-1, index.expand_as(response))
+
+
 def gammatone_taps(center_hz: Tensor) -> Tensor:
     """Sample the impulse responses at 16 kHz, with gain 1 at each centre: ``(channels, 2048)``.
 
@@ -26,7 +38,7 @@ def gammatone_taps(center_hz: Tensor) -> Tensor:
     """
     n = torch.arange(1, TAPS + 1, dtype=center_hz.dtype, device=center_hz.device)
     radians_per_hz = 2 * math.pi / SAMPLE_RATE
-    decay = radians_per_hz * 1.019 * 24.7 * (1 + 0.00437 * center_hz[:, None])
+    decay = _decay_per_sample(center_hz[:, None])
     carrier = torch.cos(radians_per_hz * center_hz[:, None] * n)
     taps = decay**4 / 3 * n**3 * torch.exp(-decay * n) * carrier
     # Tails that would be subnormal in float32 slow the CPU and add nothing.

@@ -28,6 +28,9 @@ def _resting_state() -> tuple[float, float, float]:
     return cleft * (_LOSS + _REUPTAKE) / release, cleft, cleft * _REUPTAKE / _REPROCESS
 
 
+RESTING_RATE = _resting_state()[1] * _SPIKES_PER_S
+
+
 def _step(state: list[Tensor], release: Tensor, supply: Tensor | float) -> list[Tensor]:
     """Take one Euler step of the free pool, the cleft and the store."""
     free, cleft, store = state

@@ -1,13 +1,18 @@
 """Carry paths through Hydra's override grammar exactly as they were typed."""
 
 import hashlib
+import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
-PATH_KEYS = ("input", "output", "corpus", "mixtures", "model", "estimates")
+from cochsep.settings import DEFAULT_TASK, TASKS
+from cochsep.settings.checks import require_choice
+
+PATH_KEYS = ("input", "output", "corpus", "mixtures", "model", "estimates", "noise", "labels")
 MULTIRUN_FLAGS = ("-m", "--multirun")
 
 
@@ -51,6 +56,22 @@ def for_hydra(arguments: Sequence[str]) -> list[str]:
         elif argument not in MULTIRUN_FLAGS:
             prepared.append(argument)
     return prepared
+
+
+def task_of(arguments: Sequence[str]) -> str:
+    """Find the task, which decides what keys there are: the one named, or else the model's."""
+    values = dict(argument.partition("=")[::2] for argument in arguments)
+    if "task" in values:
+        require_choice("task", values["task"], TASKS)
+        return values["task"]
+    model = values.get("model", "").strip("'\"")
+    for folder in (model, model.partition(",")[0]) if model else ():
+        # A model that cannot be read is reported when it is loaded.
+        with suppress(OSError, ValueError, LookupError, TypeError, RuntimeError):
+            card = json.loads(Path(folder, "model.json").expanduser().read_bytes())
+            if card["settings"]["task"] in TASKS:
+                return str(card["settings"]["task"])
+    return DEFAULT_TASK
 
 
 def job_name(overrides: Sequence[str]) -> str:

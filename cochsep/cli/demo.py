@@ -1,43 +1,65 @@
 """``cochsep demo``."""
 
 import json
+from typing import Any
 
 import torch
 
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.cli.schemas import DemoJob
 from cochsep.data.audio import read_speech, write_audio
-from cochsep.data.mixing import mix
-from cochsep.data.storage import write_json
-from cochsep.scoring.tables import print_scores
-from cochsep.separator import Separator
+from cochsep.data.labels import stops_of
+from cochsep.data.mixing import Mixture, mix
+from cochsep.data.noises import synthetic_noises
+from cochsep.data.noisy import Utterance
+from cochsep.data.storage import write_scores_json
+from cochsep.scoring.tables import print_stops, print_unvoiced
+from cochsep.separator import Separation, Separator
 from cochsep.tasks.files import draw_result, write_result
 from cochsep.tasks.model_folder import PRETRAINED
-from cochsep.tasks.unvoiced.scoring import Guess, Scorer, Truth, summarise
+from cochsep.tasks.stops import scoring as stops
+from cochsep.tasks.stops.evaluation import guess_of
+from cochsep.tasks.unvoiced import scoring as unvoiced
 from cochsep.tasks.unvoiced.target import ideal_unvoiced_mask
 
 CLIPS = PRETRAINED / "demo"
 
+_Outcome = tuple[Mixture, Separation, dict[str, Any]]
 
-def run(job: DemoJob) -> None:
-    """Mix the two bundled clips, separate them, and score the result."""
-    separator = Separator.load(job.task, device=job.device)
-    bank = separator.model.bank
+
+def _unvoiced(separator: Separator) -> _Outcome:
+    bank, device = separator.model.bank, separator.device
     mixture = mix(read_speech(CLIPS / "talker1.flac"), read_speech(CLIPS / "talker2.flac"))
     result = separator(mixture.waveform, SAMPLE_RATE)
-
     # Praat's pitch is stored with the clips, so that the demo needs no GPL extra.
-    pitch_hz = torch.tensor(
-        json.loads((CLIPS / "pitch_hz.json").read_bytes()), device=separator.device
+    pitch_hz = torch.tensor(json.loads((CLIPS / "pitch_hz.json").read_bytes()), device=device)
+    truth = unvoiced.Truth(
+        pitch_hz, ideal_unvoiced_mask(bank.cochleagram(mixture.sources.to(device)), pitch_hz)
     )
-    energy = bank.cochleagram(mixture.sources.to(separator.device))
-    truth = Truth(pitch_hz, ideal_unvoiced_mask(energy, pitch_hz))
-    guess = Guess(result.masks["unvoiced"], result.sources["unvoiced"], result.pitch_hz)
-    summary = summarise([Scorer(bank)("demo", mixture, truth, guess)])
+    guess = unvoiced.Guess(result.masks["unvoiced"], result.sources["unvoiced"], result.pitch_hz)
+    summary = unvoiced.summarise([unvoiced.Scorer(bank)("demo", mixture, truth, guess)])
+    print_unvoiced(summary, "Two synthetic voices, mixed at 0 dB")
+    return mixture, result, summary
 
+
+def _stops(separator: Separator, seed: int) -> _Outcome:
+    speech, phones = Utterance("demo", CLIPS / "talker1.flac", CLIPS / "talker1.phn").read()
+    mixture = mix(speech, synthetic_noises(seed)["pink"], 10.0)
+    result = separator(mixture.waveform, SAMPLE_RATE)
+    score = stops.Scorer(separator.model.bank)("demo", mixture, stops_of(phones), guess_of(result))
+    summary = stops.summarise([score])
+    print_stops(summary, "A synthetic voice in pink noise, against model-labelled stops")
+    return mixture, result, summary
+
+
+def run(job: DemoJob) -> None:
+    """Make a mixture from the bundled clips, separate it, and score the result."""
+    separator = Separator.load(job.task, device=job.device)
+    mixture, result, summary = (
+        _stops(separator, job.seed) if job.task == "stops" else _unvoiced(separator)
+    )
     write_audio(job.output / "mixture.wav", mixture.waveform, SAMPLE_RATE)
     files = write_result(job.output, result, SAMPLE_RATE, separator.card["id"])
     files.append(draw_result(job.output, separator, mixture.waveform, SAMPLE_RATE, result))
-    write_json(job.output / "scores.json", summary)
-    print_scores(summary, "Two synthetic voices, mixed at 0 dB")
+    write_scores_json(job.output, summary)
     print(f"Wrote to {job.output}: mixture.wav, {', '.join(files)}, scores.json")

@@ -7,46 +7,65 @@ from dataclasses import asdict
 from typing import Any
 
 from cochsep.auditory.gammatone import GammatoneBank
-from cochsep.cli.schemas import EvaluateJob
+from cochsep.cli.schemas import EvaluateJob, EvaluateStopsJob
+from cochsep.cli.sources import noisy_mixtures, talker_mixtures
 from cochsep.compute import resolve_device
-from cochsep.data.corpus import read_corpus
-from cochsep.data.mixing import MixturePlan, plan_mixtures, speakers_of
-from cochsep.data.premixed import read_premixed
-from cochsep.scoring.tables import print_scores
+from cochsep.data.mixing import MixturePlan, speakers_of
+from cochsep.scoring.tables import print_stops, print_unvoiced
 from cochsep.separator import Separator
-from cochsep.settings import TASKS, require_choice
 from cochsep.tasks.model_folder import speakers_heard
-from cochsep.tasks.unvoiced.evaluation import score_estimates, score_model, write_scores
+from cochsep.tasks.stops import evaluation as stops
+from cochsep.tasks.unvoiced import evaluation as unvoiced
 
 _log = logging.getLogger(__name__)
 
 
-def run(job: EvaluateJob) -> float | None:
-    """Score a model or a folder of estimates, and give the HIT-FA."""
-    plans: Sequence[MixturePlan]
-    if job.mixtures is None:
-        plans = plan_mixtures(read_corpus(job.roots), job.mixing, job.seed)
-    else:
-        plans = read_premixed(job.mixtures)
-    record: dict[str, Any] = {"config": json.loads(json.dumps(asdict(job), default=str))}
+def _about(separator: Separator, plans: Sequence[MixturePlan]) -> dict[str, Any]:
+    heard = sorted(speakers_heard(separator.card) & set(speakers_of(plans)))
+    if heard:
+        _log.warning("The model was trained on %d of these speakers: this is no test.", len(heard))
+    return {"model_id": separator.card["id"], "speakers_heard_in_training": heard}
+
+
+def _unvoiced(job: EvaluateJob, record: dict[str, Any]) -> dict[str, Any]:
+    plans = talker_mixtures(job)
     if job.estimates is None:
         ideal = job.pitch is not None and job.pitch.salience == "reference"
         separator = Separator.load(
             job.task, job.model, job.device, pitch=None if ideal else job.pitch
         )
-        heard = sorted(speakers_heard(separator.card) & set(speakers_of(plans)))
-        record |= {"model_id": separator.card["id"], "speakers_heard_in_training": heard}
-        bank = separator.model.bank
-        job.output.mkdir(parents=True, exist_ok=True)
-        scores = score_model(separator, plans, reference_pitch=ideal)
+        record, bank = record | _about(separator, plans), separator.model.bank
+        scores = unvoiced.score_model(separator, plans, reference_pitch=ideal)
     else:
-        require_choice("task", job.task or TASKS[0], TASKS)
-        bank, heard = GammatoneBank().to(resolve_device(job.device)), []
-        scores = score_estimates(job.estimates, plans, bank)
-    summary = write_scores(job.output, scores, bank.center_hz, record)
-    print_scores(summary, f"{len(plans)} mixtures")
-    if heard:
-        _log.warning("The model was trained on %d of these speakers: this is no test.", len(heard))
+        bank = GammatoneBank().to(resolve_device(job.device))
+        scores = unvoiced.score_estimates(job.estimates, plans, bank)
+    summary = unvoiced.write_scores(job.output, scores, bank.center_hz, record)
+    print_unvoiced(summary, f"{len(plans)} mixtures")
+    return summary
+
+
+def _stops(job: EvaluateStopsJob, record: dict[str, Any]) -> dict[str, Any]:
+    plans = noisy_mixtures(job)
+    if job.estimates is None:
+        separator = Separator.load(job.task, job.model, job.device)
+        record = record | _about(separator, plans)
+        scores = stops.score_model(separator, plans)
+    else:
+        scores = stops.score_estimates(job.estimates, plans)
+    summary = stops.write_scores(job.output, scores, record)
+    print_stops(summary, f"{len(plans)} mixtures")
+    return summary
+
+
+def run(job: EvaluateJob | EvaluateStopsJob) -> float | None:
+    """Score a model or a folder of estimates, and give HIT-FA, or E_M for stops."""
+    job.output.mkdir(parents=True, exist_ok=True)
+    record = {"task": job.task, "config": json.loads(json.dumps(asdict(job), default=str))}
+    score: float | None
+    score = (
+        _unvoiced(job, record)["hit_fa"]
+        if isinstance(job, EvaluateJob)
+        else _stops(job, record)["e_m"]
+    )
     print(f"Wrote scores to {job.output}")
-    score: float | None = summary["hit_fa"]
     return score

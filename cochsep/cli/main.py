@@ -18,10 +18,11 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from cochsep.cli.arguments import for_hydra, job_name
-from cochsep.cli.schemas import VERBS
+from cochsep.cli.arguments import for_hydra, job_name, task_of
+from cochsep.cli.schemas import SCHEMAS, VERBS
 from cochsep.errors import CochsepError, ConfigError
-from cochsep.settings import parse
+from cochsep.settings import DEFAULT_TASK
+from cochsep.settings.checks import parse
 
 _EXPECTED = (CochsepError, HydraException, OmegaConfBaseException, OSError)
 
@@ -37,18 +38,23 @@ def config_folder() -> Path:
 
 
 def _usage() -> str:
-    verbs = "\n".join(f"  {verb:<10}{summary}" for verb, (_, summary) in VERBS.items())
+    verbs = "\n".join(f"  {verb:<10}{summary}" for verb, summary in VERBS.items())
     return (
         f"usage: cochsep VERB [-m] key=value ...\n\n{verbs}\n\n"
-        "`cochsep VERB --help` lists a verb's keys. -m sweeps them: svm.C=1,4"
+        "`cochsep VERB --help` lists a verb's keys; add task=stops for that task's.\n"
+        "-m sweeps keys: svm.C=1,4"
     )
 
 
-def _register_defaults() -> None:
-    """Give Hydra each verb's keys as plain nodes, since it cannot override frozen dataclasses."""
-    for verb, (schema, _) in VERBS.items():
-        defaults = OmegaConf.to_container(OmegaConf.structured(schema))
-        ConfigStore.instance().store(f"{verb}_keys", defaults)
+def _register_defaults(task: str, verb: str) -> None:
+    """Give Hydra the configs that every file in ``conf/<task>`` starts from."""
+    store = ConfigStore.instance()
+    # Plain nodes, since Hydra cannot override frozen dataclasses.
+    store.store("keys", OmegaConf.to_container(OmegaConf.structured(SCHEMAS[task][verb])))
+    command = OmegaConf.load(config_folder() / "command.yaml")
+    command.hydra.job.name = verb
+    store.store("command", command)
+    store.store("plain", {"defaults": ["keys", "command"]})
 
 
 def _run_job(config: DictConfig) -> object:
@@ -58,7 +64,10 @@ def _run_job(config: DictConfig) -> object:
     sweeping = runtime.mode == RunMode.MULTIRUN
     name = job_name(runtime.overrides.task)
     try:
-        job = parse(VERBS[verb][0], cast(dict[str, Any], OmegaConf.to_container(config)))
+        job = parse(
+            SCHEMAS[config.task or DEFAULT_TASK][verb],
+            cast(dict[str, Any], OmegaConf.to_container(config)),
+        )
         job = replace(job, output=job.output / name) if sweeping else job
         return import_module(f"cochsep.cli.{verb}").run(job)
     except _EXPECTED as error:
@@ -87,12 +96,16 @@ def _one_line(error: BaseException) -> str:
 def _dispatch(verb: str, arguments: list[str]) -> None:
     if verb not in VERBS:
         raise ConfigError(f"'{verb}' is not a verb. Choose from: {', '.join(VERBS)}.")
-    _register_defaults()
+    task = task_of(arguments)
+    _register_defaults(task, verb)
     if sys.version_info >= (3, 14):  # Its argparse rejects one of Hydra's help strings.
         argparse.ArgumentParser._check_help = lambda *_: None
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises errors, and prints none itself.
     sys.argv = [f"cochsep {verb}", *for_hydra(arguments)]
-    hydra.main(str(config_folder()), verb, version_base="1.3")(_run_job)()
+    folder = config_folder() / task
+    # A verb without groups to choose from needs no file of its own.
+    name = verb if (folder / f"{verb}.yaml").exists() else "plain"
+    hydra.main(str(folder), name, version_base="1.3")(_run_job)()
 
 
 def main() -> int:

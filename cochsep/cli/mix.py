@@ -1,13 +1,20 @@
 """``cochsep mix``."""
 
-from cochsep.cli.schemas import MixJob
-from cochsep.data.corpus import read_corpus
-from cochsep.data.mixing import plan_mixtures
+from cochsep.auditory.frames import SAMPLE_RATE
+from cochsep.cli.schemas import MixJob, MixStopsJob
+from cochsep.cli.sources import noisy_mixtures, talker_mixtures
+from cochsep.data.labels import write_phn
 from cochsep.data.premixed import write_premixed
 
 
-def run(job: MixJob) -> None:
+def run(job: MixJob | MixStopsJob) -> None:
     """Write the mixtures that ``evaluate`` would make with the same keys."""
-    plans = plan_mixtures(read_corpus(job.roots), job.mixing, job.seed)
-    write_premixed(job.output, plans)
-    print(f"Wrote {len(plans)} mixtures to {job.output}")
+    if isinstance(job, MixJob):
+        write_premixed(job.output, talker_mixtures(job))
+    else:
+        plans = noisy_mixtures(job)
+        phones = [plan.utterance.read()[1] for plan in plans]
+        write_premixed(job.output, plans, "mix")
+        for plan, labels in zip(plans, phones, strict=True):
+            write_phn(job.output / "s1" / f"{plan.id}.phn", labels, SAMPLE_RATE)
+    print(f"Wrote the mixtures to {job.output}")

@@ -7,7 +7,14 @@ from typing import Any
 from omegaconf import MISSING
 
 from cochsep.errors import ConfigError
-from cochsep.settings import MixingSettings, ModelSettings, PitchSettings, parse, require
+from cochsep.settings import (
+    MixingSettings,
+    NoisyMixingSettings,
+    PitchSettings,
+    StopsSettings,
+    UnvoicedSettings,
+)
+from cochsep.settings.checks import parse, require
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,48 +73,107 @@ class MixturesJob(CorpusJob):
 
 
 @dataclass(frozen=True, kw_only=True)
+class NoiseJob(CorpusJob):
+    """Keys of ``task=stops``: a folder of noises, and labels if they are not beside the speech."""
+
+    noise: Path | None = None
+    labels: Path | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class MixJob(CorpusJob):
     """``cochsep mix``."""
 
+    task: str = "unvoiced"
     seed: int = 0
     mixing: MixingSettings = field(default_factory=lambda: MixingSettings(count=60))
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvaluateJob(MixturesJob):
-    """``cochsep evaluate``."""
+class MixStopsJob(NoiseJob):
+    """``cochsep mix task=stops``."""
 
-    task: str | None = None
+    task: str = "stops"
+    seed: int = 0
+    mixing: NoisyMixingSettings = field(default_factory=NoisyMixingSettings)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoringJob(MixturesJob):
+    """Keys of ``cochsep evaluate`` for every task."""
+
     model: Path | None = None
     estimates: Path | None = None
-    pitch: Any = None
     seed: int = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.estimates is not None:
+            require(self.model is None, "model", self.model, "left out with estimates=")
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluateJob(ScoringJob):
+    """``cochsep evaluate``. ``pitch`` replaces the model's tracker."""
+
+    task: str = "unvoiced"
+    pitch: Any = None
     mixing: MixingSettings = field(default_factory=lambda: MixingSettings(count=60))
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.pitch is not None:
+            require(self.estimates is None, "pitch", "set", "left out with estimates=")
             object.__setattr__(self, "pitch", parse(PitchSettings, self.pitch))
-        if self.estimates is not None:
-            require(self.model is None, "model", self.model, "left out with estimates=")
-            require(self.pitch is None, "pitch", "set", "left out with estimates=")
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainJob(MixturesJob, ModelSettings):
+class EvaluateStopsJob(ScoringJob, NoiseJob):
+    """``cochsep evaluate task=stops``."""
+
+    task: str = "stops"
+    mixing: NoisyMixingSettings = field(default_factory=NoisyMixingSettings)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainJob(MixturesJob, UnvoicedSettings):
     """``cochsep train``."""
 
     overwrite: bool = False
 
     def __post_init__(self) -> None:
         MixturesJob.__post_init__(self)
-        ModelSettings.__post_init__(self)
+        UnvoicedSettings.__post_init__(self)
 
 
-VERBS: dict[str, tuple[type[Job], str]] = {
-    "demo": (DemoJob, "separate a bundled mixture of two synthetic voices, and score it"),
-    "separate": (SeparateJob, "separate a file, a folder tree or a list of paths"),
-    "mix": (MixJob, "write seeded two-talker mixtures with their sources"),
-    "train": (TrainJob, "train a model on a corpus or on premixed audio"),
-    "evaluate": (EvaluateJob, "score a model, or another system's estimates"),
+@dataclass(frozen=True, kw_only=True)
+class TrainStopsJob(NoiseJob, StopsSettings):
+    """``cochsep train task=stops``."""
+
+    overwrite: bool = False
+
+
+VERBS = {
+    "demo": "separate a bundled mixture of two synthetic voices, and score it",
+    "separate": "separate a file, a folder tree or a list of paths",
+    "mix": "write seeded mixtures with their sources",
+    "train": "train a model",
+    "evaluate": "score a model, or another system's estimates",
+}
+
+SCHEMAS: dict[str, dict[str, type[Job]]] = {
+    "unvoiced": {
+        "demo": DemoJob,
+        "separate": SeparateJob,
+        "mix": MixJob,
+        "train": TrainJob,
+        "evaluate": EvaluateJob,
+    },
+    "stops": {
+        "demo": DemoJob,
+        "separate": SeparateJob,
+        "mix": MixStopsJob,
+        "train": TrainStopsJob,
+        "evaluate": EvaluateStopsJob,
+    },
 }

@@ -1,26 +1,44 @@
 """``cochsep train``."""
 
 from dataclasses import fields
+from typing import Any
 
-from cochsep.cli.schemas import TrainJob
+from cochsep.cli.schemas import TrainJob, TrainStopsJob
 from cochsep.compute import resolve_device
 from cochsep.data.corpus import read_corpus
+from cochsep.data.noises import read_noises
+from cochsep.data.noisy import read_labelled_corpus
 from cochsep.data.premixed import read_premixed
 from cochsep.errors import ConfigError
-from cochsep.scoring.tables import print_scores
-from cochsep.settings import ModelSettings
+from cochsep.scoring.tables import print_stops, print_unvoiced
+from cochsep.settings import TASKS
 from cochsep.tasks.model_folder import CARD
-from cochsep.tasks.unvoiced.training import train
+from cochsep.tasks.stops import training as stops
+from cochsep.tasks.unvoiced import training as unvoiced
+
+_TITLE = "Development mixtures (thresholds were chosen on these)"
 
 
-def run(job: TrainJob) -> float | None:
-    """Train a model, and give its HIT-FA on the development mixtures."""
-    settings = ModelSettings(**{key.name: getattr(job, key.name) for key in fields(ModelSettings)})
+def run(job: TrainJob | TrainStopsJob) -> float | None:
+    """Train a model, and give its development score if it has one: HIT-FA, or E_M for stops."""
+    schema = TASKS[job.task]
+    settings: Any = schema(**{key.name: getattr(job, key.name) for key in fields(schema)})
     if (job.output / CARD).exists() and not job.overwrite:
         raise ConfigError(f"{job.output}: already holds a model. Add overwrite=true to replace it.")
-    data = read_corpus(job.roots) if job.mixtures is None else read_premixed(job.mixtures)
-    card = train(settings, data, job.output, resolve_device(job.device))
-    print_scores(card["scores"], "Development mixtures (the thresholds were chosen on these)")
-    print(f"Wrote model {card['id']} (solver: {card['solver']}) to {job.output}")
-    score: float | None = card["scores"]["hit_fa"]
+    device = resolve_device(job.device)
+    score: float | None = None
+    if isinstance(job, TrainJob):
+        data = read_corpus(job.roots) if job.mixtures is None else read_premixed(job.mixtures)
+        card = unvoiced.train(settings, data, job.output, device)
+        print_unvoiced(card["scores"], f"{_TITLE}; solver: {card['solver']}")
+        score = card["scores"]["hit_fa"]
+    else:
+        utterances = read_labelled_corpus(job.roots, job.labels)
+        if job.noise is None:
+            raise ConfigError("noise= is required: a folder of noise recordings.")
+        card = stops.train(settings, utterances, read_noises(job.noise), job.output, device)
+        if card["scores"] is not None:
+            print_stops(card["scores"], _TITLE)
+            score = card["scores"]["e_m"]
+    print(f"Wrote model {card['id']} to {job.output}")
     return score

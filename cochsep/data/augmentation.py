@@ -39,9 +39,13 @@ def colour(waveform: Tensor, rng: Random, spread_db: float, tilt_db: float = 0.0
     return coloured
 
 
+def white_noise(samples: int, rng: Random) -> Tensor:
+    """Draw unit Gaussian samples."""
+    return torch.randn(samples, generator=torch.Generator().manual_seed(rng.getrandbits(63)))
+
+
 def mild_noise(speech: Tensor, rng: Random) -> Tensor:
     """Make steady noise, between white and brown, 15 to 40 dB below ``speech``."""
-    generator = torch.Generator().manual_seed(rng.getrandbits(63))
-    noise = colour(torch.randn(len(speech), generator=generator), rng, 5.0, rng.uniform(-35, 0))
+    noise = colour(white_noise(len(speech), rng), rng, 5.0, rng.uniform(-35, 0))
     scaled: Tensor = noise * (speech.norm() / noise.norm() * 10 ** (-rng.uniform(15, 40) / 20))
     return scaled

@@ -58,7 +58,7 @@ def _speaker_folder(path: Path) -> Path:
     return chapter.parent if is_librispeech else chapter
 
 
-def read_corpus(roots: Sequence[Path]) -> Corpus:
+def read_corpus(roots: Sequence[Path], least: int = 2) -> Corpus:
     """Group recordings by the folder that holds them, or for LibriSpeech by the one above.
 
     Files of one folder that differ only in suffix or letter case count once.
@@ -79,6 +79,6 @@ def read_corpus(roots: Sequence[Path]) -> Corpus:
             found.setdefault(speaker, {}).setdefault(key, path)
         if not homes:
             raise CorpusError(f"{root}: holds no audio files.")
-    if len(found) < 2:
+    if len(found) < least:
         raise CorpusError(f"{roots[0]}: has one speaker folder, and mixing needs at least two.")
     return {speaker: list(found[speaker].values()) for speaker in sorted(found)}

@@ -1,5 +1,6 @@
 """What ``cochsep separate`` is asked to read, and the id of each recording."""
 
+import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
@@ -37,11 +38,14 @@ def _common_start(paths: Sequence[tuple[str, ...]]) -> list[str]:
 def _read_list(source: Path) -> list[Path]:
     """Read one path per line, relative to the list's folder."""
     try:
-        lines = [line.strip() for line in source.read_text(encoding="utf-8-sig").splitlines()]
+        data = source.read_bytes()
+        lines = [
+            line.strip().strip('"') for line in data.decode(json.detect_encoding(data)).splitlines()
+        ]
         paths = [(source.parent / Path(line).expanduser()).absolute() for line in lines if line]
         listed = any(path.is_file() for path in paths)
     except (ValueError, OSError, RuntimeError) as error:
-        raise AudioError(f"{source}: is not audio, nor a UTF-8 list of paths.") from error
+        raise AudioError(f"{source}: is not audio, nor a Unicode list of paths.") from error
     if not listed:
         raise AudioError(f"{source}: is not audio, and no line of it is the path of a file.")
     # Resolving the folders removes any "..", which could lead an id out of the output.

@@ -88,7 +88,7 @@ class Pairing:
             ) from error
 
 
-def _label(speaker: str, path: Path) -> str:
+def utterance_label(speaker: str, path: Path) -> str:
     """Write ``speaker-utterance`` without the underscore that separates the two talkers."""
     name = re.sub(r"[\W_]+", "-", utterance_name(path))
     return f"{speaker}-{name.removeprefix(f'{speaker}-')}"
@@ -115,7 +115,7 @@ def plan_mixtures(corpus: Corpus, settings: MixingSettings, seed: int | str) -> 
             order[(index + rng.randrange(1, len(order))) % len(order)],
         )
         paths = (draw(speakers[0]), draw(speakers[1]))
-        name = "_".join(map(_label, speakers, paths))
+        name = "_".join(map(utterance_label, speakers, paths))
         seen[name] += 1
         name += f"_{seen[name]}" if seen[name] > 1 else ""
         chance, augmentation_seed = rng.random(), rng.getrandbits(63)

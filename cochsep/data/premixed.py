@@ -79,9 +79,9 @@ def read_premixed(folder: Path) -> list[Premixed]:
     ]
 
 
-def write_premixed(folder: Path, plans: Sequence[MixturePlan]) -> None:
-    """Write ``mix_clean/``, ``s1/``, ``s2/`` and LibriMix's ``metadata.csv``."""
-    folders = [folder.absolute() / name for name in (_MIXTURE_FOLDERS[0], *_SOURCE_FOLDERS)]
+def write_premixed(folder: Path, plans: Sequence[MixturePlan], mixed: str = "mix_clean") -> None:
+    """Write ``<mixed>/``, ``s1/``, ``s2/`` and LibriMix's ``metadata.csv``."""
+    folders = [folder.absolute() / name for name in (mixed, *_SOURCE_FOLDERS)]
     planned = {plan.id for plan in plans}
     if any(place.exists() and files_by_id(place).keys() - planned for place in folders):
         raise CorpusError(f"{folder}: already holds other mixtures. Choose another output.")

@@ -13,6 +13,8 @@ from torch import Tensor
 
 from cochsep.errors import ModelError
 
+SCORES_FORMAT_VERSION = 1
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
@@ -30,6 +32,11 @@ def write_json(path: Path, value: object) -> None:
     """Write strict, indented JSON."""
     with replacing(path) as partial:
         partial.write_text(json.dumps(value, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+
+
+def write_scores_json(folder: Path, content: Mapping[str, object]) -> None:
+    """Write an evaluation's ``scores.json``, with its format version."""
+    write_json(folder / "scores.json", {"format_version": SCORES_FORMAT_VERSION, **content})
 
 
 def write_csv(path: Path, rows: Sequence[Mapping[str, object]]) -> None:

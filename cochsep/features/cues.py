@@ -7,7 +7,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from cochsep.auditory.frames import HOP_SAMPLES, SAMPLE_RATE, frame_sums, local_mean, windows
+from cochsep.auditory.frames import (
+    HOP_SAMPLES,
+    SAMPLE_RATE,
+    frame_sums,
+    hop_sums,
+    local_mean,
+    windows,
+)
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.periphery import CHANNELS_PER_BAND, ENVELOPE_HOP_SAMPLES, Periphery
 
@@ -27,6 +34,7 @@ _ENVELOPE_GROUPS = 4
 
 CANDIDATE_CUES = len(_WINDOW_SAMPLES) * (_HARMONICS + len(_OCTAVE_BINS) + 1) + _ENVELOPE_GROUPS
 BAND_CUES = 4 * CHANNELS_PER_BAND + 4
+ONSET_CUES = 6
 PITCHED_CUES = 3 * CHANNELS_PER_BAND + 1
 
 
@@ -46,7 +54,7 @@ class Cues(NamedTuple):
     candidates: Tensor
     """Evidence for each pitch, ``(..., bins, CANDIDATE_CUES)``."""
     bands: Tensor
-    """Level and modulation, ``(..., bands, BAND_CUES)``."""
+    """Level and modulation, ``(..., bands, BAND_CUES)``, then any onset cues."""
     spectra: Tensor
     """Power in a short and a long window, ``(..., 2, 512)``."""
     tuning: Tensor
@@ -73,8 +81,9 @@ class CueExtractor(nn.Module):
     envelope_combs: Tensor
     channel_gains: Tensor
 
-    def __init__(self, bank: GammatoneBank) -> None:
+    def __init__(self, bank: GammatoneBank, *, onsets: bool = False) -> None:
         super().__init__()
+        self._onsets = onsets
         pitch_hz = bin_to_hz(torch.arange(PITCH_BINS))
         fine_hz = bin_to_hz((torch.arange(PITCH_BINS * _STEPS_PER_BIN) - 1.5) / _STEPS_PER_BIN)
         bin_hz = SAMPLE_RATE / _FFT_SIZE
@@ -112,9 +121,12 @@ class CueExtractor(nn.Module):
             2 * periodicity.amax(-2).transpose(2, 3),
             3 * groups.transpose(2, 3),
         ]
+        bands = [_levels(hop_energy, periphery.valid_frames), modulation]
+        if self._onsets:
+            bands.append(_onsets(envelopes))
         return Cues(
             candidates=torch.cat(candidates, -1),
-            bands=torch.cat([_levels(hop_energy, periphery.valid_frames), modulation], -1),
+            bands=torch.cat(bands, -1),
             spectra=spectra,
             tuning=(8 * periodicity[:, :, : len(_OCTAVE_BINS)].sum(2)).softmax(-2).transpose(2, 3),
             envelope_correlation=correlation,
@@ -174,6 +186,15 @@ class CueExtractor(nn.Module):
 def _spectrum(waveform: Tensor, size: int) -> Tensor:
     window = torch.hann_window(size, device=waveform.device) / math.sqrt(size)
     return _power(torch.fft.rfft(windows(waveform, size) * window, _FFT_SIZE)[..., :_SPECTRUM_BINS])
+
+
+def _onsets(envelopes: Tensor) -> Tensor:
+    """Give each band's rise over the last 12 ms at five instants of a frame, and its sharpest."""
+    hop = HOP_SAMPLES // ENVELOPE_HOP_SAMPLES
+    power = hop_sums(F.pad(envelopes, (hop // 2 + 28, hop // 2)), 4) + 1e-5
+    past = F.avg_pool1d(power, 6, 1)[..., :-2]
+    rise = torch.unflatten((power[..., 7:] / past).log().clamp(-4, 8), -1, (-1, 5)).transpose(1, 2)
+    return 0.6 * torch.cat([rise, rise.amax(-1, keepdim=True)], -1)
 
 
 def _levels(hop_energy: Tensor, valid_frames: Tensor) -> Tensor:

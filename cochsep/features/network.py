@@ -16,6 +16,7 @@ from cochsep.auditory.periphery import CHANNELS_PER_BAND
 from cochsep.features.cues import (
     BAND_CUES,
     CANDIDATE_CUES,
+    ONSET_CUES,
     PITCH_BINS,
     PITCHED_CUES,
     STATISTICS_RADIUS_FRAMES,
@@ -46,8 +47,9 @@ class NetworkOutput(NamedTuple):
     embedding: Tensor
     """``(..., channels, EMBEDDING_SIZE)``."""
     dominance: Tensor
-    """Log odds that the unpitched talker leads, ``(..., channels, 2)``: given that the frame has
-    one pitch, and without that knowledge."""
+    """Two log odds for each unit, ``(..., channels, 2)``, whose meaning the task's loss sets."""
+    events: Tensor
+    """Further logits for each frame, if the task asks for any: ``(..., events)``."""
 
 
 class _Stack(nn.Module):
@@ -119,17 +121,21 @@ class _Spread(nn.Module):
 
 
 class Network(nn.Module):
-    """Map the front end's cues to pitch saliences and unit features."""
+    """Map the front end's cues to pitch saliences and unit features.
 
-    def __init__(self, bank: GammatoneBank, settings: NetworkSettings) -> None:
+    A network with ``events`` to find also gets cues with a resolution of 2 ms.
+    """
+
+    def __init__(self, bank: GammatoneBank, settings: NetworkSettings, events: int = 0) -> None:
         super().__init__()
         pitch, band, frame = settings.pitch_width, settings.band_width, settings.frame_width
         bands = len(bank.center_hz) // CHANNELS_PER_BAND
-        self.cues = CueExtractor(bank)
+        band_cues = BAND_CUES + (ONSET_CUES if events else 0)
+        self.cues = CueExtractor(bank, onsets=events > 0)
         self.pitch_input = nn.Linear(CANDIDATE_CUES, pitch)
         self.pitch_places = nn.Parameter(torch.zeros(PITCH_BINS * pitch))
         self.pitch_stacks = nn.ModuleList(_Stack(pitch, layers) for layers in _PITCH_LAYERS)
-        self.band_input = nn.Linear(BAND_CUES, band)
+        self.band_input = nn.Linear(band_cues, band)
         self.band_places = nn.Parameter(torch.zeros(bands * band))
         self.band_stacks = nn.ModuleList(_Stack(band, layers) for layers in _BAND_LAYERS)
         self.pitched_input = nn.Linear(PITCHED_CUES, band)
@@ -140,9 +146,11 @@ class Network(nn.Module):
         self.to_pitch = _Spread(pitch, PITCH_BINS, frame)
         self.to_bands = nn.ModuleList(_Spread(band, bands, frame) for _ in range(2))
         self.salience_output = nn.Linear(pitch, 1)
-        self.count_output = nn.Sequential(nn.LayerNorm(frame), nn.ReLU(), nn.Linear(frame, 3))
+        self.count_output = nn.Sequential(
+            nn.LayerNorm(frame), nn.ReLU(), nn.Linear(frame, 3 + events)
+        )
         self.unit_output = nn.Linear(
-            band + BAND_CUES + PITCHED_CUES, CHANNELS_PER_BAND * EMBEDDING_SIZE
+            band + band_cues + PITCHED_CUES, CHANNELS_PER_BAND * EMBEDDING_SIZE
         )
         self.dominance_output = nn.Linear(EMBEDDING_SIZE, 2)
         nn.init.constant_(self.salience_output.bias, -3.5)
@@ -168,5 +176,6 @@ class Network(nn.Module):
         bands = self.band_stacks[2](bands + self.to_bands[1](frame), valid)
         units = F.silu(self.unit_output(torch.cat([bands, cues.bands, pitched], -1)))
         embedding = units.flatten(2).unflatten(-1, (-1, EMBEDDING_SIZE))
-        count = self.count_output(frame[:, :, 0]).log_softmax(-1)
-        return NetworkOutput(salience, count, embedding, self.dominance_output(embedding))
+        count, events = self.count_output(frame[:, :, 0]).tensor_split([3], -1)
+        dominance = self.dominance_output(embedding)
+        return NetworkOutput(salience, count.log_softmax(-1), embedding, dominance, events)

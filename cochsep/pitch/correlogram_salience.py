@@ -13,11 +13,9 @@ from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.haircell import RMS_AT_80_DB, hair_cell
 from cochsep.auditory.periphery import Periphery
 from cochsep.compute import block_size
+from cochsep.pitch.contour import LONGEST_LAG, SHORTEST_LAG
 from cochsep.pitch.tracker import Salience
 from cochsep.settings import PitchSettings
-
-SHORTEST_LAG = 32
-LONGEST_LAG = 200
 
 
 def correlogram_scores(correlogram: Tensor, energy: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,14 +18,16 @@ _RANGE_DB = 70
 _BLUE, _ORANGE, _GREY = "#0072b2", "#d55e00", "#777777"
 
 
-def _save(figure: Figure, path: Path) -> None:
+def save_figure(figure: Figure, path: Path) -> None:
+    """Write a figure in the format of the path's suffix."""
     with replacing(path) as partial:
         figure.savefig(partial, dpi=120)
 
 
-def _show_units(
+def show_units(
     axes: Axes, values: Tensor, center_hz: Tensor, colours: str, low: float, high: float
 ) -> None:
+    """Show ``(channels, frames)`` against seconds and centre frequency."""
     channels, frames = values.shape
     extent = (-0.5 / FRAME_RATE, (frames - 0.5) / FRAME_RATE, -0.5, channels - 0.5)
     axes.imshow(
@@ -44,6 +47,12 @@ def _show_units(
     axes.set_ylabel("Centre frequency (Hz)")
 
 
+def _legend_above(axes: Axes) -> None:
+    axes.legend(
+        loc="lower right", bbox_to_anchor=(1, 0.98), ncols=2, frameon=False, borderaxespad=0
+    )
+
+
 def draw_separation(
     path: Path,
     title: str,
@@ -51,6 +60,7 @@ def draw_separation(
     center_hz: Tensor,
     pitch_hz: Tensor,
     masks: Mapping[str, Tensor],
+    stops_s: Sequence[float],
 ) -> None:
     """Draw the cochleagram, the pitch tracks and each mask over one time axis."""
     figure = Figure((11, 5 + 2.6 * len(masks)), layout="constrained")
@@ -59,7 +69,7 @@ def draw_separation(
         2 + len(masks), sharex=True, height_ratios=[3, 2, *[3] * len(masks)]
     )
     level_db = 10 * torch.log10(energy / energy.max().clamp_min(1e-30) + 1e-12)
-    _show_units(top, level_db, center_hz, "magma", -_RANGE_DB, 0)
+    show_units(top, level_db, center_hz, "magma", -_RANGE_DB, 0)
     top.set_title(f"Cochleagram of the mixture (top {_RANGE_DB} dB)", loc="left")
     pitch = pitch_hz.numpy(force=True)
     for count, colour, label in ((1, _ORANGE, "one pitch"), (2, _BLUE, "two pitches")):
@@ -71,14 +81,17 @@ def draw_separation(
     middle.set_yticks([75, 100, 150, 200, 300, 500], ["75", "100", "150", "200", "300", "500"])
     middle.minorticks_off()
     middle.set_title("Pitch tracks", loc="left")
-    middle.legend(
-        loc="lower right", bbox_to_anchor=(1, 0.98), ncols=2, frameon=False, borderaxespad=0
-    )
+    _legend_above(middle)
     for axes, (name, mask) in zip(bottom, masks.items(), strict=True):
-        _show_units(axes, mask, center_hz, "Greys", 0, 1)
+        show_units(axes, mask, center_hz, "Greys", 0, 1)
         axes.set_title(f"Mask: {name} (black is kept)", loc="left")
+    if stops_s:
+        bottom[-1].plot(
+            stops_s, [len(center_hz) - 4] * len(stops_s), "v", color=_ORANGE, label="detected stop"
+        )
+        _legend_above(bottom[-1])
     bottom[-1].set_xlabel("Time (s)")
-    _save(figure, path)
+    save_figure(figure, path)
 
 
 def draw_channel_scores(path: Path, center_hz: Tensor, counts: UnitCounts) -> None:
@@ -94,7 +107,7 @@ def draw_channel_scores(path: Path, center_hz: Tensor, counts: UnitCounts) -> No
         axes.set(xscale="log", xlabel="Centre frequency (Hz)", ylabel=label)
         axes.grid(alpha=0.3)
         axes.legend()
-    _save(figure, path)
+    save_figure(figure, path)
 
 
 def draw_snr(path: Path, input_snr_db: Sequence[float], output_snr_db: Sequence[float]) -> None:
@@ -105,4 +118,20 @@ def draw_snr(path: Path, input_snr_db: Sequence[float], output_snr_db: Sequence[
     axes.axhline(0, linestyle="--", color=_GREY, label="all-zero mask")
     axes.set(xlabel="Input SNR (dB)", ylabel="Output SNR (dB)")
     axes.legend()
-    _save(figure, path)
+    save_figure(figure, path)
+
+
+def draw_by_local_snr(
+    path: Path, systems: Mapping[str, Sequence[Mapping[str, Any]]], keys: Sequence[str]
+) -> None:
+    """Draw ``e_m``, ``p_el`` or both against local SNR, with a line for each system."""
+    figure = Figure((6.5 * len(keys), 4), layout="constrained")
+    for axes, key in zip(figure.subplots(1, len(keys), squeeze=False)[0], keys, strict=True):
+        for name, rows in systems.items():
+            values = [np.nan if row[key] is None else row[key] for row in rows]
+            axes.plot([row["local_snr_db"] for row in rows], values, "o-", label=name)
+        label = "Stops missed, $E_M$ (%)" if key == "e_m" else "Energy lost, $P_{EL}$ (%)"
+        axes.set(xlabel="Local SNR (dB)", ylabel=label, ylim=(0, 100))
+        axes.grid(alpha=0.3)
+        axes.legend()
+    save_figure(figure, path)

@@ -1,12 +1,20 @@
 """Scores of masks, waveforms and pitch tracks. Counts add up, so that they can be pooled."""
 
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 GROSS_ERROR = 0.2
+MATCH_S = 0.025
 SNR_CEILING_DB = 100.0
+
+
+def finite(value: Tensor | float) -> float | None:
+    """Give a score as JSON can hold it: ``None`` where it is not defined."""
+    return float(value) if math.isfinite(value) else None
 
 
 def _percent(part: Tensor, whole: Tensor) -> Tensor:
@@ -66,6 +74,26 @@ def snr_db(reference: Tensor, estimate: Tensor) -> Tensor:
     signal = reference.double().square().sum(-1)
     error = (reference.double() - estimate).square().sum(-1)
     return (10 * torch.log10(signal / error)).clamp_max(SNR_CEILING_DB).where(signal > 0, torch.nan)
+
+
+def si_snr_db(reference: Tensor, estimate: Tensor) -> Tensor:
+    """Compute scale-invariant SNR over the last axis, within 100 dB of 0. Silence scores -100."""
+    reference, estimate = (x.double() - x.double().mean(-1, True) for x in (reference, estimate))
+    target = reference * ((reference * estimate).sum(-1, True) / reference.square().sum(-1, True))
+    return snr_db(target, estimate).nan_to_num(-SNR_CEILING_DB).clamp_min(-SNR_CEILING_DB)
+
+
+def match_times(reference_s: Sequence[float], found_s: Sequence[float]) -> list[tuple[int, int]]:
+    """Pair as many times as possible, one to one and within 25 ms; give the pairs' indices."""
+    waiting = sorted(range(len(found_s)), key=found_s.__getitem__, reverse=True)
+    pairs, limit_s = [], MATCH_S + 1e-7
+    # On a line, giving each reference the earliest time that fits it is optimal.
+    for index in sorted(range(len(reference_s)), key=reference_s.__getitem__):
+        while waiting and found_s[waiting[-1]] < reference_s[index] - limit_s:
+            waiting.pop()
+        if waiting and found_s[waiting[-1]] <= reference_s[index] + limit_s:
+            pairs.append((index, waiting.pop()))
+    return pairs
 
 
 class PitchCounts(NamedTuple):

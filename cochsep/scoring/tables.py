@@ -14,13 +14,29 @@ _LABELS = {
     "output_snr_db": "Output SNR (dB)",
     "snr_gain_db": "SNR gain (dB)",
 }
+_STOP_LABELS = {
+    "e_m": "Stops missed, E_M (%)",
+    "false_stops_per_minute": "False stops a minute",
+    "metronome_e_m": "  50 ms metronome: E_M (%)",
+    "metronome_false_stops_per_minute": "  50 ms metronome: false stops",
+    "e_f": "Noise accepted, E_F (%)",
+    "p_el": "Energy lost, P_EL (%)",
+    "p_nr": "Noise residue, P_NR (%)",
+    "p_outside": "Energy outside releases (%)",
+    "si_snr_db": "SI-SNR (dB)",
+    "si_snr_voiced_db": "  voiced speech alone",
+    "si_snr_mixture_db": "  the mixture",
+    "stoi": "STOI",
+    "stoi_voiced": "  voiced speech alone",
+    "stoi_mixture": "  the mixture",
+}
 
 
-def _cell(value: float | None) -> str:
-    return "n/a" if value is None else f"{value:.1f}"
+def _cell(value: float | None, digits: int = 1) -> str:
+    return "n/a" if value is None else f"{value:.{digits}f}"
 
 
-def print_scores(summary: Mapping[str, Any], title: str) -> None:
+def print_unvoiced(summary: Mapping[str, Any], title: str) -> None:
     """Print a summary beside its trivial baselines."""
     table = Table("", Column("Estimate", justify="right"), Column("All-zero mask", justify="right"))
     for key, label in _LABELS.items():
@@ -33,3 +49,22 @@ def print_scores(summary: Mapping[str, Any], title: str) -> None:
             f"(a constant: {_cell(summary['commonest_pitch_count_accuracy'])} %); "
             f"gross errors {_cell(summary['gross_pitch_error'])} %"
         )
+
+
+def print_stops(summary: Mapping[str, Any], title: str) -> None:
+    """Print a summary by overall SNR and by local SNR, beside its trivial baselines."""
+    groups = summary["by_snr"]
+    if len(groups) > 6:  # Premixed sets can have any SNR; scores.json has each.
+        groups = [{**summary, "snr_db": "all"}]
+    overall = Table(
+        "SNR (dB)", *(Column(str(group["snr_db"]), justify="right") for group in groups)
+    )
+    for key, label in _STOP_LABELS.items():
+        overall.add_row(label, *(_cell(group[key], 3 if "stoi" in key else 1) for group in groups))
+    local = Table(
+        "Local SNR (dB)",
+        *(Column(name, justify="right") for name in ("Stops", "E_M (%)", "P_EL (%)")),
+    )
+    for row in summary["by_local_snr"]:
+        local.add_row(row["local_snr_db"], str(row["stops"]), _cell(row["e_m"]), _cell(row["p_el"]))
+    Console(markup=False, highlight=False).print(title, overall, local, sep="\n")

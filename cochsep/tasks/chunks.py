@@ -10,20 +10,13 @@ from cochsep.auditory import periphery
 from cochsep.auditory.frames import FRAME_RATE, HOP_SAMPLES, SAMPLE_RATE, frame_count
 from cochsep.features import network
 from cochsep.pitch.tracker import BLOCK_FRAMES, MARGIN_FRAMES
+from cochsep.tasks.model import Estimate
 
 Item = TypeVar("Item")
 
 _REACH_FRAMES = periphery.CONTEXT_FRAMES + network.CONTEXT_FRAMES + BLOCK_FRAMES + MARGIN_FRAMES
 CONTEXT_FRAMES = -(-_REACH_FRAMES // BLOCK_FRAMES) * BLOCK_FRAMES
 """Frames added on each side of a chunk: whole tracker blocks, past the reach of every stage."""
-
-
-class Estimate(NamedTuple):
-    """A model's output at 16 kHz, by the name of each extracted signal."""
-
-    sources: dict[str, Tensor]
-    masks: dict[str, Tensor]
-    pitch_hz: Tensor
 
 
 class _Chunk(NamedTuple):
@@ -53,6 +46,11 @@ def batches(
         batch.append(item)
     if batch:
         yield batch
+
+
+def in_groups(items: Sequence[Item], size: int = 20) -> list[Sequence[Item]]:
+    """Cut a list into runs that are small enough to hold, and large enough to batch by length."""
+    return [items[first : first + size] for first in range(0, len(items), size)]
 
 
 def pad_together(signals: Sequence[Tensor]) -> Tensor:
@@ -86,7 +84,7 @@ def run_in_chunks(
     Outputs are zero past each recording's length.
     """
     frames, device = frame_count(waveform.shape[1]), waveform.device
-    whole = Estimate({}, {}, waveform.new_zeros(len(waveform), 2, frames))
+    whole = Estimate({}, {}, waveform.new_zeros(len(waveform), 2, frames), {})
     chunks = list(_chunks(lengths, chunk_s))
     for batch in batches(chunks, lambda chunk: chunk.samples, batch_samples(device)):
         audio = [waveform[c.row].narrow(0, c.start * HOP_SAMPLES, c.samples) for c in batch]
@@ -96,10 +94,12 @@ def run_in_chunks(
             given = pad_together(tracks)
         sizes = torch.tensor([chunk.samples for chunk in batch], device=device)
         part = model(pad_together(audio), sizes, given)
-        for name, mask in part.masks.items():
-            if name not in whole.masks:
+        if not whole.masks:
+            whole.sources.update({name: torch.zeros_like(waveform) for name in part.sources})
+            for name, mask in part.masks.items():
                 whole.masks[name] = mask.new_zeros(len(waveform), mask.shape[1], frames)
-                whole.sources[name] = torch.zeros_like(waveform)
+            for name in part.events:
+                whole.events[name] = waveform.new_full((len(waveform), frames), torch.nan)
         for index, chunk in enumerate(batch):
             _place(whole, part, index, chunk)
     return whole
@@ -115,4 +115,7 @@ def _place(whole: Estimate, part: Estimate, index: int, chunk: _Chunk) -> None:
     copy(whole.pitch_hz, part.pitch_hz, 1, frames)
     for name, mask in part.masks.items():
         copy(whole.masks[name], mask, 1, frames)
-        copy(whole.sources[name], part.sources[name], HOP_SAMPLES, chunk.samples)
+    for name, offsets in part.events.items():
+        copy(whole.events[name], offsets, 1, frames)
+    for name, source in part.sources.items():
+        copy(whole.sources[name], source, HOP_SAMPLES, chunk.samples)

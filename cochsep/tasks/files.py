@@ -137,6 +137,7 @@ def write_result(folder: Path, result: Separation, sample_rate: int, model_id: s
     for name, source in result.sources.items():
         write_audio(folder / f"{name}.wav", source, sample_rate)
     tensors = {"times_s": result.times_s, "pitch_hz": result.pitch_hz}
+    tensors |= {f"{name}_times_s": times_s for name, times_s in result.event_times_s.items()}
     for name, mask in result.masks.items():
         tensors |= {f"mask_{name}": mask, f"center_hz_{name}": result.center_hz[name]}
     arrays: dict[str, Any] = {name: value.numpy(force=True) for name, value in tensors.items()}
@@ -156,7 +157,8 @@ def draw_result(
     analysed = resample((waveform - waveform.mean()).to(separator.device), sample_rate, SAMPLE_RATE)
     bank = separator.model.bank
     path = folder / "separation.png"
-    draw_separation(
-        path, folder.name, bank.cochleagram(analysed), bank.center_hz, result.pitch_hz, result.masks
-    )
+    masks = {name: result.masks[name] for name in separator.model.source_names}
+    stops_s = result.event_times_s.get("stop", analysed[:0]).tolist()
+    energy = bank.cochleagram(analysed)
+    draw_separation(path, folder.name, energy, bank.center_hz, result.pitch_hz, masks, stops_s)
     return path.name

@@ -12,10 +12,19 @@ from torch import Tensor
 
 from cochsep.data.storage import read_tensors, write_json, write_tensors
 from cochsep.errors import ConfigError, ModelError
-from cochsep.settings import ModelSettings, parse
+from cochsep.settings import TASKS, ModelSettings
+from cochsep.settings.checks import parse, require_choice
 
 FORMAT_VERSION = 1
-DEFINITIONS = {"periphery": 1, "pitch": 1, "gfcc": 1, "learned": 1, "correlogram": 1, "network": 1}
+DEFINITIONS = {
+    "periphery": 1,
+    "pitch": 1,
+    "gfcc": 1,
+    "learned": 1,
+    "correlogram": 1,
+    "network": 1,
+    "onsets": 1,
+}
 """The version of each computation that weights depend on. Raise one when its values change."""
 
 PRETRAINED = Path(__file__).parents[1] / "pretrained"
@@ -51,12 +60,11 @@ def write_model(
     for name, tensors in parts.items():
         write_tensors(folder / f"{name}.safetensors", tensors)
         digests[name] = _digest(folder / f"{name}.safetensors")
-    used = ["periphery", settings.pitch.salience, *settings.features.names]
     content = {"settings": asdict(settings), "sha256": digests}
     card = {
         "format_version": FORMAT_VERSION,
         "id": _identity(content),
-        "definitions": {name: DEFINITIONS[name] for name in used},
+        "definitions": {name: DEFINITIONS[name] for name in settings.computations},
         "libraries": {name: version(name) for name in ("cochsep", "torch")},
         **content,
         **record,
@@ -97,7 +105,8 @@ def read_model(folder: Path) -> StoredModel:
     """Read a folder, refusing any file that differs from what was written."""
     card = read_card(folder)
     try:
-        settings = parse(ModelSettings, card["settings"])
+        require_choice("task", card["settings"]["task"], TASKS)
+        settings = parse(TASKS[card["settings"]["task"]], card["settings"])
     except ConfigError as error:
         raise ModelError(f"{folder / CARD}: {error} Upgrade cochsep.") from error
     parts = {}

@@ -3,22 +3,20 @@
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from cochsep.auditory.frames import HOP_SAMPLES, SAMPLE_RATE, frame_count
+from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.masks import ideal_binary_mask
-from cochsep.data.audio import read_speech
-from cochsep.data.mixing import Mixture, MixturePlan
-from cochsep.data.premixed import files_by_id
-from cochsep.data.storage import write_csv, write_json
+from cochsep.data.mixing import MixturePlan
+from cochsep.data.storage import write_csv, write_scores_json
 from cochsep.errors import CorpusError
 from cochsep.progress import progress
 from cochsep.separator import Separator
+from cochsep.tasks.chunks import in_groups
+from cochsep.tasks.estimates import Estimates
 from cochsep.tasks.unvoiced.scoring import (
     Guess,
     MixtureScore,
@@ -29,9 +27,6 @@ from cochsep.tasks.unvoiced.scoring import (
     summarise,
 )
 
-SCORES_FORMAT_VERSION = 1
-_MIXTURES_AT_ONCE = 20
-
 
 def score_model(
     separator: Separator, plans: Sequence[MixturePlan], *, reference_pitch: bool = False
@@ -40,8 +35,7 @@ def score_model(
     scorer = Scorer(separator.model.bank)
 
     def scores() -> Iterator[MixtureScore]:
-        for first in range(0, len(plans), _MIXTURES_AT_ONCE):
-            group = plans[first : first + _MIXTURES_AT_ONCE]
+        for group in in_groups(plans):
             mixtures = [plan.load() for plan in group]
             truths = [find_truth(scorer.bank, mixture.sources) for mixture in mixtures]
             given = [truth.pitch_hz for truth in truths] if reference_pitch else None
@@ -56,68 +50,28 @@ def score_model(
 def score_estimates(
     folder: Path, plans: Sequence[MixturePlan], bank: GammatoneBank
 ) -> list[MixtureScore]:
-    """Score files laid out as ``<id>/unvoiced.wav``, ``unvoiced/<id>.wav`` or ``<id>.wav``.
+    """Score each mixture's ``unvoiced`` audio, its ``analysis.npz``, or both.
 
-    ``<id>/analysis.npz`` supplies the mask and the pitch. Without it, the mask is 1 where the
-    estimate has more energy than the rest of the mixture.
+    Without a stored mask, the mask is 1 where the audio has more energy than the rest.
     """
-    files, scorer = files_by_id(folder), Scorer(bank)
-    located = []
-    for plan in plans:
-        names = (f"{plan.id}/unvoiced", f"unvoiced/{plan.id}", plan.id)
-        audio = next((files[name] for name in names if name in files), None)
-        analysis = folder / plan.id / "analysis.npz"
-        if audio is None and not analysis.exists():
-            raise CorpusError(f"{folder}: has no estimate for mixture {plan.id}.")
-        located.append((plan, audio, analysis))
-    scores = []
-    for plan, audio, analysis in progress(located, "Scoring"):
-        mixture = plan.load()
-        waveform = None if audio is None else _read_estimate(audio, mixture)
-        if waveform is None or analysis.exists():
-            guess = _read_analysis(analysis, bank, mixture)._replace(waveform=waveform)
-        else:
+    estimates, scorer, scores = Estimates(folder), Scorer(bank), []
+    for plan in progress(plans, "Scoring"):
+        analysis, mixture = estimates.analysis(plan.id), plan.load()
+        waveform = estimates.audio(plan.id, "unvoiced", len(mixture.waveform))
+        if analysis is not None:
+            mask = analysis.mask("unvoiced", bank, len(mixture.waveform))
+            guess = Guess(mask, waveform, analysis.arrays.get("pitch_hz"))
+            if guess.pitch_hz is not None and guess.pitch_hz.shape != (2, mask.shape[1]):
+                raise CorpusError(
+                    f"{analysis.path}: pitch_hz needs the shape {(2, mask.shape[1])}."
+                )
+        elif waveform is not None:
             parts = torch.stack([waveform, mixture.waveform - waveform]).to(bank.taps.device)
             guess = Guess(ideal_binary_mask(*bank.cochleagram(parts)), waveform)
+        else:
+            raise CorpusError(f"{folder}: has no estimate for mixture {plan.id}.")
         scores.append(scorer(plan.id, mixture, find_truth(bank, mixture.sources), guess))
     return scores
-
-
-def _read_estimate(path: Path, mixture: Mixture) -> Tensor:
-    waveform = read_speech(path)
-    missing = len(mixture.waveform) - len(waveform)
-    if abs(missing) > HOP_SAMPLES:  # Resamplers round lengths differently.
-        raise CorpusError(
-            f"{path}: is not as long as its mixture ({-missing:+} samples at 16 kHz)."
-        )
-    return torch.nn.functional.pad(waveform, (0, missing))
-
-
-def _read_analysis(path: Path, bank: GammatoneBank, mixture: Mixture) -> Guess:
-    try:
-        with np.load(path) as stored:
-            names = ("pitch_hz", "center_hz_unvoiced")
-            mask = torch.tensor(stored["mask_unvoiced"], dtype=torch.float32)
-            pitch_hz, center_hz = (
-                torch.tensor(stored[n]).float() if n in stored else None for n in names
-            )
-    except (ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
-        raise CorpusError(f"{path}: is damaged, or has no mask_unvoiced ({error}).") from error
-    shape = (len(bank.center_hz), frame_count(len(mixture.waveform)))
-    if mask.shape != shape or not ((mask >= 0) & (mask <= 1)).all():
-        raise CorpusError(
-            f"{path}: mask_unvoiced must have the shape {shape} and values from 0 to 1."
-        )
-    expected_hz = bank.center_hz.float().cpu()
-    if center_hz is not None and not (
-        center_hz.shape == shape[:1] and center_hz.allclose(expected_hz, 1e-3)
-    ):
-        raise CorpusError(
-            f"{path}: its channels are not the 128 from 50 to 8000 Hz that are scored."
-        )
-    if pitch_hz is not None and pitch_hz.shape != (2, shape[1]):
-        raise CorpusError(f"{path}: pitch_hz must have the shape {(2, shape[1])}.")
-    return Guess(mask, pitch_hz=pitch_hz)
 
 
 def write_scores(
@@ -132,7 +86,5 @@ def write_scores(
     draw_snr(
         folder / "snr.png", [s.input_snr_db for s in scores], [s.output_snr_db for s in scores]
     )
-    write_json(
-        folder / "scores.json", {"format_version": SCORES_FORMAT_VERSION, **summary, **record}
-    )
+    write_scores_json(folder, summary | dict(record))
     return summary

@@ -1,15 +1,15 @@
 """The unvoiced separator: front end, pitch tracker, unit features and SVMs."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from cochsep.auditory.gammatone import GammatoneBank
-from cochsep.auditory.masks import Resynthesis
 from cochsep.auditory.periphery import Periphery
 from cochsep.compute import true_float32
+from cochsep.errors import ConfigError
 from cochsep.features.cues import PITCH_BINS
 from cochsep.features.gfcc import UnitGfcc
 from cochsep.features.learned import learned_features
@@ -18,10 +18,9 @@ from cochsep.features.pitch_based import pitch_features
 from cochsep.pitch.correlogram_salience import CorrelogramSalience
 from cochsep.pitch.network_salience import network_salience
 from cochsep.pitch.tracker import PitchTracker
-from cochsep.settings import ModelSettings
+from cochsep.settings import UnvoicedSettings
 from cochsep.svm.bank import SvmBank
-from cochsep.tasks.chunks import Estimate
-from cochsep.tasks.model_folder import StoredModel
+from cochsep.tasks.model import Estimate, Model, Parts
 from cochsep.tasks.unvoiced.target import one_pitch_frames
 
 
@@ -39,7 +38,7 @@ class Description(NamedTuple):
 class Analyser(nn.Module):
     """Everything before the SVMs. Training and separation share it."""
 
-    def __init__(self, settings: ModelSettings) -> None:
+    def __init__(self, settings: UnvoicedSettings) -> None:
         super().__init__()
         self.settings = settings
         self.bank = GammatoneBank(**vars(settings.bank))
@@ -86,40 +85,38 @@ class Analyser(nn.Module):
         return torch.cat([kinds[name]() for name in self.settings.features.names], -1)
 
 
-class UnvoicedModel(nn.Module):
+class UnvoicedModel(Model):
     """Estimate the mask of the unpitched talker in frames with one pitch, and resynthesise it."""
 
-    extracted = "unvoiced"
+    source_names = ("unvoiced",)
 
     def __init__(self, analyser: Analyser, svms: SvmBank) -> None:
-        super().__init__()
-        self.bank = analyser.bank
+        super().__init__(analyser.bank)
         self.analyser = analyser
         self.svms = svms
-        self.resynthesis = Resynthesis(analyser.bank)
 
-    @classmethod
-    def from_stored(cls, stored: StoredModel) -> Self:
-        """Rebuild a model from the output of ``parts``."""
-        with torch.random.fork_rng(devices=[]):  # Initial weights must not use up a caller's seed.
-            analyser = Analyser(stored.settings)
-        if analyser.network is not None:
-            analyser.network.load_state_dict(stored.parts["network"])
-        return cls(analyser, SvmBank.from_tensors(stored.parts["svm"]))
-
-    def parts(self) -> dict[str, dict[str, Tensor]]:
-        """Give the learned state, by file."""
+    def parts(self) -> Parts:
+        """See ``Model``."""
         network = self.analyser.network
         return {"svm": self.svms.tensors()} | ({"network": network.state_dict()} if network else {})
 
     def forward(self, waveform: Tensor, lengths: Tensor, pitch_hz: Tensor | None) -> Estimate:
-        """Separate ``(batch, samples)`` at 16 kHz in one piece."""
+        """See ``Model``."""
         periphery = Periphery(self.bank, waveform, lengths)
         described = self.analyser(periphery, pitch_hz)
         mask = waveform.new_zeros(len(self.svms.threshold), *described.frames.shape)
         labels = self.svms(described.features) > self.svms.threshold[:, None]
         mask[:, described.frames] = labels.to(mask.dtype)
         mask = mask.transpose(0, 1)
-        with true_float32(waveform.device):
-            unvoiced = self.resynthesis(periphery.centred, mask)
-        return Estimate({"unvoiced": unvoiced}, {"unvoiced": mask}, described.pitch_hz)
+        unvoiced = self.resynthesis(periphery.centred, mask)
+        return Estimate({"unvoiced": unvoiced}, {"unvoiced": mask}, described.pitch_hz, {})
+
+
+def load_unvoiced(settings: UnvoicedSettings, parts: Parts) -> UnvoicedModel:
+    """Rebuild a model from what its ``parts`` gave."""
+    analyser = Analyser(settings)
+    if analyser.network is not None:
+        if "network" not in parts:
+            raise ConfigError("This model has no network. Train it with pitch=network.")
+        analyser.network.load_state_dict(parts["network"])
+    return UnvoicedModel(analyser, SvmBank.from_tensors(parts["svm"]))

@@ -12,7 +12,14 @@ from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.masks import Resynthesis
 from cochsep.data.mixing import Mixture
 from cochsep.pitch.praat import reference_pitch
-from cochsep.scoring.metrics import PitchCounts, UnitCounts, count_pitches, count_units, snr_db
+from cochsep.scoring.metrics import (
+    PitchCounts,
+    UnitCounts,
+    count_pitches,
+    count_units,
+    finite,
+    snr_db,
+)
 from cochsep.tasks.unvoiced.target import ideal_unvoiced_mask, one_pitch_frames
 
 
@@ -76,10 +83,6 @@ class Scorer(nn.Module):
         return MixtureScore(name, units, pitch, before, after)
 
 
-def _number(value: Tensor | float) -> float | None:
-    return float(value) if math.isfinite(value) else None
-
-
 def _rates(units: UnitCounts, input_snr_db: float, output_snr_db: float) -> dict[str, float | None]:
     values: dict[str, Tensor | float] = {
         "accuracy": units.accuracy,
@@ -90,7 +93,7 @@ def _rates(units: UnitCounts, input_snr_db: float, output_snr_db: float) -> dict
         "output_snr_db": output_snr_db,
         "snr_gain_db": output_snr_db - input_snr_db,
     }
-    return {name: _number(value) for name, value in values.items()}
+    return {name: finite(value) for name, value in values.items()}
 
 
 def channel_counts(scores: Sequence[MixtureScore]) -> UnitCounts:
@@ -112,7 +115,7 @@ def _pitch_rates(scores: Sequence[MixtureScore]) -> dict[str, float | None]:
         return dict.fromkeys(names)
     pitch = PitchCounts(*(torch.stack(parts).sum(0) for parts in zip(*tracked, strict=True)))
     values = (pitch.count_accuracy, pitch.commonest_count_accuracy, pitch.gross_error)
-    return dict(zip(names, map(_number, values), strict=True))
+    return dict(zip(names, map(finite, values), strict=True))
 
 
 def summarise(scores: Sequence[MixtureScore]) -> dict[str, Any]:

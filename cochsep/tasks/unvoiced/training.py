@@ -12,13 +12,14 @@ from cochsep.data.mixing import MixturePlan, speakers_of
 from cochsep.data.partition import Partition, partition_corpus, partition_premixed, speakers_needed
 from cochsep.errors import ConfigError
 from cochsep.separator import Separator
-from cochsep.settings import ModelSettings
+from cochsep.settings import UnvoicedSettings
 from cochsep.svm.thresholds import best_thresholds
 from cochsep.svm.training import choose_solver, fit_bank
 from cochsep.tasks.model_folder import write_model
+from cochsep.tasks.network_training import load_bundled_network
 from cochsep.tasks.unvoiced.evaluation import score_model
 from cochsep.tasks.unvoiced.model import Analyser, UnvoicedModel
-from cochsep.tasks.unvoiced.network_source import load_bundled_network, train_own_network
+from cochsep.tasks.unvoiced.network import train_own_network
 from cochsep.tasks.unvoiced.scoring import summarise
 from cochsep.tasks.unvoiced.units import collect_units
 
@@ -26,7 +27,7 @@ _log = logging.getLogger(__name__)
 
 
 def train(
-    settings: ModelSettings,
+    settings: UnvoicedSettings,
     data: Corpus | Sequence[MixturePlan],
     output: Path,
     device: torch.device,
@@ -70,7 +71,7 @@ def train(
     return write_model(output, settings, model.parts(), record)
 
 
-def _folds(settings: ModelSettings) -> int:
+def _folds(settings: UnvoicedSettings) -> int:
     return settings.svm.folds if settings.svm.searches else 1
 
 
@@ -78,17 +79,17 @@ def _provide_network(
     analyser: Analyser, data: Corpus | Sequence[MixturePlan], output: Path
 ) -> dict[str, Any] | None:
     settings = analyser.settings
+    if analyser.network is None:
+        return None
     if not settings.network.train:
-        return load_bundled_network(analyser) if settings.uses_network else None
-    if not settings.uses_network:
-        raise ConfigError("network.train=true, but neither features= nor pitch= uses the network.")
+        return load_bundled_network(analyser.network, settings)
     if not isinstance(data, dict):
         raise ConfigError("network.train=true draws fresh mixtures, so it needs corpus=.")
     return train_own_network(analyser, data, speakers_needed(_folds(settings)), output)
 
 
 def _partition(
-    settings: ModelSettings, data: Corpus | Sequence[MixturePlan], seen: Collection[str]
+    settings: UnvoicedSettings, data: Corpus | Sequence[MixturePlan], seen: Collection[str]
 ) -> Partition:
     """Divide the data, keeping out the speakers that the network learned from where possible."""
     folds, share, seed = _folds(settings), settings.development_share, settings.seed

@@ -1,5 +1,6 @@
 # The keys and their defaults are in cochsep/cli/schemas.py.
 defaults:
-  - mix_keys
+  - keys
   - command
+  - pitch: null
   - _self_

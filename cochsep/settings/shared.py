@@ -1,0 +1,103 @@
+"""The settings that every task has."""
+
+import math
+from dataclasses import dataclass, field
+
+from cochsep.settings.checks import require, require_choice, require_range
+
+
+@dataclass(frozen=True)
+class BankSettings:
+    """The gammatone filterbank."""
+
+    channels: int = 128
+    low_hz: float = 50.0
+    high_hz: float = 8000.0
+
+    def __post_init__(self) -> None:
+        require_range("bank.", self, 1, 1024, "channels")
+        require_range("bank.", self, 1, 8000, "low_hz")
+        require_range("bank.", self, self.low_hz, 8000, "high_hz")
+
+
+@dataclass(frozen=True)
+class PitchSettings:
+    """The tracker. Steps are in the salience's own bins: lags, or the network's log grid."""
+
+    salience: str = "correlogram"
+    sharpness: float = 50.0
+    one_pitch_bonus: float = 0.0
+    transitions: list[list[float]] = field(
+        default_factory=lambda: [[0.90, 0.10, 0.0], [0.01, 0.97, 0.02], [0.0, 0.03, 0.97]]
+    )
+    step_mean: float = 0.4
+    step_scale: float = 2.4
+    max_step: int = 20
+    jump: float = 0.0
+    candidates: int = 64
+
+    def __post_init__(self) -> None:
+        require_choice("pitch.salience", self.salience, ("correlogram", "network", "reference"))
+        require_range("pitch.", self, 0.01, 1000, "sharpness", "step_scale")
+        require_range("pitch.", self, -100, 100, "one_pitch_bonus", "step_mean")
+        require_range("pitch.", self, 1, 200, "max_step", "candidates")
+        require_range("pitch.", self, 0, 1, "jump")
+        rows = self.transitions
+        proper = [len(row) for row in rows] == [3, 3, 3] and all(
+            min(row) >= 0 and abs(sum(row) - 1) < 1e-6 for row in rows
+        )
+        expected = "three rows of three probabilities that sum to 1, the very first above 0"
+        require(proper and rows[0][0] > 0, "pitch.transitions", rows, expected)
+
+
+@dataclass(frozen=True)
+class NetworkSettings:
+    """The network's size, and its training when ``train`` is set."""
+
+    train: bool = False
+    pitch_width: int = 24
+    band_width: int = 32
+    frame_width: int = 128
+    steps: int = 6000
+    batch_size: int = 6
+    learning_rate: float = 0.008
+    variants: int = 8
+    minutes: int = 60
+    held_out_share: float = 0.17
+
+    def __post_init__(self) -> None:
+        sizes = ("pitch_width", "band_width", "frame_width", "steps", "batch_size", "variants")
+        require_range("network.", self, 1, math.inf, *sizes, "minutes")
+        require_range("network.", self, 1e-6, 1, "learning_rate")
+        require_range("network.", self, 0.01, 0.99, "held_out_share")
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    """Everything that determines a trained model, apart from its data. Each task extends it."""
+
+    task: str = "unvoiced"
+    recipe: str = "paper"
+    seed: int = 0
+    bank: BankSettings = field(default_factory=BankSettings)
+    pitch: PitchSettings = field(default_factory=PitchSettings)
+    network: NetworkSettings = field(default_factory=NetworkSettings)
+
+    def __post_init__(self) -> None:
+        require_choice("pitch", self.pitch.salience, ("correlogram", "network"))
+        require_range("", self, 0, 2**32 - 1, "seed")
+        channels = self.bank.channels
+        fits = not self.uses_network or (channels % 4 == 0 and channels >= 16)
+        require(fits, "bank.channels", channels, "a multiple of 4, from 16, for the network")
+        used = self.uses_network or not self.network.train
+        require(used, "network.train", "true", "false when no stage uses the network")
+
+    @property
+    def computations(self) -> list[str]:
+        """The names of the versioned computations that the model's weights depend on."""
+        return ["periphery"]
+
+    @property
+    def uses_network(self) -> bool:
+        """Whether any stage needs the network."""
+        return not {"learned", "network"}.isdisjoint(self.computations)

@@ -1,0 +1,87 @@
+"""The settings of ``task=unvoiced``. Defaults are the 2012 paper's values where it gives one."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from cochsep.settings.checks import as_numbers, require, require_choice, require_range
+from cochsep.settings.shared import ModelSettings
+
+FEATURES = ("pitch", "gfcc", "learned")
+
+
+@dataclass(frozen=True)
+class FeatureSettings:
+    """The features that each unit's SVM sees, joined in this order."""
+
+    names: list[str] = field(default_factory=lambda: ["pitch", "gfcc"])
+
+    def __post_init__(self) -> None:
+        require(bool(self.names), "features.names", self.names, "a list of one or more features")
+        for name in self.names:
+            require_choice("features.names", name, FEATURES)
+
+
+@dataclass(frozen=True)
+class SvmSettings:
+    """The per-channel SVMs. ``C`` and ``gamma`` take a value or a list to cross-validate."""
+
+    solver: str = "auto"
+    C: Any = (0.5, 2.0, 8.0)
+    gamma: Any = (0.001, 0.003, 0.01)
+    folds: int = 5
+    vectors: int = 256
+    max_units: int | None = None
+    search_units: int | None = None
+    threshold: str = "accuracy"
+
+    def __post_init__(self) -> None:
+        require_choice("svm.solver", self.solver, ("auto", "compact", "libsvm", "cuml"))
+        require_choice("svm.threshold", self.threshold, ("accuracy", "hit_fa"))
+        require_range("svm.", self, 2, math.inf, "folds", "vectors")
+        limits = [name for name in ("max_units", "search_units") if getattr(self, name) is not None]
+        require_range("svm.", self, 10, math.inf, *limits)
+        for name in ("C", "gamma"):
+            grid = as_numbers(f"svm.{name}", getattr(self, name), 0, math.inf, "a positive number")
+            object.__setattr__(self, name, grid)
+
+    @property
+    def searches(self) -> bool:
+        """Whether there is more than one pair of C and gamma to choose from."""
+        return len(self.C) * len(self.gamma) > 1
+
+
+@dataclass(frozen=True)
+class MixingSettings:
+    """Two-talker mixtures. ``augment`` is the share of them that are changed at random."""
+
+    count: int = 500
+    snr_db: float = 0.0
+    augment: float = 0.0
+
+    def __post_init__(self) -> None:
+        require_range("mixing.", self, 1, 10_000_000, "count")
+        require_range("mixing.", self, -100, 100, "snr_db")
+        require_range("mixing.", self, 0, 1, "augment")
+
+
+@dataclass(frozen=True)
+class UnvoicedSettings(ModelSettings):
+    """A model for ``task=unvoiced``."""
+
+    features: FeatureSettings = field(default_factory=FeatureSettings)
+    svm: SvmSettings = field(default_factory=SvmSettings)
+    mixing: MixingSettings = field(default_factory=MixingSettings)
+    training_pitch: str = "reference"
+    development_share: float = 0.05
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_choice("task", self.task, ("unvoiced",))
+        require_choice("training_pitch", self.training_pitch, ("reference", "tracked"))
+        require_range("", self, 0.001, 0.9, "development_share")
+
+    @property
+    def computations(self) -> list[str]:
+        """See ``ModelSettings``."""
+        return [*super().computations, self.pitch.salience, *self.features.names]

@@ -1,0 +1,46 @@
+"""What every task's model offers to the ``Separator``."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import ClassVar, NamedTuple
+
+from torch import Tensor, nn
+
+from cochsep.auditory.gammatone import GammatoneBank
+from cochsep.auditory.masks import Resynthesis
+
+Parts = Mapping[str, Mapping[str, Tensor]]
+"""A model's learned state, by file."""
+
+
+class Estimate(NamedTuple):
+    """A model's output for a batch at 16 kHz."""
+
+    sources: dict[str, Tensor]
+    """``(batch, samples)``."""
+    masks: dict[str, Tensor]
+    """``(batch, channels, frames)``."""
+    pitch_hz: Tensor
+    """``(batch, 2, frames)``."""
+    events: dict[str, Tensor]
+    """``(batch, frames)``: seconds from the frame's centre to its event, or NaN for none."""
+
+
+class Model(nn.Module, ABC):
+    """A trained system on one filterbank."""
+
+    source_names: ClassVar[tuple[str, ...]]
+    """The signals that it gives. The first is all that is extracted, and holds the others."""
+
+    def __init__(self, bank: GammatoneBank) -> None:
+        super().__init__()
+        self.bank = bank
+        self.resynthesis = Resynthesis(bank)
+
+    @abstractmethod
+    def forward(self, waveform: Tensor, lengths: Tensor, pitch_hz: Tensor | None) -> Estimate:
+        """Separate ``(batch, samples)`` at 16 kHz in one piece."""
+
+    @abstractmethod
+    def parts(self) -> Parts:
+        """Give what must be stored."""

@@ -1,0 +1,119 @@
+"""Give a task its network: the bundled one, or one trained with checkpoints."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import zip_longest
+from pathlib import Path
+from random import Random
+from typing import Any, TypeVar
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from cochsep.auditory.frames import SAMPLE_RATE
+from cochsep.data.storage import read_tensors, write_tensors
+from cochsep.errors import ConfigError
+from cochsep.features.cues import PITCH_BINS, hz_to_bin
+from cochsep.features.network import NetworkOutput
+from cochsep.progress import progress
+from cochsep.settings import ModelSettings
+from cochsep.tasks.model_folder import PRETRAINED, read_model
+from cochsep.tasks.optimiser import Optimiser
+
+_CHECKPOINT_STEPS = 200
+
+Item = TypeVar("Item")
+
+
+def load_bundled_network(network: nn.Module, settings: ModelSettings) -> dict[str, Any]:
+    """Copy the task's bundled weights in, and give the record of their training."""
+    bundled = read_model(PRETRAINED / settings.task)
+    if (settings.bank, replace(settings.network, train=True)) != (
+        bundled.settings.bank,
+        bundled.settings.network,
+    ):
+        raise ConfigError(
+            "The bundled network does not have these bank.* or network.* settings. "
+            "Add network.train=true to train one that does."
+        )
+    network.load_state_dict(bundled.parts["network"])
+    record: dict[str, Any] = bundled.card["data"]["network"]
+    return record
+
+
+def read_in_turn(
+    corpus: Mapping[str, Sequence[Item]], read: Callable[[Item], Tensor], minutes: int
+) -> dict[str, list[Tensor]]:
+    """Read each speaker's first utterance, then each one's second, until there is enough speech."""
+    speech: dict[str, list[Tensor]] = {}
+    remaining = minutes * 60 * SAMPLE_RATE
+    for items in zip_longest(*corpus.values()):
+        for speaker, item in zip(corpus, items, strict=True):
+            if item is not None and remaining > 0:
+                speech.setdefault(speaker, []).append(read(item))
+                remaining -= len(speech[speaker][-1])
+    return speech
+
+
+def describe_speech(speech: Mapping[str, Sequence[Tensor]]) -> dict[str, Any]:
+    """Record who the network heard, and for how long."""
+    samples = sum(len(utterance) for utterances in speech.values() for utterance in utterances)
+    return {"speakers": sorted(speech), "minutes": round(samples / SAMPLE_RATE / 60, 1)}
+
+
+def checkpoint_path(output: Path, settings: ModelSettings, data: Iterable[Tensor]) -> Path:
+    """Name a checkpoint by all that the network depends on, so that no other run's is resumed."""
+    digest = hashlib.sha256(
+        repr((settings.task, settings.seed, settings.bank, settings.network)).encode()
+    )
+    for values in data:
+        digest.update(values.numpy().tobytes())
+    return output / "checkpoints" / f"network-{digest.hexdigest()[:16]}.safetensors"
+
+
+def pitch_loss(output: NetworkOutput, pitch_hz: Tensor) -> Tensor:
+    """Add the cross-entropies of salience and pitch count, given ``(batch, talkers, frames)``."""
+    bins = torch.arange(PITCH_BINS, device=pitch_hz.device)
+    peaks = torch.exp(-(hz_to_bin(pitch_hz)[..., None] - bins).square()).amax(1)
+    salience = F.binary_cross_entropy_with_logits(output.salience, peaks)
+    return 8 * salience + F.nll_loss(output.pitch_count.mT, (pitch_hz > 0).sum(1))
+
+
+def train_network(
+    network: nn.Module,
+    batch_loss: Callable[[Random], Tensor],
+    settings: ModelSettings,
+    checkpoint: Path,
+) -> None:
+    """Train in place, continuing from ``checkpoint`` if it exists.
+
+    ``batch_loss`` draws its batch from a generator that depends on the seed and the step alone, so
+    a resumed run ends where an unbroken one would.
+    """
+    optimiser, steps = Optimiser(network.parameters()), settings.network.steps
+    first = _restore(checkpoint, network, optimiser) if checkpoint.exists() else 0
+    network.train()
+    for step in progress(range(first, steps), "Training the network"):
+        network.zero_grad()
+        batch_loss(Random(f"{settings.seed}/{step}")).backward()
+        nn.utils.clip_grad_norm_(network.parameters(), 2.0)
+        warm_up, cool_down = (step + 1) / 30, (1 - step / steps) / 0.7
+        optimiser.step(settings.network.learning_rate * min(1.0, warm_up, cool_down))
+        if (step + 1) % _CHECKPOINT_STEPS == 0 or step + 1 == steps:
+            _save(checkpoint, network, optimiser, step + 1)
+    network.eval()
+
+
+def _save(path: Path, network: nn.Module, optimiser: Optimiser, steps: int) -> None:
+    weights = {f"network.{name}": value for name, value in network.state_dict().items()}
+    write_tensors(path, weights | optimiser.state() | {"steps": torch.tensor(steps)})
+
+
+def _restore(path: Path, network: nn.Module, optimiser: Optimiser) -> int:
+    state = read_tensors(path)
+    network.load_state_dict({name: state.pop(f"network.{name}") for name in network.state_dict()})
+    steps = int(state.pop("steps"))
+    optimiser.restore(state)
+    return steps

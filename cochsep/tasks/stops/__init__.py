@@ -1,0 +1,1 @@
+"""Stop consonants and voiced speech from noise."""

@@ -1,0 +1,91 @@
+"""Score a model, or another system's files, on labelled speech in noise."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from cochsep.auditory.frames import SAMPLE_RATE
+from cochsep.auditory.gammatone import GammatoneBank
+from cochsep.data.labels import stops_of
+from cochsep.data.noisy import NoisyPlan
+from cochsep.data.storage import write_csv, write_scores_json
+from cochsep.errors import CorpusError
+from cochsep.progress import progress
+from cochsep.separator import Separation, Separator
+from cochsep.tasks.chunks import in_groups
+from cochsep.tasks.estimates import Estimates
+from cochsep.tasks.stops.scoring import Guess, MixtureScore, Scorer, as_row, summarise
+
+
+def guess_of(result: Separation) -> Guess:
+    """Take what is scored from one recording's result."""
+    stops_s, candidates_s = (result.event_times_s[name].tolist() for name in ("stop", "candidate"))
+    return Guess(
+        stops_s,
+        result.masks["stops"],
+        result.sources["speech"],
+        result.masks["voiced"],
+        candidates_s,
+    )
+
+
+def score_model(separator: Separator, plans: Sequence[NoisyPlan]) -> list[MixtureScore]:
+    """Separate and score each mixture."""
+    scorer = Scorer(separator.model.bank)
+    # Every label file is read first, so that a corrupt one stops the run at once.
+    stops = {
+        one: stops_of(one.read()[1]) for one in dict.fromkeys(plan.utterance for plan in plans)
+    }
+
+    def scores() -> Iterator[MixtureScore]:
+        for group in in_groups(plans):
+            mixtures = [plan.load() for plan in group]
+            results = separator.each([mixture.waveform for mixture in mixtures], SAMPLE_RATE)
+            for plan, mixture, result in zip(group, mixtures, results, strict=True):
+                yield scorer(plan.id, mixture, stops[plan.utterance], guess_of(result))
+
+    return list(progress(scores(), "Scoring", len(plans)))
+
+
+def score_estimates(folder: Path, plans: Sequence[NoisyPlan]) -> list[MixtureScore]:
+    """Score each mixture's ``analysis.npz`` on its own filterbank, and its ``speech`` audio."""
+    estimates, scores = Estimates(folder), []
+    scorers: dict[tuple[int, float, float], Scorer] = {}
+    for plan in progress(plans, "Scoring"):
+        analysis, mixture = estimates.analysis(plan.id), plan.load()
+        if analysis is None:
+            raise CorpusError(f"{folder}: has no {plan.id}/analysis.npz.")
+        center_hz, samples = (
+            analysis.require("center_hz_stops").flatten().tolist() or [0.0],
+            len(mixture.waveform),
+        )
+        key = (len(center_hz), round(center_hz[0], 2), round(center_hz[-1], 2))
+        if key not in scorers:
+            scorers[key] = Scorer(GammatoneBank(*key))
+        bank, candidates_s = scorers[key].bank, analysis.arrays.get("candidate_times_s")
+        guess = Guess(
+            stop_times_s=analysis.require("stop_times_s").flatten().tolist(),
+            stops_mask=analysis.mask("stops", bank, samples),
+            speech=estimates.audio(plan.id, "speech", samples),
+            voiced_mask=analysis.mask("voiced", bank, samples)
+            if "mask_voiced" in analysis.arrays
+            else None,
+            candidate_times_s=None if candidates_s is None else candidates_s.flatten().tolist(),
+        )
+        scores.append(scorers[key](plan.id, mixture, stops_of(plan.utterance.read()[1]), guess))
+    return scores
+
+
+def write_scores(
+    folder: Path, scores: Sequence[MixtureScore], record: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Write ``scores.json`` with ``record``, ``scores.csv`` and a figure; give the summary."""
+    from cochsep.scoring.figures import draw_by_local_snr  # Slow to import.
+
+    summary = summarise(scores)
+    write_csv(folder / "scores.csv", [as_row(score) for score in scores])
+    draw_by_local_snr(
+        folder / "local_snr.png", {"estimate": summary["by_local_snr"]}, ("e_m", "p_el")
+    )
+    write_scores_json(folder, summary | dict(record))
+    return summary

@@ -1,0 +1,214 @@
+"""The two separators of stops and voiced speech: the paper's, and the learned one."""
+
+import math
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from cochsep.auditory.ear import middle_ear_gain
+from cochsep.auditory.frames import FRAME_RATE, HOP_SAMPLES, SAMPLE_RATE, STEP_SAMPLES
+from cochsep.auditory.gammatone import GammatoneBank, remove_delay
+from cochsep.auditory.haircell import RMS_AT_80_DB, hair_cell
+from cochsep.auditory.periphery import Periphery
+from cochsep.errors import ConfigError
+from cochsep.features.bursts import (
+    auditory_spectrum,
+    decay_time,
+    intensity_profile,
+    relative_intensity,
+)
+from cochsep.features.cues import PITCH_BINS
+from cochsep.features.network import Network
+from cochsep.pitch.network_salience import network_salience
+from cochsep.pitch.tracker import PitchTracker
+from cochsep.settings import StopsSettings
+from cochsep.tasks.model import Estimate, Model, Parts
+from cochsep.tasks.stops.bayes import BurstFeatures, StopClassifier
+from cochsep.tasks.stops.examples import RELEASE_MANNERS
+from cochsep.tasks.stops.network import EVENTS
+from cochsep.tasks.stops.onsets import (
+    PUBLISHED_RISE_STEPS,
+    average_firing_rate,
+    burst_mask,
+    channel_onsets,
+    find_candidates,
+)
+from cochsep.tasks.stops.target import near_stops
+from cochsep.tasks.stops.voiced import VoicedSegregation
+
+CANDIDATE_LOG_ODDS = -5.0
+_RELEASE_PROBABILITY = 0.25
+
+
+def local_best(scores: Tensor, reach: int) -> Tensor:
+    """Mark the frames that score highest within ``reach`` frames; of equals, the first."""
+    around = F.pad(scores, (reach, reach), value=-math.inf).unfold(-1, 2 * reach + 1, 1)
+    return around.argmax(-1) == reach
+
+
+class StopsModel(Model):
+    """Join a voiced mask and a burst mask."""
+
+    source_names = ("speech", "stops")
+
+    def __init__(self, settings: StopsSettings) -> None:
+        super().__init__(GammatoneBank(**vars(settings.bank)))
+        self.settings = settings
+
+    def _prepare(self, waveform: Tensor, lengths: Tensor, pitch_hz: Tensor | None) -> Periphery:
+        if pitch_hz is not None:
+            raise ConfigError("task=stops finds its own pitch. Leave pitch_hz out.")
+        return Periphery(self.bank, waveform, lengths)
+
+    def _join(
+        self,
+        periphery: Periphery,
+        voiced: Tensor,
+        bursts: Tensor,
+        pitch_hz: Tensor,
+        events: dict[str, Tensor],
+    ) -> Estimate:
+        audible = periphery.audible_frames[:, None]
+        voiced = voiced.float() * audible
+        stops = (bursts & near_stops(events["stop"])[:, None] & audible).float()
+        masks = {"speech": voiced.maximum(stops), "stops": stops, "voiced": voiced}
+        sources = self.resynthesis(
+            periphery.centred, torch.stack([masks[n] for n in self.source_names])
+        )
+        return Estimate(dict(zip(self.source_names, sources, strict=True)), masks, pitch_hz, events)
+
+
+class Hearing(NamedTuple):
+    """The paper's view of a batch, before anything fitted is applied."""
+
+    average: Tensor
+    voiced: Tensor
+    pitch_hz: Tensor
+
+
+class OnsetModel(StopsModel):
+    """The 2003 paper's system.
+
+    Attributes:
+        timing: The rise time tau, and the lag of a burst's onsets behind its start, in steps.
+    """
+
+    def __init__(self, settings: StopsSettings) -> None:
+        super().__init__(settings)
+        self.segregation = VoicedSegregation(self.bank)
+        self.classifier = StopClassifier(settings.bank.channels, settings.bayes)
+        self.timing = (PUBLISHED_RISE_STEPS, 0)
+
+    def parts(self) -> Parts:
+        """See ``Model``."""
+        return {"bayes": self.classifier.state_dict() | {"timing": torch.tensor(self.timing)}}
+
+    def hear(self, periphery: Periphery, *, voiced: bool = True) -> Hearing:
+        """Run the filters and hair cells at 80 dB and, if asked, the voiced segregation."""
+        response, valid = periphery.response, periphery.valid_samples
+        if self.settings.onsets.align:
+            response = remove_delay(response, self.bank.center_hz)
+        response = response * (RMS_AT_80_DB * middle_ear_gain(self.bank.center_hz)).float()[:, None]
+        rate, audible = hair_cell(response) * valid[:, None], periphery.audible_frames
+        found = (
+            self.segregation(response, rate, audible)
+            if voiced
+            else (audible[:, None] * 0, audible * 0)
+        )
+        return Hearing(average_firing_rate(rate, valid), *found)
+
+    def candidates(
+        self, waveform: Tensor, hearing: Hearing
+    ) -> tuple[Tensor, Tensor, Tensor, BurstFeatures]:
+        """Give the channel onsets, the frames with a candidate, their positions and features."""
+        onsets = channel_onsets(hearing.average, self.timing[0], self.settings.onsets.threshold)
+        found, position = find_candidates(onsets, waveform, self.timing[1], self.settings.onsets)
+        profile = intensity_profile(waveform, position)
+        intensity_db = relative_intensity(profile, waveform, hearing.pitch_hz > 0)
+        features = BurstFeatures(
+            auditory_spectrum(hearing.average, position), intensity_db, decay_time(profile)
+        )
+        return onsets, found, position, features
+
+    def decide(self, periphery: Periphery, hearing: Hearing) -> Estimate:
+        """Detect the stops, group their bursts, and resynthesise."""
+        onsets, found, position, features = self.candidates(periphery.waveform, hearing)
+        found = found & periphery.audible_frames
+        odds = self.classifier(features).where(found, -math.inf)
+        accepted = (odds > math.log(self.settings.bayes.odds)) & local_best(odds, 2)
+        steps = torch.zeros_like(onsets[:, 0], dtype=torch.long)
+        steps.scatter_add_(1, position // STEP_SAMPLES, accepted.long())
+        bursts = burst_mask(hearing.average, onsets, steps > 0, self.timing, self.settings.onsets)
+        centres = HOP_SAMPLES * torch.arange(found.shape[1], device=found.device)
+        offset_s = (position - centres) / SAMPLE_RATE
+        events = {
+            "stop": offset_s.where(accepted, math.nan),
+            "candidate": offset_s.where(found, math.nan),
+        }
+        pitch_hz = F.pad(hearing.pitch_hz[:, None], (0, 0, 0, 1))
+        return self._join(periphery, hearing.voiced, bursts, pitch_hz, events)
+
+    def forward(self, waveform: Tensor, lengths: Tensor, pitch_hz: Tensor | None) -> Estimate:
+        """See ``Model``."""
+        periphery = self._prepare(waveform, lengths, pitch_hz)
+        return self.decide(periphery, self.hear(periphery))
+
+
+class NetworkModel(StopsModel):
+    """The learned system.
+
+    Attributes:
+        threshold: The log odds that a peak of the onset output must exceed to be a stop.
+    """
+
+    threshold: Tensor
+
+    def __init__(self, settings: StopsSettings) -> None:
+        super().__init__(settings)
+        self.network = Network(self.bank, settings.network, EVENTS).eval()
+        self.tracker = PitchTracker(PITCH_BINS, settings.pitch)
+        self.register_buffer("threshold", torch.tensor(CANDIDATE_LOG_ODDS))
+
+    def parts(self) -> Parts:
+        """See ``Model``."""
+        return {"network": self.network.state_dict(), "detector": {"threshold": self.threshold}}
+
+    def peaks(self, log_odds: Tensor, audible: Tensor) -> tuple[Tensor, Tensor]:
+        """Give the log odds at peaks (elsewhere minus infinity), and each peak's offset."""
+        log_odds = log_odds.where(audible, -math.inf)
+        around = F.pad(log_odds.sigmoid(), (1, 1)).unfold(-1, 3, 1)
+        offset_s = (around[..., 2] - around[..., 0]) / (around.sum(-1) + 1e-12) / FRAME_RATE
+        return log_odds.where(local_best(log_odds, 4), -math.inf), offset_s
+
+    def forward(self, waveform: Tensor, lengths: Tensor, pitch_hz: Tensor | None) -> Estimate:
+        """See ``Model``."""
+        periphery = self._prepare(waveform, lengths, pitch_hz)
+        output = self.network(self.network.cues(periphery), periphery.valid_frames)
+        peaks, offset_s = self.peaks(output.events[..., 0], periphery.audible_frames)
+        limits = {"stop": self.threshold, "candidate": self.threshold.clamp_max(CANDIDATE_LOG_ODDS)}
+        events = {name: offset_s.where(peaks > limit, math.nan) for name, limit in limits.items()}
+        release = (
+            output.events[..., 1:].softmax(-1)[..., RELEASE_MANNERS].sum(-1) > _RELEASE_PROBABILITY
+        )
+        voiced, leads = output.dominance.transpose(1, 2).unbind(-1)
+        pitch_hz = self.tracker(
+            network_salience(output, self.settings.pitch), periphery.audible_frames
+        )
+        return self._join(
+            periphery, voiced.sigmoid(), (leads > 0) & release[:, None], pitch_hz, events
+        )
+
+
+def load_stops(settings: StopsSettings, parts: Parts) -> StopsModel:
+    """Rebuild a model from what its ``parts`` gave."""
+    if settings.method == "network":
+        learned = NetworkModel(settings)
+        learned.network.load_state_dict(parts["network"])
+        learned.threshold.copy_(parts["detector"]["threshold"])
+        return learned
+    model, state = OnsetModel(settings), dict(parts["bayes"])
+    model.timing = tuple(state.pop("timing").tolist())
+    model.classifier.load_state_dict(state)
+    return model

@@ -1,0 +1,80 @@
+"""What the network learns for the stops task."""
+
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from pathlib import Path
+from random import Random
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from cochsep.auditory.gammatone import GammatoneBank
+from cochsep.auditory.periphery import Periphery
+from cochsep.data.noisy import Utterance
+from cochsep.features.network import Network, NetworkOutput
+from cochsep.settings import ModelSettings
+from cochsep.tasks.network_training import (
+    checkpoint_path,
+    describe_speech,
+    pitch_loss,
+    read_in_turn,
+    train_network,
+)
+from cochsep.tasks.stops.examples import MANNERS, RELEASE_MANNERS, NoisyBatch, NoisyPool
+
+EVENTS = 1 + len(MANNERS)
+"""Per frame: the log odds that a stop starts, then a logit for each manner."""
+
+
+def _weighted_loss(logits: Tensor, target: Tensor, weight: Tensor) -> Tensor:
+    loss = F.binary_cross_entropy_with_logits(logits, target, weight, reduction="sum")
+    return loss / weight.sum().clamp_min(1e-12)
+
+
+def network_loss(output: NetworkOutput, truth: NoisyBatch) -> Tensor:
+    """Teach pitch, onsets and manners, and per unit: voiced speech's share, and who leads."""
+    speech, noise = truth.audio.energy.mT.unbind(1)
+    total = speech + noise
+    # Each mixture counts alike, and its units by level, since the scores are energies.
+    weight = (total / total.mean((1, 2), keepdim=True).clamp_min(1e-20)).sqrt()
+    near_pitch = F.max_pool1d((truth.audio.pitch_hz > 0).float(), 3, 1, 1).mT
+    voiced = _weighted_loss(output.dominance[..., 0], near_pitch * speech / (total + 1e-12), weight)
+    in_release = F.max_pool1d((truth.manner < RELEASE_MANNERS.stop).float()[:, None], 5, 1, 2).mT
+    leads = _weighted_loss(
+        output.dominance[..., 1], (speech > noise).float(), weight * (in_release + 0.03)
+    )
+    onset = F.binary_cross_entropy_with_logits(output.events[..., 0], truth.onset)
+    manner = F.cross_entropy(output.events[..., 1:].mT, truth.manner)
+    return 0.3 * pitch_loss(output, truth.audio.pitch_hz) + voiced + leads + 10 * onset + manner
+
+
+def train_own_network(
+    network: Network,
+    bank: GammatoneBank,
+    utterances: Sequence[Utterance],
+    noises: Mapping[str, Tensor],
+    settings: ModelSettings,
+    output: Path,
+) -> dict[str, Any]:
+    """Train on these utterances and noises, and give the record."""
+    corpus: dict[str, list[Utterance]] = {}
+    for utterance in utterances:
+        corpus.setdefault(utterance.speaker, []).append(utterance)
+    speech = read_in_turn(corpus, lambda utterance: utterance.read()[0], settings.network.minutes)
+    phones = {s: [utterance.read()[1] for utterance in corpus[s][: len(speech[s])]] for s in speech}
+    pool = NoisyPool(speech, phones, list(noises.values()), bank, settings)
+
+    def batch_loss(rng: Random) -> Tensor:
+        audio, manner, onset = pool.draw(settings.network.batch_size, rng)
+        device = bank.taps.device
+        truth = NoisyBatch(audio.to(device), manner.to(device), onset.to(device))
+        return network_loss(network(network.cues(Periphery(bank, truth.audio.waveform))), truth)
+
+    labels = torch.tensor(list(repr(phones).encode()), dtype=torch.uint8)
+    checkpoint = checkpoint_path(
+        output, settings, chain(*speech.values(), noises.values(), [labels])
+    )
+    train_network(network, batch_loss, settings, checkpoint)
+    return describe_speech(speech) | {"noises": sorted(noises)}

@@ -1,0 +1,150 @@
+"""Train a separator of stops from phone-labelled speech and noise recordings."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from cochsep.auditory.frames import FRAME_RATE, SAMPLE_RATE
+from cochsep.auditory.periphery import Periphery
+from cochsep.compute import true_float32
+from cochsep.data.labels import stops_of
+from cochsep.data.noisy import NoisyPairing, Utterance, plan_noisy
+from cochsep.data.partition import shuffled
+from cochsep.errors import CorpusError
+from cochsep.progress import progress
+from cochsep.scoring.metrics import match_times
+from cochsep.separator import Separator
+from cochsep.settings import StopsSettings
+from cochsep.tasks.model_folder import write_model
+from cochsep.tasks.network_training import load_bundled_network
+from cochsep.tasks.stops.evaluation import score_model
+from cochsep.tasks.stops.fitting import Heard, fit_onset_model, listen
+from cochsep.tasks.stops.model import CANDIDATE_LOG_ODDS, NetworkModel, OnsetModel
+from cochsep.tasks.stops.network import train_own_network
+from cochsep.tasks.stops.scoring import summarise
+
+_NOISE_PIECE_SAMPLES = 30 * SAMPLE_RATE
+
+
+def train(
+    settings: StopsSettings,
+    utterances: Sequence[Utterance],
+    noises: Mapping[str, Tensor],
+    output: Path,
+    device: torch.device,
+) -> dict[str, Any]:
+    """Write a model to ``output``, and give its card."""
+    # Every label file is read first, so that a corrupt one stops the run at once.
+    if not sum(len(stops_of(one.read()[1])) for one in progress(utterances, "Checking labels")):
+        raise CorpusError(
+            f"No label file, {utterances[0].labels} among them, has a p, t, k, b, d or g."
+        )
+    output.mkdir(parents=True, exist_ok=True)
+    if settings.method == "onsets":
+        paper = OnsetModel(settings).to(device)
+        return write_model(output, settings, *_train_onsets(paper, utterances, noises))
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(settings.seed)
+        model = NetworkModel(settings).to(device)
+    record = _train_network(model, utterances, noises, output)
+    return write_model(output, settings, model.parts(), record)
+
+
+def _describe(utterances: Sequence[Utterance], noises: Mapping[str, Tensor]) -> dict[str, Any]:
+    speakers = sorted({utterance.speaker for utterance in utterances})
+    return {"utterances": len(utterances), "speakers": speakers, "noises": sorted(noises)}
+
+
+def _train_onsets(
+    model: OnsetModel, utterances: Sequence[Utterance], noises: Mapping[str, Tensor]
+) -> tuple[Any, dict[str, Any]]:
+    def speech(voiced: bool) -> Iterator[Heard]:
+        for utterance in progress(utterances, "Measuring stops" if voiced else "Timing onsets"):
+            waveform, phones = utterance.read()
+            yield listen(model, waveform, stops_of(phones), voiced=voiced)
+
+    pieces = [piece for noise in noises.values() for piece in noise.split(_NOISE_PIECE_SAMPLES)]
+    heard = (
+        listen(model, piece, [], voiced=False) for piece in progress(pieces, "Measuring noise")
+    )
+    with torch.no_grad(), true_float32(model.bank.taps.device):
+        fitted = fit_onset_model(model, speech, heard)
+    # The paper keeps nothing back for development, so there is no score to record.
+    return model.parts(), {
+        "fitted": fitted,
+        "data": {"training": _describe(utterances, noises)},
+        "scores": None,
+    }
+
+
+def _hold_out(names: Sequence[str], settings: StopsSettings, kind: str) -> set[str]:
+    order = shuffled(set(names), settings.seed, "network")
+    if len(order) < 2:
+        raise CorpusError(f"network.train=true needs two {kind}s, to keep one for development.")
+    return set(
+        order[: min(len(order) - 1, max(1, round(settings.network.held_out_share * len(order))))]
+    )
+
+
+def _train_network(
+    model: NetworkModel, utterances: Sequence[Utterance], noises: Mapping[str, Tensor], output: Path
+) -> dict[str, Any]:
+    settings = model.settings
+    if settings.network.train:
+        speakers = _hold_out([one.speaker for one in utterances], settings, "speaker")
+        held = _hold_out(list(noises), settings, "noise recording")
+        kept = [one for one in utterances if one.speaker not in speakers]
+        kept_noises = {name: noise for name, noise in noises.items() if name not in held}
+        network = train_own_network(model.network, model.bank, kept, kept_noises, settings, output)
+    else:
+        network = load_bundled_network(model.network, settings)
+    # The threshold must come from sounds that the network has not learned, where there are any.
+    unseen = [one for one in utterances if one.speaker not in network["speakers"]] or utterances
+    unheard = {
+        name: noise for name, noise in noises.items() if name not in network["noises"]
+    } or noises
+    plans = plan_noisy(unseen, unheard, settings.mixing, settings.seed)
+    model.threshold.fill_(_threshold(model, plans, unheard))
+    return {
+        "fitted": {"threshold": float(model.threshold)},
+        "data": {"network": network, "development": _describe(unseen, unheard)},
+        "scores": summarise(score_model(Separator(model, {}), plans)),
+    }
+
+
+@torch.no_grad()
+def _threshold(
+    model: NetworkModel, plans: Sequence[NoisyPairing], noises: Mapping[str, Tensor]
+) -> float:
+    """Find the lowest threshold within the false-stop limit, at each SNR and in noise alone."""
+    device, thresholds = model.bank.taps.device, torch.arange(CANDIDATE_LOG_ODDS, 10, 0.05)
+    excess: dict[float | None, Tensor] = {}
+
+    def tally(condition: float | None, waveform: Tensor, starts_s: Sequence[float]) -> None:
+        periphery = Periphery(model.bank, waveform[None].to(device))
+        with true_float32(device):
+            events = model.network(model.network.cues(periphery)).events
+        peaks, offset_s = (
+            v[0].cpu() for v in model.peaks(events[..., 0], periphery.audible_frames)
+        )
+        times_s = torch.arange(len(peaks)) / FRAME_RATE + offset_s
+        detections = (times_s[peaks > threshold].tolist() for threshold in thresholds)
+        false = torch.tensor(
+            [len(found) - len(match_times(starts_s, found)) for found in detections]
+        )
+        allowed = model.settings.false_stops_per_minute * len(waveform) / SAMPLE_RATE / 60
+        excess[condition] = excess.get(condition, 0) + false - allowed
+
+    for plan in progress(plans, "Choosing the threshold"):
+        tally(
+            plan.snr_db,
+            plan.load().waveform,
+            [s.start_s for s in stops_of(plan.utterance.read()[1])],
+        )
+    for noise in noises.values():
+        tally(None, noise[:_NOISE_PIECE_SAMPLES], [])
+    allowed = thresholds[(torch.stack(list(excess.values())) <= 0).all(0)]
+    return float(allowed[0] if len(allowed) else thresholds[-1])

@@ -1,0 +1,66 @@
+"""What the network learns for the unvoiced task, and from whom."""
+
+from itertools import chain
+from pathlib import Path
+from random import Random
+from typing import Any
+
+import torch.nn.functional as F
+from torch import Tensor
+
+from cochsep.auditory.periphery import Periphery
+from cochsep.data.audio import read_speech
+from cochsep.data.corpus import Corpus
+from cochsep.data.partition import shuffled
+from cochsep.errors import CorpusError
+from cochsep.features.network import NetworkOutput
+from cochsep.tasks.network_training import (
+    checkpoint_path,
+    describe_speech,
+    pitch_loss,
+    read_in_turn,
+    train_network,
+)
+from cochsep.tasks.unvoiced.examples import VoicePool
+from cochsep.tasks.unvoiced.model import Analyser
+from cochsep.tasks.unvoiced.target import ideal_unvoiced_mask, one_pitch_frames
+from cochsep.tasks.voices import Excerpt
+
+
+def network_loss(output: NetworkOutput, truth: Excerpt) -> Tensor:
+    """Teach the pitch, and that the unpitched talker leads: given one pitch, and regardless."""
+    ideal = ideal_unvoiced_mask(truth.energy, truth.pitch_hz).mT.float()
+    given_one, overall = F.binary_cross_entropy_with_logits(
+        output.dominance, ideal[..., None].expand_as(output.dominance), reduction="none"
+    ).unbind(-1)
+    one = one_pitch_frames(truth.pitch_hz).float()
+    accuracy = (given_one.mean(-1) * one).sum() / one.sum().clamp_min(1)
+    # Output SNR is decided by the few strong units, so the second view weighs units by level.
+    weight = truth.energy.sum(1).mT ** 0.4
+    snr: Tensor = (overall * weight).sum() / weight.sum().clamp_min(1e-12)
+    return pitch_loss(output, truth.pitch_hz) + 2 * accuracy + 4 * snr
+
+
+def train_own_network(
+    analyser: Analyser, corpus: Corpus, reserve: int, output: Path
+) -> dict[str, Any]:
+    """Train on all but the held-out speakers, at least ``reserve`` of them, and give the record."""
+    network, bank, settings = analyser.network, analyser.bank, analyser.settings
+    assert network is not None
+    held_out = max(reserve, round(settings.network.held_out_share * len(corpus)))
+    speakers = sorted(shuffled(corpus, settings.seed, "network")[held_out:])
+    if len(speakers) < 2:
+        raise CorpusError(
+            f"network.train=true needs {held_out + 2} speakers, and has {len(corpus)}."
+        )
+    speech = read_in_turn({s: corpus[s] for s in speakers}, read_speech, settings.network.minutes)
+    pool = VoicePool(speech, bank, settings.network.variants, settings.seed)
+
+    def batch_loss(rng: Random) -> Tensor:
+        truth = pool.draw(settings.network.batch_size, rng).to(bank.taps.device)
+        return network_loss(network(network.cues(Periphery(bank, truth.waveform))), truth)
+
+    train_network(
+        network, batch_loss, settings, checkpoint_path(output, settings, chain(*speech.values()))
+    )
+    return describe_speech(speech)

@@ -1,6 +1,0 @@
-# The keys and their defaults are in cochsep/cli/schemas.py.
-defaults:
-  - evaluate_keys
-  - command
-  - pitch: null
-  - _self_

@@ -1,2 +1,0 @@
-# Jin and Wang's saliences. Their dynamics are the defaults in cochsep/settings.py.
-salience: correlogram

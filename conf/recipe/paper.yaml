@@ -1,3 +1,0 @@
-# @package _global_
-# The published method. Its values are the defaults in cochsep/settings.py.
-recipe: paper

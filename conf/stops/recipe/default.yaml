@@ -1,0 +1,26 @@
+# @package _global_
+# The best that has been measured at high speed.
+recipe: default
+method: network
+bank:
+  channels: 128
+  low_hz: 50.0
+  high_hz: 8000.0
+network:
+  pitch_width: 16
+  steps: 3600
+  learning_rate: 0.006
+  variants: 5
+  held_out_share: 0.12
+mixing:
+  count: 100
+# One talker, so no way leads to two pitches.
+pitch:
+  salience: network
+  sharpness: 6.0
+  transitions: [[0.85, 0.15, 0.0], [0.1, 0.9, 0.0], [0.5, 0.5, 0.0]]
+  step_mean: 0.0
+  step_scale: 0.7
+  max_step: 3
+  jump: 0.002
+  candidates: 6

@@ -1,8 +1,0 @@
-# The keys, with the 2012 paper's values as defaults, are in cochsep/settings.py.
-defaults:
-  - train_keys
-  - command
-  - features: paper
-  - pitch: correlogram
-  - recipe: default
-  - _self_

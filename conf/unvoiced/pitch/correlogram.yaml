@@ -1,0 +1,2 @@
+# Jin and Wang's saliences. Their dynamics are the defaults in cochsep/settings.
+salience: correlogram

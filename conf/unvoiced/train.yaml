@@ -1,0 +1,8 @@
+# The keys, with the 2012 paper's values as defaults, are in cochsep/settings.
+defaults:
+  - keys
+  - command
+  - features: paper
+  - pitch: correlogram
+  - recipe: default
+  - _self_

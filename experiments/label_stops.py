@@ -1,0 +1,114 @@
+"""Model-label the stop releases of unlabelled speech, as TIMIT-style ``.phn`` files.
+
+pocketsphinx (``pip install pocketsphinx``) recognises each recording and aligns its phones. Its
+stop segments hold the closure too, and many have no release, so each is searched for a burst: an
+abrupt rise, across the bands above 700 Hz, out of a quiet closure. No transcript and no
+hand-labelled speech is used.
+"""
+
+import argparse
+import json
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from pocketsphinx import Decoder
+
+from cochsep.auditory.frames import HOP_SAMPLES, hop_sums
+from cochsep.auditory.gammatone import GammatoneBank
+from cochsep.data.audio import read_speech
+from cochsep.data.corpus import audio_files
+from cochsep.progress import progress
+
+STOPS = ("p", "t", "k", "b", "d", "g")
+MS = 16  # Samples.
+BANK = GammatoneBank(16, 700, 7000)
+MIN_RISE_DB = 7.0
+MIN_CLOSURE_DEPTH_DB = 12.0
+
+Segment = tuple[int, int, str]
+
+
+def align(decoder: Decoder, waveform: torch.Tensor) -> list[Segment]:
+    """Give the phones, in samples, or nothing if the recogniser fails."""
+    samples = (waveform / waveform.abs().max() * 20_000).short().numpy().tobytes()
+
+    def decode() -> None:
+        decoder.start_utt()
+        decoder.process_raw(samples, full_utt=True)
+        decoder.end_utt()
+
+    try:
+        decoder.activate_search()
+        decode()
+        decoder.set_alignment()
+        decode()
+    except RuntimeError:
+        return []
+    # Its frame m starts at 10 m ms and is 25.6 ms long, so a boundary lies 8 ms later.
+    return [
+        (
+            p.start * HOP_SAMPLES + 8 * MS,
+            (p.start + p.duration) * HOP_SAMPLES + 8 * MS,
+            p.name.lower(),
+        )
+        for p in decoder.get_alignment().phones()
+    ]
+
+
+def burst_evidence(waveform: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Give, per millisecond, the rise in dB and how far the closure lies below nearby speech."""
+    power = hop_sums(BANK(waveform).square(), MS)
+    power = power + 1e-6 * power.mean()
+    after = F.avg_pool1d(F.pad(power, (0, 4), "replicate"), 5, 1)
+    before = F.avg_pool1d(F.pad(power, (16, 0), "replicate"), 15, 1)[:, :-2]
+    rise_db = (10 * (after / before).log10()).topk(10, 0).values.mean(0)
+    nearby = F.max_pool1d(before.sum(0, keepdim=True), 301, 1, 150)[0]
+    return rise_db, 10 * (nearby / before.sum(0)).log10()
+
+
+def split_stops(phones: list[Segment], waveform: torch.Tensor) -> list[Segment]:
+    """Replace each stop by its closure and, if one is found, its release."""
+    rise_db, depth_db = burst_evidence(waveform)
+    rise_db = rise_db.where(depth_db > MIN_CLOSURE_DEPTH_DB, 0.0)
+    labelled: list[Segment] = []
+    for start, end, phone in phones:
+        start, end = max(start, labelled[-1][1] if labelled else 0), min(end, len(waveform))
+        if start >= end:
+            continue
+        if phone not in STOPS:
+            labelled.append((start, end, phone))
+            continue
+        rises = rise_db[start // MS : end // MS + 5]
+        if rises.max() < MIN_RISE_DB:
+            labelled.append((start, end, f"{phone}cl"))
+            continue
+        # The vowel's onset can outdo the burst, so the first strong rise is taken.
+        first = int((rises >= max(MIN_RISE_DB, 0.7 * rises.max())).nonzero()[0])
+        release = max(start, (start // MS + first + int(rises[first : first + 6].argmax())) * MS)
+        labelled += [(start, release, f"{phone}cl")] * (release > start)
+        labelled.append((release, min(max(end, release + 15 * MS), len(waveform)), phone))
+    return labelled
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("output", type=Path, help="mirrors the corpus; a second run resumes")
+    args = parser.parse_args()
+
+    decoder = Decoder(samprate=16_000, bestpath=False, loglevel="FATAL")
+    for path in progress(list(audio_files(args.corpus)), "Labelling"):
+        target = args.output / path.relative_to(args.corpus).with_suffix(".phn")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        waveform, cache = read_speech(path), target.with_suffix(".json")
+        if not cache.exists():
+            cache.write_text(json.dumps(align(decoder, waveform)))
+        if segments := split_stops(json.loads(cache.read_text()), waveform):
+            target.write_text("".join(f"{start} {end} {phone}\n" for start, end, phone in segments))
+        else:
+            print(f"{path}: could not be aligned")
+
+
+if __name__ == "__main__":
+    main()
