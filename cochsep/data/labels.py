@@ -60,8 +60,11 @@ def _phn(path: Path, lines: list[str], sample_rate: int) -> Iterator[tuple[int, 
     started = False
     for number, line in enumerate(lines, 1):
         fields = [field.strip('"') for field in re.findall(r"[^\s,;]+", line)]
-        # A title or a header above the labels has no number in its first two fields.
-        if not fields or not (started or any(field.isdecimal() for field in fields[:2])):
+        # A title or a header above the labels does not begin the way that a time does.
+        timed = any(
+            re.match(r"[-+.]?\d", field) for field in fields[: 2 if len(fields) == 3 else 1]
+        )
+        if not fields or not (started or timed):
             continue
         if len(fields) != 3 or not (fields[0].isdecimal() and fields[1].isdecimal()):
             raise CorpusError(

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cochsep.auditory.frames import STEP_RATE, STEPS_PER_HOP, windows
+from cochsep.auditory.frames import STEP_RATE, STEPS_PER_HOP
 
 BLOCK_FRAMES = 5
 _SEGMENT_STEPS = 256
@@ -35,10 +35,11 @@ def modulation_error(rectified: Tensor, pitch_hz: Tensor) -> Tensor:
         window * torch.sinc(0.7 * periods) * torch.exp(2j * math.pi * 1.05 * periods)
     )
 
-    centred = F.pad(rectified, (-2 * STEPS_PER_HOP, 0))  # A block's middle is its third frame.
-    segments = windows(centred, _SEGMENT_STEPS, hop=BLOCK_FRAMES * STEPS_PER_HOP)[
-        :, :, : blocks.shape[1]
-    ]
+    # A block's middle is its third frame.
+    padded = F.pad(
+        rectified, (_SEGMENT_STEPS // 2 - 2 * STEPS_PER_HOP, _SEGMENT_STEPS // 2 - STEPS_PER_HOP)
+    )
+    segments = padded.unfold(-1, _SEGMENT_STEPS, BLOCK_FRAMES * STEPS_PER_HOP)
     analytic = torch.fft.ifft(torch.fft.fft(segments - segments.mean(-1, True)) * band[:, None])
     span = (BLOCK_FRAMES + 1) * STEPS_PER_HOP
     phasors = analytic.narrow(-1, (_SEGMENT_STEPS - span) // 2, span).sgn()

@@ -1,7 +1,12 @@
 import numpy as np
 import torch
 
-from cochsep.auditory.correlogram import autocorrelation, cross_channel_correlation, envelope
+from cochsep.auditory.correlogram import (
+    autocorrelation,
+    cross_channel_correlation,
+    envelope,
+    mean_lagged_products,
+)
 from tests.signals import RATE, noise, plain_autocorrelation
 
 
@@ -29,3 +34,15 @@ def test_cross_channel_correlation_is_pearsons():
     correlogram = noise(3, 2, 50) + 4
     expected = [np.corrcoef(correlogram[c, 1], correlogram[c + 1, 1])[0, 1] for c in (0, 1)]
     np.testing.assert_allclose(cross_channel_correlation(correlogram)[:, 1], [*expected, 0])
+
+
+def test_lagged_products_use_each_channels_own_window():
+    wave, sizes = noise(2, 900), [500, 320]
+    found = mean_lagged_products(wave, torch.tensor(sizes), 600, 40)
+    for channel, size in enumerate(sizes):
+        padded, start = np.pad(wave[channel], 1000), 1000 + 160 * 3 - size // 2
+        expected = [
+            np.mean(padded[start : start + size] * padded[start - lag :][:size])
+            for lag in range(40)
+        ]
+        np.testing.assert_allclose(found[channel, 3], expected, atol=1e-12)

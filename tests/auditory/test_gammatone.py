@@ -6,7 +6,7 @@ from scipy import signal
 from cochsep.auditory.convolution import convolve
 from cochsep.auditory.ear import middle_ear_gain
 from cochsep.auditory.frames import frame_count
-from cochsep.auditory.gammatone import GammatoneBank
+from cochsep.auditory.gammatone import GammatoneBank, remove_delay
 from cochsep.errors import ConfigError
 from tests.signals import RATE, noise, plain_centres, plain_gammatone
 
@@ -69,3 +69,9 @@ def test_middle_ear_gain_interpolates_in_decibels():
 def test_impossible_banks_are_refused(keys):
     with pytest.raises(ConfigError, match="bank"):
         GammatoneBank(*keys)
+
+
+def test_without_their_delays_all_channels_peak_at_a_click():
+    bank, click = GammatoneBank(10, 200, 6000), torch.eye(3000, dtype=torch.float64)[500]
+    envelopes = np.abs(signal.hilbert(remove_delay(bank(click), bank.center_hz)))
+    np.testing.assert_allclose(envelopes.argmax(1), 500, atol=1)

@@ -14,7 +14,9 @@ BANK = GammatoneBank(32)
 @pytest.fixture(scope="module")
 def network():
     torch.manual_seed(0)
-    return Network(BANK, NetworkSettings(pitch_width=8, band_width=8, frame_width=16)).eval()
+    return Network(
+        BANK, NetworkSettings(pitch_width=8, band_width=8, frame_width=16), events=2
+    ).eval()
 
 
 def run(network, periphery):

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 import torch
+from scipy import optimize
 from sklearn import metrics
 
-from cochsep.scoring.metrics import count_pitches, count_units, snr_db
+from cochsep.scoring.metrics import count_pitches, count_units, match_times, si_snr_db, snr_db
 from tests.signals import noise
 
 
@@ -37,3 +38,24 @@ def test_pitch_scores_ignore_row_order_and_count_octave_errors():
     assert counts.count_accuracy.item() == pytest.approx(400 / 6)
     assert counts.commonest_count_accuracy.item() == pytest.approx(50)
     assert counts.gross_error.item() == pytest.approx(100 / 6)
+
+
+def test_si_snr_ignores_gain_and_offset():
+    t = torch.arange(1000) / 1000
+    wave, other = torch.sin(2 * torch.pi * 3 * t), torch.sin(2 * torch.pi * 7 * t)
+    assert si_snr_db(wave + 1, 5 * (wave + 0.1 * other) - 2).item() == pytest.approx(20, abs=1e-3)
+    assert si_snr_db(wave, 0 * wave) == -100
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_times_match_one_to_one_and_as_often_as_possible(seed):
+    rng = np.random.default_rng(seed)
+    reference, found = rng.uniform(0, 0.5, 12), rng.uniform(0, 0.5, 14)
+    near = np.abs(reference[:, None] - found) <= 0.025
+    rows, columns = zip(*match_times(reference, found), strict=True)
+    assert near[rows, columns].all()
+    assert (
+        len(set(rows))
+        == len(set(columns))
+        == near[optimize.linear_sum_assignment(near, maximize=True)].sum()
+    )

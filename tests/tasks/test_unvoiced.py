@@ -9,17 +9,18 @@ from cochsep.auditory.periphery import Periphery
 from cochsep.data.corpus import read_corpus
 from cochsep.data.mixing import mix, plan_mixtures
 from cochsep.features.network import Network
-from cochsep.settings import MixingSettings, NetworkSettings
+from cochsep.settings import MixingSettings, ModelSettings, NetworkSettings
+from cochsep.tasks import network_training
 from cochsep.tasks.model_folder import PRETRAINED, speakers_heard
-from cochsep.tasks.unvoiced import network_training
 from cochsep.tasks.unvoiced.evaluation import score_model
 from cochsep.tasks.unvoiced.examples import VoicePool
+from cochsep.tasks.unvoiced.network import network_loss
 from cochsep.tasks.unvoiced.scoring import Guess, Scorer, find_truth, summarise
 from cochsep.tasks.unvoiced.target import ideal_unvoiced_mask
 from tests.signals import talker
 
 BANK = GammatoneBank(16)
-SMALL = NetworkSettings(pitch_width=8, band_width=8, frame_width=16, batch_size=1)
+SMALL = NetworkSettings(pitch_width=8, band_width=8, frame_width=16)
 
 
 def test_ideal_mask_follows_whichever_talker_is_unpitched():
@@ -52,25 +53,23 @@ def pool():
     return VoicePool({str(seed): [talker(seed, 2.5)] for seed in range(4)}, BANK, 2, 0)
 
 
+def loss_of(network, batch):
+    return network_loss(network(network.cues(Periphery(BANK, batch.waveform))), batch)
+
+
 def trained(pool, steps, checkpoint):
     torch.manual_seed(0)
-    network = Network(BANK, SMALL)
+    network, settings = Network(BANK, SMALL), ModelSettings(network=replace(SMALL, steps=steps))
     network_training.train_network(
-        network, BANK, pool, replace(SMALL, steps=steps), seed=0, checkpoint=checkpoint
+        network, lambda rng: loss_of(network, pool.draw(1, rng)), settings, checkpoint
     )
     return network
 
 
 def test_training_lowers_the_loss_on_new_mixtures(pool, tmp_path):
     batch = pool.draw(4, Random("new"))
-
-    def loss(network):
-        output = network(network.cues(Periphery(BANK, batch.waveform)))
-        return network_training.network_loss(output, batch).item()
-
-    assert loss(trained(pool, 60, tmp_path / "long")) < 0.5 * loss(
-        trained(pool, 1, tmp_path / "short")
-    )
+    short, long = (loss_of(trained(pool, steps, tmp_path / str(steps)), batch) for steps in (1, 60))
+    assert long < 0.5 * short
 
 
 def test_an_interrupted_training_ends_where_an_unbroken_one_does(pool, tmp_path, monkeypatch):

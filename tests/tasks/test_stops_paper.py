@@ -1,0 +1,153 @@
+"""The stages of the 2003 paper, against plain renderings of its text."""
+
+import numpy as np
+import pytest
+import torch
+from scipy import signal, stats
+
+from cochsep.auditory.haircell import RESTING_RATE
+from cochsep.auditory.periphery import Periphery
+from cochsep.pitch.contour import smooth_contour
+from cochsep.settings import BayesSettings, OnsetSettings, StopsSettings
+from cochsep.tasks.stops.bayes import BurstFeatures, StopClassifier
+from cochsep.tasks.stops.model import OnsetModel
+from cochsep.tasks.stops.onsets import (
+    average_firing_rate,
+    burst_mask,
+    channel_onsets,
+    find_candidates,
+    rise_durations,
+)
+from cochsep.tasks.stops.voiced import final_grouping
+from tests.signals import RATE, harmonic, noise
+
+
+def test_onsets_are_the_peaks_of_equation_1_on_the_low_passed_rate():
+    rate = RESTING_RATE + 1500 * noise(1, 1, 8000).abs() * (torch.arange(8000) % 2000 > 1700)
+    taps = signal.firwin(583, 55, window=("kaiser", 2.65), fs=RATE)
+    expected = signal.convolve(rate[0, 0] - RESTING_RATE, taps, "same")
+    average = average_firing_rate(rate, torch.ones(1, 8000, dtype=torch.bool))
+    np.testing.assert_allclose(average[0, 0], expected[::10] + RESTING_RATE, atol=1e-8)
+    peaks, _ = signal.find_peaks((expected - np.pad(expected, (230, 0))[:8000])[::10], height=45)
+    assert channel_onsets(average, 23, 45.0)[0, 0].nonzero()[:, 0].tolist() == peaks.tolist() != []
+
+
+def test_rise_duration_runs_from_the_minimum_to_the_maximum():
+    assert rise_durations(torch.tensor([5.0, 1, 2, 3, 9, 4, 5]))[2] == 3
+
+
+@pytest.mark.parametrize(("position", "expected"), [("frame", [700, 900]), ("onsets", [830])])
+def test_a_candidate_needs_ten_channels_and_sits_at_a_signal_peak(position, expected):
+    onsets, wave = torch.zeros(1, 12, 320, dtype=torch.bool), torch.full((1, 3200), 0.01)
+    onsets[0, :10, 92], onsets[0, :9, 240] = True, True
+    wave[0, [700, 830, 900, 2400]] = torch.tensor([-3.0, 1.0, 2.0, 9.0])
+    found, samples = find_candidates(onsets, wave, 10, OnsetSettings(position=position))
+    assert samples[found].tolist() == expected
+
+
+@pytest.mark.parametrize(("region", "frames"), [("decay", [7, 8, 9]), ("hill", [5, 6, 7, 8, 9])])
+def test_grouping_keeps_the_decay_of_channels_whose_onset_coincides(region, frames):
+    # The rate rises from step 75 to 100, then falls until step 155.
+    average = torch.tensor(np.interp(np.arange(320), [0, 75, 100, 155, 319], [60, 50, 300, 50, 60]))
+    onsets, stops = torch.zeros(1, 3, 320, dtype=torch.bool), torch.arange(320)[None] == 85
+    onsets[0, 0, 95 + 7], onsets[0, 1, 95 + 8] = True, True  # 4.4 ms and 5 ms late.
+    mask = burst_mask(
+        average.expand(1, 3, -1), onsets, stops, (23, 10), OnsetSettings(region=region)
+    )
+    assert [row.nonzero()[:, 0].tolist() for row in mask[0]] == [frames, [], []]
+
+
+def spectra(correlations):
+    """Make three-channel spectra with these Pearson correlations to (1, 0, -1)."""
+    r = torch.as_tensor(correlations, dtype=torch.float32)[:, None]
+    along, across = torch.tensor([1, 0, -1]) / 2**0.5, torch.tensor([1, -2, 1]) / 6**0.5
+    return 2 + r * along + (1 - r**2).sqrt() * across
+
+
+def test_odds_are_equation_6_with_the_published_densities():
+    classifier = StopClassifier(3, BayesSettings())
+    classifier.templates[:] = torch.tensor([1.0, 0, -1])
+    classifier.decay_log_densities[:, 4] = torch.tensor([0.3, 0.1]).log()
+    k_s, k_i = np.array([0.8, 0.3, -0.2, 0.8, 0.8]), np.array([14.0, -5, 40, -19, 61])
+    found = classifier(BurstFeatures(spectra(k_s), torch.tensor(k_i), torch.full((5,), 4)))
+    spectrum = 80 * stats.chi2.pdf(80 - 80 * k_s, 18) / (30 * stats.chi2.pdf(30 - 30 * k_s, 24))
+    expected = spectrum * stats.chi2.pdf(18 + k_i, 32) * 80 * 3 * 0.1183
+    np.testing.assert_allclose(found.exp(), expected * (k_i < 60), rtol=1e-3)
+
+
+def test_fitting_recovers_the_densities_of_its_samples():
+    rng, classifier = np.random.default_rng(0), StopClassifier(3, BayesSettings())
+
+    def sample(scale, degrees, decay):
+        upper = spectra(1 - rng.chisquare(degrees, 4000) / scale)
+        both = torch.cat(
+            [upper, 4 - upper.flip(1)]
+        )  # Mirrored, so that their mean is the template.
+        return BurstFeatures(
+            both, torch.tensor(rng.chisquare(20, 8000) - 6), torch.full((8000,), decay)
+        )
+
+    classifier.fit(sample(60, 10, 5), torch.zeros(8000, dtype=torch.long), sample(50, 30, 20), 0.2)
+    np.testing.assert_allclose(classifier.spectrum_densities, [[60, 10], [50, 30]], rtol=0.08)
+    np.testing.assert_allclose(classifier.intensity_density, [6, 20], atol=1)
+    ratio = classifier.decay_log_densities[0] - classifier.decay_log_densities[1]
+    assert ratio[5] > 5 > ratio[40].abs()
+    assert ratio[20] < -5
+
+
+def test_contour_mends_an_octave_jump_and_bridges_a_gap_within_its_stretch():
+    lag = torch.tensor([[100, 100, 102, 104, 52, 60, 60, 112, 150, 150]])
+    valid, stretch = (
+        torch.tensor([[0, 1, 1, 1, 1, 0, 0, 1, 0, 0]]) > 0,
+        torch.tensor([[0, *[1] * 7, 0, 2]]),
+    )
+    lags = torch.arange(32, 201)
+    correlogram = (
+        torch.stack([1 - (lags - 106).abs() / 100, 1.0 * (lags == 52)]).amax(0).expand(1, 10, 1, -1)
+    )
+    marked = torch.tensor([0, 1, 1, 1, 1, 0, 0, 0, 0, 0]).view(1, 10, 1) > 0
+    smooth, pitched = smooth_contour(lag, valid, stretch, marked, correlogram, correlogram)
+    assert pitched[0].int().tolist() == [0, 1, 1, 1, 1, 1, 1, 1, 0, 0]
+    assert smooth[0, 1:8].tolist() == [100, 102, 104, 106, 108, 110, 112]
+
+
+def test_final_grouping_follows_each_rule():
+    # A channel per line. F: periodic foreground, f: aperiodic foreground, B: background,
+    # M: modulated with a similar envelope, m: modulated only.
+    rows = [
+        "FFFFFff.",
+        "mm......",
+        "........",
+        "fffffFF.",
+        "........",
+        "MMMMM.mm",
+        "........",
+        "MMMM.FFB",
+    ]
+    kept = [
+        "1111111.",
+        "11......",
+        "........",
+        "........",
+        "........",
+        "11111...",
+        "........",
+        "........",
+    ]
+
+    def marks(lines, letters):
+        return torch.tensor([[letter in letters for letter in line] for line in lines]).T[None]
+
+    found = final_grouping(*(marks(rows, letters) for letters in ("Ff", "B", "F", "Mm", "M")))
+    assert torch.equal(found, marks(kept, "1"))
+
+
+def test_voiced_segregation_finds_a_vowel_in_noise_and_its_pitch():
+    model = OnsetModel(StopsSettings())
+    vowel = torch.nn.functional.pad(harmonic(125, 0.4), (4800, 4800))
+    wave = vowel + 0.3 * noise(len(vowel)).float()
+    _, mask, pitch_hz = model.hear(Periphery(model.bank, wave[None]))
+    np.testing.assert_allclose(pitch_hz[0, 34:67], 125, rtol=0.02)
+    energy = model.bank.cochleagram(vowel)
+    assert energy[mask[0]].sum() > 0.85 * energy.sum()
+    assert mask[0, :, :25].float().mean() < 0.02

@@ -1,0 +1,67 @@
+import pytest
+import torch
+
+from cochsep.auditory.gammatone import GammatoneBank
+from cochsep.auditory.masks import ideal_binary_mask
+from cochsep.data.labels import Phone
+from cochsep.data.mixing import Mixture
+from cochsep.tasks.stops.scoring import Guess, Scorer, summarise
+from cochsep.tasks.stops.target import near_stops, near_times, release_frames
+from tests.signals import noise
+
+BANK = GammatoneBank(32)
+STOPS = [Phone(0.3, 0.36, "t"), Phone(0.9, 0.96, "k")]
+BURST = torch.nn.functional.pad(noise(960).float(), (4800, 3840))
+SOURCES = torch.stack(
+    [torch.cat([BURST, 0.5 * BURST, 0 * BURST]), 0.01 * noise(28_800, seed=1).float()]
+)
+MIXTURE = Mixture(SOURCES.sum(0), SOURCES)
+IDEAL = ideal_binary_mask(*BANK.cochleagram(SOURCES)).float()
+
+
+def score(times_s, mask=IDEAL, candidates_s=None):
+    guess = Guess(times_s, mask, MIXTURE.waveform, None, candidates_s)
+    return summarise([Scorer(BANK)("a", MIXTURE, STOPS, guess)])
+
+
+def test_release_frames_lie_wholly_inside():
+    assert release_frames([Phone(0.3, 0.359, "t")], 50).nonzero()[:, 0].tolist() == [31, 32, 33, 34]
+    assert not release_frames([], 50).any()
+
+
+@pytest.mark.parametrize(
+    ("offset_s", "first", "last"), [(0.0, 17, 35), (0.004, 18, 35), (-0.01, 16, 34)]
+)
+def test_masks_are_confined_from_30_ms_before_to_150_ms_after(offset_s, first, last):
+    offsets = torch.full((50,), torch.nan)
+    offsets[20] = offset_s
+    for frames in (near_stops(offsets), near_times(torch.tensor([0.2 + offset_s]), 50)):
+        assert frames.nonzero()[:, 0].tolist() == list(range(first, last + 1))
+
+
+def test_the_ideal_answer_loses_nothing():
+    found = score([0.3, 0.92])
+    assert [found[key] for key in ("e_m", "false_stops_per_minute", "p_el", "p_nr")] == [0, 0, 0, 0]
+    assert found["si_snr_gain_db"] == 0
+    assert found["e_f"] is None
+
+
+def test_a_missed_stop_loses_its_energy_even_under_an_all_one_mask():
+    found = score([0.3, 0.31, 1.5], torch.ones_like(IDEAL), [0.3, 0.31, 1.2, 1.3, 1.4, 1.5])
+    assert (found["e_m"], found["e_f"]) == (50, 25)
+    assert found["false_stops_per_minute"] == pytest.approx(2 / 1.8 * 60)
+    # The second burst has a quarter of the first one's energy.
+    assert found["p_el"] == pytest.approx(20, abs=0.3)
+    assert 0 < found["p_nr"] < 0.2
+    assert (found["metronome_e_m"], found["metronome_false_stops_per_minute"]) == (
+        0,
+        pytest.approx(35 / 1.8 * 60),
+    )
+
+
+def test_stops_are_binned_by_their_local_snr():
+    quiet = Mixture(SOURCES[0] + 7.5 * SOURCES[1], SOURCES * torch.tensor([[1], [7.5]]))
+    summary = summarise([Scorer(BANK)("a", quiet, STOPS, Guess([0.3], IDEAL, None, None, None))])
+    # 60 ms of burst against 90 ms of noise at 0.075 is 20.7 dB, and 6 dB less for the second.
+    rows = {row["local_snr_db"]: row["e_m"] for row in summary["by_local_snr"] if row["stops"]}
+    assert rows == {"10 to 15": 100, "20 to 25": 0}
