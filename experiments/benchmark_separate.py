@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -26,13 +27,13 @@ from cochsep.data.audio import read_speech
 from cochsep.data.corpus import read_corpus
 from cochsep.data.mixing import plan_mixtures
 from cochsep.data.premixed import write_premixed
-from cochsep.settings import MixingSettings
+from cochsep.settings import TASKS, MixingSettings
 
 
-def time_command(source: Path, device: str, threads: int) -> tuple[float, float]:
+def time_command(source: Path, task: str, device: str, threads: int) -> tuple[float, float]:
     """Give the CPU and wall seconds of one run."""
     with tempfile.TemporaryDirectory() as output:
-        keys = [f"input={source}", f"output={output}", f"device={device}"]
+        keys = [f"input={source}", f"output={output}", f"task={task}", f"device={device}"]
         before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
         subprocess.run(
             [sys.executable, "-m", "cochsep", "separate", *keys],
@@ -71,11 +72,12 @@ def main() -> None:
         folder = Path(scratch, "mix_clean")
         files = sorted(folder.iterdir())
         waveforms = [read_speech(path).double().numpy() for path in files]
+        setup = (args.device, args.threads)
         work = {
             "SciPy, one call": lambda: time_scipy(waveforms, at_once=True),
             "SciPy, a call per channel": lambda: time_scipy(waveforms, at_once=False),
-            "cochsep separate": lambda: time_command(folder, args.device, args.threads),
-            "of which start-up": lambda: time_command(files[0], args.device, args.threads),
+            **{f"task={task}": partial(time_command, folder, task, *setup) for task in TASKS},
+            "of which start-up": partial(time_command, files[0], "unvoiced", *setup),
         }
         runs = [{name: run() for name, run in work.items()} for _ in range(args.repeats)]
 

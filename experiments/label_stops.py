@@ -2,8 +2,8 @@
 
 pocketsphinx (``pip install pocketsphinx``) recognises each recording and aligns its phones. Its
 stop segments hold the closure too, and many have no release, so each is searched for a burst: an
-abrupt rise, across the bands above 700 Hz, out of a quiet closure. No transcript and no
-hand-labelled speech is used.
+abrupt rise, across the bands above 700 Hz, out of a quiet closure. No transcript is used,
+and no constant here was fitted to TIMIT.
 """
 
 import argparse
@@ -18,15 +18,20 @@ from cochsep.auditory.frames import HOP_SAMPLES, hop_sums
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.data.audio import read_speech
 from cochsep.data.corpus import audio_files
+from cochsep.data.labels import STOPS
 from cochsep.progress import progress
 
-STOPS = ("p", "t", "k", "b", "d", "g")
 MS = 16  # Samples.
 BANK = GammatoneBank(16, 700, 7000)
 MIN_RISE_DB = 7.0
 MIN_CLOSURE_DEPTH_DB = 12.0
 
 Segment = tuple[int, int, str]
+
+
+def recogniser() -> Decoder:
+    """Load the English model that comes with pocketsphinx."""
+    return Decoder(samprate=16_000, bestpath=False, loglevel="FATAL")
 
 
 def align(decoder: Decoder, waveform: torch.Tensor) -> list[Segment]:
@@ -97,7 +102,7 @@ def main() -> None:
     parser.add_argument("output", type=Path, help="mirrors the corpus; a second run resumes")
     args = parser.parse_args()
 
-    decoder = Decoder(samprate=16_000, bestpath=False, loglevel="FATAL")
+    decoder = recogniser()
     for path in progress(list(audio_files(args.corpus)), "Labelling"):
         target = args.output / path.relative_to(args.corpus).with_suffix(".phn")
         target.parent.mkdir(parents=True, exist_ok=True)

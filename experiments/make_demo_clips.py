@@ -1,7 +1,7 @@
-"""Synthesise the demo's two clips with public-domain Piper voices, and store their Praat pitch.
+"""Synthesise the demo's clips with public-domain Piper voices, with pitch and model-labelled stops.
 
-Needs ``pip install piper-tts huggingface_hub praat-parselmouth``. Piper samples noise as it speaks,
-so each run gives slightly different clips.
+Needs ``pip install piper-tts huggingface_hub praat-parselmouth pocketsphinx``. Piper samples noise
+as it speaks, so each run gives slightly different clips.
 """
 
 import json
@@ -10,6 +10,7 @@ import numpy as np
 import soundfile
 import torch
 from huggingface_hub import hf_hub_download
+from label_stops import align, recogniser, split_stops
 from piper import PiperVoice
 
 from cochsep.auditory.frames import SAMPLE_RATE
@@ -40,6 +41,9 @@ def main() -> None:
         soundfile.write(path, speak(voice, text), SAMPLE_RATE, "PCM_16")
     sources = mix(*map(read_speech, paths)).sources
     pitch_hz = [[round(hz, 1) for hz in reference_pitch(source).tolist()] for source in sources]
+    speech = read_speech(paths[0])
+    phones = split_stops(align(recogniser(), speech), speech)
+    (CLIPS / "talker1.phn").write_text("".join(f"{a} {b} {phone}\n" for a, b, phone in phones))
     (CLIPS / "pitch_hz.json").write_text(json.dumps(pitch_hz) + "\n")
 
 

@@ -1,17 +1,19 @@
 import os
+import shutil
 import sys
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 import soundfile
+import torch
 
 from cochsep import Separator
 from cochsep.cli.demo import CLIPS
 from cochsep.cli.main import main
 from cochsep.data.audio import read_speech
 from cochsep.data.mixing import mix
-from tests.signals import RATE, talker
+from tests.signals import RATE, noise, talker
 
 
 class Outcome(NamedTuple):
@@ -79,3 +81,46 @@ def separator(request):
     if request.param == "default":
         return request.getfixturevalue("bundled")
     return Separator.load(model=request.getfixturevalue("paper_model"), device="cpu")
+
+
+@pytest.fixture(scope="session")
+def labelled(tmp_path_factory):
+    """Keys for a corpus of the demo's labelled clip under two names, and for two noises."""
+    root = tmp_path_factory.mktemp("labelled")
+    for speaker in ("ann", "bea"):
+        (root / "speech" / speaker).mkdir(parents=True)
+        for suffix in (".flac", ".phn"):
+            shutil.copy(CLIPS / f"talker1{suffix}", root / "speech" / speaker / f"take{suffix}")
+    (root / "noise").mkdir()
+    for seed in (1, 2):
+        pulses = noise(2 * RATE, seed=seed) * (
+            0.001 + (torch.arange(2 * RATE) % (2500 + 500 * seed) < 600)
+        )
+        soundfile.write(root / "noise" / f"pulses{seed}.wav", 0.1 * pulses.numpy(), RATE)
+    return ["task=stops", f"corpus={root / 'speech'}", f"noise={root / 'noise'}"]
+
+
+@pytest.fixture(scope="session")
+def noisy_speech():
+    return mix(read_speech(CLIPS / "talker1.flac"), noise(RATE).float(), 35.0).waveform
+
+
+@pytest.fixture(scope="session")
+def bundled_stops():
+    return Separator.load("stops", device="cpu")
+
+
+@pytest.fixture(scope="session")
+def paper_stops_model(tmp_path_factory, labelled):
+    """The paper's recipe, with half of its channels."""
+    folder = tmp_path_factory.mktemp("paper_stops")
+    keys = ["recipe=paper", "bank.channels=75", "onsets.min_channels=5", "onsets.position=onsets"]
+    assert run_command("train", *labelled, f"output={folder}", *keys, "device=cpu") == 0
+    return folder
+
+
+@pytest.fixture(scope="session", params=["default", "paper"])
+def stops_separator(request):
+    if request.param == "default":
+        return request.getfixturevalue("bundled_stops")
+    return Separator.load(model=request.getfixturevalue("paper_stops_model"), device="cpu")

@@ -19,10 +19,18 @@ from cochsep.features.pitch_based import pitch_features
 from cochsep.pitch.correlogram_salience import CorrelogramSalience
 from cochsep.pitch.network_salience import network_salience
 from cochsep.pitch.tracker import PitchTracker
-from cochsep.settings import NetworkSettings, PitchSettings, SvmSettings
+from cochsep.settings import (
+    BankSettings,
+    NetworkSettings,
+    OnsetSettings,
+    PitchSettings,
+    StopsSettings,
+    SvmSettings,
+)
 from cochsep.svm.compact import CompactSolver
 from cochsep.svm.thresholds import best_thresholds
 from cochsep.svm.training import fit_bank
+from cochsep.tasks.stops.model import NetworkModel, OnsetModel
 from tests.signals import RATE, talker
 from tests.svm.problems import CPU, rings
 
@@ -55,15 +63,34 @@ class Stages(torch.nn.Module):
             return smooth, [pitch_hz, features, self.salience(periphery).one, self.gfcc(response)]
 
 
+def without_values(model):
+    """Give a model meta storage, which stands in for CUDA: to mix or to read it raises."""
+    for module in model.modules():
+        for store in (module._buffers, module._parameters):
+            for name, value in store.items():
+                if value is not None:
+                    store[name] = torch.empty(value.shape, dtype=value.dtype, device="meta")
+    return model
+
+
+@pytest.mark.parametrize("kind", [OnsetModel, NetworkModel])
+@torch.no_grad()
+def test_stops_never_leave_the_device_or_read_a_value(kind):
+    model = kind(
+        StopsSettings(
+            bank=BankSettings(16), onsets=OnsetSettings(position="onsets", region="offset")
+        )
+    )
+    with FakeTensorMode():
+        lengths = torch.ones(1, dtype=torch.long, device="meta")
+        estimate = without_values(model)(torch.empty(1, 400, device="meta"), lengths, None)
+    assert estimate.sources["speech"].device.type == "meta"
+
+
 def test_no_stage_leaves_the_device_or_reads_a_value():
     stages, wave = Stages(), talker(0, 0.1)[None]
     with FakeTensorMode():
-        # Meta storage stands in for CUDA: mixing it with a CPU tensor, or reading it, raises.
-        for module in stages.modules():
-            for store in (module._buffers, module._parameters):
-                for name, value in store.items():
-                    if value is not None:
-                        store[name] = torch.empty(value.shape, dtype=value.dtype, device="meta")
+        without_values(stages)
         smooth, decided = stages(torch.empty(wave.shape, device="meta"))
         points = torch.empty(2, 50, 3, device="meta")
         labels, ones = points[..., 0] > 0, torch.ones(2, device="meta")
@@ -100,6 +127,22 @@ def test_separation_agrees_with_the_cpu(separator, speech, rate):
     expected, found = separator(speech, rate), on_gpu(speech, rate)
     assert found.sources["unvoiced"].is_cuda
     assert (found.masks["unvoiced"].cpu() != expected.masks["unvoiced"]).float().mean() < 5e-3
+
+
+@needs_gpu
+def test_stops_agree_with_the_cpu(stops_separator, noisy_speech):
+    on_gpu = Separator(copy.deepcopy(stops_separator.model).cuda(), {})
+    expected, found = stops_separator(noisy_speech, RATE), on_gpu(noisy_speech, RATE)
+    torch.testing.assert_close(found.stop_times_s.cpu(), expected.stop_times_s, atol=1e-3, rtol=0)
+    assert (found.masks["speech"].cpu() - expected.masks["speech"]).abs().mean() < 5e-3
+
+
+@needs_gpu
+@pytest.mark.parametrize("keys", [["recipe=paper"], ["network.train=true", "network.steps=3"]])
+def test_stops_train_on_the_gpu(cochsep, labelled, keys):
+    assert (
+        cochsep("train", *labelled, *keys, "mixing.count=2", "device=cuda", "output=m").status == 0
+    )
 
 
 @needs_gpu

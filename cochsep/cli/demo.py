@@ -46,8 +46,10 @@ def _stops(separator: Separator, seed: int) -> _Outcome:
     speech, phones = Utterance("demo", CLIPS / "talker1.flac", CLIPS / "talker1.phn").read()
     mixture = mix(speech, synthetic_noises(seed)["pink"], 10.0)
     result = separator(mixture.waveform, SAMPLE_RATE)
-    score = stops.Scorer(separator.model.bank)("demo", mixture, stops_of(phones), guess_of(result))
-    summary = stops.summarise([score])
+    scorer = stops.Scorer(separator.model.bank)
+    summary = stops.summarise(
+        [scorer("demo", scorer.truth(mixture, stops_of(phones)), guess_of(result))]
+    )
     print_stops(summary, "A synthetic voice in pink noise, against model-labelled stops")
     return mixture, result, summary
 

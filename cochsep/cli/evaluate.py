@@ -61,11 +61,7 @@ def run(job: EvaluateJob | EvaluateStopsJob) -> float | None:
     """Score a model or a folder of estimates, and give HIT-FA, or E_M for stops."""
     job.output.mkdir(parents=True, exist_ok=True)
     record = {"task": job.task, "config": json.loads(json.dumps(asdict(job), default=str))}
-    score: float | None
-    score = (
-        _unvoiced(job, record)["hit_fa"]
-        if isinstance(job, EvaluateJob)
-        else _stops(job, record)["e_m"]
-    )
+    summary = _unvoiced(job, record) if isinstance(job, EvaluateJob) else _stops(job, record)
+    score: float | None = summary["hit_fa" if job.task == "unvoiced" else "e_m"]
     print(f"Wrote scores to {job.output}")
     return score

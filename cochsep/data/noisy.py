@@ -1,7 +1,7 @@
 """Phone-labelled speech, and its mixtures with noise."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -48,7 +48,9 @@ class _LabelFinder:
     """Find a recording's label file in any letter case, listing each folder once."""
 
     def __init__(self) -> None:
-        self._listing = cache(lambda folder: {path.name.lower(): path for path in folder.glob("*")})
+        self._listing: Callable[[Path], dict[str, Path]] = cache(
+            lambda folder: {path.name.lower(): path for path in folder.glob("*")}
+        )
 
     def __call__(self, audio: Path, folder: Path) -> Path:
         names = (utterance_name(audio).lower() + suffix for suffix in LABEL_SUFFIXES)

@@ -17,13 +17,13 @@ class OnsetSettings:
     coincidence_ms: float = 5.0
     align: bool = True
     position: str = "frame"
-    region: str = "decay"
+    region: str = "minimum"
 
     def __post_init__(self) -> None:
         require_range("onsets.", self, 1, 1024, "threshold", "min_channels")
         require_range("onsets.", self, 0.5, 25, "coincidence_ms")
         require_choice("onsets.position", self.position, ("frame", "onsets"))
-        require_choice("onsets.region", self.region, ("decay", "hill"))
+        require_choice("onsets.region", self.region, ("minimum", "offset"))
 
 
 @dataclass(frozen=True)

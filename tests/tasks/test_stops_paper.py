@@ -45,10 +45,14 @@ def test_a_candidate_needs_ten_channels_and_sits_at_a_signal_peak(position, expe
     assert samples[found].tolist() == expected
 
 
-@pytest.mark.parametrize(("region", "frames"), [("decay", [7, 8, 9]), ("hill", [5, 6, 7, 8, 9])])
+@pytest.mark.parametrize(
+    ("region", "frames"), [("minimum", [7, 8, 9]), ("offset", [7, 8, 9, 10, 11, 12])]
+)
 def test_grouping_keeps_the_decay_of_channels_whose_onset_coincides(region, frames):
-    # The rate rises from step 75 to 100, then falls until step 155.
-    average = torch.tensor(np.interp(np.arange(320), [0, 75, 100, 155, 319], [60, 50, 300, 50, 60]))
+    # The rate rises from step 75 to 100, then has a shallow minimum at 155 and a deep one at 200.
+    average = torch.tensor(
+        np.interp(np.arange(320), [0, 75, 100, 155, 170, 200, 319], [60, 50, 300, 90, 99, 40, 60])
+    )
     onsets, stops = torch.zeros(1, 3, 320, dtype=torch.bool), torch.arange(320)[None] == 85
     onsets[0, 0, 95 + 7], onsets[0, 1, 95 + 8] = True, True  # 4.4 ms and 5 ms late.
     mask = burst_mask(

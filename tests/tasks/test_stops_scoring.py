@@ -21,7 +21,7 @@ IDEAL = ideal_binary_mask(*BANK.cochleagram(SOURCES)).float()
 
 def score(times_s, mask=IDEAL, candidates_s=None):
     guess = Guess(times_s, mask, MIXTURE.waveform, None, candidates_s)
-    return summarise([Scorer(BANK)("a", MIXTURE, STOPS, guess)])
+    return summarise([Scorer(BANK)("a", Scorer(BANK).truth(MIXTURE, STOPS), guess)])
 
 
 def test_release_frames_lie_wholly_inside():
@@ -61,7 +61,9 @@ def test_a_missed_stop_loses_its_energy_even_under_an_all_one_mask():
 
 def test_stops_are_binned_by_their_local_snr():
     quiet = Mixture(SOURCES[0] + 7.5 * SOURCES[1], SOURCES * torch.tensor([[1], [7.5]]))
-    summary = summarise([Scorer(BANK)("a", quiet, STOPS, Guess([0.3], IDEAL, None, None, None))])
+    summary = summarise(
+        [Scorer(BANK)("a", Scorer(BANK).truth(quiet, STOPS), Guess([0.3], IDEAL, None, None, None))]
+    )
     # 60 ms of burst against 90 ms of noise at 0.075 is 20.7 dB, and 6 dB less for the second.
     rows = {row["local_snr_db"]: row["e_m"] for row in summary["by_local_snr"] if row["stops"]}
     assert rows == {"10 to 15": 100, "20 to 25": 0}

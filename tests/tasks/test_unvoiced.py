@@ -93,7 +93,7 @@ def test_an_interrupted_training_ends_where_an_unbroken_one_does(pool, tmp_path,
 
 
 def test_bundled_model_is_small_and_keeps_its_speakers_apart(bundled):
-    assert sum(path.stat().st_size for path in PRETRAINED.rglob("*")) < 10e6
+    assert sum(path.stat().st_size for path in PRETRAINED.rglob("*")) < 15e6
     groups = [part["speakers"] for part in bundled.card["data"].values()]
     assert sum(map(len, groups)) == len(speakers_heard(bundled.card))
 

@@ -90,7 +90,7 @@ class StopClassifier(nn.Module):
         level = features.intensity_db
         intensity = chi_square_log_density(level + shift, degrees) + math.log(high - low)
         decay = (self.decay_log_densities[0] - self.decay_log_densities[1])[features.decay]
-        odds = stop - other + intensity + decay + self.prior_odds.log()
+        odds: Tensor = stop - other + intensity + decay + self.prior_odds.log()
         return odds.where((level >= low) & (level <= high), -torch.inf)
 
     def fit(

@@ -42,7 +42,9 @@ def score_model(separator: Separator, plans: Sequence[NoisyPlan]) -> list[Mixtur
             mixtures = [plan.load() for plan in group]
             results = separator.each([mixture.waveform for mixture in mixtures], SAMPLE_RATE)
             for plan, mixture, result in zip(group, mixtures, results, strict=True):
-                yield scorer(plan.id, mixture, stops[plan.utterance], guess_of(result))
+                yield scorer(
+                    plan.id, scorer.truth(mixture, stops[plan.utterance]), guess_of(result)
+                )
 
     return list(progress(scores(), "Scoring", len(plans)))
 
@@ -72,7 +74,8 @@ def score_estimates(folder: Path, plans: Sequence[NoisyPlan]) -> list[MixtureSco
             else None,
             candidate_times_s=None if candidates_s is None else candidates_s.flatten().tolist(),
         )
-        scores.append(scorers[key](plan.id, mixture, stops_of(plan.utterance.read()[1]), guess))
+        truth = scorers[key].truth(mixture, stops_of(plan.utterance.read()[1]))
+        scores.append(scorers[key](plan.id, truth, guess))
     return scores
 
 

@@ -55,6 +55,34 @@ def _gather(features: Sequence[BurstFeatures]) -> BurstFeatures:
     return BurstFeatures(*(torch.cat(parts) for parts in zip(*features, strict=True)))
 
 
+def measure_stops(
+    model: OnsetModel, speech: Iterable[Heard]
+) -> tuple[BurstFeatures, Tensor, float]:
+    """Describe each labelled stop's nearest candidate; give their kinds, and stops per second."""
+    bursts, kinds, samples, labelled = [], [], 0, 0
+    for waveform, hearing, stops in speech:
+        _, found, position, features = model.candidates(waveform, hearing)
+        starts_s = position.new_tensor([stop.start_s for stop in stops], dtype=torch.float64)
+        distance, frame = (
+            (position / SAMPLE_RATE - starts_s[:, None]).abs().where(found, torch.inf).min(1)
+        )
+        near = distance <= MATCH_S
+        bursts.append(BurstFeatures(*(values[0, frame[near]] for values in features)))
+        kinds.append(frame.new_tensor([STOPS.index(stop.name) for stop in stops])[near])
+        samples, labelled = samples + waveform.shape[1], labelled + len(stops)
+    return _gather(bursts), torch.cat(kinds), labelled * SAMPLE_RATE / samples
+
+
+def measure_noise(model: OnsetModel, noises: Iterable[Heard]) -> tuple[BurstFeatures, float]:
+    """Describe every candidate in the noises, and give their number per second."""
+    others, samples = [], 0
+    for waveform, hearing, _ in noises:
+        _, found, _, features = model.candidates(waveform, hearing)
+        others.append(BurstFeatures(*(values[found] for values in features)))
+        samples += waveform.shape[1]
+    return _gather(others), sum(len(other.decay) for other in others) * SAMPLE_RATE / samples
+
+
 def fit_onset_model(
     model: OnsetModel, speech: Callable[[bool], Iterable[Heard]], noises: Iterable[Heard]
 ) -> dict[str, object]:
@@ -65,55 +93,30 @@ def fit_onset_model(
         speech: Makes a pass over the clean utterances, with or without their voiced segregation.
         noises: The interference, heard alone.
     """
-    rises, lags = _first_onsets(
-        speech(False), PUBLISHED_RISE_STEPS, model.settings.onsets.threshold
+    threshold, classifier, rise_steps = (
+        model.settings.onsets.threshold,
+        model.classifier,
+        PUBLISHED_RISE_STEPS,
     )
-    rise_steps, lag_steps = PUBLISHED_RISE_STEPS, int(lags.median())
+    rises, lags = _first_onsets(speech(False), rise_steps, threshold)
     if model.settings.bayes.densities == "fitted":
         rise_steps = max(2, round(float(rises.mean())))
-        lag_steps = int(
-            _first_onsets(speech(False), rise_steps, model.settings.onsets.threshold)[1].median()
-        )
-    model.timing = (rise_steps, lag_steps)
+        _, lags = _first_onsets(speech(False), rise_steps, threshold)
+    model.timing = (rise_steps, int(lags.median()))
 
-    bursts, kinds, speech_s, labelled = [], [], 0.0, 0
-    for waveform, hearing, stops in speech(True):
-        _, found, position, features = model.candidates(waveform, hearing)
-        starts_s = position.new_tensor([stop.start_s for stop in stops], dtype=torch.float64)
-        distance, frame = (
-            (position / SAMPLE_RATE - starts_s[:, None]).abs().where(found, torch.inf).min(1)
-        )
-        near = distance <= MATCH_S
-        bursts.append(BurstFeatures(*(values[0, frame[near]] for values in features)))
-        kinds.append(frame.new_tensor([STOPS.index(stop.name) for stop in stops])[near])
-        speech_s, labelled = speech_s + waveform.shape[1] / SAMPLE_RATE, labelled + len(stops)
-    others, noise_s = [], 0.0
-    for waveform, hearing, _ in noises:
-        _, found, _, features = model.candidates(waveform, hearing)
-        others.append(BurstFeatures(*(values[found] for values in features)))
-        noise_s += waveform.shape[1] / SAMPLE_RATE
-
-    burst, other = _gather(bursts), _gather(others)
-    if min(int(burst.intensity_db.isfinite().sum()), len(other.decay)) < _FEWEST:
+    bursts, kinds, stops_per_s = measure_stops(model, speech(True))
+    others, others_per_s = measure_noise(model, noises)
+    counts = {"stop_candidates": len(bursts.decay), "noise_candidates": len(others.decay)}
+    if min(int(bursts.intensity_db.isfinite().sum()), len(others.decay)) < _FEWEST:
         raise CorpusError(
             f"Fitting needs {_FEWEST} candidates from stops near voiced speech and from noise, "
-            f"and found {len(burst.decay)} and {len(other.decay)}. Add recordings."
+            f"and found {len(bursts.decay)} and {len(others.decay)}. Add recordings."
         )
-    classifier = model.classifier
-    classifier.fit(
-        burst, torch.cat(kinds), other, labelled / speech_s / (len(other.decay) / noise_s)
-    )
-    fitted = {
-        name: getattr(classifier, name).tolist()
-        for name in ("spectrum_densities", "intensity_density", "prior_odds")
-    }
-    counts = {
-        "stops": labelled,
-        "stop_candidates": len(burst.decay),
-        "noise_candidates": len(other.decay),
-    }
+    classifier.fit(bursts, kinds, others, stops_per_s / others_per_s)
+    names = ("spectrum_densities", "intensity_density", "prior_odds")
+    rise_ms, lag_ms = (steps * 1000 / STEP_RATE for steps in model.timing)
     return (
-        {"rise_ms": rise_steps * 1000 / STEP_RATE, "lag_ms": lag_steps * 1000 / STEP_RATE}
-        | fitted
+        {"rise_ms": rise_ms, "lag_ms": lag_ms}
+        | {n: getattr(classifier, n).tolist() for n in names}
         | counts
     )

@@ -105,19 +105,21 @@ class OnsetModel(StopsModel):
         """See ``Model``."""
         return {"bayes": self.classifier.state_dict() | {"timing": torch.tensor(self.timing)}}
 
-    def hear(self, periphery: Periphery, *, voiced: bool = True) -> Hearing:
-        """Run the filters and hair cells at 80 dB and, if asked, the voiced segregation."""
-        response, valid = periphery.response, periphery.valid_samples
+    def transduce(self, periphery: Periphery) -> tuple[Tensor, Tensor]:
+        """Give the filter outputs at 80 dB, and the hair cells' firing rates."""
+        response = periphery.response
         if self.settings.onsets.align:
             response = remove_delay(response, self.bank.center_hz)
         response = response * (RMS_AT_80_DB * middle_ear_gain(self.bank.center_hz)).float()[:, None]
-        rate, audible = hair_cell(response) * valid[:, None], periphery.audible_frames
-        found = (
-            self.segregation(response, rate, audible)
-            if voiced
-            else (audible[:, None] * 0, audible * 0)
-        )
-        return Hearing(average_firing_rate(rate, valid), *found)
+        return response, hair_cell(response) * periphery.valid_samples[:, None]
+
+    def hear(self, periphery: Periphery, *, voiced: bool = True) -> Hearing:
+        """Find the average firing rates and, if asked, the voiced speech."""
+        (response, rate), audible = self.transduce(periphery), periphery.audible_frames
+        average = average_firing_rate(rate, periphery.valid_samples)
+        if not voiced:
+            return Hearing(average, torch.zeros_like(audible[:, None]), torch.zeros_like(audible))
+        return Hearing(average, *self.segregation(response, rate, audible))
 
     def candidates(
         self, waveform: Tensor, hearing: Hearing

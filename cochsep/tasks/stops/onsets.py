@@ -92,8 +92,9 @@ def burst_mask(
 ) -> Tensor:
     """Group the channels whose onsets coincide with a stop.
 
-    Each gives the region from the maximum of its average rate to the next minimum or, with
-    ``region=hill``, from the minimum before. A unit is marked if over half of it is in a region.
+    Each gives the region from the maximum of its average rate to the next minimum. With
+    ``region=offset``, ripples do not count: the minimum must be nearer the resting rate than the
+    steady one, or lead to a new onset. A unit is marked if over half of it is in a region.
 
     Args:
         average: ``(batch, channels, steps)``.
@@ -108,10 +109,17 @@ def burst_mask(
     rise_steps, lag_steps = timing
     reach = max(0, round(settings.coincidence_ms * STEP_RATE / 1000) - 1)
     near = F.max_pool1d(stops[:, None].float(), 2 * reach + 1, 1, reach) > 0
-    # Half a rise time before d(t) peaks, the rate is surely on the slope that caused it.
-    slopes = _earlier(onsets & _earlier(near, -lag_steps), rise_steps // 2)
-    hill = _peaks(-average).cumsum(-1)
-    region = torch.zeros_like(hill).scatter_add_(-1, hill, slopes.long()).gather(-1, hill) > 0
-    if settings.region == "decay":
-        region = region & F.pad(average.diff() <= 0, (0, 1))
+    minima = _peaks(-average)
+
+    def stretches_with(marked_onsets: Tensor, boundaries: Tensor) -> Tensor:
+        # Half a rise time before d(t) peaks, the rate is surely on the slope that caused it.
+        slopes, stretch = _earlier(marked_onsets, rise_steps // 2).long(), boundaries.cumsum(-1)
+        return torch.zeros_like(stretch).scatter_add_(-1, stretch, slopes).gather(-1, stretch) > 0
+
+    coincident = onsets & _earlier(near, -lag_steps)
+    hills = region = stretches_with(coincident, minima)
+    if settings.region == "offset":
+        deep = average < RESTING_RATE + settings.threshold / 2
+        region = stretches_with(coincident, minima & (deep | stretches_with(onsets, minima)))
+    region = region & ~(hills & F.pad(average.diff() > 0, (0, 1)))
     return frame_sums(hop_sums(region.float(), STEPS_PER_HOP)) > STEPS_PER_HOP

@@ -20,6 +20,7 @@ from cochsep.tasks.stops.target import near_times, release_frames
 
 LOCAL_SNR_BINS = ("below 0", "0 to 5", "5 to 10", "10 to 15", "15 to 20", "20 to 25", "above 25")
 _CLOSURE_S = 0.03
+_FRAME_S = 0.02
 _METRONOME_S = 2 * MATCH_S
 
 
@@ -31,6 +32,17 @@ class Guess(NamedTuple):
     speech: Tensor | None
     voiced_mask: Tensor | None
     candidate_times_s: Sequence[float] | None
+
+
+class Truth(NamedTuple):
+    """What a mixture's sources and labels say."""
+
+    mixture: Mixture
+    stops: Sequence[Phone]
+    mask: Tensor
+    """The whole utterance's ideal mask, ``(channels, frames)``."""
+    qualities: dict[str, float]
+    """Those of the mixture itself."""
 
 
 class StopScore(NamedTuple):
@@ -72,6 +84,26 @@ def _stoi(speech: Tensor, estimate: Tensor) -> float:
             return math.nan
 
 
+def _qualities(speech: Tensor, signal: Tensor | None, suffix: str) -> dict[str, float]:
+    values = (
+        (math.nan,) * 2
+        if signal is None
+        else (float(si_snr_db(speech, signal.cpu())), _stoi(speech, signal.cpu()))
+    )
+    return dict(zip((f"si_snr{suffix}_db", f"stoi{suffix}"), values, strict=True))
+
+
+def _stop_scores(truth: Truth, found: set[int], lost: Tensor, ideal: Tensor) -> list[StopScore]:
+    scores = []
+    for index, (start_s, end_s, _) in enumerate(truth.stops):
+        speech, noise = (
+            _energy(s, start_s - _CLOSURE_S, end_s) + 1e-30 for s in truth.mixture.sources
+        )
+        energies = (_energy(signal, start_s, end_s) for signal in (lost, ideal))
+        scores.append(StopScore(10 * math.log10(speech / noise), index not in found, *energies))
+    return scores
+
+
 def _detection_totals(
     mixture: Mixture, starts_s: list[float], guess: Guess
 ) -> tuple[dict[str, float], set[int]]:
@@ -110,61 +142,54 @@ class Scorer(nn.Module):
         self.bank = bank
         self.resynthesis = Resynthesis(bank)
 
-    def forward(
-        self, name: str, mixture: Mixture, stops: Sequence[Phone], guess: Guess
-    ) -> MixtureScore:
-        """Score one mixture, whose sources are speech and noise."""
-        device, (speech, noise) = self.bank.taps.device, mixture.sources
-        totals, found = _detection_totals(mixture, [stop.start_s for stop in stops], guess)
+    def truth(self, mixture: Mixture, stops: Sequence[Phone]) -> Truth:
+        """Label a mixture whose sources are speech and noise."""
+        mask = ideal_binary_mask(*self.bank.cochleagram(mixture.sources.to(self.bank.taps.device)))
+        return Truth(
+            mixture,
+            stops,
+            mask.float().cpu(),
+            _qualities(mixture.sources[0], mixture.waveform, "_mixture"),
+        )
 
-        whole = ideal_binary_mask(*self.bank.cochleagram(mixture.sources.to(device))).float().cpu()
+    def forward(self, name: str, truth: Truth, guess: Guess) -> MixtureScore:
+        """Score one mixture. The burst mask counts only near the detected stops."""
+        (mixture, stops, whole, _), device = truth, self.bank.taps.device
+        totals, found = _detection_totals(mixture, [stop.start_s for stop in stops], guess)
         frames, times_s = whole.shape[1], torch.tensor(guess.stop_times_s, dtype=torch.float64)
-        ideal, window = (
+        ideal, estimate = (
             whole * release_frames(stops, frames),
-            near_times(times_s, frames).expand_as(whole),
+            guess.stops_mask.cpu() * near_times(times_s, frames),
         )
-        estimate = guess.stops_mask.cpu() * window
-        touched = release_frames(
-            [s._replace(start_s=s.start_s - 0.02, end_s=s.end_s + 0.02) for s in stops], frames
-        )
+        widened = [
+            Phone(start_s - _FRAME_S, end_s + _FRAME_S, name) for start_s, end_s, name in stops
+        ]
         masks = {
             "ideal_energy": ideal,
             "lost_energy": (ideal - estimate).relu(),
             "estimate_energy": estimate,
             "residue_energy": (estimate - whole).relu(),
-            "outside_energy": estimate * ~touched,
+            "outside_energy": estimate * ~release_frames(widened, frames),
             **({} if guess.voiced_mask is None else {"voiced": guess.voiced_mask.cpu().float()}),
         }
         stacked = torch.stack(list(masks.values())).to(device)
         signals = dict(
             zip(masks, self.resynthesis(mixture.waveform.to(device), stacked).cpu(), strict=True)
         )
-        heard = {
-            "": guess.speech,
-            "_voiced": signals.pop("voiced", None),
-            "_mixture": mixture.waveform,
-        }
-        totals |= {key: _energy(signal) for key, signal in signals.items()}
-
-        qualities = {}
-        for suffix, signal in heard.items():
-            qualities[f"si_snr{suffix}_db"] = (
-                math.nan if signal is None else float(si_snr_db(speech, signal.cpu()))
+        speech, noise = mixture.sources
+        qualities = _qualities(speech, guess.speech, "") | _qualities(
+            speech, signals.pop("voiced", None), "_voiced"
+        )
+        return MixtureScore(
+            id=name,
+            snr_db=round(
+                10 * math.log10((float(speech.var()) + 1e-30) / (float(noise.var()) + 1e-30)), 1
             )
-            qualities[f"stoi{suffix}"] = math.nan if signal is None else _stoi(speech, signal.cpu())
-        scores = []
-        for index, (start_s, end_s, _) in enumerate(stops):
-            levels = [
-                _energy(source, start_s - _CLOSURE_S, end_s) + 1e-30 for source in (speech, noise)
-            ]
-            energies = (
-                _energy(signals[key], start_s, end_s) for key in ("lost_energy", "ideal_energy")
-            )
-            scores.append(
-                StopScore(10 * math.log10(levels[0] / levels[1]), index not in found, *energies)
-            )
-        snr_db = float(10 * torch.log10(speech.double().var() / noise.double().var()))
-        return MixtureScore(name, round(min(snr_db, 100.0), 1) + 0.0, totals, qualities, scores)
+            + 0.0,
+            totals=totals | {key: _energy(signal) for key, signal in signals.items()},
+            qualities=qualities | truth.qualities,
+            stops=_stop_scores(truth, found, signals["lost_energy"], signals["ideal_energy"]),
+        )
 
 
 def _share(part: float, whole: float, scale: float = 100.0) -> float | None:

@@ -39,7 +39,7 @@ _STRICT, _LOOSE = 0.95, 0.85
 _AM_ERROR = 0.2
 _LONG_FRAMES = 5
 _LOW_HZ = 510.0  # The top of the original's lowest 40 channels.
-_VOICED_SHARE = 0.05
+_VOICED_SHARE = 0.03
 _MAX_SEGMENTS = 255
 
 
@@ -87,12 +87,9 @@ class _Segments:
 def _voiced_stretches(agreeing: Tensor) -> Tensor:
     """Number the runs of frames in which enough channels agree with the dominant pitch."""
     voiced = run_lengths(agreeing.float().mean(-1) >= _VOICED_SHARE) >= 3
-    bridged = (
-        (run_lengths(~voiced) <= 2)
-        & (voiced.cumsum(1) > 0)
-        & (voiced.flip(1).cumsum(1).flip(1) > 0)
-    )
-    return (bridged & ~F.pad(bridged, (1, -1))).cumsum(1) * bridged
+    # Onsets and offsets fail the strict test, so each run takes two more frames at both ends.
+    wide = F.max_pool1d(voiced[:, None].float(), 5, 1, 2)[:, 0] > 0
+    return (wide & ~F.pad(wide, (1, -1))).cumsum(1) * wide
 
 
 def _initial_grouping(segments: _Segments, agreeing: Tensor, stretch: Tensor) -> Tensor:

@@ -1,0 +1,79 @@
+"""Properties that hold for the stops models of both recipes."""
+
+import numpy as np
+import pytest
+import torch
+
+from cochsep import Separator
+from cochsep.data.noises import read_noises, synthetic_noises
+from cochsep.data.noisy import plan_noisy, read_labelled_corpus
+from cochsep.settings import NoisyMixingSettings
+from cochsep.tasks.chunks import CONTEXT_FRAMES
+from cochsep.tasks.model_folder import speakers_heard
+from cochsep.tasks.stops.evaluation import score_model
+from cochsep.tasks.stops.scoring import summarise
+from tests.signals import RATE, noise
+
+
+@pytest.fixture(scope="module")
+def plain(stops_separator, noisy_speech):
+    return stops_separator(noisy_speech, RATE)
+
+
+def assert_same(masks, stop_times_s, expected):
+    assert len(expected.stop_times_s) > 2
+    np.testing.assert_allclose(stop_times_s, expected.stop_times_s, atol=1e-4)
+    for name, mask in expected.masks.items():
+        # Rounding can flip a unit that lies on a threshold.
+        assert (masks[name] - mask).abs().mean() < 0.02 * mask.mean()
+
+
+def test_speech_holds_the_stops_and_sums_with_the_rest_to_the_input(plain, noisy_speech):
+    torch.testing.assert_close(plain.sources["speech"] + plain.sources["rest"], noisy_speech)
+    assert torch.equal(plain.masks["speech"], plain.masks["voiced"].maximum(plain.masks["stops"]))
+    since_s = plain.times_s[plain.masks["stops"].any(0), None] - plain.stop_times_s
+    assert ((since_s > -0.0301) & (since_s < 0.1501)).any(1).all()
+    assert plain.pitch_hz[0].any()
+    assert not plain.pitch_hz[1].any()
+
+
+def test_level_offset_and_batch_change_nothing(stops_separator, noisy_speech, plain):
+    batch = torch.full((2, len(noisy_speech) + 3333), torch.nan)
+    batch[0], batch[1, : len(noisy_speech)] = noise(batch.shape[1]), 1e-3 * (noisy_speech + 0.2)
+    result = stops_separator(batch, RATE, lengths=[batch.shape[1], len(noisy_speech)])
+    masks = {name: mask[1, :, : len(plain.times_s)] for name, mask in result.masks.items()}
+    assert_same(masks, result.stop_times_s[1][~result.stop_times_s[1].isnan()], plain)
+
+
+def test_chunks_equal_the_whole(stops_separator, noisy_speech):
+    recording = torch.cat([noisy_speech, 0.05 * noisy_speech, noisy_speech])[
+        : (2 * CONTEXT_FRAMES + 270) * 160
+    ]
+    chunked = Separator(stops_separator.model, {}, chunk_s=4.5)(recording, RATE)
+    assert_same(chunked.masks, chunked.stop_times_s, stops_separator(recording, RATE))
+
+
+@pytest.mark.parametrize("wave", [torch.zeros(3000), torch.full((170,), 0.2), torch.ones(1)])
+def test_silence_gives_silence(stops_separator, wave):
+    result = stops_separator(wave, RATE)
+    assert not any(result.sources[name].any() for name in ("speech", "stops"))
+    assert not any(mask.any() for mask in result.masks.values())
+    assert result.stop_times_s.shape == (0,)
+
+
+def test_bundled_model_finds_few_stops_in_noise_alone(bundled_stops, recordings):
+    noises = [*read_noises(recordings / "noise" / "test").values(), *synthetic_noises(0).values()]
+    stops = sum(len(result.stop_times_s) for result in bundled_stops.each(noises, RATE))
+    assert stops / (sum(map(len, noises)) / RATE / 60) <= 45
+
+
+def test_bundled_model_beats_the_paper_in_heavy_noise(bundled_stops, recordings):
+    utterances = read_labelled_corpus([recordings / "phones"])
+    assert speakers_heard(bundled_stops.card).isdisjoint(one.speaker for one in utterances)
+    settings = NoisyMixingSettings(count=66, snr_db=[10, 0])
+    plans = plan_noisy(utterances, read_noises(recordings / "noise" / "test"), settings, 0)
+    at_10, at_0 = summarise(score_model(bundled_stops, plans))["by_snr"]
+    assert (at_10["e_m"] <= 35, at_0["e_m"] <= 55) == (True, True)
+    assert max(at_10["false_stops_per_minute"], at_0["false_stops_per_minute"]) <= 45
+    assert at_0["si_snr_gain_db"] >= 5
+    assert at_0["stoi"] > at_0["stoi_voiced"]
