@@ -1,6 +1,7 @@
 """What the network learns for the stops task."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from random import Random
@@ -64,10 +65,11 @@ def train_own_network(
         corpus.setdefault(utterance.speaker, []).append(utterance)
     speech = read_in_turn(corpus, lambda utterance: utterance.read()[0], settings.network.minutes)
     phones = {s: [utterance.read()[1] for utterance in corpus[s][: len(speech[s])]] for s in speech}
-    pool = NoisyPool(speech, phones, list(noises.values()), bank, settings)
+    # Built on first use, since a finished checkpoint needs none.
+    pool = cache(lambda: NoisyPool(speech, phones, list(noises.values()), bank, settings))
 
     def batch_loss(rng: Random) -> Tensor:
-        audio, manner, onset = pool.draw(settings.network.batch_size, rng)
+        audio, manner, onset = pool().draw(settings.network.batch_size, rng)
         device = bank.taps.device
         truth = NoisyBatch(audio.to(device), manner.to(device), onset.to(device))
         return network_loss(network(network.cues(Periphery(bank, truth.audio.waveform))), truth)

@@ -1,5 +1,6 @@
 """What the network learns for the unvoiced task, and from whom."""
 
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from random import Random
@@ -54,10 +55,11 @@ def train_own_network(
             f"network.train=true needs {held_out + 2} speakers, and has {len(corpus)}."
         )
     speech = read_in_turn({s: corpus[s] for s in speakers}, read_speech, settings.network.minutes)
-    pool = VoicePool(speech, bank, settings.network.variants, settings.seed)
+    # Built on first use, since a finished checkpoint needs none.
+    pool = cache(lambda: VoicePool(speech, bank, settings.network.variants, settings.seed))
 
     def batch_loss(rng: Random) -> Tensor:
-        truth = pool.draw(settings.network.batch_size, rng).to(bank.taps.device)
+        truth = pool().draw(settings.network.batch_size, rng).to(bank.taps.device)
         return network_loss(network(network.cues(Periphery(bank, truth.waveform))), truth)
 
     train_network(
