@@ -44,7 +44,7 @@ def no_autocast(device: torch.device) -> AbstractContextManager[object]:
 @contextmanager
 def true_float32(device: torch.device) -> Iterator[None]:
     """Suspend autocast and TF32, whose 10-bit mantissas would move decisions."""
-    backends = (torch.backends.cuda.matmul, torch.backends.cudnn.conv)  # type: ignore[attr-defined]
+    backends = (torch.backends.cuda.matmul, torch.backends.cudnn.conv, torch.backends.mkldnn.matmul)  # type: ignore[attr-defined]
     before = [backend.fp32_precision for backend in backends]
     try:
         for backend in backends:

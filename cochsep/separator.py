@@ -58,11 +58,16 @@ class Separator:
     Attributes:
         card: The model's ``model.json``: its id, settings, training data and scores.
         chunk_s: Longer recordings are analysed in pieces of this length, which bounds memory and
-            does not change the result.
+            does not change the result. The default is 30, or 12 for ``recipe=paper``.
     """
 
-    def __init__(self, model: Model, card: dict[str, Any], chunk_s: float = 30.0) -> None:
-        require(0 < chunk_s < np.inf, "chunk_s", chunk_s, "a positive number of seconds")
+    def __init__(self, model: Model, card: dict[str, Any], chunk_s: float | None = None) -> None:
+        require(
+            chunk_s is None or 0 < chunk_s < np.inf,
+            "chunk_s",
+            chunk_s,
+            "a positive number of seconds",
+        )
         self.model, self.card, self.chunk_s = model, card, chunk_s
 
     @classmethod
@@ -72,7 +77,7 @@ class Separator:
         model: str | Path | None = None,
         device: str | torch.device = "auto",
         *,
-        chunk_s: float = 30.0,
+        chunk_s: float | None = None,
         pitch: PitchSettings | None = None,
     ) -> Self:
         """Load the folder ``model``, or else the bundled model of ``task`` (``unvoiced``).

@@ -17,7 +17,7 @@ from pocketsphinx import Decoder
 from cochsep.auditory.frames import HOP_SAMPLES, hop_sums
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.data.audio import read_speech
-from cochsep.data.corpus import audio_files
+from cochsep.data.corpus import audio_files, utterance_name
 from cochsep.data.labels import STOPS
 from cochsep.progress import progress
 
@@ -104,7 +104,7 @@ def main() -> None:
 
     decoder = recogniser()
     for path in progress(list(audio_files(args.corpus)), "Labelling"):
-        target = args.output / path.relative_to(args.corpus).with_suffix(".phn")
+        target = args.output / path.parent.relative_to(args.corpus) / f"{utterance_name(path)}.phn"
         target.parent.mkdir(parents=True, exist_ok=True)
         waveform, cache = read_speech(path), target.with_suffix(".json")
         if not cache.exists():
@@ -112,7 +112,7 @@ def main() -> None:
         if segments := split_stops(json.loads(cache.read_text()), waveform):
             target.write_text("".join(f"{start} {end} {phone}\n" for start, end, phone in segments))
         else:
-            print(f"{path}: could not be aligned")
+            print(f"{path}: could not be aligned, so leave it out of the corpus")
 
 
 if __name__ == "__main__":

@@ -114,7 +114,7 @@ def bundled_stops():
 def paper_stops_model(tmp_path_factory, labelled):
     """The paper's recipe, with half of its channels."""
     folder = tmp_path_factory.mktemp("paper_stops")
-    keys = ["recipe=paper", "bank.channels=75", "onsets.min_channels=5", "onsets.position=onsets"]
+    keys = ["recipe=paper", "bank.channels=75", "onsets.min_channels=5"]
     assert run_command("train", *labelled, f"output={folder}", *keys, "device=cpu") == 0
     return folder
 

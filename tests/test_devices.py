@@ -100,8 +100,9 @@ def test_no_stage_leaves_the_device_or_reads_a_value():
 
 
 @needs_gpu
-def test_stages_agree_with_the_cpu():
+def test_stages_agree_with_the_cpu(monkeypatch):
     stages, wave = Stages(), talker(0, 0.6)[None]
+    monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", True)  # As many users do.
     expected, found = stages(wave), stages.cuda()(wave.cuda())
     for cpu, gpu in zip(expected[0], found[0], strict=True):
         assert (gpu.cpu() - cpu).norm() <= 1e-3 * cpu.norm()

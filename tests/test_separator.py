@@ -96,6 +96,15 @@ def test_other_rates_give_nearly_the_same_mask(bundled, excerpt, rate):
     assert differing(result.masks["unvoiced"], expected.masks["unvoiced"]) < 0.003
 
 
+@pytest.mark.parametrize("rate", [8000, 44_100])
+def test_digital_silence_stays_silent_through_resampling(bundled, excerpt, rate):
+    wave = torch.nn.functional.pad(resample(excerpt, RATE, rate), (0, 3 * rate))
+    for offset in (0.0, 0.1):
+        result = bundled(wave + offset, rate)
+        assert not result.pitch_hz[:, 200:].any()
+        assert not result.sources["unvoiced"][2 * rate :].any()
+
+
 def test_each_unpads_recordings_at_another_rate(bundled, speech):
     waves = [speech[:9001], speech[:4000], speech[20_000:33_333]]
     for wave, result in zip(waves, bundled.each(waves, 8000), strict=True):

@@ -67,13 +67,20 @@ def test_bundled_model_finds_few_stops_in_noise_alone(bundled_stops, recordings)
     assert stops / (sum(map(len, noises)) / RATE / 60) <= 45
 
 
-def test_bundled_model_beats_the_paper_in_heavy_noise(bundled_stops, recordings):
+def test_bundled_model_reaches_its_targets_on_unseen_speakers_and_noises(bundled_stops, recordings):
     utterances = read_labelled_corpus([recordings / "phones"])
     assert speakers_heard(bundled_stops.card).isdisjoint(one.speaker for one in utterances)
-    settings = NoisyMixingSettings(count=66, snr_db=[10, 0])
-    plans = plan_noisy(utterances, read_noises(recordings / "noise" / "test"), settings, 0)
-    at_10, at_0 = summarise(score_model(bundled_stops, plans))["by_snr"]
-    assert (at_10["e_m"] <= 35, at_0["e_m"] <= 55) == (True, True)
-    assert max(at_10["false_stops_per_minute"], at_0["false_stops_per_minute"]) <= 45
-    assert at_0["si_snr_gain_db"] >= 5
-    assert at_0["stoi"] > at_0["stoi_voiced"]
+    plans = plan_noisy(
+        utterances, read_noises(recordings / "noise" / "test"), NoisyMixingSettings(count=70), 0
+    )
+    groups = summarise(score_model(bundled_stops, plans))["by_snr"]
+    ceilings = {
+        "e_m": (12, 20, 35, 55),
+        "false_stops_per_minute": (45,) * 4,
+        "p_el": (28, 42, 50, 60),
+        "p_nr": (1, 3, 20, 100),
+    }
+    for key, limits in ceilings.items():
+        assert np.less_equal([group[key] for group in groups], limits).all(), key
+    assert groups[-1]["si_snr_gain_db"] >= 5
+    assert groups[-1]["stoi"] > groups[-1]["stoi_voiced"]

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from cochsep.auditory.frames import fade, frame_sums, hop_sums, local_mean, within
+from cochsep.auditory.frames import HOP_SAMPLES, fade, frame_sums, hop_sums, local_mean, within
 
 OFFSET_RADIUS_FRAMES = 25
 LEVEL_RADIUS_FRAMES = 100
@@ -26,10 +26,11 @@ def remove_offset(waveform: Tensor, lengths: Tensor) -> Tensor:
     valid = within(lengths, waveform.shape[-1])
     samples = waveform.double().where(valid, 0.0)
     offset = _local_average(samples, valid, OFFSET_RADIUS_FRAMES)
-    centred = samples - offset
-    # Normalisation would raise the rounding residue of a constant to the level of speech.
-    audible = valid & (centred.abs() > 1e-12 * offset.abs())
-    return centred.where(audible, 0.0).to(waveform.dtype)
+    centred = (samples - offset) * valid
+    # Normalisation would raise what rounding or resampling leaves of a constant to speech level.
+    audible = hop_sums(centred.square()) > 1e-10 * hop_sums((offset * valid).square())
+    kept = audible.repeat_interleave(HOP_SAMPLES, -1)[..., : waveform.shape[-1]]
+    return centred.where(kept, 0.0).to(waveform.dtype)
 
 
 def normalise_level(waveform: Tensor, lengths: Tensor) -> Tensor:

@@ -22,6 +22,12 @@ def run_lengths(marked: Tensor) -> Tensor:
     return (next_marked(~marked) - last_marked(~marked) - 1).clamp_min(0)
 
 
+def local_best(scores: Tensor, reach: int) -> Tensor:
+    """Mark the places that score highest within ``reach`` of them; of equals, the first."""
+    around = F.pad(scores, (reach, reach), value=-torch.inf).unfold(-1, 2 * reach + 1, 1)
+    return around.argmax(-1) == reach
+
+
 def over_groups(values: Tensor, groups: Tensor, how: str) -> Tensor:
     """Give each place the ``sum``, ``amax`` or ``amin`` of ``values`` over its group.
 

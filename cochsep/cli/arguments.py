@@ -5,15 +5,19 @@ import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
+from cochsep.errors import ConfigError
 from cochsep.settings import DEFAULT_TASK, TASKS
 from cochsep.settings.checks import require_choice
 
 PATH_KEYS = ("input", "output", "corpus", "mixtures", "model", "estimates", "noise", "labels")
 MULTIRUN_FLAGS = ("-m", "--multirun")
+_FLAGS_WITH_VALUE = ("-c", "--cfg", "-p", "--package", "-cd", "--config-dir", "-i", "--info")
+_FLAGS = (*MULTIRUN_FLAGS, *_FLAGS_WITH_VALUE, "-h", "--help", "--hydra-help", "--resolve")
 
 
 def _quoted(text: str) -> str:
@@ -49,10 +53,18 @@ def for_hydra(arguments: Sequence[str]) -> list[str]:
     """Quote path values, and move ``-m`` to the front, the only place Hydra always accepts it."""
     multirun = any(argument in MULTIRUN_FLAGS for argument in arguments)
     prepared = ["--multirun"] if multirun else []
+    for before, argument in pairwise(["", *arguments]):
+        is_key = "=" in argument and not argument.startswith("-")
+        if not (
+            is_key or argument.startswith("~") or argument in _FLAGS or before in _FLAGS_WITH_VALUE
+        ):
+            raise ConfigError(f"'{argument}' is not of the form key=value, as in input=a.wav.")
     for argument in arguments:
         key, equals, value = argument.partition("=")
         if equals and key in PATH_KEYS:
             prepared.append(f"{key}={_path_override(key, value, multirun)}")
+        elif key == "features" and value.startswith("["):
+            prepared.append(f"features.names={value}")  # As a group, the last would win.
         elif argument not in MULTIRUN_FLAGS:
             prepared.append(argument)
     return prepared

@@ -12,7 +12,7 @@ from cochsep.data.labels import stops_of
 from cochsep.data.mixing import Mixture, mix
 from cochsep.data.noises import synthetic_noises
 from cochsep.data.noisy import Utterance
-from cochsep.data.storage import write_scores_json
+from cochsep.data.storage import protect_scores, write_scores_json
 from cochsep.scoring.tables import print_stops, print_unvoiced
 from cochsep.separator import Separation, Separator
 from cochsep.tasks.files import draw_result, write_result
@@ -56,6 +56,7 @@ def _stops(separator: Separator, seed: int) -> _Outcome:
 
 def run(job: DemoJob) -> None:
     """Make a mixture from the bundled clips, separate it, and score the result."""
+    protect_scores(job.output, None, "Choose another output.")
     separator = Separator.load(job.task, device=job.device)
     mixture, result, summary = (
         _stops(separator, job.seed) if job.task == "stops" else _unvoiced(separator)

@@ -11,6 +11,7 @@ from cochsep.cli.schemas import EvaluateJob, EvaluateStopsJob
 from cochsep.cli.sources import noisy_mixtures, talker_mixtures
 from cochsep.compute import resolve_device
 from cochsep.data.mixing import MixturePlan, speakers_of
+from cochsep.data.storage import protect_scores
 from cochsep.scoring.tables import print_stops, print_unvoiced
 from cochsep.separator import Separator
 from cochsep.tasks.model_folder import speakers_heard
@@ -59,8 +60,13 @@ def _stops(job: EvaluateStopsJob, record: dict[str, Any]) -> dict[str, Any]:
 
 def run(job: EvaluateJob | EvaluateStopsJob) -> float | None:
     """Score a model or a folder of estimates, and give HIT-FA, or E_M for stops."""
+    config = json.loads(json.dumps(asdict(job), default=str))
+    config |= {"mixing": None} if job.mixtures is not None else {}
+    del config["output"], config["overwrite"], config["device"]
+    if not job.overwrite:
+        protect_scores(job.output, config, "Choose another output, or add overwrite=true.")
     job.output.mkdir(parents=True, exist_ok=True)
-    record = {"task": job.task, "config": json.loads(json.dumps(asdict(job), default=str))}
+    record = {"task": job.task, "config": config}
     summary = _unvoiced(job, record) if isinstance(job, EvaluateJob) else _stops(job, record)
     score: float | None = summary["hit_fa" if job.task == "unvoiced" else "e_m"]
     print(f"Wrote scores to {job.output}")

@@ -88,6 +88,8 @@ def _one_line(error: BaseException) -> str:
         return f"There is no {error.missing_cfg_file}. Choose from: {', '.join(error.options)}."
     if len(lines) > 1 and lines[1].startswith("To append"):
         return f"{lines[0].split(chr(39))[1]} is not a setting. `cochsep VERB --help` lists them."
+    if lines[0].startswith("Ambiguous value"):
+        return f"{lines[0]}. Add -m to sweep it, or write a list as [1,4]."
     if isinstance(error, OmegaConfBaseException) and error.full_key:
         return f"{error.full_key}: {lines[0]}"
     return lines[0]

@@ -1,6 +1,6 @@
 """The keys of each verb."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +42,7 @@ class SeparateJob(Job):
     task: str | None = None
     model: Path | None = None
     plot: bool = False
-    chunk_s: float = 30.0
+    chunk_s: float | None = None
     seed: int = 0
 
 
@@ -51,6 +51,7 @@ class CorpusJob(Job):
     """Keys of the verbs that read speech: ``corpus`` is a folder or a list of them."""
 
     corpus: Any = None
+    speaker_level: int | None = None
 
     @property
     def roots(self) -> list[Path]:
@@ -58,6 +59,8 @@ class CorpusJob(Job):
         folders = self.corpus if isinstance(self.corpus, list) else [self.corpus]
         if self.corpus is None or not folders:
             raise ConfigError("corpus= is required.")
+        level = self.speaker_level
+        require(level is None or level > 0, "speaker_level", level, "at least 1")
         return [Path(str(folder)) for folder in folders]
 
 
@@ -70,6 +73,11 @@ class MixturesJob(CorpusJob):
     def __post_init__(self) -> None:
         if (self.corpus is None) == (self.mixtures is None):
             raise ConfigError("Give either corpus= or mixtures=.")
+        for key in ("noise", "labels") if self.mixtures is not None else ():
+            if getattr(self, key, None) is not None:
+                raise ConfigError(
+                    f"{key}= goes with corpus=. Premixed sets hold their own, in s1/ and s2/."
+                )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,9 +113,16 @@ class ScoringJob(MixturesJob):
     model: Path | None = None
     estimates: Path | None = None
     seed: int = 0
+    mixing: Any = None
+    overwrite: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        default = next(key.default_factory for key in fields(self) if key.name == "mixing")
+        if self.mixtures is not None and callable(default) and self.mixing != default():
+            raise ConfigError(
+                "mixing.* goes with corpus=. A premixed set is scored whole, as it is."
+            )
         if self.estimates is not None:
             require(self.model is None, "model", self.model, "left out with estimates=")
 
@@ -124,6 +139,8 @@ class EvaluateJob(ScoringJob):
         super().__post_init__()
         if self.pitch is not None:
             require(self.estimates is None, "pitch", "set", "left out with estimates=")
+            whole = isinstance(self.pitch, dict) and "salience" in self.pitch
+            require(whole, "pitch", self.pitch, "chosen first: pitch=network or pitch=correlogram")
             object.__setattr__(self, "pitch", parse(PitchSettings, self.pitch))
 
 
@@ -144,13 +161,21 @@ class TrainJob(MixturesJob, UnvoicedSettings):
     def __post_init__(self) -> None:
         MixturesJob.__post_init__(self)
         UnvoicedSettings.__post_init__(self)
+        if self.mixtures is not None:
+            snr_db = self.mixing.snr_db
+            require(snr_db == 0, "mixing.snr_db", snr_db, "left out with mixtures=")
+            object.__setattr__(self, "mixing", replace(self.mixing, augment=0.0))
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainStopsJob(NoiseJob, StopsSettings):
+class TrainStopsJob(MixturesJob, NoiseJob, StopsSettings):
     """``cochsep train task=stops``."""
 
     overwrite: bool = False
+
+    def __post_init__(self) -> None:
+        MixturesJob.__post_init__(self)
+        StopsSettings.__post_init__(self)
 
 
 VERBS = {

@@ -2,19 +2,28 @@
 
 from collections.abc import Sequence
 
-from cochsep.cli.schemas import EvaluateJob, EvaluateStopsJob, MixJob, MixStopsJob
+from torch import Tensor
+
+from cochsep.cli.schemas import EvaluateJob, EvaluateStopsJob, MixJob, MixStopsJob, TrainStopsJob
 from cochsep.data.corpus import read_corpus
 from cochsep.data.mixing import MixturePlan, plan_mixtures
-from cochsep.data.noises import read_noises
-from cochsep.data.noisy import NoisyPlan, plan_noisy, read_labelled_corpus, read_noisy_premixed
+from cochsep.data.noises import read_noise, read_noises
+from cochsep.data.noisy import (
+    NoisyPlan,
+    Utterance,
+    plan_noisy,
+    read_labelled_corpus,
+    read_noisy_premixed,
+)
 from cochsep.data.premixed import read_premixed
+from cochsep.errors import ConfigError
 
 
 def talker_mixtures(job: MixJob | EvaluateJob) -> Sequence[MixturePlan]:
     """Plan two-talker mixtures, or list the stored ones."""
     if isinstance(job, EvaluateJob) and job.mixtures is not None:
         return read_premixed(job.mixtures)
-    return plan_mixtures(read_corpus(job.roots), job.mixing, job.seed)
+    return plan_mixtures(read_corpus(job.roots, job.speaker_level), job.mixing, job.seed)
 
 
 def noisy_mixtures(job: MixStopsJob | EvaluateStopsJob) -> Sequence[NoisyPlan]:
@@ -22,4 +31,19 @@ def noisy_mixtures(job: MixStopsJob | EvaluateStopsJob) -> Sequence[NoisyPlan]:
     if isinstance(job, EvaluateStopsJob) and job.mixtures is not None:
         return read_noisy_premixed(job.mixtures)
     noises = {} if job.noise is None else read_noises(job.noise)
-    return plan_noisy(read_labelled_corpus(job.roots, job.labels), noises, job.mixing, job.seed)
+    return plan_noisy(
+        read_labelled_corpus(job.roots, job.labels, job.speaker_level), noises, job.mixing, job.seed
+    )
+
+
+def speech_and_noise(job: TrainStopsJob) -> tuple[list[Utterance], dict[str, Tensor]]:
+    """Give the labelled speech and the noises to train on, which a premixed set holds apart."""
+    if job.mixtures is not None:
+        plans = read_noisy_premixed(job.mixtures)
+        return [plan.utterance for plan in plans], {
+            plan.id: read_noise(plan.paths[2]) for plan in plans
+        }
+    utterances = read_labelled_corpus(job.roots, job.labels, job.speaker_level)
+    if job.noise is None:
+        raise ConfigError("noise= is required: a folder of noise recordings.")
+    return utterances, read_noises(job.noise)

@@ -4,10 +4,9 @@ from dataclasses import fields
 from typing import Any
 
 from cochsep.cli.schemas import TrainJob, TrainStopsJob
+from cochsep.cli.sources import speech_and_noise
 from cochsep.compute import resolve_device
 from cochsep.data.corpus import read_corpus
-from cochsep.data.noises import read_noises
-from cochsep.data.noisy import read_labelled_corpus
 from cochsep.data.premixed import read_premixed
 from cochsep.errors import ConfigError
 from cochsep.scoring.tables import print_stops, print_unvoiced
@@ -28,15 +27,16 @@ def run(job: TrainJob | TrainStopsJob) -> float | None:
     device = resolve_device(job.device)
     score: float | None = None
     if isinstance(job, TrainJob):
-        data = read_corpus(job.roots) if job.mixtures is None else read_premixed(job.mixtures)
+        data = (
+            read_corpus(job.roots, job.speaker_level)
+            if job.mixtures is None
+            else read_premixed(job.mixtures)
+        )
         card = unvoiced.train(settings, data, job.output, device)
         print_unvoiced(card["scores"], f"{_TITLE}; solver: {card['solver']}")
         score = card["scores"]["hit_fa"]
     else:
-        utterances = read_labelled_corpus(job.roots, job.labels)
-        if job.noise is None:
-            raise ConfigError("noise= is required: a folder of noise recordings.")
-        card = stops.train(settings, utterances, read_noises(job.noise), job.output, device)
+        card = stops.train(settings, *speech_and_noise(job), job.output, device)
         if card["scores"] is not None:
             print_stops(card["scores"], _TITLE)
             score = card["scores"]["e_m"]

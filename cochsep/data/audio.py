@@ -43,7 +43,9 @@ def _decode(path: Path) -> tuple[Tensor, int]:
     # With an open file and no protocols, a playlist cannot lead FFmpeg to another file or a URL.
     with (
         path.open("rb") as file,
-        av.open(file, "r", options={"protocol_whitelist": "none"}) as media,
+        av.open(
+            file, "r", metadata_errors="ignore", options={"protocol_whitelist": "none"}
+        ) as media,
     ):
         if not media.streams.audio:
             raise AudioError(f"{path}: is not audio (it has no audio stream).")

@@ -13,6 +13,11 @@ AUDIO_SUFFIXES = frozenset(
     | {".webm", ".wma", ".wv", ".wv1", ".wv2"}
 )
 
+# Folders that group speakers: splits, TIMIT's dialect regions, and the likes of VCTK's wav48.
+_GROUP_FOLDER = re.compile(
+    r"train|test|dev|val|eval|extra|dr\d$|wav|audio|data|timit", re.IGNORECASE
+)
+
 Corpus = dict[str, list[Path]]
 """Each speaker's recordings."""
 
@@ -50,24 +55,39 @@ def speaker_key(name: str) -> str:
     return re.sub(r"[\W_]", "", name).lower()
 
 
-def _speaker_folder(path: Path) -> Path:
-    chapter = path.absolute().parent
-    is_librispeech = re.match(
-        rf"{re.escape(chapter.parent.name)}[-_]{re.escape(chapter.name)}[-_]\d", path.name
-    )
-    return chapter.parent if is_librispeech else chapter
+def _speaker_folder(path: Path, root: Path, level: int | None) -> Path:
+    home, folders = path.absolute().parent, path.relative_to(root).parts[:-1]
+    if level is not None:
+        if level > len(folders):
+            raise CorpusError(
+                f"{path}: is not {level} folders deep, as speaker_level={level} says."
+            )
+        return root.joinpath(*folders[:level]).absolute()
+    if re.match(rf"{re.escape(home.parent.name)}[-_]{re.escape(home.name)}[-_]\d", path.name):
+        return home.parent  # LibriSpeech.
+    if len(folders) > 1 and not _GROUP_FOLDER.match(folders[-2]):
+        raise CorpusError(
+            f"{path}: its speaker could be '{folders[-2]}' or '{folders[-1]}'. Say which with "
+            f"speaker_level={len(folders) - 1} or speaker_level={len(folders)}."
+        )
+    return home
 
 
-def read_corpus(roots: Sequence[Path], least: int = 2) -> Corpus:
-    """Group recordings by the folder that holds them, or for LibriSpeech by the one above.
+def read_corpus(roots: Sequence[Path], level: int | None = None, *, least: int = 2) -> Corpus:
+    """Group recordings by speaker. Files that differ only in suffix or letter case count once.
 
-    Files of one folder that differ only in suffix or letter case count once.
+    The speaker is the folder ``level`` below a root. Without it, the speaker is the folder that
+    holds the file or, for LibriSpeech, the one above; trees that leave this open are refused.
     """
     found: dict[str, dict[tuple[str, str], Path]] = {}
     for root in roots:
         homes: dict[str, Path] = {}
         for path in audio_files(root):
-            home = _speaker_folder(path)
+            home = _speaker_folder(path, root, level)
+            if home.name.lower().startswith("mix") and (home.parent / "s1").is_dir():
+                raise CorpusError(
+                    f"{home.parent}: holds mixtures, not speakers. Give it as mixtures=."
+                )
             speaker = speaker_key(home.name)
             if homes.setdefault(speaker, home) != home:
                 raise CorpusError(

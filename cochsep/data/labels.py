@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -13,13 +14,13 @@ from cochsep.errors import CorpusError
 STOPS = ("p", "t", "k", "b", "d", "g")
 LABEL_SUFFIXES = (".phn", ".textgrid")
 
-_TIER_NAME = re.compile(r"(.*\W)?(phones?|phonemes?|phn|segments?)", re.IGNORECASE)
+_TIER_NAME = re.compile(r"(.*[\W_])?(phones?|phonemes?|phn|mau)", re.IGNORECASE)
 # Praat reads a TextGrid as a stream of strings and numbers, and skips the rest.
 _TOKEN = re.compile(r'"((?:[^"]|"")*)"|\[\d*\]|!.*|(?<==)\s*([^\s"]+)|(?<!\S)([-+.\d]\S*)')
 
 
 class Phone(NamedTuple):
-    """A labelled stretch. The name is in lower case."""
+    """A labelled stretch. Stops are named ``p t k b d g``, whatever the alphabet."""
 
     start_s: float
     end_s: float
@@ -40,20 +41,37 @@ def read_labels(path: Path, sample_rate: int, duration_s: float) -> list[Phone]:
     numbered = list(_phn(path, lines, sample_rate) if is_phn else _textgrid(path, "\n".join(lines)))
     if not numbered:
         raise CorpusError(f"{path}: holds no labels.")
+    previous_end_s = 0.0
     for line, phone in numbered:
-        if not 0 <= phone.start_s <= phone.end_s < math.inf:
-            raise CorpusError(f"{path}, line {line}: a segment starts below 0, or after its end.")
+        if not previous_end_s - 0.001 <= phone.start_s <= phone.end_s:
+            raise CorpusError(
+                f"{path}, line {line}: starts after its own end, or before the last one's."
+            )
         if phone.end_s > duration_s + 0.1:
             raise CorpusError(
                 f"{path}, line {line}: ends at {phone.end_s:.2f} s, but the recording lasts "
                 f"{duration_s:.2f} s. Are the labels for another recording, or another rate?"
             )
-    if is_phn and max(phone.end_s for _, phone in numbered) < 0.55 * duration_s:
+        previous_end_s = phone.end_s
+    if is_phn and previous_end_s < 0.9 * duration_s - 0.1:
         raise CorpusError(
-            f"{path}: covers only about half of the recording, or less. Its times must be samples "
-            f"at the recording's own rate, {sample_rate} Hz; if they are, label the silence too."
+            f"{path}: ends at {previous_end_s:.2f} s of {duration_s:.2f}. Its times must be "
+            f"samples at the recording's own rate, {sample_rate} Hz; if so, label the silence too."
         )
-    return [phone._replace(name=phone.name.strip().lower()) for _, phone in numbered]
+    names = [_plain(phone.name) for _, phone in numbered]
+    # Beside lower-case stops, capitals are other sounds, as SAMPA's T and D are.
+    cased = not set(names).isdisjoint(STOPS)
+    names = [name if cased and name.lower() in STOPS else name.lower() for name in names]
+    return [phone._replace(name=name) for (_, phone), name in zip(numbered, names, strict=True)]
+
+
+def _plain(name: str) -> str:
+    """Drop the marks that IPA and X-SAMPA add to a stop. An unreleased one becomes a closure."""
+    bare = "".join(c for c in name.strip() if unicodedata.category(c) not in ("Lm", "Mn"))
+    bare = re.sub(r"_[^_]+$", "", bare).replace("\N{LATIN SMALL LETTER SCRIPT G}", "g")
+    if bare.lower() not in STOPS:
+        return name.strip()
+    return f"{bare}cl" if "\N{COMBINING LEFT ANGLE ABOVE}" in name or "_}" in name else bare
 
 
 def _phn(path: Path, lines: list[str], sample_rate: int) -> Iterator[tuple[int, Phone]]:
@@ -131,7 +149,8 @@ def _textgrid(path: Path, text: str) -> list[tuple[int, Phone]]:
             )
         tiers += [(name, entries)] * intervals
     tokens.finish()
-    named = [tier for tier in tiers if _TIER_NAME.fullmatch(tier[0].strip())] or tiers
+    named = [tier for tier in tiers if _TIER_NAME.fullmatch(tier[0].strip())]
+    named = named or [tier for tier in tiers if not re.search("word|ort", tier[0], re.IGNORECASE)]
     if len(named) != 1:
         raise CorpusError(f"{path}: needs exactly one interval tier named 'phones'.")
     return named[0][1]
@@ -139,7 +158,7 @@ def _textgrid(path: Path, text: str) -> list[tuple[int, Phone]]:
 
 def write_phn(path: Path, phones: Sequence[Phone], sample_rate: int) -> None:
     """Write labels in TIMIT's format."""
-    names = (re.sub(r"[\s,;]+", "_", phone.name) or "sil" for phone in phones)
+    names = (re.sub(r"[\s,;]+", "-", phone.name) or "sil" for phone in phones)
     times = ([round(time_s * sample_rate) for time_s in phone[:2]] for phone in phones)
     with replacing(path) as partial:
         partial.write_text(

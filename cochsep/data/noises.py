@@ -1,5 +1,6 @@
 """Interference: recordings, three standard synthetic noises, and random ones for training."""
 
+import hashlib
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,17 +18,25 @@ from cochsep.data.corpus import audio_files
 from cochsep.errors import AudioError, CorpusError
 
 
+def read_noise(path: Path) -> Tensor:
+    """Read a noise at 16 kHz, without any offset."""
+    noise = read_speech(path)
+    if not noise.std(correction=0) > 0:
+        raise AudioError(f"{path}: is silent, so it is no noise. Remove it.")
+    return noise - noise.mean()
+
+
 def read_noises(folder: Path) -> dict[str, Tensor]:
-    """Read a tree of noises at 16 kHz, each under its path, without any offset."""
-    noises = {}
-    for path in audio_files(folder):
-        noise = read_speech(path)
-        if not noise.std(correction=0) > 0:
-            raise AudioError(f"{path}: is silent, so it is no noise. Remove it.")
-        noises[path.relative_to(folder).as_posix()] = noise - noise.mean()
+    """Read a tree of noises, each under its path."""
+    noises = {path.relative_to(folder).as_posix(): read_noise(path) for path in audio_files(folder)}
     if not noises:
         raise CorpusError(f"{folder}: holds no audio files.")
     return noises
+
+
+def fingerprint(noise: Tensor) -> str:
+    """Identify a recording under any name, by signs that no rounding of its mean can change."""
+    return hashlib.sha256((noise.diff() > 0).numpy().tobytes()).hexdigest()[:12]
 
 
 def synthetic_noises(seed: int) -> dict[str, Tensor]:

@@ -1,7 +1,8 @@
 """Phone-labelled speech, and its mixtures with noise."""
 
+import logging
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -14,12 +15,15 @@ from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.auditory.resampling import resample
 from cochsep.data.audio import read_audio
 from cochsep.data.corpus import read_corpus, utterance_name
-from cochsep.data.labels import LABEL_SUFFIXES, Phone, read_labels
+from cochsep.data.labels import LABEL_SUFFIXES, STOPS, Phone, read_labels, stops_of
 from cochsep.data.mixing import Mixture, MixturePlan, mix, utterance_label
 from cochsep.data.noises import excerpt, synthetic_noises
 from cochsep.data.premixed import Premixed, read_premixed
 from cochsep.errors import AudioError, CorpusError
+from cochsep.progress import progress
 from cochsep.settings import NoisyMixingSettings
+
+_log = logging.getLogger(__name__)
 
 
 class Utterance(NamedTuple):
@@ -63,15 +67,30 @@ class _LabelFinder:
         )
 
 
-def read_labelled_corpus(roots: Sequence[Path], labels: Path | None = None) -> list[Utterance]:
+def read_labelled_corpus(
+    roots: Sequence[Path], labels: Path | None = None, level: int | None = None
+) -> list[Utterance]:
     """List recordings with their labels, found beside them or in the same place in ``labels``."""
     find, utterances = _LabelFinder(), []
-    for speaker, paths in read_corpus(roots, least=1).items():
+    for speaker, paths in read_corpus(roots, level, least=1).items():
         for path in paths:
             root = next(root for root in roots if path.is_relative_to(root))
             folder = path.parent if labels is None else labels / path.parent.relative_to(root)
             utterances.append(Utterance(speaker, path, find(path, folder)))
     return utterances
+
+
+def read_stops(utterances: Iterable[Utterance]) -> dict[Utterance, list[Phone]]:
+    """Read every label file at once, so that a corrupt one stops a long run before it starts."""
+    phones = {one: one.read()[1] for one in progress(dict.fromkeys(utterances), "Checking labels")}
+    names = {phone.name for labels in phones.values() for phone in labels}
+    if names.isdisjoint(STOPS):
+        raise CorpusError(
+            f"No label file, {next(iter(phones)).labels} among them, has a p, t, k, b, d or g."
+        )
+    if names.isdisjoint(f"{stop}cl" for stop in STOPS):
+        _log.warning("No closure (pcl, tcl, ...) is labelled. Each stop must start at its release.")
+    return {one: stops_of(labels) for one, labels in phones.items()}
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Folders of mixtures with their sources, in LibriMix's layout."""
 
+import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +16,8 @@ from cochsep.data.storage import write_csv
 from cochsep.errors import CorpusError
 from cochsep.progress import progress
 
-_MIXTURE_FOLDERS = ("mix_clean", "mix", "mix_both")
+_log = logging.getLogger(__name__)
+_MIXTURE_FOLDERS: tuple[str, ...] = ("mix_clean", "mix", "mix_both")
 _SOURCE_FOLDERS = ("s1", "s2")
 _SPEAKER_PATTERNS = (
     re.compile(r"(\w{3})\w{5}_-?[\d.]+_(\w{3})\w{5}_-?[\d.]+$"),  # WSJ0-2mix
@@ -56,15 +58,20 @@ def _speakers(name: str) -> tuple[str, ...]:
 
 
 def read_premixed(folder: Path) -> list[Premixed]:
-    """List the mixtures of the first of ``mix_clean``, ``mix`` and ``mix_both`` that exists."""
+    """List a set's mixtures: those of the folder named, else of the first kind that it has."""
     if not folder.is_dir():
         raise CorpusError(
             f"{folder}: {'is not a folder' if folder.exists() else 'does not exist'}."
         )
+    kinds = _MIXTURE_FOLDERS
+    if folder.name.lower() in kinds and not (folder / "s1").exists():
+        folder, kinds = folder.parent, (folder.name.lower(),)
     present = {child.name.lower(): child for child in folder.iterdir() if child.is_dir()}
-    mixed = next((name for name in _MIXTURE_FOLDERS if name in present), None)
+    mixed = next((name for name in kinds if name in present), None)
     if mixed is None or not present.keys() >= set(_SOURCE_FOLDERS):
         raise CorpusError(f"{folder}: needs s1/, s2/, and mix/, mix_clean/ or mix_both/.")
+    if len(present.keys() & kinds) > 1:
+        _log.info("Using %s. To use another, give its path as mixtures=.", present[mixed])
     if "s3" in present:
         raise CorpusError(f"{folder}: has s3/, but cochsep is scored on two talkers.")
     mixtures, *sources = (files_by_id(present[name]) for name in (mixed, *_SOURCE_FOLDERS))

@@ -4,14 +4,14 @@ import csv
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import safetensors.torch
 from safetensors import SafetensorError
 from torch import Tensor
 
-from cochsep.errors import ModelError
+from cochsep.errors import ConfigError, ModelError
 
 SCORES_FORMAT_VERSION = 1
 
@@ -32,6 +32,15 @@ def write_json(path: Path, value: object) -> None:
     """Write strict, indented JSON."""
     with replacing(path) as partial:
         partial.write_text(json.dumps(value, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+
+
+def protect_scores(folder: Path, config: object, remedy: str) -> None:
+    """Refuse a folder whose ``scores.json`` was made with another config."""
+    path = folder / "scores.json"
+    with suppress(ValueError, AttributeError):
+        if not path.exists() or json.loads(path.read_bytes()).get("config") == config:
+            return
+    raise ConfigError(f"{folder}: holds the scores of another evaluation. {remedy}")
 
 
 def write_scores_json(folder: Path, content: Mapping[str, object]) -> None:

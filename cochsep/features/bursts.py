@@ -59,5 +59,7 @@ def relative_intensity(profile: Tensor, waveform: Tensor, pitched: Tensor) -> Te
     stop = next_marked(~pitched).gather(1, nearest).minimum(nearest + _VOICED_REACH_FRAMES + 1)
     totals = F.pad(frame_sums(hop_sums(waveform.double().square())).cumsum(1), (1, 0))
     voiced = (totals.gather(1, stop) - totals.gather(1, first)) / ((stop - first) * FRAME_SAMPLES)
-    ratio = voiced.to(profile.dtype) / profile[..., DECAY_REACH].clamp_min(1e-20)
+    ratio = voiced.to(profile.dtype) / profile[..., DECAY_REACH].clamp_min(
+        torch.finfo(profile.dtype).tiny
+    )
     return (10 * ratio.log10()).where(exists, -torch.inf)

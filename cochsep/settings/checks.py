@@ -32,7 +32,8 @@ def parse(schema: type[Schema], values: Mapping[str, Any]) -> Schema:
     except ConfigKeyError as error:
         raise ConfigError(f"{error.full_key} is not a setting.") from error
     except OmegaConfBaseException as error:
-        raise ConfigError(f"{error.full_key}: {str(error).splitlines()[0]}.") from error
+        key = error.full_key or "A group of settings cannot take one value"
+        raise ConfigError(f"{key}: {str(error).splitlines()[0]}.") from error
     assert isinstance(parsed, schema)
     return parsed
 

@@ -10,7 +10,7 @@ from cochsep.auditory import periphery
 from cochsep.auditory.frames import FRAME_RATE, HOP_SAMPLES, SAMPLE_RATE, frame_count
 from cochsep.features import network
 from cochsep.pitch.tracker import BLOCK_FRAMES, MARGIN_FRAMES
-from cochsep.tasks.model import Estimate
+from cochsep.tasks.model import Estimate, Model
 
 Item = TypeVar("Item")
 
@@ -29,9 +29,9 @@ class _Chunk(NamedTuple):
     samples: int
 
 
-def batch_samples(device: torch.device) -> int:
+def batch_samples(device: torch.device, heavy: bool = False) -> int:
     """Give the amount of 16 kHz audio to analyse at once."""
-    return (16 if device.type == "cpu" else 240) * SAMPLE_RATE
+    return (16 if device.type == "cpu" else 32 if heavy else 240) * SAMPLE_RATE
 
 
 def batches(
@@ -73,11 +73,11 @@ def _chunks(lengths: Sequence[int], chunk_s: float) -> Iterator[_Chunk]:
 
 
 def run_in_chunks(
-    model: Callable[[Tensor, Tensor, Tensor | None], Estimate],
+    model: Model,
     waveform: Tensor,
     lengths: Sequence[int],
     pitch_hz: Tensor | None,
-    chunk_s: float,
+    chunk_s: float | None,
 ) -> Estimate:
     """Give what ``model`` would give for each whole recording of ``(batch, samples)`` alone.
 
@@ -85,8 +85,8 @@ def run_in_chunks(
     """
     frames, device = frame_count(waveform.shape[1]), waveform.device
     whole = Estimate({}, {}, waveform.new_zeros(len(waveform), 2, frames), {})
-    chunks = list(_chunks(lengths, chunk_s))
-    for batch in batches(chunks, lambda chunk: chunk.samples, batch_samples(device)):
+    chunks = list(_chunks(lengths, chunk_s or (12.0 if model.heavy else 30.0)))
+    for batch in batches(chunks, lambda chunk: chunk.samples, batch_samples(device, model.heavy)):
         audio = [waveform[c.row].narrow(0, c.start * HOP_SAMPLES, c.samples) for c in batch]
         given = None
         if pitch_hz is not None:

@@ -32,6 +32,9 @@ class Model(nn.Module, ABC):
     source_names: ClassVar[tuple[str, ...]]
     """The signals that it gives. The first is all that is extracted, and holds the others."""
 
+    heavy = False
+    """Whether it holds correlograms, which take about 130 MB for each second of audio."""
+
     def __init__(self, bank: GammatoneBank) -> None:
         super().__init__()
         self.bank = bank

@@ -46,6 +46,12 @@ def test_a_corpus_its_premixed_copy_and_separated_files_score_alike(cochsep, lab
     assert [group["snr_db"] for group in first] == [20, 5]
     for other in others:
         assert other == [pytest.approx(group, abs=0.02) for group in first]
+    next(Path("files").glob("*5dB/speech.wav")).unlink()
+    assert (
+        "for none"
+        in cochsep("evaluate", "task=stops", "mixtures=set", "estimates=files", "output=d").err
+    )
+    assert cochsep("train", "task=stops", "mixtures=set", "mixing.count=1", "output=m").status == 0
 
 
 def test_paper_recipe_fits_its_training_stops_and_its_model_names_the_task(
@@ -74,7 +80,7 @@ def test_a_new_network_leaves_a_speaker_and_a_noise_for_development(cochsep, lab
     )
     network, development = read_json("m/model.json")["data"].values()
     assert sorted(network["speakers"] + development["speakers"]) == ["ann", "bea"]
-    assert sorted(network["noises"] + development["noises"]) == ["pulses1.wav", "pulses2.wav"]
+    assert sorted([*network["noises"], *development["noises"]]) == ["pulses1.wav", "pulses2.wav"]
 
 
 @pytest.mark.parametrize("verb", ["train", "evaluate", "mix"])

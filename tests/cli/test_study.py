@@ -53,6 +53,8 @@ def test_a_corpus_its_premixed_copy_and_separated_files_score_alike(cochsep, cor
     scores = [read_json(name, "scores.json") for name in "abc"]
     for key in ("accuracy", "hit_fa", "output_snr_db", "snr_gain_db", "pitch_count_accuracy"):
         assert [other[key] for other in scores[1:]] == pytest.approx([scores[0][key]] * 2, abs=0.02)
+    assert "another evaluation" in cochsep("evaluate", *keys, "seed=1", "output=a").err
+    assert "another evaluation" in cochsep("demo", "output=a").err
     table = read_csv("a/scores.csv")
     hits, misses = (sum(int(row[key]) for row in table) for key in ("hits", "misses"))
     assert scores[0]["hit"] == pytest.approx(100 * hits / (hits + misses))

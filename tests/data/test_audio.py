@@ -65,3 +65,11 @@ def test_a_playlist_is_not_followed(tmp_path, monkeypatch):
     (tmp_path / "list.wav").write_text("ffconcat version 1.0\nfile other.wav\n")
     with pytest.raises(AudioError, match=r"list\.wav"):
         read_audio(tmp_path / "list.wav")
+
+
+def test_a_tag_in_a_windows_encoding_is_ignored(tmp_path):
+    with soundfile.SoundFile(tmp_path / "a.wav", "w", 16_000, 1) as file:
+        file.artist = "Jose"
+        file.write(SAMPLES[:, 0])
+    (tmp_path / "a.wav").write_bytes((tmp_path / "a.wav").read_bytes().replace(b"Jose", b"Jos\xe9"))
+    np.testing.assert_allclose(read_audio(tmp_path / "a.wav")[0], SAMPLES[:, 0], atol=1e-4)

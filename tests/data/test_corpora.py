@@ -32,7 +32,7 @@ def test_timit_and_librispeech_trees_give_their_speakers(tmp_path):
         tmp_path,
         "clean/19/198/19-198-0000.flac",
         "clean/19/227/19-227-0001.flac",
-        "dr2-maj/sa1.wav",
+        "test/dr2-maj/sa1.wav",
     )
     (tmp_path / "clean" / "loop").symlink_to(tmp_path)
     found = {speaker: len(paths) for speaker, paths in read_corpus([tmp_path]).items()}
@@ -40,9 +40,26 @@ def test_timit_and_librispeech_trees_give_their_speakers(tmp_path):
 
 
 def test_folders_that_cannot_be_told_apart_are_refused(tmp_path):
-    touch(tmp_path, "ann/session1/a.wav", "bob/session1/a.wav")
-    with pytest.raises(CorpusError, match="same speaker"):
+    touch(tmp_path, "ann/monday/a.wav", "ann/friday/a.wav", "bob/monday/a.wav")
+    with pytest.raises(CorpusError, match="speaker_level=1 or speaker_level=2"):
         read_corpus([tmp_path])
+    with pytest.raises(CorpusError, match="same speaker"):
+        read_corpus([tmp_path], 2)
+    assert {speaker: len(paths) for speaker, paths in read_corpus([tmp_path], 1).items()} == {
+        "ann": 2,
+        "bob": 1,
+    }
+
+
+def test_a_premixed_folder_is_no_corpus_and_its_kind_can_be_chosen(tmp_path):
+    touch(tmp_path, *(f"{part}/a.wav" for part in ("mix_both", "mix_clean", "s1", "s2")))
+    with pytest.raises(CorpusError, match="mixtures="):
+        read_corpus([tmp_path])
+    kinds = [
+        read_premixed(folder)[0].paths[0].parent.name
+        for folder in (tmp_path, tmp_path / "mix_both")
+    ]
+    assert kinds == ["mix_clean", "mix_both"]
 
 
 @pytest.mark.parametrize(("samples", "snr_db"), [(300, 0.0), (2000, -6.0)])

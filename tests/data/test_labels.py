@@ -36,7 +36,7 @@ def test_phn_files_as_people_save_them(tmp_path, content):
 def test_phn_round_trips_at_any_rate(tmp_path):
     write_phn(tmp_path / "a.phn", PHONES, 48_000)
     assert stops_of(read_labels(tmp_path / "a.phn", 48_000, 1.0)) == [PHONES[2]]
-    for rate, cause in ((16_000, "another rate"), (96_000, "own rate")):
+    for rate, cause in ((16_000, "another rate"), (66_150, "own rate")):
         with pytest.raises(CorpusError, match=cause):
             read_labels(tmp_path / "a.phn", rate, 1.0)
 
@@ -49,6 +49,7 @@ def test_phn_round_trips_at_any_rate(tmp_path):
         "0.5 0.625 t",
         "9000 8000 t",
         "x y t",
+        "800 10000 t",
         "8000 99000 t",
         "8000 9000 t k",
     ],
@@ -103,6 +104,26 @@ def test_a_corrupt_textgrid_line_is_named(tmp_path, old, new):
 def test_a_textgrid_that_is_cut_short_miscounted_or_ambiguous_is_refused(tmp_path):
     text = textgrid(tmp_path / "a.TextGrid", "TEXT", "word").read_text()
     damaged = {"file ends": text[:-60], "end of the file": text.replace("size = 4", "size = 3")}
-    for cause, content in (damaged | {"named 'phones'": text.replace("Phones", "other")}).items():
+    for cause, content in (
+        damaged | {"named 'phones'": text.replace("Phones", "more words")}
+    ).items():
         with pytest.raises(CorpusError, match=cause):
             read(tmp_path / "a.TextGrid", content)
+
+
+@pytest.mark.parametrize(
+    ("labels", "stops"),
+    [
+        (
+            "t\u02b0 \u0261 t\u031a t\u0361\u0283",
+            "tg",
+        ),  # Aspirated, script g, unreleased, affricate.
+        ("t_h D T b", "tb"),
+        ("T AA1 K sil", "tk"),
+    ],
+)
+def test_stops_in_ipa_sampa_and_arpabet(tmp_path, labels, stops):
+    lines = [f"{4000 * i} {4000 * (i + 1)} {name}" for i, name in enumerate(labels.split())]
+    assert (
+        "".join(stop.name for stop in stops_of(read(tmp_path / "a.phn", "\n".join(lines)))) == stops
+    )

@@ -36,7 +36,7 @@ def test_rise_duration_runs_from_the_minimum_to_the_maximum():
     assert rise_durations(torch.tensor([5.0, 1, 2, 3, 9, 4, 5]))[2] == 3
 
 
-@pytest.mark.parametrize(("position", "expected"), [("frame", [700, 900]), ("onsets", [830])])
+@pytest.mark.parametrize(("position", "expected"), [("frame", [700]), ("onsets", [830])])
 def test_a_candidate_needs_ten_channels_and_sits_at_a_signal_peak(position, expected):
     onsets, wave = torch.zeros(1, 12, 320, dtype=torch.bool), torch.full((1, 3200), 0.01)
     onsets[0, :10, 92], onsets[0, :9, 240] = True, True

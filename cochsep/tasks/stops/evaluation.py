@@ -6,8 +6,7 @@ from typing import Any
 
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.auditory.gammatone import GammatoneBank
-from cochsep.data.labels import stops_of
-from cochsep.data.noisy import NoisyPlan
+from cochsep.data.noisy import NoisyPlan, read_stops
 from cochsep.data.storage import write_csv, write_scores_json
 from cochsep.errors import CorpusError
 from cochsep.progress import progress
@@ -32,10 +31,7 @@ def guess_of(result: Separation) -> Guess:
 def score_model(separator: Separator, plans: Sequence[NoisyPlan]) -> list[MixtureScore]:
     """Separate and score each mixture."""
     scorer = Scorer(separator.model.bank)
-    # Every label file is read first, so that a corrupt one stops the run at once.
-    stops = {
-        one: stops_of(one.read()[1]) for one in dict.fromkeys(plan.utterance for plan in plans)
-    }
+    stops = read_stops(plan.utterance for plan in plans)
 
     def scores() -> Iterator[MixtureScore]:
         for group in in_groups(plans):
@@ -52,6 +48,7 @@ def score_model(separator: Separator, plans: Sequence[NoisyPlan]) -> list[Mixtur
 def score_estimates(folder: Path, plans: Sequence[NoisyPlan]) -> list[MixtureScore]:
     """Score each mixture's ``analysis.npz`` on its own filterbank, and its ``speech`` audio."""
     estimates, scores = Estimates(folder), []
+    stops, first = read_stops(plan.utterance for plan in plans), None
     scorers: dict[tuple[int, float, float], Scorer] = {}
     for plan in progress(plans, "Scoring"):
         analysis, mixture = estimates.analysis(plan.id), plan.load()
@@ -74,7 +71,14 @@ def score_estimates(folder: Path, plans: Sequence[NoisyPlan]) -> list[MixtureSco
             else None,
             candidate_times_s=None if candidates_s is None else candidates_s.flatten().tolist(),
         )
-        truth = scorers[key].truth(mixture, stops_of(plan.utterance.read()[1]))
+        # Averages over different mixtures could not be compared.
+        given = [part is not None for part in guess]
+        if given != (first := first or given):
+            raise CorpusError(
+                f"{folder}: {plans[0].id} and {plan.id} differ in whether they have speech audio, "
+                "mask_voiced or candidate_times_s. Give each for all mixtures, or for none."
+            )
+        truth = scorers[key].truth(mixture, stops[plan.utterance])
         scores.append(scorers[key](plan.id, truth, guess))
     return scores
 

@@ -30,7 +30,7 @@ class Heard(NamedTuple):
 def listen(model: OnsetModel, waveform: Tensor, stops: Sequence[Phone], *, voiced: bool) -> Heard:
     """Run the stages that do not depend on anything fitted."""
     periphery = Periphery(model.bank, waveform[None].to(model.bank.taps.device))
-    return Heard(periphery.waveform, model.hear(periphery, voiced=voiced), stops)
+    return Heard(periphery.centred, model.hear(periphery, voiced=voiced), stops)
 
 
 def _first_onsets(

@@ -12,6 +12,7 @@ from cochsep.auditory.frames import FRAME_RATE, HOP_SAMPLES, SAMPLE_RATE, STEP_S
 from cochsep.auditory.gammatone import GammatoneBank, remove_delay
 from cochsep.auditory.haircell import RMS_AT_80_DB, hair_cell
 from cochsep.auditory.periphery import Periphery
+from cochsep.auditory.regions import local_best
 from cochsep.errors import ConfigError
 from cochsep.features.bursts import (
     auditory_spectrum,
@@ -40,12 +41,6 @@ from cochsep.tasks.stops.voiced import VoicedSegregation
 
 CANDIDATE_LOG_ODDS = -5.0
 _RELEASE_PROBABILITY = 0.25
-
-
-def local_best(scores: Tensor, reach: int) -> Tensor:
-    """Mark the frames that score highest within ``reach`` frames; of equals, the first."""
-    around = F.pad(scores, (reach, reach), value=-math.inf).unfold(-1, 2 * reach + 1, 1)
-    return around.argmax(-1) == reach
 
 
 class StopsModel(Model):
@@ -95,6 +90,8 @@ class OnsetModel(StopsModel):
         timing: The rise time tau, and the lag of a burst's onsets behind its start, in steps.
     """
 
+    heavy = True
+
     def __init__(self, settings: StopsSettings) -> None:
         super().__init__(settings)
         self.segregation = VoicedSegregation(self.bank)
@@ -124,11 +121,15 @@ class OnsetModel(StopsModel):
     def candidates(
         self, waveform: Tensor, hearing: Hearing
     ) -> tuple[Tensor, Tensor, Tensor, BurstFeatures]:
-        """Give the channel onsets, the frames with a candidate, their positions and features."""
+        """Give the channel onsets, the frames with a candidate, their positions and features.
+
+        ``waveform`` is not normalised, so that k_I compares two moments under the same gain.
+        """
+        waveform = waveform.double()
         onsets = channel_onsets(hearing.average, self.timing[0], self.settings.onsets.threshold)
         found, position = find_candidates(onsets, waveform, self.timing[1], self.settings.onsets)
         profile = intensity_profile(waveform, position)
-        intensity_db = relative_intensity(profile, waveform, hearing.pitch_hz > 0)
+        intensity_db = relative_intensity(profile, waveform, hearing.pitch_hz > 0).float()
         features = BurstFeatures(
             auditory_spectrum(hearing.average, position), intensity_db, decay_time(profile)
         )
@@ -136,10 +137,10 @@ class OnsetModel(StopsModel):
 
     def decide(self, periphery: Periphery, hearing: Hearing) -> Estimate:
         """Detect the stops, group their bursts, and resynthesise."""
-        onsets, found, position, features = self.candidates(periphery.waveform, hearing)
+        onsets, found, position, features = self.candidates(periphery.centred, hearing)
         found = found & periphery.audible_frames
         odds = self.classifier(features).where(found, -math.inf)
-        accepted = (odds > math.log(self.settings.bayes.odds)) & local_best(odds, 2)
+        accepted = odds > math.log(self.settings.bayes.odds)
         steps = torch.zeros_like(onsets[:, 0], dtype=torch.long)
         steps.scatter_add_(1, position // STEP_SAMPLES, accepted.long())
         bursts = burst_mask(hearing.average, onsets, steps > 0, self.timing, self.settings.onsets)

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.periphery import Periphery
+from cochsep.data.noises import fingerprint
 from cochsep.data.noisy import Utterance
 from cochsep.features.network import Network, NetworkOutput
 from cochsep.settings import ModelSettings
@@ -79,4 +80,6 @@ def train_own_network(
         output, settings, chain(*speech.values(), noises.values(), [labels])
     )
     train_network(network, batch_loss, settings, checkpoint)
-    return describe_speech(speech) | {"noises": sorted(noises)}
+    return describe_speech(speech) | {
+        "noises": {name: fingerprint(noise) for name, noise in noises.items()}
+    }

@@ -16,7 +16,7 @@ from cochsep.auditory.frames import (
     windows,
 )
 from cochsep.auditory.haircell import RESTING_RATE
-from cochsep.auditory.regions import last_marked, next_marked
+from cochsep.auditory.regions import last_marked, local_best, next_marked
 from cochsep.settings import OnsetSettings
 
 PUBLISHED_RISE_STEPS = 23  # 14.375 ms.
@@ -71,7 +71,14 @@ def find_candidates(
         Boolean ``(batch, frames)``, and each frame's t_m in samples.
     """
     timed = _earlier(onsets, lag_steps).float()
-    found = (frame_sums(hop_sums(timed, STEPS_PER_HOP)) > 0).sum(1) >= settings.min_channels
+    channels = (frame_sums(hop_sums(timed, STEPS_PER_HOP)) > 0).sum(1)
+    # Frames overlap, so two of them see every burst. The one more nearly centred on it is kept.
+    nearness = (
+        STEPS_PER_HOP - torch.arange(-STEPS_PER_HOP, STEPS_PER_HOP, device=onsets.device).abs()
+    )
+    centred = (windows(timed.sum(1), 2 * STEPS_PER_HOP, hop=STEPS_PER_HOP) * nearness).sum(-1)
+    enough = channels >= settings.min_channels
+    found = enough & local_best(centred.where(enough, -1.0), 1)
     magnitude = windows(waveform.abs(), FRAME_SAMPLES)
     if settings.position == "onsets":
         density = F.avg_pool1d(F.avg_pool1d(timed.sum(1, keepdim=True), 5, 1, 2), 5, 1, 2)[:, 0]
@@ -82,9 +89,7 @@ def find_candidates(
         magnitude = magnitude.where(distance.abs() <= _PEAK_REACH_SAMPLES, -1.0)
     starts = HOP_SAMPLES * torch.arange(-1, found.shape[1] - 1, device=onsets.device)
     position = (starts + magnitude.argmax(-1)).clamp(0, waveform.shape[-1] - 1)
-    # Frames overlap, so two of them often find the same sample.
-    repeated = F.pad(found[:, :-1] & (position.diff() == 0), (1, 0))
-    return found & ~repeated & (magnitude.amax(-1) > 0), position
+    return found & (magnitude.amax(-1) > 0), position
 
 
 def burst_mask(

@@ -1,5 +1,6 @@
 """Train a separator of stops from phone-labelled speech and noise recordings."""
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,8 @@ from cochsep.auditory.frames import FRAME_RATE, SAMPLE_RATE
 from cochsep.auditory.periphery import Periphery
 from cochsep.compute import true_float32
 from cochsep.data.labels import stops_of
-from cochsep.data.noisy import NoisyPairing, Utterance, plan_noisy
+from cochsep.data.noises import fingerprint
+from cochsep.data.noisy import NoisyPairing, Utterance, plan_noisy, read_stops
 from cochsep.data.partition import shuffled
 from cochsep.errors import CorpusError
 from cochsep.progress import progress
@@ -26,6 +28,7 @@ from cochsep.tasks.stops.model import CANDIDATE_LOG_ODDS, NetworkModel, OnsetMod
 from cochsep.tasks.stops.network import train_own_network
 from cochsep.tasks.stops.scoring import summarise
 
+_log = logging.getLogger(__name__)
 _NOISE_PIECE_SAMPLES = 30 * SAMPLE_RATE
 
 
@@ -37,11 +40,7 @@ def train(
     device: torch.device,
 ) -> dict[str, Any]:
     """Write a model to ``output``, and give its card."""
-    # Every label file is read first, so that a corrupt one stops the run at once.
-    if not sum(len(stops_of(one.read()[1])) for one in progress(utterances, "Checking labels")):
-        raise CorpusError(
-            f"No label file, {utterances[0].labels} among them, has a p, t, k, b, d or g."
-        )
+    read_stops(utterances)
     output.mkdir(parents=True, exist_ok=True)
     if settings.method == "onsets":
         paper = OnsetModel(settings).to(device)
@@ -102,10 +101,12 @@ def _train_network(
     else:
         network = load_bundled_network(model.network, settings)
     # The threshold must come from sounds that the network has not learned, where there are any.
-    unseen = [one for one in utterances if one.speaker not in network["speakers"]] or utterances
-    unheard = {
-        name: noise for name, noise in noises.items() if name not in network["noises"]
-    } or noises
+    unseen = [one for one in utterances if one.speaker not in network["speakers"]]
+    learned = network["noises"].values()
+    unheard = {name: noise for name, noise in noises.items() if fingerprint(noise) not in learned}
+    if not (unseen and unheard):
+        _log.warning("The network has heard these speakers or noises, so the scores will flatter.")
+    unseen, unheard = unseen or list(utterances), unheard or dict(noises)
     plans = plan_noisy(unseen, unheard, settings.mixing, settings.seed)
     model.threshold.fill_(_threshold(model, plans, unheard))
     return {

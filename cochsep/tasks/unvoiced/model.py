@@ -94,6 +94,7 @@ class UnvoicedModel(Model):
         super().__init__(analyser.bank)
         self.analyser = analyser
         self.svms = svms
+        self.heavy = not set(analyser.settings.computations) <= {"periphery", "network", "learned"}
 
     def parts(self) -> Parts:
         """See ``Model``."""

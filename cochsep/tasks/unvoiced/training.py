@@ -85,6 +85,8 @@ def _provide_network(
         return load_bundled_network(analyser.network, settings)
     if not isinstance(data, dict):
         raise ConfigError("network.train=true draws fresh mixtures, so it needs corpus=.")
+    # A trial partition, so that too few speakers or mixtures fail now and not in an hour.
+    _partition(settings, data, ())
     return train_own_network(analyser, data, speakers_needed(_folds(settings)), output)
 
 
@@ -110,8 +112,10 @@ def _partition(
         _log.info(
             "Using %d of %d mixtures, within mixing.count and the speakers' split.", used, len(data)
         )
-    if set(seen) & set(speakers_of(parts.development)):
-        _log.warning("The network has heard development speakers, so their scores will flatter.")
+    if heard := set(seen) & set(speakers_of([*parts.training, *parts.development])):
+        _log.warning(
+            "The network has heard %d of these speakers, and is too good on them.", len(heard)
+        )
     return parts
 
 
