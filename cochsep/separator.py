@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from cochsep.auditory.frames import SAMPLE_RATE, frame_count, frame_times_s, within
-from cochsep.auditory.resampling import check_rate, resample, resampled_length
+from cochsep.auditory.resampling import check_rate, resample, resampled_length, to_analysis_rate
 from cochsep.compute import resolve_device, true_float32
 from cochsep.errors import AudioError, ConfigError
 from cochsep.settings import DEFAULT_TASK, TASKS, PitchSettings, StopsSettings, UnvoicedSettings
@@ -158,10 +158,8 @@ class Separator:
         rate = check_rate(int(sample_rate))
         audio, sizes, shape = _checked_audio(_tensor(waveform).to(self.device), lengths)
         valid = within(sizes, audio.shape[1])
-        # The resampler's zeros beyond each end would turn an offset into a click.
-        mean = audio.sum(1, keepdim=True, dtype=torch.float64) / sizes[:, None]
         with true_float32(self.device):
-            analysed = resample((audio - mean.float()) * valid, rate, SAMPLE_RATE)
+            analysed = to_analysis_rate(audio, rate, sizes)
             frames = frame_count(analysed.shape[1])
             given = None if pitch_hz is None else _checked_pitch(pitch_hz, shape, frames).to(audio)
             counts = [resampled_length(size, rate, SAMPLE_RATE) for size in sizes.tolist()]

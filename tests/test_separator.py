@@ -96,7 +96,7 @@ def test_other_rates_give_nearly_the_same_mask(bundled, excerpt, rate):
     assert differing(result.masks["unvoiced"], expected.masks["unvoiced"]) < 0.003
 
 
-@pytest.mark.parametrize("rate", [8000, 44_100])
+@pytest.mark.parametrize("rate", [8000, 11_025, 44_100])
 def test_digital_silence_stays_silent_through_resampling(bundled, excerpt, rate):
     wave = torch.nn.functional.pad(resample(excerpt, RATE, rate), (0, 3 * rate))
     for offset in (0.0, 0.1):

@@ -28,7 +28,7 @@ def remove_offset(waveform: Tensor, lengths: Tensor) -> Tensor:
     offset = _local_average(samples, valid, OFFSET_RADIUS_FRAMES)
     centred = (samples - offset) * valid
     # Normalisation would raise what rounding or resampling leaves of a constant to speech level.
-    audible = hop_sums(centred.square()) > 1e-10 * hop_sums((offset * valid).square())
+    audible = hop_sums(centred.square()) > 1e-8 * hop_sums((offset * valid).square())
     kept = audible.repeat_interleave(HOP_SAMPLES, -1)[..., : waveform.shape[-1]]
     return centred.where(kept, 0.0).to(waveform.dtype)
 

@@ -2,6 +2,7 @@
 
 import math
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -54,3 +55,22 @@ def resample(waveform: Tensor, from_rate: int, to_rate: int) -> Tensor:
     )
     # torchaudio rounds its own length in float32, which can drop a sample; hence the padding.
     return converted[..., : resampled_length(waveform.shape[-1], from_rate, to_rate)]
+
+
+def to_analysis_rate(waveform: Tensor, sample_rate: int, lengths: Tensor) -> Tensor:
+    """Bring ``(batch, samples)`` to 16 kHz, holding each recording's first and last valid sample.
+
+    Zeros beyond the ends would turn an offset into a click.
+    """
+    if sample_rate == SAMPLE_RATE:
+        return waveform
+    samples, period = waveform.shape[1], sample_rate // math.gcd(sample_rate, SAMPLE_RATE)
+    # At least 20 ms, past the filter's reach, and a whole number of samples at both rates.
+    margin = period * -(-sample_rate // (50 * period))
+    index = torch.arange(-margin, samples + margin, device=waveform.device).clamp_min(0)
+    held = resample(
+        waveform.gather(1, index.minimum(lengths[:, None] - 1)), sample_rate, SAMPLE_RATE
+    )
+    return held.narrow(
+        1, *(resampled_length(n, sample_rate, SAMPLE_RATE) for n in (margin, samples))
+    )
