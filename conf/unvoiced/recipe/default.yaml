@@ -8,11 +8,12 @@ recipe: default
 training_pitch: tracked
 development_share: 0.2
 mixing:
+  count: 300
   augment: 0.5
 svm:
   solver: compact
   vectors: 128
-  C: [0.03, 0.3]
-  gamma: [0.005, 0.02]
-  max_units: 60000
-  search_units: 15000
+  C: [0.3, 3.0]
+  gamma: [0.002, 0.008]
+  max_units: 40000
+  search_units: 12000
