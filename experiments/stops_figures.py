@@ -116,17 +116,21 @@ def draw_example(path: Path, model: OnsetModel, utterances, noises) -> None:
     ).read()
     mixture = mix(speech, next(noise for name, noise in noises.items() if "rain" in name), 10.0)
     result = Separator(model, {})(mixture.waveform, SAMPLE_RATE)
-    figure = Figure((10, 9), layout="constrained")
-    axes = figure.subplots(4, sharex=True)
+    figure = Figure((10, 11), layout="constrained")
+    axes = figure.subplots(5, sharex=True)
     top_db = spectrogram(axes[0], mixture.sources[0], "(a) Speech, with its stops")
     spectrogram(axes[1], mixture.waveform, "(b) With rain at 10 dB", top_db)
     voiced = model.resynthesis(mixture.waveform, result.masks["voiced"])
     spectrogram(axes[2], voiced, "(c) Voiced speech", top_db)
     spectrogram(axes[3], result.sources["speech"], "(d) With the detected stops", top_db)
-    for row, times_s in (
-        (0, [stop.start_s for stop in stops_of(phones)]),
-        (3, result.stop_times_s.tolist()),
-    ):
+    learned = Separator.load("stops", device="cpu")(mixture.waveform, SAMPLE_RATE)
+    spectrogram(axes[4], learned.sources["speech"], "(e) The bundled model, with its stops", top_db)
+    marks = {
+        0: [stop.start_s for stop in stops_of(phones)],
+        3: result.stop_times_s,
+        4: learned.stop_times_s,
+    }
+    for row, times_s in marks.items():
         axes[row].plot(times_s, [7.6] * len(times_s), "v", color="C3")
-    axes[3].set_xlabel("Time (s)")
+    axes[4].set_xlabel("Time (s)")
     save_figure(figure, path)
