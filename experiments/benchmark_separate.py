@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from functools import partial
+from itertools import product
 from pathlib import Path
 from statistics import median
 
@@ -62,7 +63,7 @@ def main() -> None:
     parser.add_argument("corpus", type=Path, help="speaker folders to mix")
     parser.add_argument("--mixtures", type=int, default=120)
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--device", default="cpu")
     args = parser.parse_args()
 
@@ -72,13 +73,14 @@ def main() -> None:
         folder = Path(scratch, "mix_clean")
         files = sorted(folder.iterdir())
         waveforms = [read_speech(path).double().numpy() for path in files]
-        setup = (args.device, args.threads)
         work = {
             "SciPy, one call": lambda: time_scipy(waveforms, at_once=True),
             "SciPy, a call per channel": lambda: time_scipy(waveforms, at_once=False),
-            **{f"task={task}": partial(time_command, folder, task, *setup) for task in TASKS},
-            "of which start-up": partial(time_command, files[0], "unvoiced", *setup),
         }
+        for task, threads in product(TASKS, args.threads):
+            name = f"task={task}, threads: {threads}"
+            work[name] = partial(time_command, folder, task, args.device, threads)
+        work["of which start-up"] = partial(time_command, files[0], "unvoiced", args.device, 1)
         runs = [{name: run() for name, run in work.items()} for _ in range(args.repeats)]
 
     audio_s = sum(map(len, waveforms)) / SAMPLE_RATE

@@ -78,8 +78,13 @@ def local_mean(values: Tensor, weights: Tensor, radius: int) -> Tensor:
     Where every weight in reach is zero, the result is zero.
     """
     window = torch.hann_window(2 * radius + 2, dtype=values.dtype, device=values.device)[1:]
+    # Column k is the window, k frames late, so that one matrix product smooths a run of frames.
+    run = 64
+    shifted = F.pad(window, (run - 1, run - 1)).unfold(0, 2 * radius + run, 1).flip(0).T
 
     def smooth(series: Tensor) -> Tensor:
-        return F.pad(series, (radius, radius)).unfold(-1, 2 * radius + 1, 1) @ window
+        frames = series.shape[-1]
+        runs = F.pad(series, (radius, radius + -frames % run)).unfold(-1, len(shifted), run)
+        return (runs.contiguous() @ shifted).flatten(-2)[..., :frames]
 
     return smooth(values) / smooth(weights).clamp_min(torch.finfo(values.dtype).tiny)

@@ -55,8 +55,8 @@ class Resynthesis(nn.Module):
             raise ValueError(f"The mask's shape {tuple(mask.shape)} should end in {expected}.")
         segments = windows(at_least_float32(waveform), _FFT_SIZE)
         responses = self.responses.to(segments.dtype)
-        batch = torch.broadcast_shapes(waveform.shape[:-1], mask.shape[:-2])
-        count = block_size(4 * batch.numel() * _FFT_SIZE, waveform.device)
+        rows = max(waveform.shape[:-1].numel(), mask.shape[:-2].numel())
+        count = block_size(4 * rows * _FFT_SIZE, waveform.device)
         first, pieces = (_FFT_SIZE - FRAME_SAMPLES) // 2, []
         with no_autocast(waveform.device):
             # The channels under one frame's weights add up to a single filter for that frame.

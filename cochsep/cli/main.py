@@ -1,13 +1,16 @@
 """The ``cochsep`` command: choose the verb, let Hydra compose its keys, and report failures."""
 
 import argparse
+import gc
 import logging
 import os
 import sys
 from dataclasses import replace
+from functools import cache
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
+from types import ModuleType
 from typing import Any, cast
 
 import hydra
@@ -57,6 +60,17 @@ def _register_defaults(task: str, verb: str) -> None:
     store.store("plain", {"defaults": ["keys", "command"]})
 
 
+@cache
+def _load(verb: str) -> ModuleType:
+    """Import a verb with the collector off: it would spend half a second on torch's objects."""
+    gc.disable()
+    try:
+        return import_module(f"cochsep.cli.{verb}")
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def _run_job(config: DictConfig) -> object:
     """Check one job's keys and run it. Launchers may call this in another process."""
     runtime = HydraConfig.get()
@@ -69,7 +83,7 @@ def _run_job(config: DictConfig) -> object:
             cast(dict[str, Any], OmegaConf.to_container(config)),
         )
         job = replace(job, output=job.output / name) if sweeping else job
-        return import_module(f"cochsep.cli.{verb}").run(job)
+        return _load(verb).run(job)
     except _EXPECTED as error:
         if not sweeping:
             raise _JobFailed from error

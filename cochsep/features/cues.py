@@ -169,16 +169,18 @@ class CueExtractor(nn.Module):
         amplitude = amplitude.transpose(1, 2).contiguous()
         mean = (amplitude @ (window / window.sum()))[..., None]
         ripple = amplitude.sub_(mean).mul_(window).div_(mean + 3e-3)
-        variance = ripple.square().sum(-1) + 0.05
-        power = (ripple @ self.envelope_basis).square()
-        correlation = (power @ self.envelope_combs).div_(_ENVELOPE_WINDOW * variance[..., None])
+        variance = torch.linalg.vector_norm(ripple, dim=-1).square() + 0.05
+        parts = ripple @ self.envelope_basis
+        correlation = ((parts * parts) @ self.envelope_combs).div_(
+            _ENVELOPE_WINDOW * variance[..., None]
+        )
         # Glottal pulses modulate distant bands together; frication does not.
         shape = ripple * variance.rsqrt()[..., None]
         described = [
             0.7 * variance.log(),
             3 * correlation.amax(-1),
             2 * (shape * shape.roll(2, 2)).sum(-1),
-            4 * (shape * shape[:, :, shape.shape[2] // 3 :].mean(2, keepdim=True)).sum(-1),
+            4 * (shape @ shape[:, :, shape.shape[2] // 3 :].mean(2)[..., None])[..., 0],
         ]
         return torch.stack(described, -1), correlation
 
