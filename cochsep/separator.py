@@ -59,7 +59,10 @@ class Separator:
         card: The model's ``model.json``: its id, settings, training data and scores.
         chunk_s: Longer recordings are analysed in pieces of this length, which bounds memory and
             does not change the result. The default is 30, or 12 for ``recipe=paper``.
+        show_progress: Whether to report progress through a long recording, on standard error.
     """
+
+    show_progress = False
 
     def __init__(self, model: Model, card: dict[str, Any], chunk_s: float | None = None) -> None:
         require(
@@ -163,7 +166,9 @@ class Separator:
             frames = frame_count(analysed.shape[1])
             given = None if pitch_hz is None else _checked_pitch(pitch_hz, shape, frames).to(audio)
             counts = [resampled_length(size, rate, SAMPLE_RATE) for size in sizes.tolist()]
-            estimate = run_in_chunks(self.model, analysed, counts, given, self.chunk_s)
+            estimate = run_in_chunks(
+                self.model, analysed, counts, given, self.chunk_s, self.show_progress
+            )
             sources = {
                 name: resample(source, SAMPLE_RATE, rate)[:, : audio.shape[1]] * valid
                 for name, source in estimate.sources.items()

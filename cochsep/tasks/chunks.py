@@ -10,6 +10,7 @@ from cochsep.auditory import periphery
 from cochsep.auditory.frames import FRAME_RATE, HOP_SAMPLES, SAMPLE_RATE, frame_count
 from cochsep.features import network
 from cochsep.pitch.tracker import BLOCK_FRAMES, MARGIN_FRAMES
+from cochsep.progress import progress
 from cochsep.tasks.model import Estimate, Model
 
 Item = TypeVar("Item")
@@ -78,6 +79,7 @@ def run_in_chunks(
     lengths: Sequence[int],
     pitch_hz: Tensor | None,
     chunk_s: float | None,
+    show_progress: bool = False,
 ) -> Estimate:
     """Give what ``model`` would give for each whole recording of ``(batch, samples)`` alone.
 
@@ -86,7 +88,10 @@ def run_in_chunks(
     frames, device = frame_count(waveform.shape[1]), waveform.device
     whole = Estimate({}, {}, waveform.new_zeros(len(waveform), 2, frames), {})
     chunks = list(_chunks(lengths, chunk_s or (12.0 if model.heavy else 30.0)))
-    for batch in batches(chunks, lambda chunk: chunk.samples, batch_samples(device, model.heavy)):
+    groups = list(batches(chunks, lambda chunk: chunk.samples, batch_samples(device, model.heavy)))
+    for batch in (
+        progress(groups, "Long recording") if show_progress and len(groups) > 2 else groups
+    ):
         audio = [waveform[c.row].narrow(0, c.start * HOP_SAMPLES, c.samples) for c in batch]
         given = None
         if pitch_hz is not None:
