@@ -44,7 +44,7 @@ def _unvoiced(separator: Separator) -> _Outcome:
 
 def _stops(separator: Separator, seed: int) -> _Outcome:
     speech, phones = Utterance("demo", CLIPS / "talker1.flac", CLIPS / "talker1.phn").read()
-    mixture = mix(speech, synthetic_noises(seed)["pink"], 10.0)
+    mixture = mix(speech, synthetic_noises(seed)["pink"])
     result = separator(mixture.waveform, SAMPLE_RATE)
     scorer = stops.Scorer(separator.model.bank)
     summary = stops.summarise(

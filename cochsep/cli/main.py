@@ -5,7 +5,6 @@ import gc
 import logging
 import os
 import sys
-from dataclasses import replace
 from functools import cache
 from importlib import import_module
 from importlib.metadata import version
@@ -78,11 +77,10 @@ def _run_job(config: DictConfig) -> object:
     sweeping = runtime.mode == RunMode.MULTIRUN
     name = job_name(runtime.overrides.task)
     try:
-        job = parse(
-            SCHEMAS[config.task or DEFAULT_TASK][verb],
-            cast(dict[str, Any], OmegaConf.to_container(config)),
-        )
-        job = replace(job, output=job.output / name) if sweeping else job
+        values = cast(dict[str, Any], OmegaConf.to_container(config))
+        if sweeping:
+            values["output"] = Path(str(config.output), name)
+        job = parse(SCHEMAS[config.task or DEFAULT_TASK][verb], values)
         return _load(verb).run(job)
     except _EXPECTED as error:
         if not sweeping:

@@ -144,3 +144,20 @@ def test_missing_praat_is_named_with_its_remedy(cochsep, corpus, monkeypatch):
     assert (
         "pip install praat-parselmouth" in cochsep("evaluate", f"corpus={corpus}", "output=o").err
     )
+
+
+def test_evaluation_sweeps_over_trackers(cochsep, corpus):
+    keys = [
+        f"corpus={corpus}",
+        "mixing.count=1",
+        "output=a, b",
+        "pitch=network,correlogram,reference",
+    ]
+    assert cochsep("evaluate", "-m", *keys).status == 0
+    scores = {
+        path.parent.name.split("=")[-1]: read_json(path)
+        for path in Path("a, b").glob("*/scores.json")
+    }
+    accuracy = {name: values["pitch_count_accuracy"] for name, values in scores.items()}
+    assert accuracy["reference"] == 100
+    assert len(set(accuracy.values())) == 3
