@@ -15,13 +15,12 @@ from cochsep.auditory.frames import SAMPLE_RATE, frame_count, frame_times_s, wit
 from cochsep.auditory.resampling import check_rate, resample, resampled_length, to_analysis_rate
 from cochsep.compute import resolve_device, true_float32
 from cochsep.errors import AudioError, ConfigError
-from cochsep.settings import DEFAULT_TASK, TASKS, PitchSettings, StopsSettings, UnvoicedSettings
+from cochsep.settings import DEFAULT_TASK, TASKS, PitchSettings
 from cochsep.settings.checks import require, require_choice
 from cochsep.tasks.chunks import batch_samples, batches, pad_together, run_in_chunks
+from cochsep.tasks.loading import load_model
 from cochsep.tasks.model import Model
 from cochsep.tasks.model_folder import PRETRAINED, read_model
-from cochsep.tasks.stops.model import load_stops
-from cochsep.tasks.unvoiced.model import load_unvoiced
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ class Separation:
 
     Attributes:
         sources: Each extracted signal, and ``rest``: float32 ``(..., samples)`` at the input's
-            rate and level. The first and ``rest`` sum to the input.
+            rate and level. ``rest`` is the input minus all that was extracted.
         masks: For each extracted signal, float32 ``(..., channels, frames)``.
         center_hz: For each mask, ``(channels,)``.
         pitch_hz: ``(..., 2, frames)``, with 0 for none.
@@ -94,11 +93,7 @@ class Separator:
         if task not in (None, stored.settings.task):
             raise ConfigError(f"{model}: is a model for task={stored.settings.task}, not {task}.")
         settings = stored.settings if pitch is None else replace(stored.settings, pitch=pitch)
-        with torch.random.fork_rng(devices=[]):  # Initial weights must not use up a caller's seed.
-            if isinstance(settings, StopsSettings):
-                return cls(load_stops(settings, stored.parts).to(target), stored.card, chunk_s)
-            assert isinstance(settings, UnvoicedSettings)
-            return cls(load_unvoiced(settings, stored.parts).to(target), stored.card, chunk_s)
+        return cls(load_model(settings, stored.parts).to(target), stored.card, chunk_s)
 
     @property
     def device(self) -> torch.device:
@@ -173,7 +168,7 @@ class Separator:
                 name: resample(source, SAMPLE_RATE, rate)[:, : audio.shape[1]] * valid
                 for name, source in estimate.sources.items()
             }
-        sources["rest"] = audio - sources[self.model.source_names[0]]
+        sources["rest"] = audio - sum(sources[name] for name in self.model.extracted_names)
         return Separation(
             sources={name: source.reshape(*shape, -1) for name, source in sources.items()},
             masks={name: mask.reshape(*shape, -1, frames) for name, mask in estimate.masks.items()},

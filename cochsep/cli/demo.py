@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from cochsep.auditory.frames import SAMPLE_RATE
-from cochsep.cli.schemas import DemoJob
+from cochsep.cli.schemas.demo import DemoJob
 from cochsep.data.audio import read_speech, write_audio
 from cochsep.data.labels import stops_of
 from cochsep.data.mixing import Mixture, mix

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from cochsep.auditory.gammatone import GammatoneBank
-from cochsep.cli.schemas import EvaluateJob, EvaluateStopsJob
+from cochsep.cli.schemas.evaluate import EvaluateJob, EvaluateStopsJob
 from cochsep.cli.sources import noisy_mixtures, talker_mixtures
 from cochsep.compute import resolve_device
 from cochsep.data.mixing import MixturePlan, speakers_of

@@ -1,7 +1,7 @@
 """``cochsep mix``."""
 
 from cochsep.auditory.frames import SAMPLE_RATE
-from cochsep.cli.schemas import MixJob, MixStopsJob
+from cochsep.cli.schemas.mix import MixJob, MixStopsJob
 from cochsep.cli.sources import noisy_mixtures, talker_mixtures
 from cochsep.data.labels import write_phn
 from cochsep.data.premixed import write_premixed

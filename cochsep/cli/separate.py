@@ -1,6 +1,6 @@
 """``cochsep separate``."""
 
-from cochsep.cli.schemas import SeparateJob
+from cochsep.cli.schemas.separate import SeparateJob
 from cochsep.errors import AudioError
 from cochsep.separator import Separator
 from cochsep.tasks.files import separate_files

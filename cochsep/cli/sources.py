@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from cochsep.cli.schemas import EvaluateJob, EvaluateStopsJob, MixJob, MixStopsJob, TrainStopsJob
+from cochsep.cli.schemas.evaluate import EvaluateJob, EvaluateStopsJob
+from cochsep.cli.schemas.mix import MixJob, MixStopsJob
+from cochsep.cli.schemas.train import TrainStopsJob
 from cochsep.data.corpus import read_corpus
 from cochsep.data.mixing import MixturePlan, plan_mixtures
 from cochsep.data.noises import read_noise, read_noises

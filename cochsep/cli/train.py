@@ -3,7 +3,7 @@
 from dataclasses import fields
 from typing import Any
 
-from cochsep.cli.schemas import TrainJob, TrainStopsJob
+from cochsep.cli.schemas.train import TrainJob, TrainStopsJob
 from cochsep.cli.sources import speech_and_noise
 from cochsep.compute import resolve_device
 from cochsep.data.corpus import read_corpus

@@ -1,7 +1,7 @@
 """What every task's model offers to the ``Separator``."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import ClassVar, NamedTuple
 
 from torch import Tensor, nn
@@ -24,13 +24,24 @@ class Estimate(NamedTuple):
     """``(batch, 2, frames)``."""
     events: dict[str, Tensor]
     """``(batch, frames)``: seconds from the frame's centre to its event, or NaN for none."""
+    decisions: Mapping[str, Tensor] = {}
+    """SVM outputs less their thresholds, shaped like masks; NaN in frames not classified."""
+    voices: Tensor | None = None
+    """What each talker sounds like, ``(batch, 2, size)``, for the model's own ``follower``."""
+
+
+Follower = Callable[[Estimate, slice], Estimate]
+"""Sees each chunk of one recording in turn, as a batch of one, with the frames that are kept."""
 
 
 class Model(nn.Module, ABC):
     """A trained system on one filterbank."""
 
     source_names: ClassVar[tuple[str, ...]]
-    """The signals that it gives. The first is all that is extracted, and holds the others."""
+    """The signals that it gives."""
+
+    extracted_names: ClassVar[tuple[str, ...]]
+    """Those of them that sum, with ``rest``, to the input."""
 
     heavy = False
     """Whether it holds correlograms, which take about 130 MB for each second of audio."""
@@ -43,6 +54,10 @@ class Model(nn.Module, ABC):
     @abstractmethod
     def forward(self, waveform: Tensor, lengths: Tensor, pitch_hz: Tensor | None) -> Estimate:
         """Separate ``(batch, samples)`` at 16 kHz in one piece."""
+
+    def follower(self) -> Follower:
+        """Start on a recording. The result makes each chunk agree with those before it."""
+        return lambda estimate, kept: estimate
 
     @abstractmethod
     def parts(self) -> Parts:

@@ -1,4 +1,4 @@
-# The keys and their defaults are in cochsep/cli/schemas.py.
+# The keys and their defaults are in cochsep/cli/schemas.
 defaults:
   - keys
   - command

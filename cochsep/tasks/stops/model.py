@@ -47,6 +47,7 @@ class StopsModel(Model):
     """Join a voiced mask and a burst mask."""
 
     source_names = ("speech", "stops")
+    extracted_names = ("speech",)
 
     def __init__(self, settings: StopsSettings) -> None:
         super().__init__(GammatoneBank(**vars(settings.bank)))

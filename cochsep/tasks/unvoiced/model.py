@@ -88,7 +88,7 @@ class Analyser(nn.Module):
 class UnvoicedModel(Model):
     """Estimate the mask of the unpitched talker in frames with one pitch, and resynthesise it."""
 
-    source_names = ("unvoiced",)
+    source_names = extracted_names = ("unvoiced",)
 
     def __init__(self, analyser: Analyser, svms: SvmBank) -> None:
         super().__init__(analyser.bank)
@@ -105,12 +105,12 @@ class UnvoicedModel(Model):
         """See ``Model``."""
         periphery = Periphery(self.bank, waveform, lengths)
         described = self.analyser(periphery, pitch_hz)
-        mask = waveform.new_zeros(len(self.svms.threshold), *described.frames.shape)
-        labels = self.svms(described.features) > self.svms.threshold[:, None]
-        mask[:, described.frames] = labels.to(mask.dtype)
-        mask = mask.transpose(0, 1)
-        unvoiced = self.resynthesis(periphery.centred, mask)
-        return Estimate({"unvoiced": unvoiced}, {"unvoiced": mask}, described.pitch_hz, {})
+        margins = waveform.new_full((len(self.svms.threshold), *described.frames.shape), torch.nan)
+        margins[:, described.frames] = self.svms(described.features) - self.svms.threshold[:, None]
+        margins = margins.transpose(0, 1)
+        mask = (margins > 0).to(waveform.dtype)
+        sources = {"unvoiced": self.resynthesis(periphery.centred, mask)}
+        return Estimate(sources, {"unvoiced": mask}, described.pitch_hz, {}, {"unvoiced": margins})
 
 
 def load_unvoiced(settings: UnvoicedSettings, parts: Parts) -> UnvoicedModel:

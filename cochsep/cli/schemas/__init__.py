@@ -1,0 +1,33 @@
+"""The verbs, and the keys of each."""
+
+from cochsep.cli.schemas.demo import DemoJob
+from cochsep.cli.schemas.evaluate import EvaluateJob, EvaluateStopsJob
+from cochsep.cli.schemas.mix import MixJob, MixStopsJob
+from cochsep.cli.schemas.separate import SeparateJob
+from cochsep.cli.schemas.shared import Job
+from cochsep.cli.schemas.train import TrainJob, TrainStopsJob
+
+VERBS = {
+    "demo": "separate a bundled mixture of two synthetic voices, and score it",
+    "separate": "separate a file, a folder tree or a list of paths",
+    "mix": "write seeded mixtures with their sources",
+    "train": "train a model",
+    "evaluate": "score a model, or another system's estimates",
+}
+
+SCHEMAS: dict[str, dict[str, type[Job]]] = {
+    "unvoiced": {
+        "demo": DemoJob,
+        "separate": SeparateJob,
+        "mix": MixJob,
+        "train": TrainJob,
+        "evaluate": EvaluateJob,
+    },
+    "stops": {
+        "demo": DemoJob,
+        "separate": SeparateJob,
+        "mix": MixStopsJob,
+        "train": TrainStopsJob,
+        "evaluate": EvaluateStopsJob,
+    },
+}

@@ -1,0 +1,36 @@
+"""The keys of ``cochsep train``."""
+
+from dataclasses import dataclass, replace
+
+from cochsep.cli.schemas.shared import MixturesJob, NoiseJob
+from cochsep.settings import (
+    StopsSettings,
+    UnvoicedSettings,
+)
+from cochsep.settings.checks import require
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainJob(MixturesJob, UnvoicedSettings):
+    """``cochsep train``."""
+
+    overwrite: bool = False
+
+    def __post_init__(self) -> None:
+        MixturesJob.__post_init__(self)
+        UnvoicedSettings.__post_init__(self)
+        if self.mixtures is not None:
+            snr_db = self.mixing.snr_db
+            require(snr_db == 0, "mixing.snr_db", snr_db, "left out with mixtures=")
+            object.__setattr__(self, "mixing", replace(self.mixing, augment=0.0))
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainStopsJob(MixturesJob, NoiseJob, StopsSettings):
+    """``cochsep train task=stops``."""
+
+    overwrite: bool = False
+
+    def __post_init__(self) -> None:
+        MixturesJob.__post_init__(self)
+        StopsSettings.__post_init__(self)
