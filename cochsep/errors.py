@@ -9,6 +9,10 @@ class AudioError(CochsepError, ValueError):
     """A recording, or the pitch supplied with it, cannot be used."""
 
 
+class CacheError(CochsepError):
+    """The cache's folder cannot be used."""
+
+
 class ConfigError(CochsepError, ValueError):
     """A setting is unknown, out of range or at odds with another."""
 

@@ -14,6 +14,7 @@ from sklearn.svm import LinearSVC
 
 from cochsep import Separator
 from cochsep.auditory.periphery import Periphery
+from cochsep.data.cache import open_cache
 from cochsep.data.corpus import read_corpus
 from cochsep.data.mixing import plan_mixtures
 from cochsep.data.partition import partition_corpus
@@ -21,8 +22,9 @@ from cochsep.features.network import EMBEDDING_SIZE
 from cochsep.progress import progress
 from cochsep.settings import MixingSettings
 from cochsep.svm.thresholds import best_thresholds
+from cochsep.tasks.unvoiced.cached import FeatureStore, tracked_pitch
 from cochsep.tasks.unvoiced.scoring import Guess, Scorer, find_truth, summarise
-from cochsep.tasks.unvoiced.units import collect_units
+from cochsep.tasks.unvoiced.units import StoredUnits
 
 KEYS = ("accuracy", "hit_fa", "output_snr_db")
 
@@ -57,8 +59,12 @@ def main() -> None:
     parts = partition_corpus(
         corpus, settings.mixing, settings.svm.folds, settings.development_share, settings.seed
     )
-    training = collect_units(model.analyser, parts.training, parts.folds, settings.svm.max_units)
-    development = collect_units(model.analyser, parts.development, {}, settings.svm.max_units)
+    with open_cache(None) as cache:
+        store, source = FeatureStore(model.analyser, cache), tracked_pitch(model.analyser)
+        training, development = (
+            StoredUnits(store, plans, source, None, settings.svm.max_units).read(range(128))
+            for plans in (parts.training, parts.development)
+        )
     readouts = {
         "RBF SVMs (bundled)": model.svms,
         "Linear SVMs": linear_readout(training, model.svms),

@@ -29,6 +29,15 @@ def run_command(*arguments):
         return main()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Keep every test, and every process that it starts, away from the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("COCHSEP_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("COCHSEP_TRUST", raising=False)
+        yield
+
+
 @pytest.fixture
 def cochsep(capsys, tmp_path, monkeypatch):
     """Run the command line in this process, in an empty folder."""

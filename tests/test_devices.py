@@ -151,4 +151,6 @@ def test_training_and_evaluation_run_on_the_gpu(cochsep, corpus):
     keys = [f"corpus={corpus}", "device=cuda", "mixing.count=6"]
     network = ["network.train=true", "network.steps=60", "network.variants=1", "svm.folds=2"]
     assert cochsep("train", "output=model", *keys, *network).status == 0
-    assert cochsep("evaluate", "model=model", "output=scores", *keys).status == 0
+    assert (
+        cochsep("evaluate", "model=model", "output=scores", "allow_heard=true", *keys).status == 0
+    )

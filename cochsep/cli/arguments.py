@@ -14,7 +14,17 @@ from cochsep.errors import ConfigError
 from cochsep.settings import DEFAULT_TASK, TASKS
 from cochsep.settings.checks import require_choice
 
-PATH_KEYS = ("input", "output", "corpus", "mixtures", "model", "estimates", "noise", "labels")
+PATH_KEYS = (
+    "input",
+    "output",
+    "corpus",
+    "mixtures",
+    "model",
+    "estimates",
+    "noise",
+    "labels",
+    "cache",
+)
 MULTIRUN_FLAGS = ("-m", "--multirun")
 _FLAGS_WITH_VALUE = ("-c", "--cfg", "-p", "--package", "-cd", "--config-dir", "-i", "--info")
 _FLAGS = (*MULTIRUN_FLAGS, *_FLAGS_WITH_VALUE, "-h", "--help", "--hydra-help", "--resolve")
@@ -91,7 +101,7 @@ def job_name(overrides: Sequence[str]) -> str:
     parts = []
     for override in sorted(overrides):
         key, _, value = override.lstrip("+").partition("=")
-        if key in ("output", "device", "overwrite"):
+        if key in ("output", "device", "overwrite", "cache", "shard", "shards"):
             continue
         if key in PATH_KEYS or not re.fullmatch(r"[\w.,\[\]+-]*", value):
             readable = re.sub(r"[^\w.-]", "", Path(value.strip("'\"[]")).name)[:24]

@@ -6,6 +6,7 @@ from typing import Any
 from cochsep.cli.schemas.train import TrainJob, TrainStopsJob
 from cochsep.cli.sources import speech_and_noise
 from cochsep.compute import resolve_device
+from cochsep.data.cache import open_cache
 from cochsep.data.corpus import read_corpus
 from cochsep.data.premixed import read_premixed
 from cochsep.errors import ConfigError
@@ -32,7 +33,13 @@ def run(job: TrainJob | TrainStopsJob) -> float | None:
             if job.mixtures is None
             else read_premixed(job.mixtures)
         )
-        card = unvoiced.train(settings, data, job.output, device)
+        with open_cache(job.cache) as cache:
+            written = unvoiced.train(
+                settings, data, job.output, device, cache, job.shard or 0, job.shards
+            )
+        if written is None:
+            return None
+        card = written
         print_unvoiced(card["scores"], f"{_TITLE}; solver: {card['solver']}")
         score = card["scores"]["hit_fa"]
     else:

@@ -3,7 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
 from random import Random
 from typing import NamedTuple, Protocol
@@ -14,6 +15,7 @@ from torch import Tensor
 from cochsep.data.audio import read_speech
 from cochsep.data.augmentation import change_speed, colour, mild_noise, narrow_band
 from cochsep.data.corpus import Corpus, utterance_name
+from cochsep.data.digests import digest
 from cochsep.errors import AudioError
 from cochsep.settings import MixingSettings
 
@@ -122,6 +124,20 @@ def plan_mixtures(corpus: Corpus, settings: MixingSettings, seed: int | str) -> 
         harder = augmentation_seed if chance < settings.augment else None
         plans.append(Pairing(name, speakers, paths, settings.snr_db, harder))
     return plans
+
+
+def plan_digest(plan: MixturePlan) -> str:
+    """Digest what a mixture is made from: its files' bytes and its settings, but not its names."""
+    if is_dataclass(plan):
+        recipe = [getattr(plan, f.name) for f in fields(plan) if f.name not in ("id", "speakers")]
+        with suppress(TypeError, OSError):  # Loading says what is wrong with a file.
+            return digest(type(plan).__name__, recipe)
+    return digest(plan.load())
+
+
+def fingerprint_of(plans: Sequence[MixturePlan]) -> str:
+    """Name a set of mixtures by their content, wherever its files are kept."""
+    return digest([plan_digest(plan) for plan in plans])[:16]
 
 
 def speakers_of(plans: Sequence[MixturePlan]) -> list[str]:

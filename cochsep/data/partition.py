@@ -32,6 +32,13 @@ def speakers_needed(folds: int) -> int:
     return 2 * folds + 2
 
 
+def refuse_shared_speakers(training: Iterable[str], test: Iterable[str], remedy: str) -> None:
+    """Refuse a test on speakers who were heard in training, since its scores would flatter."""
+    if shared := sorted(set(training) & set(test)):
+        names = ", ".join(shared[:3]) + (f" and {len(shared) - 3} more" if shared[3:] else "")
+        raise CorpusError(f"Training and test share speakers ({names}). {remedy}")
+
+
 def partition_corpus(
     corpus: Corpus,
     mixing: MixingSettings,

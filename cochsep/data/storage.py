@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from secrets import token_hex
 
 import safetensors.torch
 from safetensors import SafetensorError
@@ -20,7 +21,7 @@ SCORES_FORMAT_VERSION = 1
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a hidden path to write, and move it to ``path`` if the writing succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{os.getpid()}.{path.name}")
+    partial = path.with_name(f".{token_hex(4)}.{path.name}")  # Process ids repeat across nodes.
     try:
         yield partial
         partial.replace(path)
@@ -65,9 +66,12 @@ def write_csv(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
     """Write safetensors with the user's umask; the library's own writer makes files private."""
-    with replacing(path) as partial:
-        plain = {name: value.detach().cpu().contiguous() for name, value in tensors.items()}
-        partial.write_bytes(safetensors.torch.save(plain))
+    plain = {name: value.detach().cpu().contiguous() for name, value in tensors.items()}
+    with replacing(path) as partial, partial.open("wb") as file:
+        file.write(safetensors.torch.save(plain))
+        # Otherwise a node's crash can leave a file of the right name and size, full of zeros.
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:

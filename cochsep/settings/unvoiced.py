@@ -1,25 +1,37 @@
 """The settings of ``task=unvoiced``. Defaults are the 2012 paper's values where it gives one."""
 
 import math
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
 from cochsep.settings.checks import as_numbers, require, require_choice, require_range
 from cochsep.settings.shared import ModelSettings
 
-FEATURES = ("pitch", "gfcc", "learned")
+FEATURES = ("pitch", "gfcc", "ams", "learned")
+_DOTTED_NAME = re.compile(r"\w+(\.\w+)+")
 
 
 @dataclass(frozen=True)
 class FeatureSettings:
-    """The features that each unit's SVM sees, joined in this order."""
+    """The features that each unit's SVM sees: ``names`` in order, then ``custom`` by name.
+
+    Each entry of ``custom`` holds a ``_target_`` and that function's or class's arguments.
+    """
 
     names: list[str] = field(default_factory=lambda: ["pitch", "gfcc"])
+    custom: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        require(bool(self.names), "features.names", self.names, "a list of one or more features")
+        some = bool(self.names or self.custom)
+        require(some, "features.names", self.names, "a list of one or more features")
         for name in self.names:
             require_choice("features.names", name, FEATURES)
+        for name, options in self.custom.items():
+            target = options.get("_target_") if isinstance(options, dict) else None
+            named = isinstance(target, str) and bool(_DOTTED_NAME.fullmatch(target))
+            key = f"features.custom.{name}._target_"
+            require(named, key, ascii(target), "a dotted name such as my_module.MyFeature")
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,24 @@
 """Fit a bank of SVMs: standardise, cross-validate C and gamma per channel, and solve."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 
 from cochsep.compute import true_float32
+from cochsep.data.storage import read_tensors, write_tensors
 from cochsep.errors import CorpusError, DependencyError
 from cochsep.progress import progress
 from cochsep.settings import SvmSettings
 from cochsep.svm.bank import Machine, SvmBank, stack_machines
 from cochsep.svm.compact import CompactSolver
 from cochsep.svm.exact import ExactSolver, cuml_classifier, libsvm_classifier
+
+_FEWEST_GROUPS = 16  # So that this many jobs can share a bank.
+_UNITS_PER_READ = 2**20  # 0.5 GB at 125 features.
 
 
 class Solver(Protocol):
@@ -35,6 +40,30 @@ class Solver(Protocol):
         """
 
 
+def evenly_spread(count: int, limit: int | None) -> Tensor:
+    """Choose at most ``limit`` of ``count`` units, further apart in time than random ones."""
+    return (
+        torch.arange(count)
+        if limit is None or count <= limit
+        else torch.arange(limit) * count // limit
+    )
+
+
+class UnitSource(Protocol):
+    """Labelled units that may be too many to hold at once."""
+
+    @property
+    def labels(self) -> Tensor:
+        """See ``Units``."""
+
+    @property
+    def folds(self) -> Tensor:
+        """See ``Units``."""
+
+    def read(self, channels: Sequence[int]) -> "Units":
+        """Give these channels' units."""
+
+
 class Units(NamedTuple):
     """Labelled units. Every channel has one from each of the same frames."""
 
@@ -46,11 +75,15 @@ class Units(NamedTuple):
     """The fold of each of the two talkers, ``(units, 2)``."""
 
     def at_most(self, limit: int | None) -> "Units":
-        """Keep evenly spread units, which are further apart in time than random ones."""
+        """Keep evenly spread units."""
         if limit is None or len(self.folds) <= limit:
             return self
-        kept = torch.arange(limit, device=self.folds.device) * len(self.folds) // limit
+        kept = evenly_spread(len(self.folds), limit)
         return Units(self.features[:, kept], self.labels[:, kept], self.folds[kept])
+
+    def read(self, channels: Sequence[int]) -> "Units":
+        """See ``UnitSource``."""
+        return Units(self.features[list(channels)], self.labels[list(channels)], self.folds)
 
 
 class FittedBank(NamedTuple):
@@ -101,31 +134,96 @@ def _search(
     return best[:, 0], best[:, 1]
 
 
+class BankFit:
+    """The fitting of one bank, which several jobs may share and a killed one may take up again.
+
+    Channels are fitted in groups that depend only on the units, the solver and the device. So the
+    result is the same, bit for bit, however the work was divided.
+    """
+
+    def __init__(
+        self,
+        units: UnitSource,
+        settings: SvmSettings,
+        solver: Solver,
+        device: torch.device,
+        checkpoints: Path | None = None,
+    ) -> None:
+        """``checkpoints`` is a folder for finished groups, which no other problem may use."""
+        self._units, self._settings, self._solver, self._device = units, settings, solver, device
+        self._checkpoints = checkpoints
+        self._fitted: dict[range, dict[str, Tensor]] = {}
+        self._masks = None
+        if settings.searches:
+            searched = units.folds[evenly_spread(len(units.folds), settings.search_units)]
+            training, validation = fold_masks(searched, settings.folds)
+            self._masks = training.to(device), validation.to(device)
+        channels = len(units.labels)
+        size = solver.channels_at_once(len(units.folds), device)
+        size = max(1, min(size, channels // _FEWEST_GROUPS))
+        self._groups = [range(channels)[first : first + size] for first in range(0, channels, size)]
+
+    def missing(self) -> list[int]:
+        """List the channels that no job has finished."""
+        return [channel for group in self._groups if not self._done(group) for channel in group]
+
+    def fit(self, shard: int = 0, shards: int = 1) -> None:
+        """Fit what is missing of every ``shards``-th group, starting from number ``shard``."""
+        groups = [group for group in self._groups[shard::shards] if not self._done(group)]
+        loaded = zip(groups, self._read(groups), strict=True)
+        for group, units in progress(loaded, "Fitting SVMs", len(groups)):
+            with true_float32(self._device):
+                bank, cost = self._fit_group(units)
+            tensors = {name: value.cpu() for name, value in bank.tensors().items()}
+            if self._checkpoints is None:
+                self._fitted[group] = tensors | {"cost": cost.cpu()}
+            else:
+                write_tensors(self._path(group), tensors | {"cost": cost})
+
+    def merge(self) -> FittedBank:
+        """Join the finished groups, on the device."""
+        parts = [self._fitted.get(g) or read_tensors(self._path(g)) for g in self._groups]
+        joined = {name: torch.cat([part.pop(name) for part in parts]) for name in list(parts[0])}
+        self._fitted.clear()
+        bank = SvmBank.from_tensors(joined)
+        return FittedBank(bank.to(self._device), joined["cost"].to(self._device))
+
+    def _path(self, group: range) -> Path:
+        assert self._checkpoints is not None
+        return self._checkpoints / f"channels-{group[0]}-{group[-1]}.safetensors"
+
+    def _done(self, group: range) -> bool:
+        return group in self._fitted if self._checkpoints is None else self._path(group).exists()
+
+    def _read(self, groups: Sequence[range]) -> Iterator[Units]:
+        """Read ahead, since every read opens each mixture's files."""
+        ahead = max(1, _UNITS_PER_READ // (len(self._units.folds) * len(self._groups[0])))
+        for first in range(0, len(groups), ahead):
+            run = groups[first : first + ahead]
+            units = self._units.read([channel for group in run for channel in group])
+            sizes = [len(group) for group in run]
+            for part in zip(units.features.split(sizes), units.labels.split(sizes), strict=True):
+                yield Units(*part, units.folds)
+
+    def _fit_group(self, units: Units) -> FittedBank:
+        settings, features = self._settings, units.features.to(self._device)
+        deviation, mean = torch.std_mean(features, 1, correction=0)
+        scale = deviation.where(deviation > 1e-6 * mean.abs() + 1e-12, 1.0)
+        points = (features - mean[:, None]) / scale[:, None]
+        units = Units(points, units.labels.to(self._device), units.folds)
+        if self._masks is not None:
+            searched = units.at_most(settings.search_units)
+            cost, gamma = _search(self._solver, searched, self._masks, settings)
+        else:
+            cost, gamma = (points.new_tensor(v * len(points)) for v in (settings.C, settings.gamma))
+        machines = stack_machines(self._solver.fit(points, units.labels, cost, gamma))
+        return FittedBank(SvmBank(machines, mean, scale, torch.zeros_like(cost)), cost)
+
+
 def fit_bank(
-    units: Units, settings: SvmSettings, solver: Solver, device: torch.device
+    units: UnitSource, settings: SvmSettings, solver: Solver, device: torch.device
 ) -> FittedBank:
     """Fit every channel on ``device``, to which the units move a few channels at a time."""
-    if settings.searches:
-        training, validation = fold_masks(
-            units.at_most(settings.search_units).folds, settings.folds
-        )
-        masks = training.to(device), validation.to(device)
-    count = solver.channels_at_once(len(units.folds), device)
-    groups = list(zip(units.features.split(count), units.labels.split(count), strict=True))
-    machines, statistics = [], []
-    with true_float32(device):
-        for features, labels in progress(groups, "Fitting SVMs"):
-            deviation, mean = torch.std_mean(features.to(device), 1, correction=0)
-            scale = deviation.where(deviation > 1e-6 * mean.abs() + 1e-12, 1.0)
-            points = (features.to(device) - mean[:, None]) / scale[:, None]
-            group = Units(points, labels.to(device), units.folds)
-            if settings.searches:
-                cost, gamma = _search(solver, group.at_most(settings.search_units), masks, settings)
-            else:
-                cost, gamma = (
-                    points.new_tensor(v * len(points)) for v in (settings.C, settings.gamma)
-                )
-            machines += solver.fit(points, group.labels, cost, gamma)
-            statistics.append((mean, scale, cost))
-    mean, scale, cost = (torch.cat(parts) for parts in zip(*statistics, strict=True))
-    return FittedBank(SvmBank(stack_machines(machines), mean, scale, torch.zeros_like(cost)), cost)
+    fitting = BankFit(units, settings, solver, device)
+    fitting.fit()
+    return fitting.merge()

@@ -4,7 +4,6 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import asdict
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ from torch import Tensor
 
 from cochsep.data.storage import read_tensors, write_json, write_tensors
 from cochsep.errors import ConfigError, ModelError
+from cochsep.records import library_versions
 from cochsep.settings import TASKS, ModelSettings
 from cochsep.settings.checks import parse, require_choice
 
@@ -20,6 +20,7 @@ DEFINITIONS = {
     "periphery": 1,
     "pitch": 1,
     "gfcc": 1,
+    "ams": 1,
     "learned": 1,
     "correlogram": 1,
     "network": 1,
@@ -65,7 +66,7 @@ def write_model(
         "format_version": FORMAT_VERSION,
         "id": _identity(content),
         "definitions": {name: DEFINITIONS[name] for name in settings.computations},
-        "libraries": {name: version(name) for name in ("cochsep", "torch")},
+        "libraries": library_versions(),
         **content,
         **record,
     }

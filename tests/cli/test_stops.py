@@ -59,7 +59,8 @@ def test_paper_recipe_fits_its_training_stops_and_its_model_names_the_task(
 ):
     assert 8 < read_json(paper_stops_model, "model.json")["fitted"]["rise_ms"] < 25
     keys = [f"model={paper_stops_model}", "mixing.count=1", "mixing.snr_db=60", "output=out"]
-    assert cochsep("evaluate", *labelled[1:], *keys).status == 0
+    assert "share speakers" in cochsep("evaluate", *labelled[1:], *keys).err
+    assert cochsep("evaluate", *labelled[1:], *keys, "allow_heard=true").status == 0
     assert read_json("out/scores.json")["e_m"] < 40
     assert "task=stops" in cochsep("separate", f"input={CLIPS}", *keys[::3], "task=unvoiced").err
 

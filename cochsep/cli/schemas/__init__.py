@@ -1,8 +1,10 @@
 """The verbs, and the keys of each."""
 
+from cochsep.cli.schemas.cache import CacheJob
 from cochsep.cli.schemas.demo import DemoJob
 from cochsep.cli.schemas.evaluate import EvaluateJob, EvaluateStopsJob
 from cochsep.cli.schemas.mix import MixJob, MixStopsJob
+from cochsep.cli.schemas.report import ReportJob
 from cochsep.cli.schemas.separate import SeparateJob
 from cochsep.cli.schemas.shared import Job
 from cochsep.cli.schemas.train import TrainJob, TrainStopsJob
@@ -13,7 +15,12 @@ VERBS = {
     "mix": "write seeded mixtures with their sources",
     "train": "train a model",
     "evaluate": "score a model, or another system's estimates",
+    "report": "rank the jobs of a sweep: a table, report.csv and a plot",
+    "cache": "show or clear the cache of mixtures, pitch and features",
 }
+
+COMMON: dict[str, type] = {"report": ReportJob, "cache": CacheJob}
+"""The verbs that have no task."""
 
 SCHEMAS: dict[str, dict[str, type[Job]]] = {
     "unvoiced": {

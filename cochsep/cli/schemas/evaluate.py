@@ -23,6 +23,7 @@ class ScoringJob(MixturesJob):
     seed: int = 0
     mixing: Any = None
     overwrite: bool = False
+    allow_heard: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,6 +1,7 @@
 """The keys that several verbs have."""
 
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,12 @@ from omegaconf import MISSING
 
 from cochsep.errors import ConfigError
 from cochsep.settings.checks import require
+
+
+def default_cache() -> Path:
+    """Give ``COCHSEP_CACHE``, or else ``cochsep`` in the user's cache folder."""
+    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    return Path(os.environ.get("COCHSEP_CACHE") or Path(base, "cochsep"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +48,7 @@ class MixturesJob(CorpusJob):
     """Keys of the verbs that take either a corpus or a premixed folder."""
 
     mixtures: Path | None = None
+    cache: Path | None = field(default_factory=default_cache)
 
     def __post_init__(self) -> None:
         if (self.corpus is None) == (self.mixtures is None):

@@ -12,13 +12,20 @@ from cochsep.settings.checks import require
 
 @dataclass(frozen=True, kw_only=True)
 class TrainJob(MixturesJob, UnvoicedSettings):
-    """``cochsep train``."""
+    """``cochsep train``. ``shards`` jobs, numbered by ``shard``, can divide the channels."""
 
     overwrite: bool = False
+    shards: int = 1
+    shard: int | None = None
 
     def __post_init__(self) -> None:
         MixturesJob.__post_init__(self)
         UnvoicedSettings.__post_init__(self)
+        require(self.shards >= 1, "shards", self.shards, "at least 1")
+        fits = self.shards == 1 if self.shard is None else 0 <= self.shard < self.shards
+        require(
+            fits, "shard", self.shard, f"from 0 to {self.shards - 1}, with shards={self.shards}"
+        )
         if self.mixtures is not None:
             snr_db = self.mixing.snr_db
             require(snr_db == 0, "mixing.snr_db", snr_db, "left out with mixtures=")

@@ -10,22 +10,36 @@ from torch import Tensor
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.masks import ideal_binary_mask
+from cochsep.compute import true_float32
+from cochsep.data.cache import Cache
 from cochsep.data.mixing import MixturePlan
 from cochsep.data.storage import write_csv, write_scores_json
 from cochsep.errors import CorpusError
 from cochsep.progress import progress
 from cochsep.separator import Separator
+from cochsep.svm.bank import SvmBank
 from cochsep.tasks.chunks import in_groups
 from cochsep.tasks.estimates import Estimates
+from cochsep.tasks.unvoiced.cached import (
+    CachedMixture,
+    FeatureStore,
+    PitchSource,
+    praat_pitch,
+    tracked_pitch,
+)
+from cochsep.tasks.unvoiced.model import UnvoicedModel
 from cochsep.tasks.unvoiced.scoring import (
     Guess,
     MixtureScore,
     Scorer,
+    Truth,
     as_row,
     channel_counts,
     find_truth,
     summarise,
 )
+
+_LONGEST_CACHED_S = 20
 
 
 def score_model(
@@ -45,6 +59,62 @@ def score_model(
                 yield scorer(plan.id, mixture, truth, guess)
 
     return list(progress(scores(), "Scoring", len(plans)))
+
+
+@torch.no_grad()
+def score_bank(
+    store: FeatureStore, svms: SvmBank, plans: Sequence[MixturePlan], source: PitchSource
+) -> list[MixtureScore]:
+    """Score SVMs and their thresholds on the store's features, with the pitch from ``source``."""
+    scorer = Scorer(store.analyser.bank)
+    scores = {
+        index: _score_cached(scorer, svms, mixture, source)
+        for index, mixture in store.each(plans, "Scoring")
+    }
+    return [scores[index] for index in range(len(plans))]
+
+
+def _score_cached(
+    scorer: Scorer, svms: SvmBank, mixture: CachedMixture, source: PitchSource
+) -> MixtureScore:
+    device, track = mixture.store.device, mixture.pitch(source)
+    truth = Truth(*(part.to(device) for part in mixture.truth))
+    mask = torch.zeros_like(truth.mask)
+    decisions = svms(mixture.features(source).to(device))
+    mask[:, track.frames.to(device)] = decisions > svms.threshold[:, None]
+    with true_float32(device):
+        waveform = scorer.resynthesis(mixture.scene.periphery.centred[0], mask.float())
+    score: MixtureScore = scorer(
+        mixture.plan.id, mixture.audio, truth, Guess(mask, waveform, track.pitch_hz)
+    )
+    return score
+
+
+@torch.no_grad()
+def score_through_cache(
+    separator: Separator,
+    plans: Sequence[MixturePlan],
+    cache: Cache,
+    *,
+    reference_pitch: bool = False,
+) -> list[MixtureScore]:
+    """Give what ``score_model`` gives, computing only the pitch and features that are new.
+
+    The cache analyses a mixture in one piece, so long ones go to the separator and its chunks.
+    """
+    model = separator.model
+    assert isinstance(model, UnvoicedModel)
+    store, scorer = FeatureStore(model.analyser, cache), Scorer(model.bank)
+    source = praat_pitch() if reference_pitch else tracked_pitch(model.analyser)
+    scores = {}
+    for index, mixture in store.each(plans, "Scoring"):
+        if len(mixture.audio.waveform) > _LONGEST_CACHED_S * SAMPLE_RATE:
+            (scores[index],) = score_model(
+                separator, [mixture.plan], reference_pitch=reference_pitch
+            )
+        else:
+            scores[index] = _score_cached(scorer, model.svms, mixture, source)
+    return [scores[index] for index in range(len(plans))]
 
 
 def score_estimates(

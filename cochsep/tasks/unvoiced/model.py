@@ -1,6 +1,5 @@
 """The unvoiced separator: front end, pitch tracker, unit features and SVMs."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -9,18 +8,24 @@ from torch import Tensor, nn
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.periphery import Periphery
 from cochsep.compute import true_float32
-from cochsep.errors import ConfigError
+from cochsep.data.digests import code_digest, digest
+from cochsep.errors import ConfigError, ModelError
 from cochsep.features.cues import PITCH_BINS
-from cochsep.features.gfcc import UnitGfcc
-from cochsep.features.learned import learned_features
-from cochsep.features.network import Network, NetworkOutput
-from cochsep.features.pitch_based import pitch_features
+from cochsep.features.network import Network
 from cochsep.pitch.correlogram_salience import CorrelogramSalience
 from cochsep.pitch.network_salience import network_salience
 from cochsep.pitch.tracker import PitchTracker
 from cochsep.settings import UnvoicedSettings
 from cochsep.svm.bank import SvmBank
 from cochsep.tasks.model import Estimate, Model, Parts
+from cochsep.tasks.model_folder import DEFINITIONS
+from cochsep.tasks.unvoiced.feature_set import (
+    CustomFeature,
+    Feature,
+    Scene,
+    build_features,
+    require_trust,
+)
 from cochsep.tasks.unvoiced.target import one_pitch_frames
 
 
@@ -47,42 +52,50 @@ class Analyser(nn.Module):
         self.salience = None if learned_pitch else CorrelogramSalience(settings.pitch)
         bins = PITCH_BINS if learned_pitch else CorrelogramSalience.bins
         self.tracker = PitchTracker(bins, settings.pitch)
-        self.gfcc = UnitGfcc()
+        self.features = build_features(settings.features, self.network)
         self.eval()
 
     def forward(self, periphery: Periphery, pitch_hz: Tensor | None = None) -> Description:
         """Track the pitch unless it is given, and describe the units of the one-pitch frames."""
-        with true_float32(periphery.waveform.device):
-            learned = None
-            if self.network is not None:
-                learned = self.network(self.network.cues(periphery), periphery.valid_frames)
-            if pitch_hz is None:
-                pitch_hz = self._track(periphery, learned)
-            pitch_hz = pitch_hz * periphery.valid_frames[:, None]
-            frames = one_pitch_frames(pitch_hz)
-            features = self._features(periphery, learned, pitch_hz.sum(1) * frames)
+        scene = Scene(periphery)
+        if pitch_hz is None:
+            pitch_hz = self.track(scene)
+        pitch_hz = pitch_hz * periphery.valid_frames[:, None]
+        frames = one_pitch_frames(pitch_hz)
+        single_hz = pitch_hz.sum(1) * frames
         frames = frames & periphery.audible_frames
-        return Description(pitch_hz, frames, features.transpose(0, 1)[:, frames])
+        parts = [feature(scene, single_hz).transpose(0, 1)[:, frames] for feature in self.features]
+        return Description(pitch_hz, frames, torch.cat(parts, -1))
 
-    def _track(self, periphery: Periphery, learned: NetworkOutput | None) -> Tensor:
-        if self.salience is not None:
-            salience = self.salience(periphery)
-        else:
-            assert learned is not None
-            salience = network_salience(learned, self.settings.pitch)
-        pitch_hz: Tensor = self.tracker(salience, periphery.audible_frames)
+    def track(self, scene: Scene) -> Tensor:
+        """Find the pitch, ``(batch, 2, frames)``."""
+        periphery = scene.periphery
+        with true_float32(periphery.waveform.device):
+            if self.salience is not None:
+                salience = self.salience(periphery)
+            else:
+                assert self.network is not None
+                salience = network_salience(scene.heard_by(self.network), self.settings.pitch)
+            pitch_hz: Tensor = self.tracker(salience, periphery.audible_frames)
         return pitch_hz
 
-    def _features(
-        self, periphery: Periphery, learned: NetworkOutput | None, pitch_hz: Tensor
-    ) -> Tensor:
-        kinds: dict[str, Callable[[], Tensor]] = {
-            "pitch": lambda: pitch_features(periphery.response, pitch_hz, periphery.valid_samples),
-            "gfcc": lambda: self.gfcc(periphery.response, periphery.lengths),
-        }
-        if learned is not None:
-            kinds["learned"] = lambda: learned_features(learned)
-        return torch.cat([kinds[name]() for name in self.settings.features.names], -1)
+    def tracker_key(self) -> str:
+        """Digest all that ``track`` depends on, apart from the audio and the bank."""
+        pitch = self.settings.pitch
+        if self.salience is not None:
+            evidence: object = code_digest(CorrelogramSalience)
+        else:
+            assert self.network is not None
+            evidence = code_digest(network_salience), self.network.state_dict()
+        return digest(pitch, DEFINITIONS[pitch.salience], code_digest(PitchTracker), evidence)
+
+    def each_feature(self) -> list[Feature]:
+        """List the kinds of feature, in the order in which they are joined."""
+        return [feature for feature in self.features if isinstance(feature, Feature)]
+
+    def custom_features(self) -> nn.ModuleList:
+        """Give the user's own features, whose weights are stored with the model."""
+        return nn.ModuleList(one for one in self.features if isinstance(one, CustomFeature))
 
 
 class UnvoicedModel(Model):
@@ -94,17 +107,28 @@ class UnvoicedModel(Model):
         super().__init__(analyser.bank)
         self.analyser = analyser
         self.svms = svms
-        self.heavy = not set(analyser.settings.computations) <= {"periphery", "network", "learned"}
+        light = set(analyser.settings.computations) <= {"periphery", "network", "learned"}
+        self.heavy = not light or bool(analyser.settings.features.custom)
 
     def parts(self) -> Parts:
         """See ``Model``."""
         network = self.analyser.network
-        return {"svm": self.svms.tensors()} | ({"network": network.state_dict()} if network else {})
+        parts = {
+            "svm": self.svms.tensors(),
+            "network": network.state_dict() if network else {},
+            "features": self.analyser.custom_features().state_dict(),
+        }
+        return {name: tensors for name, tensors in parts.items() if tensors}
 
     def forward(self, waveform: Tensor, lengths: Tensor, pitch_hz: Tensor | None) -> Estimate:
         """See ``Model``."""
         periphery = Periphery(self.bank, waveform, lengths)
         described = self.analyser(periphery, pitch_hz)
+        if (size := described.features.shape[-1]) != self.svms.mean.shape[1]:
+            raise ModelError(
+                f"The model was trained on {self.svms.mean.shape[1]} features, and its "
+                f"features.custom now make {size}. Train it again."
+            )
         margins = waveform.new_full((len(self.svms.threshold), *described.frames.shape), torch.nan)
         margins[:, described.frames] = self.svms(described.features) - self.svms.threshold[:, None]
         margins = margins.transpose(0, 1)
@@ -115,7 +139,12 @@ class UnvoicedModel(Model):
 
 def load_unvoiced(settings: UnvoicedSettings, parts: Parts) -> UnvoicedModel:
     """Rebuild a model from what its ``parts`` gave."""
+    require_trust(settings.features)
     analyser = Analyser(settings)
+    try:
+        analyser.custom_features().load_state_dict(parts.get("features", {}))
+    except RuntimeError as error:
+        raise ModelError("The model's weights no longer fit its features.custom.") from error
     if analyser.network is not None:
         if "network" not in parts:
             raise ConfigError("This model has no network. Train it with pitch=network.")

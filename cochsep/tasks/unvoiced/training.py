@@ -1,29 +1,36 @@
 """Train an unvoiced separator from a corpus or from premixed audio."""
 
 import logging
+import shutil
 from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from cochsep.data.cache import Cache
 from cochsep.data.corpus import Corpus
-from cochsep.data.mixing import MixturePlan, speakers_of
+from cochsep.data.digests import code_digest, digest
+from cochsep.data.locks import locked
+from cochsep.data.mixing import MixturePlan, fingerprint_of, speakers_of
 from cochsep.data.partition import Partition, partition_corpus, partition_premixed, speakers_needed
 from cochsep.errors import ConfigError
-from cochsep.separator import Separator
 from cochsep.settings import UnvoicedSettings
 from cochsep.svm.thresholds import best_thresholds
-from cochsep.svm.training import choose_solver, fit_bank
+from cochsep.svm.training import BankFit, choose_solver
 from cochsep.tasks.model_folder import write_model
 from cochsep.tasks.network_training import load_bundled_network
-from cochsep.tasks.unvoiced.evaluation import score_model
+from cochsep.tasks.unvoiced.cached import FeatureStore, praat_pitch, tracked_pitch
+from cochsep.tasks.unvoiced.evaluation import score_bank
 from cochsep.tasks.unvoiced.model import Analyser, UnvoicedModel
 from cochsep.tasks.unvoiced.network import train_own_network
 from cochsep.tasks.unvoiced.scoring import summarise
-from cochsep.tasks.unvoiced.units import collect_units
+from cochsep.tasks.unvoiced.units import StoredUnits
 
 _log = logging.getLogger(__name__)
+_LOCK = ".training.lock"
 
 
 def train(
@@ -31,44 +38,74 @@ def train(
     data: Corpus | Sequence[MixturePlan],
     output: Path,
     device: torch.device,
-) -> dict[str, Any]:
-    """Write a model to ``output``, and give its card.
+    cache: Cache,
+    shard: int = 0,
+    shards: int = 1,
+) -> dict[str, Any] | None:
+    """Write a model to ``output``, and give its card; or ``None`` if another shard is to do so.
 
     Args:
         settings: What to train.
         data: Speakers' recordings to mix, or mixtures.
-        output: The model's folder.
+        output: The model's folder. Channels that an earlier run finished there are not redone.
         device: Where to compute.
+        cache: Where to keep mixtures, pitch and features.
+        shard: Which share of the channels to fit.
+        shards: How many jobs share them. The last to finish writes the model.
     """
-    solver_name, solver = choose_solver(settings.svm, settings.seed, device)
-    output.mkdir(parents=True, exist_ok=True)
+    choose_solver(settings.svm, settings.seed, device)  # A missing library fails now.
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(settings.seed)
         analyser = Analyser(settings).to(device)
-    network = _provide_network(analyser, data, output)
+    output.mkdir(parents=True, exist_ok=True)
+    with locked(output / _LOCK):  # One shard trains the network, and the others load it.
+        network = _provide_network(analyser, data, output)
     parts = _partition(settings, data, network["speakers"] if network else ())
+    store = FeatureStore(analyser, cache)
+    return fit_model(store, parts, output, {"network": network}, shard, shards)
 
-    limit = settings.svm.max_units
-    development = collect_units(analyser, parts.development, {}, limit)
-    units = collect_units(analyser, parts.training, parts.folds, limit)
-    svms, cost = fit_bank(units, settings.svm, solver, device)
-    decisions = svms(development.features.to(device))
-    svms.threshold.copy_(
-        best_thresholds(decisions, development.labels.to(device), settings.svm.threshold)
-    )
 
-    model = UnvoicedModel(analyser, svms).to(device)
-    record = {
-        "solver": solver_name,
-        "chosen": {"C": _rounded(cost), "gamma": _rounded(svms.gamma)},
-        "data": {
-            "network": network,
-            "training": _describe(parts.training) | {"units_per_channel": len(units.folds)},
-            "development": _describe(parts.development),
-        },
-        "scores": summarise(score_model(Separator(model, {}), parts.development)),
-    }
-    return write_model(output, settings, model.parts(), record)
+def fit_model(
+    store: FeatureStore,
+    parts: Partition,
+    output: Path,
+    earlier_data: dict[str, Any],
+    shard: int = 0,
+    shards: int = 1,
+) -> dict[str, Any] | None:
+    """Fit the SVMs and thresholds of the store's analyser, and write the model. See ``train``.
+
+    ``earlier_data`` gives the card the ``speakers`` of each stage that was trained before.
+    """
+    analyser, settings, device = store.analyser, store.analyser.settings, store.device
+    solver_name, solver = choose_solver(settings.svm, settings.seed, device)
+    tracked, limit = tracked_pitch(analyser), settings.svm.max_units
+    source = tracked if settings.training_pitch == "tracked" else praat_pitch()
+    development = StoredUnits(store, parts.development, source, None, limit)
+    units = StoredUnits(store, parts.training, source, parts.folds, limit)
+    problem = replace(settings.svm, solver=solver_name, threshold="accuracy"), settings.seed
+    checkpoints = output / "checkpoints" / f"svm-{digest(units.key, problem, code_digest(BankFit))}"
+    fitting = BankFit(units, settings.svm, solver, device, checkpoints)
+    fitting.fit(shard, shards)
+    with locked(output / _LOCK):
+        if fitting.missing():
+            return None
+        svms, cost = fitting.merge()
+        decisions, labels = development.decisions(svms), development.labels.to(device)
+        svms.threshold.copy_(best_thresholds(decisions, labels, settings.svm.threshold))
+        training = _describe(parts.training) | {"units_per_channel": len(units.folds)}
+        record = {
+            "solver": solver_name,
+            "chosen": {"C": _rounded(cost), "gamma": _rounded(svms.gamma)},
+            "data": earlier_data
+            | {"training": training, "development": _describe(parts.development)},
+            "scores": summarise(score_bank(store, svms, parts.development, tracked)),
+        }
+        card = write_model(output, settings, UnvoicedModel(analyser, svms).parts(), record)
+        shutil.rmtree(checkpoints, ignore_errors=True)
+        with suppress(OSError):  # It may hold the network's.
+            checkpoints.parent.rmdir()
+    return card
 
 
 def _folds(settings: UnvoicedSettings) -> int:
@@ -120,7 +157,11 @@ def _partition(
 
 
 def _describe(plans: Sequence[MixturePlan]) -> dict[str, Any]:
-    return {"mixtures": len(plans), "speakers": speakers_of(plans)}
+    return {
+        "mixtures": len(plans),
+        "speakers": speakers_of(plans),
+        "fingerprint": fingerprint_of(plans),
+    }
 
 
 def _rounded(values: torch.Tensor) -> list[float]:

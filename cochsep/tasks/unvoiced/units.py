@@ -1,58 +1,100 @@
-"""Turn mixtures into labelled units for the SVMs."""
+"""The labelled units of many mixtures, which stay in the cache until a few channels are needed."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
+from torch import Tensor
 
-from cochsep.auditory.periphery import Periphery
+from cochsep.data.digests import digest
 from cochsep.data.mixing import MixturePlan
 from cochsep.errors import CorpusError
-from cochsep.progress import progress
-from cochsep.svm.training import Units
-from cochsep.tasks.unvoiced.model import Analyser
-from cochsep.tasks.unvoiced.scoring import find_truth
+from cochsep.svm.bank import SvmBank
+from cochsep.svm.training import Units, evenly_spread
+from cochsep.tasks.unvoiced.cached import CachedMixture, FeatureStore, PitchSource
 
 
-@torch.no_grad()
-def collect_units(
-    analyser: Analyser,
-    plans: Sequence[MixturePlan],
-    folds: Mapping[str, int],
-    limit: int | None = None,
-) -> Units:
-    """Gather, on the CPU, the units of the frames with one pitch.
+class StoredUnits:
+    """The units of the frames in which ``source`` finds one pitch. It is a ``UnitSource``.
 
-    With ``training_pitch=reference`` these are Praat's UV frames. With ``tracked`` they are the
-    frames that the model will really classify, and units of those that the tracker got wrong are
-    labelled 0, as in the ideal mask.
+    With Praat's pitch these are the UV frames. With a tracker they are the frames that a model
+    will really classify, and units of those that it got wrong are labelled 0, as in the ideal mask.
 
-    Args:
-        analyser: The front end to describe the units with.
-        plans: The mixtures.
-        folds: Each speaker's fold; others get -1.
-        limit: Keep at most this many frames, and no more than twice an even share from a mixture,
-            so that memory does not grow with the corpus.
+    Attributes:
+        labels: Boolean ``(channels, units)``.
+        folds: The fold of each of the two talkers, ``(units, 2)``.
+        key: A digest of all that the units depend on.
     """
-    share = None if limit is None else -(-2 * limit // len(plans))
-    tracked = analyser.settings.training_pitch == "tracked"
-    device = analyser.bank.taps.device
 
-    def each() -> Iterator[Units]:
-        for plan in progress(plans, "Computing features"):
-            mixture = plan.load()
-            truth = find_truth(analyser.bank, mixture.sources)
-            periphery = Periphery(analyser.bank, mixture.waveform[None].to(device))
-            described = analyser(periphery, None if tracked else truth.pitch_hz[None])
-            labels = truth.mask[:, described.frames[0]].cpu()
-            talkers = torch.tensor([folds.get(speaker, -1) for speaker in plan.speakers])
-            yield Units(
-                described.features.cpu(), labels, talkers.expand(labels.shape[1], 2)
-            ).at_most(share)
+    def __init__(
+        self,
+        store: FeatureStore,
+        plans: Sequence[MixturePlan],
+        source: PitchSource,
+        folds: Mapping[str, int] | None = None,
+        limit: int | None = None,
+    ) -> None:
+        """Compute whatever the cache lacks.
 
-    features, labels, talkers = zip(*each(), strict=True)
-    units = Units(torch.cat(features, 1), torch.cat(labels, 1), torch.cat(talkers))
-    if not len(units.folds):
-        raise CorpusError(
-            f"No frame of {len(plans)} mixtures has exactly one pitch. Are they speech?"
+        Args:
+            store: The features.
+            plans: The mixtures.
+            source: The pitch.
+            folds: Each speaker's fold; others get -1.
+            limit: Keep at most this many frames, and at most twice an even share from a mixture.
+        """
+        self._source = source
+        found: dict[int, CachedMixture] = {}
+        labels: dict[int, Tensor] = {}
+        for index, mixture in store.each(plans, "Computing features"):
+            mixture.prepare(source)
+            found[index], labels[index] = (
+                mixture,
+                mixture.truth.mask[:, mixture.pitch(source).frames],
+            )
+        self._mixtures = [found[index] for index in range(len(plans))]
+        counts = [labels[index].shape[1] for index in range(len(plans))]
+        if not any(counts):
+            raise CorpusError(
+                f"No frame of {len(plans)} mixtures has exactly one pitch. Are they speech?"
+            )
+        self._kept = _choose(counts, limit)
+        self.labels = torch.cat([labels[i][:, kept] for i, kept in enumerate(self._kept)], 1)
+        talkers = [[(folds or {}).get(name, -1) for name in plan.speakers] for plan in plans]
+        self.folds = torch.tensor([pair or [-1, -1] for pair in talkers]).repeat_interleave(
+            torch.tensor([len(kept) for kept in self._kept]), 0
         )
-    return units.at_most(limit)
+        described = store.front_end_key, store.truth_key, [key for _, key in store.features]
+        mixtures = [mixture.plan_key for mixture in self._mixtures]
+        self.key = digest(described, source.key, mixtures, talkers, limit)
+
+    def read(self, channels: Sequence[int]) -> Units:
+        """Load these channels' units onto the CPU."""
+        features, first = torch.empty(0), 0
+        for mixture, kept in zip(self._mixtures, self._kept, strict=True):
+            if len(kept):
+                values = mixture.features(self._source, channels)[:, kept]
+                mixture.release()
+                if not first:
+                    features = values.new_empty(len(channels), len(self.folds), values.shape[-1])
+                features[:, first : first + len(kept)] = values
+                first += len(kept)
+        return Units(features, self.labels[list(channels)], self.folds)
+
+    @torch.no_grad()
+    def decisions(self, svms: SvmBank) -> Tensor:
+        """Give a bank's decision values, ``(channels, units)``, reading a mixture at a time."""
+        values = []
+        for mixture, kept in zip(self._mixtures, self._kept, strict=True):
+            values.append(svms(mixture.features(self._source)[:, kept].to(svms.bias.device)))
+            mixture.release()
+        return torch.cat(values, 1)
+
+
+def _choose(counts: Sequence[int], limit: int | None) -> list[Tensor]:
+    """Give the indices of the frames to keep from each mixture."""
+    share = None if limit is None else -(-2 * limit // len(counts))
+    offered = [evenly_spread(count, share) for count in counts]
+    sizes = [len(indices) for indices in offered]
+    taken = torch.zeros(sum(sizes), dtype=torch.bool)
+    taken[evenly_spread(len(taken), limit)] = True
+    return [indices[marks] for indices, marks in zip(offered, taken.split(sizes), strict=True)]

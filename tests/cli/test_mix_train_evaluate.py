@@ -91,7 +91,10 @@ def test_paper_recipe_learns_and_records_how(cochsep, paper_model, corpus):
     )
     assert card["scores"]["hit_fa"] > 50
     keys = [f"corpus={corpus}", f"model={paper_model}", "mixing.count=2", "pitch=reference"]
-    assert "this is no test" in cochsep("evaluate", *keys, "output=out").err
+    refused = cochsep("evaluate", *keys, "output=out")
+    assert (refused.status, list(Path().rglob("*.json"))) == (1, [])
+    assert "Training and test share speakers (voice" in refused.err
+    assert "this is no test" in cochsep("evaluate", *keys, "output=out", "allow_heard=true").err
     assert read_json("out/scores.json")["pitch_count_accuracy"] == 100
 
 

@@ -1,0 +1,108 @@
+"""Tensors kept on disk under a digest of everything that they depend on."""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
+
+from cochsep.data.locks import locked
+from cochsep.data.storage import write_tensors
+from cochsep.errors import CacheError
+
+Entry = Mapping[str, Tensor]
+
+# Backup programs pass over a folder that holds this (https://bford.info/cachedir/).
+_TAG = "Signature: 8a477f597d28d172789f06886806bc55\n"
+
+
+class Cache:
+    """A folder of entries, ``<kind>/<key>.safetensors``, which any number of jobs may share.
+
+    An entry appears whole or not at all. One that is missing or damaged is computed again, so
+    entries may be deleted at any time.
+
+    Attributes:
+        computed: How many entries of each kind this object has had to compute.
+        seconds: The time spent inside ``timed``.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder / "entries"
+        self.computed = Counter[str]()
+        self.seconds = 0.0
+        self._timing = False
+
+    def fetch(
+        self,
+        kind: str,
+        key: str,
+        compute: Callable[[], Entry],
+        rows: Sequence[int] | None = None,
+    ) -> dict[str, Tensor]:
+        """Give an entry on the CPU. With ``rows``, read only those of each tensor's first axis."""
+        path = self.folder / kind / f"{key}.safetensors"
+        with self.timed():
+            with suppress(OSError, SafetensorError):
+                return _read(path, rows)
+            entry = {name: value.cpu() for name, value in compute().items()}
+            self._write(path, entry)
+            self.computed[kind] += 1
+        return entry if rows is None else {name: value[list(rows)] for name, value in entry.items()}
+
+    def claim(self, key: str, *, wait: bool) -> AbstractContextManager[bool]:
+        """Tell other jobs that this one is working on ``key``. See ``locked``."""
+        return locked(self.folder / "locks" / f"{key}.lock", wait=wait)
+
+    @contextmanager
+    def timed(self) -> Iterator[None]:
+        """Add the time of a block to ``seconds``, once if blocks are nested."""
+        nested, self._timing, started = self._timing, True, time.perf_counter()
+        try:
+            yield
+        finally:
+            self._timing = nested
+            self.seconds += 0.0 if nested else time.perf_counter() - started
+
+    def _write(self, path: Path, entry: Entry) -> None:
+        try:
+            write_tensors(path, entry)
+            if not (tag := self.folder / "CACHEDIR.TAG").exists():
+                tag.write_text(_TAG, encoding="ascii")
+        except OSError as error:
+            raise CacheError(
+                f"{self.folder.parent}: the cache cannot be written ({error.strerror}). Give "
+                "another folder as cache=, or make room with `cochsep cache clear=true`."
+            ) from error
+
+
+def _read(path: Path, rows: Sequence[int] | None) -> dict[str, Tensor]:
+    with safe_open(path, "pt") as file:
+        names = file.keys()
+        if rows is None:
+            entry = {name: file.get_tensor(name).clone() for name in names}
+        else:
+            parts = {name: file.get_slice(name) for name in names}
+            entry = {
+                name: torch.stack([part[row] for row in rows]) if rows else torch.empty(0)
+                for name, part in parts.items()
+            }
+    with suppress(OSError):  # Marks it as in use, which a colleague's entry may not allow.
+        os.utime(path)
+    return entry
+
+
+@contextmanager
+def open_cache(folder: Path | None) -> Iterator[Cache]:
+    """Yield the cache in ``folder``, or with ``None`` one that is deleted afterwards."""
+    if folder is not None:
+        yield Cache(folder)
+        return
+    with TemporaryDirectory(prefix="cochsep-") as temporary:
+        yield Cache(Path(temporary))

@@ -1,0 +1,189 @@
+"""A mixture whose audio, truth, pitch tracks and features are each computed once, and kept."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from cochsep.auditory.periphery import Periphery
+from cochsep.data.cache import Cache, Entry
+from cochsep.data.digests import code_digest, digest
+from cochsep.data.mixing import Mixture, MixturePlan, plan_digest
+from cochsep.pitch.praat import reference_pitch
+from cochsep.progress import progress
+from cochsep.records import installed_version
+from cochsep.tasks.model_folder import DEFINITIONS
+from cochsep.tasks.unvoiced.feature_set import CustomFeature, Feature, Scene
+from cochsep.tasks.unvoiced.model import Analyser
+from cochsep.tasks.unvoiced.scoring import Truth, find_truth
+from cochsep.tasks.unvoiced.target import ideal_unvoiced_mask, one_pitch_frames
+
+
+class PitchSource(NamedTuple):
+    """A way to get a mixture's pitch."""
+
+    key: str
+    """A digest of all that the track depends on, apart from the mixture and the bank."""
+    track: Callable[["CachedMixture"], Tensor]
+    """Gives ``(2, frames)``. It may start from another source's ``pitch``."""
+
+
+class Track(NamedTuple):
+    """A mixture's pitch, on the CPU."""
+
+    pitch_hz: Tensor
+    """``(2, frames)``."""
+    frames: Tensor
+    """The audible frames with exactly one pitch, boolean ``(frames,)``."""
+
+
+def _truth_key() -> str:
+    code = code_digest(find_truth, reference_pitch, ideal_unvoiced_mask)
+    return digest(code, installed_version("praat-parselmouth"))
+
+
+def praat_pitch() -> PitchSource:
+    """Take Praat's pitch of the clean sources."""
+    return PitchSource(_truth_key(), lambda mixture: mixture.truth.pitch_hz)
+
+
+def tracked_pitch(analyser: Analyser) -> PitchSource:
+    """Take the pitch that an analyser's tracker finds in the mixture."""
+    return PitchSource(analyser.tracker_key(), lambda mixture: analyser.track(mixture.scene)[0])
+
+
+class FeatureStore:
+    """An analyser's features of any mixture, through a cache. The analyser must not change."""
+
+    def __init__(self, analyser: Analyser, cache: Cache) -> None:
+        self.analyser, self.cache = analyser, cache
+        self.device = analyser.bank.taps.device
+        with cache.timed():
+            # Devices and versions of torch round differently.
+            arithmetic = self.device.type, str(torch.__version__)
+            code = DEFINITIONS["periphery"], code_digest(Periphery)
+            self.front_end_key = digest(analyser.bank.settings, code, arithmetic)
+            self.truth_key = _truth_key()
+            self.features = [(feature, feature.key()) for feature in analyser.each_feature()]
+
+    def mixture(self, plan: MixturePlan) -> "CachedMixture":
+        """Give a view of one mixture. Nothing is computed until it is asked for."""
+        return CachedMixture(self, plan)
+
+    def each(
+        self, plans: Sequence[MixturePlan], description: str
+    ) -> Iterator[tuple[int, "CachedMixture"]]:
+        """Yield every mixture with its index, leaving those that another job is on until last.
+
+        Jobs that need the same entries thereby share the work of computing them.
+        """
+
+        def claimed() -> Iterator[tuple[int, CachedMixture]]:
+            waiting = list(range(len(plans)))
+            for wait in (False, True):
+                trying, waiting = waiting, []
+                for index in trying:
+                    mixture = self.mixture(plans[index])
+                    with self.cache.claim(mixture.plan_key, wait=wait) as free:
+                        if free:
+                            yield index, mixture
+                            mixture.release()
+                        else:
+                            waiting.append(index)
+
+        return progress(claimed(), description, len(plans))
+
+
+class CachedMixture:
+    """One mixture of a ``FeatureStore``. Results are on the CPU."""
+
+    def __init__(self, store: FeatureStore, plan: MixturePlan) -> None:
+        self.store, self.plan = store, plan
+        self._tracks: dict[str, Track] = {}
+        with store.cache.timed():
+            self.plan_key = digest(plan_digest(plan), code_digest(type(plan)))
+
+    @cached_property
+    def audio(self) -> Mixture:
+        """The mixture and its sources."""
+        entry = self.store.cache.fetch("mixture", self.plan_key, lambda: self.plan.load()._asdict())
+        return Mixture(**entry)
+
+    @cached_property
+    def scene(self) -> Scene:
+        """The front end's view, as a batch of one on the analyser's device."""
+        waveform = self.audio.waveform[None].to(self.store.device)
+        return Scene(Periphery(self.store.analyser.bank, waveform))
+
+    @cached_property
+    def _audio_key(self) -> str:
+        return digest(self.audio, self.store.front_end_key)
+
+    def fetch(
+        self,
+        kind: str,
+        dependencies: object,
+        compute: Callable[[], Entry],
+        rows: Sequence[int] | None = None,
+    ) -> dict[str, Tensor]:
+        """Keep anything that depends on this mixture's samples, the bank and ``dependencies``."""
+        with self.store.cache.timed(), torch.no_grad():
+            key = digest(self._audio_key, dependencies)
+            return self.store.cache.fetch(kind, key, compute, rows)
+
+    @cached_property
+    def truth(self) -> Truth:
+        """Praat's pitch of the sources, and the ideal mask."""
+
+        def compute() -> Entry:
+            return find_truth(self.store.analyser.bank, self.audio.sources)._asdict()
+
+        return Truth(**self.fetch("truth", self.store.truth_key, compute))
+
+    def pitch(self, source: PitchSource) -> Track:
+        """Give the track from one source."""
+
+        def compute() -> Entry:
+            pitch_hz = source.track(self).cpu()
+            audible = self.scene.periphery.audible_frames[0].cpu()
+            return Track(pitch_hz, one_pitch_frames(pitch_hz) & audible)._asdict()
+
+        if source.key not in self._tracks:
+            self._tracks[source.key] = Track(**self.fetch("track", source.key, compute))
+        return self._tracks[source.key]
+
+    def features(self, source: PitchSource, channels: Sequence[int] | None = None) -> Tensor:
+        """Describe the units of ``pitch(source).frames``: ``(channels, units, size)``."""
+        track, parts = self.pitch(source), []
+        with self.store.cache.timed():
+            for feature, key in self.store.features:
+                values = self._values(feature, key, track, channels)
+                parts.append(values if feature.uses_pitch else values[:, track.frames])
+                if isinstance(feature, CustomFeature):
+                    feature.check(parts[-1])
+            return torch.cat(parts, -1)
+
+    def prepare(self, source: PitchSource) -> None:
+        """See that the features are in the cache, without reading them."""
+        for feature, key in self.store.features:
+            self._values(feature, key, self.pitch(source), [])
+
+    def release(self) -> None:
+        """Drop the audio and the filters' outputs, and keep the keys, the truth and the tracks."""
+        for name in ("audio", "scene"):
+            vars(self).pop(name, None)
+
+    def _values(
+        self, feature: Feature, key: str, track: Track, channels: Sequence[int] | None
+    ) -> Tensor:
+        """Give the one-pitch frames of a feature that uses the pitch, and all frames of another."""
+
+        def compute() -> Entry:
+            pitch_hz = track.pitch_hz.sum(0) * one_pitch_frames(track.pitch_hz)
+            values = feature(self.scene, pitch_hz[None].to(self.store.device))[0].cpu()
+            return {"values": values[:, track.frames] if feature.uses_pitch else values}
+
+        dependencies = key, track if feature.uses_pitch else None
+        return self.fetch(f"features-{feature.kind}", dependencies, compute, channels)["values"]

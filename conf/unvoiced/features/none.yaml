@@ -1,0 +1,2 @@
+# None of the built-in features, for a model that has only features.custom.
+names: []
