@@ -76,6 +76,7 @@ class CueExtractor(nn.Module):
     """Compute the network's inputs from the front end. It has no learned state."""
 
     harmonic_bins: Tensor
+    fine_hz: Tensor
     combs: Tensor
     envelope_basis: Tensor
     envelope_combs: Tensor
@@ -94,6 +95,7 @@ class CueExtractor(nn.Module):
         phases = 2 * math.pi * times_s[:, None] * modulation_hz
         buffers = {
             "harmonic_bins": harmonics.flatten().round().long().clamp_max(_SPECTRUM_BINS - 1),
+            "fine_hz": fine_hz,
             "combs": _cosines(torch.arange(_SPECTRUM_BINS) * bin_hz, fine_hz),
             "envelope_basis": torch.cat([phases.cos(), phases.sin()], 1),
             "envelope_combs": _cosines(modulation_hz, pitch_hz).repeat(2, 1),
@@ -149,6 +151,28 @@ class CueExtractor(nn.Module):
         envelope = (cues.envelope_correlation * belief[:, :, None]).sum(-1, keepdim=True)
         per_band = agreement.transpose(2, 3).unflatten(2, (-1, CHANNELS_PER_BAND)).flatten(3)
         return 2 * torch.cat([per_band, envelope], -1)
+
+    def harmonic_shares(self, cues: Cues, belief: Tensor, pitched: Tensor) -> Tensor:
+        """Share each channel's power between two pitches, by the nearness of their harmonics.
+
+        Args:
+            cues: The output of ``forward``.
+            belief: Two distributions over pitch bins, ``(batch, 2, frames, bins)``.
+            pitched: Whether each exists, ``(batch, 2, frames, 1)``.
+
+        Returns:
+            ``(batch, 2, frames, bands, 8)``: for each channel, its share in both windows.
+        """
+        pitch_hz = ((belief[..., None] * cues.tuning[:, None]).flatten(-2) @ self.fine_hz)[
+            ..., None
+        ]
+        hz = torch.arange(_SPECTRUM_BINS, device=belief.device) * (SAMPLE_RATE / _FFT_SIZE)
+        miss_hz = hz - (hz / pitch_hz).round().clamp_min(1) * pitch_hz
+        nearness = (-0.5 * (miss_hz / (14 + 0.012 * hz)).square()).clamp_min(-10).exp() * pitched
+        share = nearness / (nearness.sum(1, keepdim=True) + 0.1)
+        power = cues.spectra[:, None] + 1e-5
+        shares = (power * share[..., None, :]) @ self.channel_gains / (power @ self.channel_gains)
+        return shares.mT.unflatten(3, (-1, CHANNELS_PER_BAND)).flatten(4)
 
     def _periodicity(self, spectra: Tensor) -> Tensor:
         """Autocorrelate each octave, compressed, and the whole: ``(..., 10, 4, bins)``."""

@@ -23,13 +23,13 @@ from cochsep.features.cues import (
     CueExtractor,
     Cues,
 )
+from cochsep.features.layers import FrameStack, Gather, Spread, Stack
 from cochsep.settings import NetworkSettings
 
 EMBEDDING_SIZE = 12
 _PITCH_LAYERS = (1, 2)
 _BAND_LAYERS = (1, 1, 2)
 _FRAME_DILATIONS = ((1, 2, 4, 8), (1, 3, 9, 1))
-_SUMMARY_WIDTH = 6
 
 CONTEXT_FRAMES = (
     STATISTICS_RADIUS_FRAMES + 6 + sum(_PITCH_LAYERS + _BAND_LAYERS + sum(_FRAME_DILATIONS, ()))
@@ -50,74 +50,8 @@ class NetworkOutput(NamedTuple):
     """Two log odds for each unit, ``(..., channels, 2)``, whose meaning the task's loss sets."""
     events: Tensor
     """Further logits for each frame, if the task asks for any: ``(..., events)``."""
-
-
-class _Stack(nn.Module):
-    """Residual 3 by 3 convolutions over time and place."""
-
-    def __init__(self, width: int, layers: int) -> None:
-        super().__init__()
-        self.norms = nn.ModuleList(nn.BatchNorm2d(width) for _ in range(layers))
-        self.convolutions = nn.ModuleList(nn.Conv2d(width, width, 3, 1, 1) for _ in range(layers))
-
-    def forward(self, state: Tensor, valid: Tensor | None) -> Tensor:
-        for norm, convolution in zip(self.norms, self.convolutions, strict=True):
-            active = norm(state.permute(0, 3, 1, 2)).relu_()
-            if valid is not None:
-                # Padding must look like the zeros that lie beyond a recording on its own.
-                active = active * valid[:, None, :, None]
-            state = state + convolution(active).permute(0, 2, 3, 1)
-        return state
-
-
-class _FrameStack(nn.Module):
-    """Residual dilated convolutions over time, as matrix products, which CPUs run fastest."""
-
-    def __init__(self, width: int, dilations: tuple[int, ...]) -> None:
-        super().__init__()
-        self.dilations = dilations
-        self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in dilations)
-        self.kernels = nn.ModuleList(nn.Linear(3 * width, width) for _ in dilations)
-
-    def forward(self, state: Tensor, valid: Tensor | None) -> Tensor:
-        for norm, kernel, step in zip(self.norms, self.kernels, self.dilations, strict=True):
-            active = F.gelu(norm(state))
-            if valid is not None:
-                active = active * valid[..., None, None]
-            wide = F.pad(active, (0, 0, 0, 0, step, step))
-            state = state + kernel(
-                torch.cat([wide[:, : -2 * step], active, wide[:, 2 * step :]], -1)
-            )
-        return state
-
-
-class _Gather(nn.Module):
-    """Summarise the places of a stream as one vector per frame."""
-
-    def __init__(self, width: int, places: int, frame_width: int) -> None:
-        super().__init__()
-        self.narrow = nn.Linear(width, _SUMMARY_WIDTH)
-        self.mix = nn.Linear(places * _SUMMARY_WIDTH, frame_width)
-
-    def forward(self, state: Tensor) -> Tensor:
-        summary: Tensor = self.mix(F.silu(self.narrow(state)).flatten(2)[:, :, None])
-        return summary
-
-
-class _Spread(nn.Module):
-    """Hand a frame's vector to every place of a stream."""
-
-    def __init__(self, width: int, places: int, frame_width: int) -> None:
-        super().__init__()
-        self.shared = nn.Linear(frame_width, width)
-        self.mix = nn.Linear(frame_width, places * _SUMMARY_WIDTH)
-        self.widen = nn.Linear(_SUMMARY_WIDTH, width, bias=False)
-
-    def forward(self, frame: Tensor) -> Tensor:
-        frame = F.layer_norm(frame, frame.shape[-1:])
-        placed = self.mix(frame[:, :, 0]).unflatten(-1, (-1, _SUMMARY_WIDTH))
-        spread: Tensor = self.widen(placed) + self.shared(frame)
-        return spread
+    bands: Tensor
+    """The band stream's last state, ``(..., bands, width)``, for other networks to build on."""
 
 
 class Network(nn.Module):
@@ -134,17 +68,17 @@ class Network(nn.Module):
         self.cues = CueExtractor(bank, onsets=events > 0)
         self.pitch_input = nn.Linear(CANDIDATE_CUES, pitch)
         self.pitch_places = nn.Parameter(torch.zeros(PITCH_BINS * pitch))
-        self.pitch_stacks = nn.ModuleList(_Stack(pitch, layers) for layers in _PITCH_LAYERS)
+        self.pitch_stacks = nn.ModuleList(Stack(pitch, layers) for layers in _PITCH_LAYERS)
         self.band_input = nn.Linear(band_cues, band)
         self.band_places = nn.Parameter(torch.zeros(bands * band))
-        self.band_stacks = nn.ModuleList(_Stack(band, layers) for layers in _BAND_LAYERS)
+        self.band_stacks = nn.ModuleList(Stack(band, layers) for layers in _BAND_LAYERS)
         self.pitched_input = nn.Linear(PITCHED_CUES, band)
-        self.frame_stacks = nn.ModuleList(_FrameStack(frame, d) for d in _FRAME_DILATIONS)
-        self.from_pitch = nn.ModuleList(_Gather(pitch, PITCH_BINS, frame) for _ in range(2))
-        self.from_bands = nn.ModuleList(_Gather(band, bands, frame) for _ in range(2))
+        self.frame_stacks = nn.ModuleList(FrameStack(frame, d) for d in _FRAME_DILATIONS)
+        self.from_pitch = nn.ModuleList(Gather(pitch, PITCH_BINS, frame) for _ in range(2))
+        self.from_bands = nn.ModuleList(Gather(band, bands, frame) for _ in range(2))
         self.from_peaks = nn.Linear(pitch, frame)
-        self.to_pitch = _Spread(pitch, PITCH_BINS, frame)
-        self.to_bands = nn.ModuleList(_Spread(band, bands, frame) for _ in range(2))
+        self.to_pitch = Spread(pitch, PITCH_BINS, frame)
+        self.to_bands = nn.ModuleList(Spread(band, bands, frame) for _ in range(2))
         self.salience_output = nn.Linear(pitch, 1)
         self.count_output = nn.Sequential(
             nn.LayerNorm(frame), nn.ReLU(), nn.Linear(frame, 3 + events)
@@ -178,4 +112,4 @@ class Network(nn.Module):
         embedding = units.flatten(2).unflatten(-1, (-1, EMBEDDING_SIZE))
         count, events = self.count_output(frame[:, :, 0]).tensor_split([3], -1)
         dominance = self.dominance_output(embedding)
-        return NetworkOutput(salience, count.log_softmax(-1), embedding, dominance, events)
+        return NetworkOutput(salience, count.log_softmax(-1), embedding, dominance, events, bands)

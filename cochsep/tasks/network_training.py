@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
 from random import Random
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import torch
 import torch.nn.functional as F
@@ -23,8 +23,20 @@ from cochsep.tasks.model_folder import PRETRAINED, read_model
 from cochsep.tasks.optimiser import Optimiser
 
 _CHECKPOINT_STEPS = 200
+_REUSE_GAP = 40  # Fresh batches between two uses of one.
 
 Item = TypeVar("Item")
+Batch = TypeVar("Batch")
+
+
+class Schedule(Protocol):
+    """How long and how fast to train."""
+
+    @property
+    def steps(self) -> int: ...
+
+    @property
+    def learning_rate(self) -> float: ...
 
 
 def load_bundled_network(network: nn.Module, settings: ModelSettings) -> dict[str, Any]:
@@ -81,26 +93,41 @@ def pitch_loss(output: NetworkOutput, pitch_hz: Tensor) -> Tensor:
     return 8 * salience + F.nll_loss(output.pitch_count.mT, (pitch_hz > 0).sum(1))
 
 
-def train_network(
-    network: nn.Module,
-    batch_loss: Callable[[Random], Tensor],
-    settings: ModelSettings,
-    checkpoint: Path,
-) -> None:
-    """Train in place, continuing from ``checkpoint`` if it exists.
+def fresh_batches(
+    make: Callable[[Random], Batch], seed: int, uses: int = 1
+) -> Callable[[int], Batch]:
+    """Give each step's batch. Making one costs more than a step, so each serves ``uses`` steps.
 
-    ``batch_loss`` draws its batch from a generator that depends on the seed and the step alone, so
-    a resumed run ends where an unbroken one would.
+    A batch depends on the seed and the step alone, so a resumed run ends where an unbroken one
+    would.
     """
-    optimiser, steps = Optimiser(network.parameters()), settings.network.steps
+    held: dict[int, Batch] = {}
+
+    def batch(step: int) -> Batch:
+        newest, turn = divmod(step, uses)
+        index = newest - turn * _REUSE_GAP
+        index = index if index >= 0 else Random(step).randint(0, newest)
+        held.pop(newest - 1 - (uses - 1) * _REUSE_GAP, None)
+        if index not in held:
+            held[index] = make(Random(f"{seed}/{index}"))
+        return held[index]
+
+    return batch
+
+
+def train_network(
+    network: nn.Module, loss_at: Callable[[int], Tensor], schedule: Schedule, checkpoint: Path
+) -> None:
+    """Train in place on each step's loss, continuing from ``checkpoint`` if it exists."""
+    optimiser, steps = Optimiser(network.parameters()), schedule.steps
     first = _restore(checkpoint, network, optimiser) if checkpoint.exists() else 0
     network.train()
     for step in progress(range(first, steps), "Training the network"):
         network.zero_grad()
-        batch_loss(Random(f"{settings.seed}/{step}")).backward()
+        loss_at(step).backward()
         nn.utils.clip_grad_norm_(network.parameters(), 2.0)
         warm_up, cool_down = (step + 1) / 30, (1 - step / steps) / 0.7
-        optimiser.step(settings.network.learning_rate * min(1.0, warm_up, cool_down))
+        optimiser.step(schedule.learning_rate * min(1.0, warm_up, cool_down))
         if (step + 1) % _CHECKPOINT_STEPS == 0 or step + 1 == steps:
             _save(checkpoint, network, optimiser, step + 1)
     network.eval()

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from itertools import chain
 from pathlib import Path
-from random import Random
 from typing import Any
 
 import torch
@@ -20,6 +19,7 @@ from cochsep.settings import ModelSettings
 from cochsep.tasks.network_training import (
     checkpoint_path,
     describe_speech,
+    fresh_batches,
     pitch_loss,
     read_in_turn,
     train_network,
@@ -69,8 +69,10 @@ def train_own_network(
     # Built on first use, since a finished checkpoint needs none.
     pool = cache(lambda: NoisyPool(speech, phones, list(noises.values()), bank, settings))
 
-    def batch_loss(rng: Random) -> Tensor:
-        audio, manner, onset = pool().draw(settings.network.batch_size, rng)
+    batch = fresh_batches(lambda rng: pool().draw(settings.network.batch_size, rng), settings.seed)
+
+    def loss_at(step: int) -> Tensor:
+        audio, manner, onset = batch(step)
         device = bank.taps.device
         truth = NoisyBatch(audio.to(device), manner.to(device), onset.to(device))
         return network_loss(network(network.cues(Periphery(bank, truth.audio.waveform))), truth)
@@ -79,7 +81,7 @@ def train_own_network(
     checkpoint = checkpoint_path(
         output, settings, chain(*speech.values(), noises.values(), [labels])
     )
-    train_network(network, batch_loss, settings, checkpoint)
+    train_network(network, loss_at, settings.network, checkpoint)
     return describe_speech(speech) | {
         "noises": {name: fingerprint(noise) for name, noise in noises.items()}
     }

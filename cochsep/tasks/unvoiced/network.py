@@ -3,7 +3,6 @@
 from functools import cache
 from itertools import chain
 from pathlib import Path
-from random import Random
 from typing import Any
 
 import torch.nn.functional as F
@@ -18,6 +17,7 @@ from cochsep.features.network import NetworkOutput
 from cochsep.tasks.network_training import (
     checkpoint_path,
     describe_speech,
+    fresh_batches,
     pitch_loss,
     read_in_turn,
     train_network,
@@ -58,11 +58,12 @@ def train_own_network(
     # Built on first use, since a finished checkpoint needs none.
     pool = cache(lambda: VoicePool(speech, bank, settings.network.variants, settings.seed))
 
-    def batch_loss(rng: Random) -> Tensor:
-        truth = pool().draw(settings.network.batch_size, rng).to(bank.taps.device)
+    batch = fresh_batches(lambda rng: pool().draw(settings.network.batch_size, rng), settings.seed)
+
+    def loss_at(step: int) -> Tensor:
+        truth = batch(step).to(bank.taps.device)
         return network_loss(network(network.cues(Periphery(bank, truth.waveform))), truth)
 
-    train_network(
-        network, batch_loss, settings, checkpoint_path(output, settings, chain(*speech.values()))
-    )
+    checkpoint = checkpoint_path(output, settings, chain(*speech.values()))
+    train_network(network, loss_at, settings.network, checkpoint)
     return describe_speech(speech)

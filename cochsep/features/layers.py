@@ -1,0 +1,75 @@
+"""The parts that the networks are made of. Tensors are ``(batch, frames, places, width)``."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+_SUMMARY_WIDTH = 6
+
+
+class Stack(nn.Module):
+    """Residual 3 by 3 convolutions over time and place."""
+
+    def __init__(self, width: int, layers: int) -> None:
+        super().__init__()
+        self.norms = nn.ModuleList(nn.BatchNorm2d(width) for _ in range(layers))
+        self.convolutions = nn.ModuleList(nn.Conv2d(width, width, 3, 1, 1) for _ in range(layers))
+
+    def forward(self, state: Tensor, valid: Tensor | None) -> Tensor:
+        for norm, convolution in zip(self.norms, self.convolutions, strict=True):
+            active = norm(state.permute(0, 3, 1, 2)).relu_()
+            if valid is not None:
+                # Padding must look like the zeros that lie beyond a recording on its own.
+                active = active * valid[:, None, :, None]
+            state = state + convolution(active).permute(0, 2, 3, 1)
+        return state
+
+
+class FrameStack(nn.Module):
+    """Residual dilated convolutions over time, as matrix products, which CPUs run fastest."""
+
+    def __init__(self, width: int, dilations: tuple[int, ...]) -> None:
+        super().__init__()
+        self.dilations = dilations
+        self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in dilations)
+        self.kernels = nn.ModuleList(nn.Linear(3 * width, width) for _ in dilations)
+
+    def forward(self, state: Tensor, valid: Tensor | None) -> Tensor:
+        for norm, kernel, step in zip(self.norms, self.kernels, self.dilations, strict=True):
+            active = F.gelu(norm(state))
+            if valid is not None:
+                active = active * valid[..., None, None]
+            wide = F.pad(active, (0, 0, 0, 0, step, step))
+            state = state + kernel(
+                torch.cat([wide[:, : -2 * step], active, wide[:, 2 * step :]], -1)
+            )
+        return state
+
+
+class Gather(nn.Module):
+    """Summarise the places of a stream as one vector per frame."""
+
+    def __init__(self, width: int, places: int, frame_width: int) -> None:
+        super().__init__()
+        self.narrow = nn.Linear(width, _SUMMARY_WIDTH)
+        self.mix = nn.Linear(places * _SUMMARY_WIDTH, frame_width)
+
+    def forward(self, state: Tensor) -> Tensor:
+        summary: Tensor = self.mix(F.silu(self.narrow(state)).flatten(2)[:, :, None])
+        return summary
+
+
+class Spread(nn.Module):
+    """Hand a frame's vector to every place of a stream."""
+
+    def __init__(self, width: int, places: int, frame_width: int) -> None:
+        super().__init__()
+        self.shared = nn.Linear(frame_width, width)
+        self.mix = nn.Linear(frame_width, places * _SUMMARY_WIDTH)
+        self.widen = nn.Linear(_SUMMARY_WIDTH, width, bias=False)
+
+    def forward(self, frame: Tensor) -> Tensor:
+        frame = F.layer_norm(frame, frame.shape[-1:])
+        placed = self.mix(frame[:, :, 0]).unflatten(-1, (-1, _SUMMARY_WIDTH))
+        spread: Tensor = self.widen(placed) + self.shared(frame)
+        return spread

@@ -1,0 +1,1 @@
+"""A track for each of two talkers."""

@@ -1,0 +1,47 @@
+"""Fresh two-talker mixtures for the grouping network's training."""
+
+from collections.abc import Mapping, Sequence
+from random import Random
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from cochsep.auditory.frames import SAMPLE_RATE
+from cochsep.data.augmentation import change_speed, colour, mild_noise, narrow_band
+from cochsep.data.mixing import Mixture
+
+_SAMPLES = 3 * SAMPLE_RATE
+_FADE_SAMPLES = 800
+
+
+class Conversations:
+    """Three-second mixtures of changed voices: mostly at once, sometimes in turn or alone."""
+
+    def __init__(self, speech: Mapping[str, Sequence[Tensor]]) -> None:
+        self._speech = [torch.cat(list(utterances)) for utterances in speech.values()]
+
+    def draw(self, size: int, rng: Random) -> Mixture:
+        """Give mixtures ``(size, samples)`` and their sources ``(size, 2, samples)``."""
+        mixtures = [self._mixture(rng) for _ in range(size)]
+        return Mixture(*(torch.stack(parts) for parts in zip(*mixtures, strict=True)))
+
+    def _mixture(self, rng: Random) -> Mixture:
+        sources = torch.stack([_voice(speech, rng) for speech in rng.sample(self._speech, 2)])
+        kind = rng.random()
+        sources[1] *= 0.0 if kind < 0.06 else 10 ** (rng.gauss(0, 3.0) / 20)
+        if kind > 0.88:
+            change, overlap = rng.uniform(0.25, 0.75) * _SAMPLES, rng.uniform(-0.03, 0.3) * _SAMPLES
+            since = torch.arange(_SAMPLES) - change
+            sources *= ((torch.stack([-since, since]) + overlap) / _FADE_SAMPLES).clamp(0, 1)
+        mixture = Mixture(sources.sum(0), sources)
+        if rng.random() < 0.12:
+            mixture = mixture._replace(waveform=mixture.waveform + mild_noise(sources[0], rng))
+        return Mixture(*map(narrow_band, mixture)) if rng.random() < 0.12 else mixture
+
+
+def _voice(speech: Tensor, rng: Random) -> Tensor:
+    # Enough for the highest speed, looped if the speaker has less.
+    index = rng.randrange(len(speech)) + torch.arange(_SAMPLES * 6 // 5)
+    varied = colour(change_speed(speech[index % len(speech)], rng)[:_SAMPLES], rng, 2.0)
+    return F.normalize(varied - varied.mean(), dim=0) * rng.choice((-1, 1)) * _SAMPLES**0.5

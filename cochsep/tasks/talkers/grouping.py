@@ -1,0 +1,182 @@
+"""The network of ``recipe=default``: share units between streams, then streams between talkers.
+
+Both streams go through the same weights, so nothing depends on which row a contour is in. Every
+pair of frames then gets the log odds that their first streams are the same talker, and the
+labelling that agrees best with all pairs orders the streams. A last stage refines the mask.
+"""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from cochsep.auditory.periphery import CHANNELS_PER_BAND
+from cochsep.compute import no_autocast
+from cochsep.features.cues import PITCH_BINS, hz_to_bin
+from cochsep.features.layers import FrameStack, Gather, Spread, Stack
+from cochsep.settings.talkers import GroupingSettings
+from cochsep.tasks.talkers.streams import SHARED_CUES, STREAM_CUES, StreamCues
+
+VOICE_SIZE = 40
+_OPPOSED_SIZE = 4
+_NEARBY_SIZE = 20
+_NEARBY_FRAMES = 30.0
+_ATTENTION_FRAMES = 150.0
+_DISTANT_WEIGHT = 0.15
+_VOICE_DILATIONS = ((1, 2, 4), (8, 16, 1), (3, 24))
+_PITCH_BUMPS = 32
+_STARTS = 6
+
+
+class Grouping(NamedTuple):
+    """The network's answers. Log odds are for the first stream, or the first talker."""
+
+    streams: Tensor
+    """That the first stream leads in a unit, ``(batch, frames, channels)``."""
+    pairs: Tensor
+    """That two frames' first streams are one talker, ``(batch, frames, frames)``."""
+    order: Tensor
+    """From 1 where the first stream is the first talker to -1, ``(batch, frames)``."""
+    talkers: Tensor
+    """Of the first talker's share of a unit, ``(batch, frames, channels)``."""
+    voices: Tensor
+    """What tells each stream's talker from others, ``(batch, 2, frames, VOICE_SIZE)``."""
+
+
+def agree(correlation: Tensor, weight: Tensor) -> Tensor:
+    """Find signs for the frames that agree with ``(batch, frames, frames)``, up to a common sign.
+
+    Starting from frames spread evenly by ``weight``, power iteration nears the leading
+    eigenvector, and then hardens into a labelling. The best of the starts is kept.
+    """
+    marks = (torch.arange(_STARTS, device=weight.device) + 0.5) / _STARTS
+    totals = weight.cumsum(1)
+    starts = torch.searchsorted(totals, marks * totals[:, -1:]).clamp_max(weight.shape[1] - 1)
+    field, weight = correlation.take_along_dim(starts[..., None], 1), weight[:, None]
+    for gain in (0.3,) * 6 + (1.0, 1.5, 2.0, 3.0):
+        size = (field.abs() * weight).sum(2, True) / totals[:, -1:, None].clamp_min(1e-12)
+        signs = torch.tanh(gain * field / size.clamp_min(1e-12))
+        field = (signs * weight) @ correlation
+    best = (field * signs * weight).sum(2).argmax(1)
+    return signs.take_along_dim(best[:, None, None], 1)[:, 0]
+
+
+def _other(streams: Tensor) -> Tensor:
+    return streams.unflatten(0, (-1, 2)).flip(1).flatten(0, 1)
+
+
+def _apart(streams: Tensor) -> tuple[Tensor, Tensor]:
+    """Give the sum and the difference of the two streams in ``(2 batch, ...)``."""
+    first, second = streams.unflatten(0, (-1, 2)).unbind(1)
+    return first + second, first - second
+
+
+class GroupingNetwork(nn.Module):
+    """Map the cues of two streams to a soft mask for the first of two talkers."""
+
+    def __init__(self, channels: int, front_width: int, settings: GroupingSettings) -> None:
+        super().__init__()
+        band, voice = settings.band_width, settings.voice_width
+        bands = channels // CHANNELS_PER_BAND
+        self.shared_input = nn.Linear(front_width + SHARED_CUES, 2 * band)
+        self.places = nn.Parameter(torch.zeros(bands * 2 * band))
+        self.own_input = nn.Linear(STREAM_CUES + 1, 2 * band, bias=False)
+        self.stream_stack = Stack(band, 1)
+        self.stream_output = nn.Linear(band, CHANNELS_PER_BAND, bias=False)
+
+        self.voice_input = nn.Linear(2 * channels + _PITCH_BUMPS + 7, voice)
+        self.voice_stacks = nn.ModuleList(FrameStack(voice, d) for d in _VOICE_DILATIONS)
+        self.exchanges = nn.ModuleList(
+            nn.Sequential(nn.LayerNorm(voice), nn.GELU(), nn.Linear(voice, voice))
+            for _ in _VOICE_DILATIONS[1:]
+        )
+        self.voice_output = nn.Sequential(
+            nn.LayerNorm(voice), nn.Linear(voice, VOICE_SIZE + _OPPOSED_SIZE + _NEARBY_SIZE)
+        )
+        self.decisiveness = nn.Parameter(torch.tensor(3.0))
+
+        self.talker_input = nn.Linear(2 * band + CHANNELS_PER_BAND, band)
+        self.talker_stacks = nn.ModuleList(Stack(band, layers) for layers in (1, 3))
+        self.from_voices = nn.Linear(2 * voice + 2, voice)
+        self.from_bands = Gather(band, bands, voice)
+        self.frame_stack = FrameStack(voice, (1, 2, 4, 8))
+        self.to_bands = Spread(band, bands, voice)
+        self.talker_output = nn.Linear(band, 2 * CHANNELS_PER_BAND)
+        for layer in (self.stream_output, self.talker_output):
+            nn.init.normal_(layer.weight, std=0.01)
+
+    def forward(self, cues: StreamCues, valid_frames: Tensor | None = None) -> Grouping:
+        """``valid_frames`` is needed if the batch is padded."""
+        valid = None if valid_frames is None else valid_frames.float()
+        twice = None if valid is None else valid.repeat_interleave(2, 0)
+        shared, later = (
+            self.shared_input(cues.shared)
+            + self.places.view(cues.shared.shape[2], -1).to(cues.shared)
+        ).chunk(2, -1)
+        pitched = (cues.pitch_hz > 0)[..., None, None].expand(*cues.own.shape[:-1], 1)
+        own, rival = self.own_input(torch.cat([cues.own, pitched], -1)).chunk(2, -1)
+        bands = self.stream_stack((shared[:, None] + own + rival.flip(1)).flatten(0, 1), twice)
+        both, contrast = _apart(F.silu(bands))
+        streams = cues.prior + self.stream_output(contrast).flatten(2)
+
+        state = self._voices(cues, streams, twice)
+        described = 0.4 * self.voice_output(state[:, :, 0]).float()
+        with no_autocast(streams.device):
+            balance = torch.tanh(streams / 2)
+            weight = (balance.detach().abs() * (0.5 * cues.level).exp()).mean(-1)
+            pairs, field = _compare(
+                _apart(described)[1], weight if valid is None else weight * valid
+            )
+            order = torch.tanh(self.decisiveness * field)
+
+        sign, expected = order[..., None, None].to(both), balance * order[..., None]
+        first = expected.view(*both.shape[:3], -1).to(both)
+        bands = later + self.talker_input(torch.cat([both, contrast * sign, 2 * first], -1))
+        bands = self.talker_stacks[0](bands, valid)
+        together, between = _apart(F.layer_norm(state, state.shape[-1:]))
+        frame = self.from_voices(torch.cat([together, between * sign, sign, sign.abs()], -1))
+        frame = self.frame_stack(frame + self.from_bands(bands), valid)
+        bands = self.talker_stacks[1](bands + self.to_bands(frame), valid)
+        shift, gain = (part.flatten(2) for part in self.talker_output(F.silu(bands)).chunk(2, -1))
+        talkers = shift + (1 + gain) * 2 * torch.atanh(0.97 * expected)
+        voices = described[..., :VOICE_SIZE].unflatten(0, (-1, 2))
+        return Grouping(streams, pairs, order, talkers, voices)
+
+    def _voices(self, cues: StreamCues, streams: Tensor, valid: Tensor | None) -> Tensor:
+        """Describe each stream by its own spectrum and pitch: ``(2 batch, frames, 1, width)``."""
+        share = torch.stack([streams, -streams], 1).sigmoid()
+        spectrum = 0.25 * (cues.level[:, None] + (share.square() + 0.003).log()) + 0.5
+        pitched = (cues.pitch_hz > 0)[..., None]
+        place = hz_to_bin(cues.pitch_hz.clamp_min(1))[..., None] / PITCH_BINS
+        bumps = _PITCH_BUMPS * place - torch.arange(_PITCH_BUMPS, device=place.device)
+        loudness = spectrum.mean(-1, keepdim=True)
+        inputs = [
+            spectrum - loudness,
+            share - 0.5,
+            3 * (-0.4 * bumps.square()).clamp_min(-20).exp(),
+            (8 * place - 3) * pitched,
+            2 * loudness,
+            2.0 * pitched,
+            2 * cues.confidence,
+        ]
+        state: Tensor = self.voice_input(torch.cat(inputs, -1).flatten(0, 1)[:, :, None])
+        state = self.voice_stacks[0](state, valid)
+        for exchange, stack in zip(self.exchanges, self.voice_stacks[1:], strict=True):  # type: ignore[arg-type]
+            state = stack(state + _other(exchange(state)), valid)
+        return state
+
+
+def _compare(contrast: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+    """Give every pair's log odds, and each frame's mean agreement with the best labelling."""
+    alike, opposed, nearby = contrast.split([VOICE_SIZE, _OPPOSED_SIZE, _NEARBY_SIZE], -1)
+    frame = torch.arange(contrast.shape[1], device=contrast.device)
+    distance = (frame[:, None] - frame).abs()
+    # The opposed part lets two talkers who each speak alone count as different.
+    pairs = torch.cat([alike, opposed], -1) @ torch.cat([alike, -opposed], -1).mT
+    pairs = pairs + (nearby @ nearby.mT) * (-distance / _NEARBY_FRAMES).clamp_min(-20).exp()
+    attention = (-distance / _ATTENTION_FRAMES).exp() + _DISTANT_WEIGHT
+    correlation = torch.tanh(pairs / 2) * attention
+    signs = agree(correlation.detach(), weight)
+    field = ((signs * weight)[:, None] @ correlation)[:, 0] / (weight @ attention).clamp_min(1e-12)
+    return pairs, field
