@@ -8,6 +8,10 @@ from torch import Tensor
 
 from cochsep.errors import ConfigError
 
+# glibc hands every large freed block back to the system, and faults it in again for the next
+# tensor, which doubles the time of some stages. Freeing one such block raises its limit for good.
+torch.empty(31 << 20, dtype=torch.uint8, device="cpu")
+
 
 def resolve_device(name: str | torch.device) -> torch.device:
     """Turn ``auto``, ``cpu``, ``cuda`` or ``cuda:N`` into a device that exists."""
@@ -24,9 +28,14 @@ def resolve_device(name: str | torch.device) -> torch.device:
 
 
 def block_size(elements_per_item: int, device: torch.device) -> int:
-    """Count the items to process at once: a cache's worth on the CPU, far more on a GPU."""
+    """Count the items to process at once: a few megabytes on the CPU, far more on a GPU."""
     budget = 2**21 if device.type == "cpu" else 2**27
     return max(1, budget // max(1, elements_per_item))
+
+
+def cache_size(elements_per_item: int, device: torch.device) -> int:
+    """Count the items for work that passes over them many times: on the CPU, a megabyte."""
+    return block_size(elements_per_item * (8 if device.type == "cpu" else 1), device)
 
 
 def at_least_float32(values: Tensor) -> Tensor:

@@ -1,25 +1,26 @@
 """Long FIR filters by overlap-save, in blocks that start on the frame grid."""
 
 from collections.abc import Callable, Sequence
+from itertools import product
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from cochsep.auditory.frames import HOP_SAMPLES, SAMPLE_RATE
-from cochsep.compute import at_least_float32, block_size, no_autocast
+from cochsep.compute import at_least_float32, cache_size, no_autocast
+
+Reduction = Callable[[Tensor], Sequence[Tensor]]
+"""Maps ``(filters, blocks, samples)``, which it may overwrite, to ``(rows, blocks, time)`` each."""
+
+SHORT_LENGTHS = (257, 897)
+"""Filters cut to these lengths use the smallest FFT with the least waste."""
+
+TOGETHER = 4
+"""A reduction sees filters in whole runs of this many."""
 
 
-def _fft_size(taps: Tensor) -> int:
-    return max(1024, 4 << (taps.shape[-1] - 1).bit_length())
-
-
-def block_samples(taps: Tensor) -> int:
-    """Give the length of the blocks in which these filters run: a whole number of hops."""
-    return (_fft_size(taps) - taps.shape[-1] + 1) // HOP_SAMPLES * HOP_SAMPLES
-
-
-def as_blocks(values: Tensor, size: int, overlap: int = 0) -> Tensor:
+def _as_blocks(values: Tensor, size: int, overlap: int = 0) -> Tensor:
     """Cut ``(..., time)`` into zero-padded ``(..., blocks, size + overlap)``, ``size`` apart."""
     missing = -(values.shape[-1] - overlap) % size
     return F.pad(values, (0, missing)).unfold(-1, size + overlap, size)
@@ -28,56 +29,80 @@ def as_blocks(values: Tensor, size: int, overlap: int = 0) -> Tensor:
 def filter_and_reduce(
     signal: Tensor,
     taps: Tensor,
-    reduce: Callable[[Tensor, slice], Sequence[Tensor]],
+    reduce: Reduction,
     *,
+    valid: Tensor | None = None,
     advance: int = 0,
 ) -> list[Tensor]:
-    """Run a set of filters, and reduce their output a few blocks at a time.
-
-    The whole output is never held, which is what keeps a filterbank in the cache.
+    """Run a set of filters, and reduce their output a cache's worth at a time.
 
     Args:
         signal: ``(..., samples)``, taken as zero beyond its ends.
         taps: ``(filters, taps)``.
-        reduce: Maps ``(blocks, filters, block_samples)`` to tensors ``(blocks, rows, time)``. It
-            also gets these blocks' place among all the blocks of all the recordings.
+        reduce: Gets blocks of a whole number of hops, at least 20.
+        valid: Shaped like ``signal``. Where it is false, and past the end, the output is zero.
         advance: Samples by which to move the output earlier; 0 is causal.
 
     Returns:
         Each result of ``reduce``, joined as ``(..., rows, time)`` up to the last block's end.
     """
-    signal = at_least_float32(signal)
-    size, step = _fft_size(taps), block_samples(taps)
-    segments = as_blocks(F.pad(signal, (size - step - advance, advance)), step, size - step)
-    spectra = torch.fft.rfft(segments).flatten(0, -2)[:, None]
-    responses = torch.fft.rfft(taps.to(signal.dtype), size, norm="forward")
-    count = block_size(2 * len(taps) * size, signal.device)
-    results = []
+    signal, (filters, length) = at_least_float32(signal), taps.shape
+    size = 4096 if length <= SHORT_LENGTHS[-1] else max(8192, 4 << (length - 1).bit_length())
+    step = (size - length + 1) // HOP_SAMPLES * HOP_SAMPLES
+    segments = _as_blocks(F.pad(signal, (size - step - advance, advance)), step, size - step)
+    spectra = torch.fft.rfft(segments).flatten(0, -2)
+    responses = torch.fft.rfft(taps.to(signal.dtype), size, norm="forward")[:, None]
+    gates = None if valid is None else _as_blocks(valid.to(signal.dtype), step).flatten(0, -2)
+    # Each write into a shared result would cost a copy of all of it in the backward pass.
+    tracked = spectra.requires_grad or responses.requires_grad
+    tile = filters * len(spectra) if tracked else cache_size(size, signal.device)
+    height = min(filters, TOGETHER * max(2, tile // (TOGETHER * len(spectra))))
+    height, results = filters if tracked else height, list[Tensor]()
+    width = max(1, tile // height)
     with no_autocast(signal.device):
-        for first in range(0, len(spectra), count):
-            place = slice(first, first + count)
-            blocks = torch.fft.irfft(spectra[place] * responses, norm="forward")
-            results.append(reduce(blocks[..., size - step :], place))
-    joined = (
-        torch.cat(parts).unflatten(0, segments.shape[:-1]) for parts in zip(*results, strict=True)
+        for top, left in product(range(0, filters, height), range(0, len(spectra), width)):
+            rows, columns = slice(top, top + height), slice(left, left + width)
+            blocks = torch.fft.irfft(responses[rows] * spectra[columns], norm="forward")
+            blocks = blocks[..., size - step :]
+            parts = reduce(blocks if gates is None else blocks * gates[columns])
+            results = results or [
+                p.new_empty(filters * len(p) // height, len(spectra), p.shape[-1]) for p in parts
+            ]
+            for result, part in zip(results, parts, strict=True):
+                result[:, columns].narrow(0, top * len(result) // filters, len(part)).copy_(part)
+    return [result.view(len(result), *signal.shape[:-1], -1).movedim(0, -2) for result in results]
+
+
+def filter_in_groups(
+    signal: Tensor, groups: Sequence[Tensor], reduce: Reduction, valid: Tensor, *times: int
+) -> list[Tensor]:
+    """Do the same with sets of filters of different lengths; cut each result to its ``times``."""
+    results = zip(
+        *(filter_and_reduce(signal, taps, reduce, valid=valid) for taps in groups), strict=True
     )
-    return [blocks.transpose(-3, -2).flatten(-2) for blocks in joined]
+    return [
+        torch.cat([part[..., :time] for part in parts], -2)
+        for parts, time in zip(results, times, strict=True)
+    ]
 
 
 def convolve(signal: Tensor, taps: Tensor, *, advance: int = 0) -> Tensor:
     """Filter ``(..., samples)`` with ``(filters, taps)`` into ``(..., filters, samples)``."""
-    (output,) = filter_and_reduce(signal, taps, lambda blocks, _: [blocks], advance=advance)
+    (output,) = filter_and_reduce(signal, taps, lambda blocks: [blocks], advance=advance)
     return output[..., : signal.shape[-1]]
+
+
+def kaiser_lowpass(
+    cutoff_hz: float, taps: int, beta: float, device: torch.device | None = None
+) -> Tensor:
+    """Design a windowed sinc of odd length with a gain of 1, in float64."""
+    n = torch.arange(taps, dtype=torch.float64, device=device) - taps // 2
+    window = torch.kaiser_window(taps, False, beta, dtype=n.dtype, device=device)
+    kernel = torch.sinc(2 * cutoff_hz / SAMPLE_RATE * n) * window
+    return kernel / kernel.sum()
 
 
 def lowpass(signal: Tensor, cutoff_hz: float, taps: int, beta: float) -> Tensor:
     """Filter ``(..., samples)`` without delay, by a Kaiser-windowed sinc of odd length."""
-    n = torch.arange(taps, dtype=torch.float64, device=signal.device) - taps // 2
-    window = torch.kaiser_window(taps, False, beta, dtype=n.dtype, device=n.device)
-    kernel = torch.sinc(2 * cutoff_hz / SAMPLE_RATE * n) * window
-    return convolve(signal, kernel[None] / kernel.sum(), advance=taps // 2)[..., 0, :]
-
-
-def valid_blocks(valid: Tensor, taps: Tensor) -> Tensor:
-    """Cut a mark per sample, ``(..., samples)``, to multiply the blocks that ``reduce`` gets."""
-    return as_blocks(valid, block_samples(taps)).flatten(0, -2)[:, None]
+    kernel = kaiser_lowpass(cutoff_hz, taps, beta, signal.device)
+    return convolve(signal, kernel[None], advance=taps // 2)[..., 0, :]

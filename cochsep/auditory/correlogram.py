@@ -5,8 +5,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from cochsep.auditory.convolution import convolve
-from cochsep.auditory.frames import FRAME_SAMPLES, SAMPLE_RATE, windows
-from cochsep.compute import at_least_float32, block_size
+from cochsep.auditory.frames import FRAME_SAMPLES, HOP_SAMPLES, SAMPLE_RATE, frame_count, windows
+from cochsep.compute import at_least_float32, cache_size
 
 LAGS = 240
 _ENVELOPE_TAPS = 1321
@@ -23,11 +23,16 @@ def envelope(response: Tensor) -> Tensor:
     return convolve(response.relu(), taps[None], advance=half)[..., 0, :]
 
 
-def _products(segment: Tensor, present: Tensor) -> Tensor:
-    """Multiply ``present`` with each stretch of ``segment`` and sum, from the earliest on."""
-    size = -(-segment.shape[-1] // 128) * 128
-    spectrum = torch.fft.rfft(segment, size) * torch.fft.rfft(present, size).conj()
-    products: Tensor = torch.fft.irfft(spectrum)[..., : segment.shape[-1] - present.shape[-1] + 1]
+def _lagged_products(segments: Tensor, weight: Tensor, lags: int) -> Tensor:
+    """Sum ``weight[t] x[t] x[t - tau]`` in ``(..., frames, lags - 1 + window)``; give each lag."""
+    size = -(-segments.shape[-1] // 128) * 128
+    gate = F.pad(weight, (lags - 1, size - segments.shape[-1]))
+    products = segments.new_empty(*segments.shape[:-1], lags)
+    count = cache_size(size * segments.shape[:-2].numel(), segments.device)
+    for first in range(0, segments.shape[-2], count):
+        segment = F.pad(segments[..., first : first + count, :], (0, size - segments.shape[-1]))
+        spectrum = torch.fft.rfft(segment * gate) * torch.fft.rfft(segment).conj()
+        products[..., first : first + count, :] = torch.fft.irfft(spectrum)[..., :lags]
     return products
 
 
@@ -42,18 +47,23 @@ def autocorrelation(response: Tensor, lags: int = LAGS, *, silence: float = 0.0)
     Returns:
         ``(..., frames, lags)``, normalised by both energies so that it lies in [-1, 1].
     """
-    segments = windows(at_least_float32(response), FRAME_SAMPLES, history=lags - 1)
-    count = block_size(8 * segments.shape[-1] * segments.shape[:-2].numel(), response.device)
-    blocks = []
-    for block in segments.split(count, -2):
-        # At an onset the past is many orders weaker than the present, which float32 would lose.
-        segment = block.double()
-        products = _products(segment, segment[..., lags - 1 :])
-        totals = F.pad((segment * segment).cumsum(-1), (1, 0))
-        energy = totals[..., FRAME_SAMPLES:] - totals[..., :lags]
-        scale = energy.rsqrt().where(energy > silence, 0.0)
-        blocks.append((products * scale * scale[..., -1:]).to(block.dtype).flip(-1))
-    return torch.cat(blocks, -2).clamp(-1, 1)
+    response = at_least_float32(response)
+    rows = response.reshape(-1, response.shape[-1])
+    result = rows.new_empty(len(rows), frame_count(rows.shape[1]), lags)
+    count = cache_size(2 * rows.shape[1], rows.device)
+    for first in range(0, len(rows), count):
+        part = rows[first : first + count]
+        # A frame is two hops, so each hop's products serve two frames.
+        padded = F.pad(part, (lags - 1, -part.shape[1] % HOP_SAMPLES))
+        segments = padded.unfold(1, lags - 1 + HOP_SAMPLES, HOP_SAMPLES)
+        hops = F.pad(_lagged_products(segments, part.new_ones(HOP_SAMPLES), lags), (0, 0, 1, 1))
+        # A running sum in float32 would lose the quiet after a loud passage.
+        totals = F.pad(padded, (HOP_SAMPLES + 1, HOP_SAMPLES)).double().square_().cumsum(1)
+        energy = (totals[:, FRAME_SAMPLES:] - totals[:, :-FRAME_SAMPLES]).to(part.dtype)
+        scale = energy.rsqrt().where(energy > silence, 0.0).unfold(1, lags, HOP_SAMPLES).flip(2)
+        products = (hops[:, :-1] + hops[:, 1:]).mul_(scale).mul_(scale[..., :1])
+        result[first : first + count] = products.clamp_(-1, 1)
+    return result.view(*response.shape[:-1], -1, lags)
 
 
 def mean_lagged_products(signal: Tensor, window_samples: Tensor, longest: int, lags: int) -> Tensor:
@@ -71,10 +81,7 @@ def mean_lagged_products(signal: Tensor, window_samples: Tensor, longest: int, l
     offset = (torch.arange(longest, device=signal.device) - (longest - 1) / 2).abs()
     length = window_samples[:, None, None].to(signal.dtype)
     weight = (offset < length / 2) / length
-    segments = windows(signal, longest, history=lags - 1)
-    count = block_size(8 * segments.shape[-1] * segments.shape[:-2].numel(), signal.device)
-    blocks = [_products(b, b[..., lags - 1 :] * weight).flip(-1) for b in segments.split(count, -2)]
-    return torch.cat(blocks, -2)
+    return _lagged_products(windows(signal, longest, history=lags - 1), weight, lags)
 
 
 def cross_channel_correlation(correlogram: Tensor) -> Tensor:

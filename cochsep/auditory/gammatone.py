@@ -1,16 +1,18 @@
 """The fourth-order gammatone filterbank and the cochleagram."""
 
 import math
+from itertools import pairwise
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from cochsep.auditory.convolution import convolve, filter_and_reduce, valid_blocks
+from cochsep.auditory.convolution import SHORT_LENGTHS, TOGETHER, convolve, filter_in_groups
 from cochsep.auditory.frames import SAMPLE_RATE, frame_count, frame_sums, hop_sums
 from cochsep.settings import BankSettings
 
 TAPS = 2048
+_DECAY_TO_SILENCE = 30.0  # Time constants, after which a billionth of a response is left.
 
 
 def erb_spaced_hz(channels: int, low_hz: float, high_hz: float) -> Tensor:
@@ -60,6 +62,15 @@ class GammatoneBank(nn.Module):
         center_hz = erb_spaced_hz(channels, low_hz, high_hz)
         self.register_buffer("center_hz", center_hz, persistent=False)
         self.register_buffer("taps", gammatone_taps(center_hz), persistent=False)
+        real_lengths = _DECAY_TO_SILENCE / _decay_per_sample(center_hz)
+        longer = [int((real_lengths > length).sum()) for length in reversed(SHORT_LENGTHS)]
+        self._edges = [0, *(min(channels, n + -n % TOGETHER) for n in longer), channels]
+
+    def by_length(self, gain: Tensor | None = None) -> list[Tensor]:
+        """Give the taps in runs of channels, each cut to where its responses have died away."""
+        taps = self.taps if gain is None else self.taps * gain[:, None]
+        runs = zip(pairwise(self._edges), (TAPS, *reversed(SHORT_LENGTHS)), strict=True)
+        return [taps[first:last, :length] for (first, last), length in runs if last > first]
 
     def forward(self, waveform: Tensor) -> Tensor:
         """Filter ``(..., samples)`` into ``(..., channels, samples)``."""
@@ -67,8 +78,11 @@ class GammatoneBank(nn.Module):
 
     def cochleagram(self, waveform: Tensor) -> Tensor:
         """Sum each unit's squared response: ``(..., samples)`` to ``(..., channels, frames)``."""
-        valid = valid_blocks(torch.ones_like(waveform), self.taps)
-        (hops,) = filter_and_reduce(
-            waveform, self.taps, lambda blocks, place: [hop_sums(blocks * blocks * valid[place])]
+        (hops,) = filter_in_groups(
+            waveform,
+            self.by_length(),
+            lambda blocks: [hop_sums(blocks * blocks)],
+            torch.ones_like(waveform),
+            frame_count(waveform.shape[-1]) - 1,
         )
-        return frame_sums(hops[..., : frame_count(waveform.shape[-1]) - 1])
+        return frame_sums(hops)

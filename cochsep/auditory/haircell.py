@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from cochsep.auditory.ear import middle_ear_gain
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.compute import at_least_float32
 
@@ -29,6 +30,11 @@ def _resting_state() -> tuple[float, float, float]:
 
 
 RESTING_RATE = _resting_state()[1] * _SPIKES_PER_S
+
+
+def at_80_db(response: Tensor, center_hz: Tensor) -> Tensor:
+    """Bring a bank's response to input of RMS 1 to the cell's scale, through the middle ear."""
+    return response * (RMS_AT_80_DB * middle_ear_gain(center_hz)).to(response.dtype)[:, None]
 
 
 def _step(state: list[Tensor], release: Tensor, supply: Tensor | float) -> list[Tensor]:

@@ -7,9 +7,11 @@ from torch import Tensor, nn
 
 from cochsep.auditory.frames import FRAME_SAMPLES, SAMPLE_RATE, fade, frame_count, windows
 from cochsep.auditory.gammatone import TAPS, GammatoneBank
-from cochsep.compute import at_least_float32, block_size, no_autocast
+from cochsep.compute import at_least_float32, cache_size, no_autocast
 
-_FFT_SIZE = 4608  # A frame, and the filter's reach on both sides of it.
+_FFT_SIZE = 2048
+_REACH = (_FFT_SIZE - FRAME_SAMPLES) // 2  # The slowest channel has fallen 45 dB by then.
+_TAPER = 64
 
 
 def ideal_binary_mask(target: Tensor, interference: Tensor, *, criterion_db: float = 0.0) -> Tensor:
@@ -28,10 +30,9 @@ def _synthesis_responses(bank: GammatoneBank) -> Tensor:
     edges = (bank.center_hz[[0, -1]] * size / SAMPLE_RATE).round().long()
     # The floor lets the response fall away outside the bank's range.
     taps = torch.fft.irfft(power / total.clamp_min(total[edges].min()))
-    gap = taps.new_zeros(len(taps), _FFT_SIZE - 2 * TAPS + 1)
-    responses: Tensor = torch.fft.rfft(
-        torch.cat([taps[:, :TAPS], gap, taps[:, 1 - TAPS :]], 1)
-    ).real
+    lag = torch.fft.fftfreq(_FFT_SIZE, 1 / _FFT_SIZE, dtype=taps.dtype).round()
+    taper = torch.sin(math.pi / 2 * ((_REACH - lag.abs()) / _TAPER).clamp(0, 1)).square()
+    responses: Tensor = torch.fft.rfft(taps[:, lag.long()] * taper).real
     return responses.where(responses.abs() > 1e-20, 0.0)
 
 
@@ -56,14 +57,14 @@ class Resynthesis(nn.Module):
         segments = windows(at_least_float32(waveform), _FFT_SIZE)
         responses = self.responses.to(segments.dtype)
         rows = max(waveform.shape[:-1].numel(), mask.shape[:-2].numel())
-        count = block_size(4 * rows * _FFT_SIZE, waveform.device)
-        first, pieces = (_FFT_SIZE - FRAME_SAMPLES) // 2, []
+        count = cache_size(rows * _FFT_SIZE, waveform.device)
+        pieces = []
         with no_autocast(waveform.device):
             # The channels under one frame's weights add up to a single filter for that frame.
             for segment, weights in zip(
                 segments.split(count, -2), mask.split(count, -1), strict=True
             ):
                 spectrum = torch.fft.rfft(segment) * (weights.mT.to(segment.dtype) @ responses)
-                pieces.append(torch.fft.irfft(spectrum).narrow(-1, first, FRAME_SAMPLES).clone())
+                pieces.append(torch.fft.irfft(spectrum).narrow(-1, _REACH, FRAME_SAMPLES).clone())
         rising, falling = torch.cat(pieces, -2).chunk(2, -1)
         return fade(falling[..., :-1, :], rising[..., 1:, :])[..., : waveform.shape[-1]]

@@ -5,7 +5,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from cochsep.auditory.convolution import filter_and_reduce, valid_blocks
+from cochsep.auditory.convolution import TOGETHER, filter_in_groups
 from cochsep.auditory.frames import HOP_SAMPLES, frame_count, frame_sums, hop_sums, within
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.level import (
@@ -15,7 +15,7 @@ from cochsep.auditory.level import (
     remove_offset,
 )
 
-CHANNELS_PER_BAND = 4
+CHANNELS_PER_BAND = TOGETHER
 ENVELOPE_HOP_SAMPLES = 8
 CONTEXT_FRAMES = OFFSET_RADIUS_FRAMES + LEVEL_RADIUS_FRAMES + 17
 """How far a sample reaches: the two normalisations, then the filters' 2048 taps."""
@@ -67,13 +67,16 @@ class Periphery:
         The first is the energy per hop, ``(batch, channels, hops)``. The second is the power
         envelope at 2 kHz of each band of four channels, ``(batch, bands, samples / 8)``.
         """
-        valid = valid_blocks(self.valid_samples.to(self.waveform.dtype), self.bank.taps)
+        box = self.waveform.new_ones(ENVELOPE_HOP_SAMPLES)
 
-        def summarise(blocks: Tensor, place: slice) -> list[Tensor]:
-            power = (blocks * blocks).mul_(valid[place])
-            bands = power.unflatten(1, (-1, CHANNELS_PER_BAND)).sum(2)
-            return [hop_sums(power), hop_sums(bands, ENVELOPE_HOP_SAMPLES)]
+        def summarise(blocks: Tensor) -> list[Tensor]:
+            power = blocks.mul_(blocks)
+            bands = power.unflatten(0, (-1, CHANNELS_PER_BAND)).sum(1)
+            return [hop_sums(power), bands.unflatten(-1, (-1, len(box))) @ box]
 
-        energy, envelopes = filter_and_reduce(self.waveform, self.bank.taps, summarise)
         hops = self.valid_frames.shape[-1] - 1
-        return energy[..., :hops], envelopes[..., : hops * HOP_SAMPLES // ENVELOPE_HOP_SAMPLES]
+        times = hops, hops * HOP_SAMPLES // ENVELOPE_HOP_SAMPLES
+        energy, envelopes = filter_in_groups(
+            self.waveform, self.bank.by_length(), summarise, self.valid_samples, *times
+        )
+        return energy, envelopes

@@ -6,24 +6,29 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from cochsep.auditory.convolution import block_samples, filter_and_reduce, valid_blocks
+from cochsep.auditory.convolution import filter_in_groups, kaiser_lowpass
 from cochsep.auditory.ear import middle_ear_gain
-from cochsep.auditory.frames import HOP_SAMPLES, frame_count, within
+from cochsep.auditory.frames import FRAME_RATE, HOP_SAMPLES, frame_count, within
 from cochsep.auditory.gammatone import GammatoneBank
-from cochsep.compute import no_autocast
+from cochsep.compute import at_least_float32, block_size, no_autocast
 from cochsep.features.deltas import nine_frame_delta
 
 _COEFFICIENTS = 31
 _CHANNELS = 64
 _REACH_HOPS = 10
+_SUMMARY_SIZE = 8
 
 
-def _decimation_phases() -> Tensor:
-    """Design the low-pass for 100 Hz, ``(21, 160)``: row k takes hop j to frame j + k - 10."""
-    half = _REACH_HOPS * HOP_SAMPLES
-    n = torch.arange(-half, half + 1, dtype=torch.float64)
-    taps = torch.sinc(n / HOP_SAMPLES) * torch.kaiser_window(len(n), False, 5.0, dtype=n.dtype)
-    return F.pad(taps / taps.sum(), (0, HOP_SAMPLES - 1)).view(-1, HOP_SAMPLES).flip(0)
+def _decimation() -> tuple[Tensor, Tensor]:
+    """Factor the low-pass for 100 Hz, which is smooth within a hop, into two small matrices.
+
+    The first, ``(160, 8)``, summarises a hop. Column k of the second, ``(8, 21)``, takes the
+    summary of hop j to frame j + k - 10.
+    """
+    taps = kaiser_lowpass(FRAME_RATE / 2, 2 * _REACH_HOPS * HOP_SAMPLES + 1, 5.0)
+    phases = F.pad(taps, (0, HOP_SAMPLES - 1)).view(-1, HOP_SAMPLES).flip(0).T
+    basis = torch.linalg.svd(phases).U[:, :_SUMMARY_SIZE].contiguous()
+    return basis, basis.T @ phases
 
 
 def _cosine_transform() -> Tensor:
@@ -36,16 +41,15 @@ def _cosine_transform() -> Tensor:
 class UnitGfcc(nn.Module):
     """Filter each channel's response again with 64 channels, and take cepstra at 100 Hz."""
 
-    taps: Tensor
+    basis: Tensor
     phases: Tensor
     transform: Tensor
 
     def __init__(self) -> None:
         super().__init__()
-        bank = GammatoneBank(_CHANNELS)
-        taps = bank.taps * middle_ear_gain(bank.center_hz)[:, None]
-        self.register_buffer("taps", taps, persistent=False)
-        self.register_buffer("phases", _decimation_phases(), persistent=False)
+        self.bank = GammatoneBank(_CHANNELS)
+        for name, matrix in zip(("basis", "phases"), _decimation(), strict=True):
+            self.register_buffer(name, matrix, persistent=False)
         self.register_buffer("transform", _cosine_transform(), persistent=False)
 
     def forward(self, response: Tensor, lengths: Tensor | None = None) -> Tensor:
@@ -57,25 +61,39 @@ class UnitGfcc(nn.Module):
         samples = response.shape[-1]
         if lengths is None:
             lengths = torch.full(response.shape[:-2], samples, device=response.device)
-        valid = within(lengths, samples)[..., None, :].expand_as(response).to(response.dtype)
+        valid = within(lengths, samples)[..., None, :]
+        count = block_size(response.numel() // response.shape[-2] // 4, response.device)
         with no_autocast(response.device):
-            levels = self._levels(response, valid)[..., : frame_count(samples)]
-            # The low-pass undershoots, hence the second magnitude.
-            cepstra = (levels.abs() ** (1 / 3)).mT @ self.transform.to(levels.dtype)
+            cepstra = torch.cat(
+                [self._cepstra(part, valid) for part in response.split(count, -2)], -3
+            )
         return torch.cat([cepstra, nine_frame_delta(cepstra, frame_count(lengths))], -1)
 
-    def _levels(self, response: Tensor, valid: Tensor) -> Tensor:
-        """Rectify the second bank's outputs and bring them to 100 Hz: ``(..., 64, frames)``."""
-        hops, tail = block_samples(self.taps) // HOP_SAMPLES, 2 * _REACH_HOPS
-        valid = valid_blocks(valid, self.taps)
+    def _cepstra(self, response: Tensor, valid: Tensor) -> Tensor:
+        """Rectify the second bank's outputs, bring them to 100 Hz, compress and transform."""
+        response, tail = at_least_float32(response), 2 * _REACH_HOPS
+        basis, hops = self.basis.to(response.dtype), frame_count(response.shape[-1]) - 1
 
-        def decimate(blocks: Tensor, place: slice) -> list[Tensor]:
-            rectified = blocks.abs().mul_(valid[place]).unflatten(-1, (hops, HOP_SAMPLES))
-            shares = (rectified @ self.phases.T.to(blocks.dtype)).mT
-            # Reading the rows one element shorter than they are stored delays row k by k.
-            skewed = F.pad(shares, (0, tail + 1)).flatten(-2)[..., : -tail - 1]
-            frames = skewed.unflatten(-1, (tail + 1, hops + tail)).sum(-2)
-            return [frames[..., :hops], F.pad(frames[..., hops:], (0, hops - tail))]
+        def summarise(blocks: Tensor) -> list[Tensor]:
+            # With the small matrix on the left, BLAS is three times faster.
+            summaries = basis.T @ blocks.abs_().view(-1, HOP_SAMPLES).T
+            return [summaries.T.reshape(*blocks.shape[:2], -1)]
 
-        own, spilled = filter_and_reduce(response, self.taps, decimate)
-        return (F.pad(own, (0, hops)) + F.pad(spilled, (hops, 0)))[..., _REACH_HOPS:]
+        (summaries,) = filter_in_groups(
+            response,
+            self.bank.by_length(middle_ear_gain(self.bank.center_hz)),
+            summarise,
+            valid.expand_as(response),
+            hops * _SUMMARY_SIZE,
+        )
+        # Hop j's row is the phases, j frames late, so one matrix product filters a run of hops.
+        late = F.pad(self.phases.to(response.dtype), (tail - 1, tail - 1)).unfold(1, 2 * tail, 1)
+        runs = F.pad(summaries, (0, -hops % tail * _SUMMARY_SIZE)).unflatten(
+            -1, (-1, tail * _SUMMARY_SIZE)
+        )
+        own, spilled = (runs @ late.flip(1).transpose(0, 1).flatten(0, 1)).chunk(2, -1)
+        levels = F.pad(own, (0, 0, 0, 1)) + F.pad(spilled, (0, 0, 1, 0))
+        levels = levels.flatten(-2).narrow(-1, _REACH_HOPS, hops + 1)
+        # The low-pass undershoots, hence the second magnitude.
+        cepstra: Tensor = (levels.abs() ** (1 / 3)).mT @ self.transform.to(levels.dtype)
+        return cepstra

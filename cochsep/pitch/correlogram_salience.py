@@ -7,15 +7,29 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from cochsep.auditory.correlogram import autocorrelation, cross_channel_correlation
-from cochsep.auditory.ear import middle_ear_gain
 from cochsep.auditory.frames import HOP_SAMPLES, SAMPLE_RATE, frame_sums, hop_sums
 from cochsep.auditory.gammatone import GammatoneBank
-from cochsep.auditory.haircell import RMS_AT_80_DB, hair_cell
+from cochsep.auditory.haircell import at_80_db, hair_cell
 from cochsep.auditory.periphery import Periphery
-from cochsep.compute import block_size
+from cochsep.compute import cache_size
 from cochsep.pitch.contour import LONGEST_LAG, SHORTEST_LAG
 from cochsep.pitch.tracker import Salience
 from cochsep.settings import PitchSettings
+
+_STRIP_LAGS = 13
+
+
+def _pair_scores(weighted: Tensor) -> Tensor:
+    """Sum the better of two lags in each channel: ``(frames, lags, channels)`` to pairs of lags."""
+    frames, lags, channels = weighted.shape
+    scores = weighted.new_zeros(frames, lags, lags)
+    count = cache_size(_STRIP_LAGS * lags * channels // 2, weighted.device)
+    # The result is symmetric, so only strips of its upper half are computed.
+    for block, result in zip(weighted.split(count), scores.split(count), strict=True):
+        for top in range(0, lags, _STRIP_LAGS):
+            rows = slice(top, top + _STRIP_LAGS)
+            result[:, rows, top:] = block[:, rows, None].maximum(block[:, None, top:]).sum(-1)
+    return scores.triu_() + scores.triu(1).mT
 
 
 def correlogram_scores(correlogram: Tensor, energy: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -32,10 +46,7 @@ def correlogram_scores(correlogram: Tensor, energy: Tensor) -> tuple[Tensor, Ten
     weight = weight / weight.sum(1, keepdim=True).clamp_min(1e-12)
     weighted = (correlogram[..., SHORTEST_LAG:] * weight[..., None]).movedim(1, -1).contiguous()
     one = weighted.sum(-1)
-    count = block_size(weighted.shape[-1] * weighted.shape[-2] ** 2, one.device)
-    blocks = weighted.flatten(0, 1).split(count)
-    two = torch.cat([block[:, :, None].maximum(block[:, None]).sum(-1) for block in blocks])
-    two = two.unflatten(0, one.shape[:2])
+    two = _pair_scores(weighted.flatten(0, 1)).unflatten(0, one.shape[:2])
     shortfall = 1 - two.amax((2, 3), keepdim=True)
     weak = one.amax(-1)[..., None, None] <= 0.7
     two = (two + shortfall) ** 6 - shortfall - 0.05 * weak
@@ -55,9 +66,8 @@ class CorrelogramSalience(nn.Module):
 
     def forward(self, periphery: Periphery) -> Salience:
         """Give log scores, multiplied by ``sharpness`` so that they outweigh the steps' cost."""
-        response = periphery.respond(self.bank)
-        gain = RMS_AT_80_DB * middle_ear_gain(self.bank.center_hz).to(response.dtype)
-        rate = hair_cell(gain[:, None] * response) * periphery.valid_samples[:, None]
+        response = at_80_db(periphery.respond(self.bank), self.bank.center_hz)
+        rate = hair_cell(response) * periphery.valid_samples[:, None]
         # The filters' delay and the backward lags put the evidence for a pitch one frame late.
         rate = F.pad(rate, (0, HOP_SAMPLES))[..., HOP_SAMPLES:]
         correlogram = autocorrelation(rate, LONGEST_LAG + 1, silence=1e-3)

@@ -1,11 +1,12 @@
 """Pitch saliences from the network's outputs."""
 
-import torch
+import math
+
 import torch.nn.functional as F
 
 from cochsep.features.cues import bin_to_hz
 from cochsep.features.network import NetworkOutput
-from cochsep.pitch.tracker import Salience
+from cochsep.pitch.tracker import Salience, best_bins
 from cochsep.settings import PitchSettings
 
 _PEAK_HALF_WIDTH_BINS = 2
@@ -16,13 +17,20 @@ def network_salience(output: NetworkOutput, settings: PitchSettings) -> Salience
     """Score each pitch count by its probability, and its states against the best among them."""
     none, single, double = (settings.sharpness * output.pitch_count).unbind(-1)
     one = F.logsigmoid(output.salience)
-    bins = torch.arange(one.shape[-1], device=one.device)
     # Talkers do share a pitch at times, but without a cost the highest peak would always pair
     # with itself.
-    unison = (bins[:, None] - bins).abs() <= _PEAK_HALF_WIDTH_BINS
+    apart = _PEAK_HALF_WIDTH_BINS + 1
+    below = F.pad(one.cummax(-1).values, (apart, -apart), value=-math.inf)
+    above = F.pad(one.flip(-1).cummax(-1).values, (apart, -apart), value=-math.inf).flip(-1)
+    best = one.amax(-1, keepdim=True)
+    paired = one + below.maximum(above).maximum(best - _UNISON_PENALTY)
+    bins = best_bins(one, paired, settings.candidates)
+    around = F.pad(one.exp() + 1e-9, (1, 1))
+    lower, middle, upper = (around.gather(-1, bins + step) for step in range(3))
+    centre = bins + (upper - lower) / (lower + middle + upper)
+    one = one.gather(-1, bins)
+    unison = (bins[..., None] - bins[..., None, :]).abs() <= _PEAK_HALF_WIDTH_BINS
     two = (one[..., None] + one[..., None, :]).sub_(_UNISON_PENALTY * unison)
-    two += (double - two.amax((2, 3)))[..., None, None]
-    around = F.pad(one.exp() + 1e-9, (1, 1)).unfold(-1, 3, 1)
-    centre = bins + (around[..., 2] - around[..., 0]) / around.sum(-1)
-    one = one + (single + settings.one_pitch_bonus - one.amax(-1))[..., None]
-    return Salience(none, one, two, bin_to_hz(centre))
+    two += (double - paired.amax(-1))[..., None, None]
+    one = one + (single + settings.one_pitch_bonus)[..., None] - best
+    return Salience(none, one, two, bin_to_hz(centre), bins)

@@ -27,6 +27,8 @@ class Salience(NamedTuple):
     """Two pitches, symmetric ``(..., bins, bins)``."""
     pitch_hz: Tensor
     """The frequency that each bin stands for in each frame, ``(..., bins)``."""
+    shortlist: Tensor | None = None
+    """If only some bins are scored above, their numbers in each frame."""
 
 
 _Scores = tuple[Tensor, Tensor, Tensor]
@@ -36,16 +38,19 @@ def _log(probability: float) -> float:
     return math.log(probability) if probability > 0 else -math.inf
 
 
-def _shortlist(salience: Salience, size: int) -> tuple[Salience, Tensor]:
-    """Keep each frame's best bins, taking in turn the best alone and the best in a pair."""
-    one = salience.one
-    order = torch.stack([one, salience.two.amax(-1)]).argsort(dim=-1, descending=True, stable=True)
-    rank_alone, rank_paired = order.argsort(-1)
-    bins = (2 * rank_alone).minimum(2 * rank_paired + 1).topk(size, largest=False).indices
-    two = salience.two.take_along_dim(bins[..., None], -2).take_along_dim(bins[..., None, :], -1)
-    return Salience(
-        salience.none, one.gather(-1, bins), two, salience.pitch_hz.gather(-1, bins)
-    ), bins
+def best_bins(alone: Tensor, paired: Tensor, size: int) -> Tensor:
+    """Choose ``size`` of ``(..., bins)``, taking in turn the best alone and the best in a pair."""
+    size = min(size, alone.shape[-1])
+    best = torch.stack([alone.topk(size).indices, paired.topk(size).indices], -1).flatten(-2)
+    repeated = (best[..., None] == best[..., None, :]).tril(-1).any(-1)
+    return best.gather(-1, repeated.argsort(dim=-1, stable=True)[..., :size])
+
+
+def _shortlist(salience: Salience, size: int) -> Salience:
+    none, one, two, pitch_hz, _ = salience
+    bins = best_bins(one, two.amax(-1), size)
+    two = two.take_along_dim(bins[..., None], -2).take_along_dim(bins[..., None, :], -1)
+    return Salience(none, one.gather(-1, bins), two, pitch_hz.gather(-1, bins), bins)
 
 
 def _move(scores: Tensor, moves: Tensor) -> Tensor:
@@ -95,7 +100,10 @@ class PitchTracker(nn.Module):
         A single pitch is in the first row; of two, the lower is. Frames that are not ``audible``
         ``(batch, frames)`` have no pitch, like those beyond the ends.
         """
-        salience, bins = _shortlist(salience, self._candidates)
+        if salience.shortlist is None:
+            salience = _shortlist(salience, self._candidates)
+        bins = salience.shortlist
+        assert bins is not None
         (batch, frames), device = salience.none.shape, bins.device
         starts = torch.arange(0, frames, BLOCK_FRAMES, device=device) - MARGIN_FRAMES
         frame = starts[:, None] + torch.arange(BLOCK_FRAMES + 2 * MARGIN_FRAMES, device=device)

@@ -1,5 +1,6 @@
 """One RBF SVM per channel: the format that every solver fills, and the predictor."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -27,7 +28,8 @@ def rbf_kernel(points: Tensor, vectors: Tensor, gamma: Tensor) -> Tensor:
     left = F.pad(torch.cat([points, points.square().sum(-1, True)], -1), (0, 1), value=1.0)
     right = torch.cat([F.pad(2 * vectors, (0, 1), value=-1.0), -vectors.square().sum(-1, True)], -1)
     # The lower limit keeps subnormal numbers, which are slow, out of later products.
-    return (left @ (right * gamma[..., None, None]).mT).clamp_(-30, 0).exp_()
+    exponent = left @ (right * (gamma / math.log(2))[..., None, None]).mT
+    return exponent.clamp_(-43, 0).exp2_()  # On the CPU, exp is three times slower.
 
 
 def decision_values(machines: Machine, points: Tensor) -> Tensor:

@@ -16,6 +16,7 @@ from cochsep.svm.bank import Machine, rbf_kernel
 # Weaker directions would need weights too large for the float32 predictor.
 _EIGENVALUE_FLOOR = 1e-4
 _BIAS_PENALTY = 1e-3
+_HESSIAN_UNITS_PER_VECTOR = 12
 
 
 def _embed(points: Tensor, centres: Tensor, gamma: Tensor) -> tuple[Tensor, Tensor]:
@@ -39,8 +40,8 @@ def _line_search(slack: Tensor, gain: Tensor, cost: Tensor, slope: Tensor, bend:
 def _descend(embedded: Tensor, signs: Tensor, cost: Tensor, weights: Tensor, steps: int) -> Tensor:
     """Minimise ``|w|^2 / 2 + sum(cost max(0, 1 - y w.x)^2) / 2`` for several costings at once.
 
-    The problems (the folds) share one Hessian, their mean. Gradients and line searches are each
-    problem's own, so each reaches its own minimum.
+    The problems (the folds) share one Hessian, their mean over a sample of the units. Gradients
+    and line searches use every unit and are each problem's own, so each reaches its own minimum.
 
     Args:
         embedded: ``(channels, units, size)``.
@@ -51,9 +52,11 @@ def _descend(embedded: Tensor, signs: Tensor, cost: Tensor, weights: Tensor, ste
     """
     penalty = F.pad(torch.ones_like(weights[0, 0, 1:]), (0, 1), value=_BIAS_PENALTY)
     slack = 1 - signs * (weights @ embedded.mT)
+    stride = max(1, embedded.shape[1] // (_HESSIAN_UNITS_PER_VECTOR * embedded.shape[2]))
+    sample = embedded[:, ::stride]
     for _ in range(steps):
-        curvature = (cost * (slack > 0)).mean(1)[..., None]
-        hessian = (embedded.mT @ (embedded * curvature)).double()
+        curvature = stride * (cost * (slack > 0))[..., ::stride].mean(1)[..., None]
+        hessian = (sample.mT @ (sample * curvature)).double()
         # The margin covers float32 rounding, which could make a large Hessian indefinite.
         margin = 1e-6 * hessian.diagonal(dim1=1, dim2=2).amax(1, keepdim=True)
         factor = torch.linalg.cholesky_ex(hessian + torch.diag_embed(penalty + margin)).L

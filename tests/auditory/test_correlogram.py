@@ -15,7 +15,9 @@ def test_autocorrelation_equals_the_definition_even_across_an_onset():
     wave[1, :600] *= 1e-4
     expected = [[plain_autocorrelation(row, frame) for frame in range(9)] for row in wave]
     np.testing.assert_allclose(autocorrelation(wave), expected, atol=1e-8)
-    np.testing.assert_allclose(autocorrelation(wave.float()), expected, atol=1e-6)
+    # In float32, rounding is relative to the louder side of the 80 dB step.
+    errors = np.abs(autocorrelation(wave.float()).numpy() - expected).max((1, 2))
+    assert (errors < [1e-6, 1e-3]).all()
 
 
 def test_silence_correlates_with_nothing():

@@ -81,7 +81,7 @@ def test_blocks_join_into_the_path_of_the_whole():
 def test_a_recording_ignores_its_batch_and_its_padding():
     salience, tracker = random_salience(3, 120, 0), PitchTracker(BINS, PitchSettings())
     together = tracker(salience, torch.arange(120) < torch.tensor([[120], [67], [5]]))
-    alone = tracker(Salience(*(part[1:2, :67] for part in salience)))
+    alone = tracker(Salience(*(part[1:2, :67] for part in salience[:4])))
     assert torch.equal(together[1, :, :67], alone[0])
     assert not together[1, :, 67:].any()
 

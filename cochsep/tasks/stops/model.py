@@ -7,10 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cochsep.auditory.ear import middle_ear_gain
 from cochsep.auditory.frames import FRAME_RATE, HOP_SAMPLES, SAMPLE_RATE, STEP_SAMPLES
 from cochsep.auditory.gammatone import GammatoneBank, remove_delay
-from cochsep.auditory.haircell import RMS_AT_80_DB, hair_cell
+from cochsep.auditory.haircell import at_80_db, hair_cell
 from cochsep.auditory.periphery import Periphery
 from cochsep.auditory.regions import local_best
 from cochsep.errors import ConfigError
@@ -108,7 +107,7 @@ class OnsetModel(StopsModel):
         response = periphery.response
         if self.settings.onsets.align:
             response = remove_delay(response, self.bank.center_hz)
-        response = response * (RMS_AT_80_DB * middle_ear_gain(self.bank.center_hz)).float()[:, None]
+        response = at_80_db(response, self.bank.center_hz)
         return response, hair_cell(response) * periphery.valid_samples[:, None]
 
     def hear(self, periphery: Periphery, *, voiced: bool = True) -> Hearing:
