@@ -1,54 +1,31 @@
 """The Python entry point: a loaded model that takes waveforms at any rate."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from numbers import Real
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from cochsep.auditory.frames import SAMPLE_RATE, frame_count, frame_times_s, within
-from cochsep.auditory.resampling import check_rate, resample, resampled_length, to_analysis_rate
-from cochsep.compute import resolve_device, true_float32
+from cochsep.auditory.frames import FRAME_RATE, SAMPLE_RATE, frame_count, frame_times_s, within
+from cochsep.auditory.resampling import check_rate, resampled_length
+from cochsep.compute import resolve_device
 from cochsep.errors import AudioError, ConfigError
 from cochsep.settings import DEFAULT_TASK, TASKS, PitchSettings
 from cochsep.settings.checks import require, require_choice
-from cochsep.tasks.chunks import batch_samples, batches, pad_together, run_in_chunks
+from cochsep.tasks.chunks import Recording, chunk_frames, cut
 from cochsep.tasks.loading import load_model
 from cochsep.tasks.model import Model
 from cochsep.tasks.model_folder import PRETRAINED, read_model
+from cochsep.tasks.separation import Separation, concatenate
+from cochsep.tasks.streaming import Failure, Stream
 
-
-@dataclass(frozen=True)
-class Separation:
-    """A result. Leading axes are the input's, and everything past a length is zero.
-
-    Attributes:
-        sources: Each extracted signal, and ``rest``: float32 ``(..., samples)`` at the input's
-            rate and level. ``rest`` is the input minus all that was extracted.
-        masks: For each extracted signal, float32 ``(..., channels, frames)``.
-        center_hz: For each mask, ``(channels,)``.
-        pitch_hz: ``(..., 2, frames)``, with 0 for none.
-        times_s: The centre of each frame, ``(frames,)``.
-        event_times_s: For ``stops``, the ``stop`` and ``candidate`` times: ascending
-            ``(..., events)``, filled out with NaN where a recording has fewer than another.
-    """
-
-    sources: dict[str, Tensor]
-    masks: dict[str, Tensor]
-    center_hz: dict[str, Tensor]
-    pitch_hz: Tensor
-    times_s: Tensor
-    event_times_s: dict[str, Tensor]
-
-    @property
-    def stop_times_s(self) -> Tensor:
-        """The detected stops, for ``task=stops``."""
-        return self.event_times_s["stop"]
+__all__ = ["Separation", "Separator"]
 
 
 class Separator:
@@ -56,12 +33,9 @@ class Separator:
 
     Attributes:
         card: The model's ``model.json``: its id, settings, training data and scores.
-        chunk_s: Longer recordings are analysed in pieces of this length, which bounds memory and
-            does not change the result. The default is 30, or 12 for ``recipe=paper``.
-        show_progress: Whether to report progress through a long recording, on standard error.
+        chunk_s: Longer recordings are analysed in overlapping pieces of this length, which bounds
+            memory. It is rounded to 0.5 s, and the default is the model's own.
     """
-
-    show_progress = False
 
     def __init__(self, model: Model, card: dict[str, Any], chunk_s: float | None = None) -> None:
         require(
@@ -70,7 +44,9 @@ class Separator:
             chunk_s,
             "a positive number of seconds",
         )
-        self.model, self.card, self.chunk_s = model, card, chunk_s
+        self.model, self.card = model, card
+        chunk_s = chunk_s or model.chunk_s or (12.0 if model.heavy else 30.0)
+        self.chunk_s = chunk_frames(chunk_s) / FRAME_RATE
 
     @classmethod
     def load(
@@ -105,6 +81,7 @@ class Separator:
         """The keys of a result's ``sources``."""
         return (*self.model.source_names, "rest")
 
+    @torch.no_grad()
     def each(
         self,
         waveforms: Sequence[Tensor],
@@ -113,26 +90,20 @@ class Separator:
         pitch_hz: Sequence[Tensor] | None = None,
     ) -> list[Separation]:
         """Separate recordings ``(samples,)`` of different lengths in batches; unpad each result."""
-        results: dict[int, Separation] = {}
-        limit = batch_samples(self.device) * sample_rate // SAMPLE_RATE
-        for batch in batches(range(len(waveforms)), lambda index: len(waveforms[index]), limit):
-            lengths = [len(waveforms[index]) for index in batch]
-            given = None if pitch_hz is None else pad_together([pitch_hz[index] for index in batch])
-            padded = pad_together([waveforms[index] for index in batch])
-            joint = self(padded, sample_rate, lengths=lengths, pitch_hz=given)
-            for row, (index, samples) in enumerate(zip(batch, lengths, strict=True)):
-                frames = frame_count(resampled_length(samples, sample_rate, SAMPLE_RATE))
-                results[index] = Separation(
-                    sources={name: source[row, :samples] for name, source in joint.sources.items()},
-                    masks={name: mask[row, :, :frames] for name, mask in joint.masks.items()},
-                    center_hz=joint.center_hz,
-                    pitch_hz=joint.pitch_hz[row, :, :frames],
-                    times_s=joint.times_s[:frames],
-                    event_times_s={
-                        n: t[row][~t[row].isnan()] for n, t in joint.event_times_s.items()
-                    },
-                )
-        return [results[index] for index in range(len(waveforms))]
+        rate = _checked_rate(sample_rate)
+        audio = [_tensor(waveform).to(self.device) for waveform in waveforms]
+        if any(waveform.ndim != 1 for waveform in audio):
+            raise AudioError("each takes recordings of the shape (samples,).")
+        audio = [_checked_audio(waveform, None)[0][0] for waveform in audio]
+        if pitch_hz is None:
+            return self._separate([(waveform, None) for waveform in audio], rate)
+        return self._separate(
+            [
+                (waveform, _checked_pitch(given, (), _frames(len(waveform), rate))[0].to(waveform))
+                for waveform, given in zip(audio, pitch_hz, strict=True)
+            ],
+            rate,
+        )
 
     @torch.no_grad()
     def __call__(
@@ -151,47 +122,64 @@ class Separator:
             lengths: Valid samples of each recording, ``(...)``. The padding is ignored.
             pitch_hz: Replaces the tracker's: ``(..., 2, frames)``, with 0 for none.
         """
-        if not isinstance(sample_rate, Real) or sample_rate % 1:
-            raise AudioError(f"sample_rate must be a whole number of Hz, not {sample_rate!r}.")
-        rate = check_rate(int(sample_rate))
+        rate = _checked_rate(sample_rate)
         audio, sizes, shape = _checked_audio(_tensor(waveform).to(self.device), lengths)
-        valid = within(sizes, audio.shape[1])
-        with true_float32(self.device):
-            analysed = to_analysis_rate(audio, rate, sizes)
-            frames = frame_count(analysed.shape[1])
-            given = None if pitch_hz is None else _checked_pitch(pitch_hz, shape, frames).to(audio)
-            counts = [resampled_length(size, rate, SAMPLE_RATE) for size in sizes.tolist()]
-            estimate = run_in_chunks(
-                self.model, analysed, counts, given, self.chunk_s, self.show_progress
-            )
-            sources = {
-                name: resample(source, SAMPLE_RATE, rate)[:, : audio.shape[1]] * valid
-                for name, source in estimate.sources.items()
-            }
-        sources["rest"] = audio - sum(sources[name] for name in self.model.extracted_names)
-        return Separation(
-            sources={name: source.reshape(*shape, -1) for name, source in sources.items()},
-            masks={name: mask.reshape(*shape, -1, frames) for name, mask in estimate.masks.items()},
-            center_hz={name: self.model.bank.center_hz.clone() for name in estimate.masks},
-            pitch_hz=estimate.pitch_hz.reshape(*shape, 2, frames),
-            times_s=frame_times_s(frames, self.device),
-            event_times_s={
-                name: _event_times(offsets, sizes / rate, shape)
-                for name, offsets in estimate.events.items()
-            },
-        )
+        samples, frames = audio.shape[1], _frames(audio.shape[1], rate)
+        given = None if pitch_hz is None else _checked_pitch(pitch_hz, shape, frames).to(audio)
+        rows = [
+            (audio[row, :size], None if given is None else given[row])
+            for row, size in enumerate(sizes.tolist())
+        ]
+        return _stack(self._separate(rows, rate), shape, samples, frames)
+
+    def _separate(
+        self, rows: Sequence[tuple[Tensor, Tensor | None]], rate: int
+    ) -> list[Separation]:
+        audio = {Recording(rate, pitch_hz): waveform for waveform, pitch_hz in rows}
+        parts: dict[Recording, list[Separation]] = {recording: [] for recording in audio}
+        by_length = sorted(audio, key=lambda recording: len(audio[recording]))
+        chunks = (chunk for r in by_length for chunk in cut(r, [audio[r]], self.chunk_s))
+        stream = Stream(self.model)
+        for pool in stream.pools(chunks):
+            for outcome in stream.separate(pool):
+                if isinstance(outcome, Failure):
+                    raise outcome.error
+                parts[outcome.recording].append(outcome.result)
+        return [concatenate(parts.pop(recording)) for recording in audio]
 
 
-def _event_times(offset_s: Tensor, duration_s: Tensor, shape: torch.Size) -> Tensor:
-    times_s = frame_times_s(offset_s.shape[1], offset_s.device) + offset_s
-    most = int((~offset_s.isnan()).sum(1).max())
-    return (
-        times_s.clamp_min(0)
-        .minimum(duration_s[:, None])
-        .sort()
-        .values[:, :most]
-        .reshape(*shape, most)
+def _stack(
+    results: Sequence[Separation], shape: Sequence[int], samples: int, frames: int
+) -> Separation:
+    """Pad the results of single recordings, and give them the batch's axes."""
+
+    def stack(rows: list[Tensor], size: int | None, fill: float) -> Tensor:
+        size = max(row.shape[-1] for row in rows) if size is None else size
+        padded = torch.stack([F.pad(row, (0, size - row.shape[-1]), value=fill) for row in rows])
+        return padded.reshape(*shape, *padded.shape[1:])
+
+    def each(groups: list[dict[str, Tensor]], size: int | None, fill: float) -> dict[str, Tensor]:
+        return {name: stack([group[name] for group in groups], size, fill) for name in groups[0]}
+
+    return Separation(
+        sources=each([result.sources for result in results], samples, 0.0),
+        masks=each([result.masks for result in results], frames, 0.0),
+        center_hz=results[0].center_hz,
+        pitch_hz=stack([result.pitch_hz for result in results], frames, 0.0),
+        times_s=frame_times_s(frames, results[0].times_s.device),
+        event_times_s=each([result.event_times_s for result in results], None, torch.nan),
+        decisions=each([result.decisions for result in results], frames, torch.nan),
     )
+
+
+def _frames(samples: int, sample_rate: int) -> int:
+    return frame_count(resampled_length(samples, sample_rate, SAMPLE_RATE))
+
+
+def _checked_rate(sample_rate: object) -> int:
+    if not isinstance(sample_rate, Real) or sample_rate % 1:
+        raise AudioError(f"sample_rate must be a whole number of Hz, not {sample_rate!r}.")
+    return check_rate(int(float(sample_rate)))
 
 
 def _tensor(values: Tensor | ArrayLike) -> Tensor:
@@ -223,7 +211,7 @@ def _checked_audio(
     return audio, sizes, shape
 
 
-def _checked_pitch(pitch_hz: Tensor | ArrayLike, shape: torch.Size, frames: int) -> Tensor:
+def _checked_pitch(pitch_hz: Tensor | ArrayLike, shape: Sequence[int], frames: int) -> Tensor:
     pitch = _tensor(pitch_hz)
     if pitch.shape != (*shape, 2, frames):
         raise AudioError(

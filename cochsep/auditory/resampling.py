@@ -1,28 +1,31 @@
 """Sample-rate conversion on the input's device."""
 
 import math
+from functools import lru_cache
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from cochsep.auditory.frames import SAMPLE_RATE
+from cochsep.compute import block_size
 from cochsep.errors import AudioError, DependencyError
 
-_LOWEST_RATE, _HIGHEST_RATE = 4_000, 384_000
-_LARGEST_KERNEL = 2**25
+LOWEST_RATE, HIGHEST_RATE = 4_000, 384_000
+REACH_SAMPLES = 320
+"""No conversion to or from 16 kHz looks further than this many samples at 16 kHz."""
+
+# torchaudio's default filter lowers 8.5 kHz by only 11 dB; this one lowers it by 65 dB.
+_ZERO_CROSSINGS, _ROLLOFF, _KAISER_BETA = 64, 0.9476, 14.77
+_LARGEST_POLYPHASE = 2**20
+_PHASES = 1024  # Interpolating between this many errs by about (pi / 1024)^2 / 8, or -118 dB.
 
 
 def check_rate(sample_rate: int, source: object = "The waveform") -> int:
-    """Refuse a rate that is not plausible, or whose polyphase filter would take gigabytes."""
-    if not _LOWEST_RATE <= sample_rate <= _HIGHEST_RATE:
+    """Refuse a rate that is not plausible."""
+    if not LOWEST_RATE <= sample_rate <= HIGHEST_RATE:
         raise AudioError(
-            f"{source}: has a rate of {sample_rate} Hz, outside {_LOWEST_RATE} to {_HIGHEST_RATE}."
-        )
-    if sample_rate * SAMPLE_RATE > _LARGEST_KERNEL * math.gcd(sample_rate, SAMPLE_RATE) ** 2:
-        raise AudioError(
-            f"{source}: has a rate of {sample_rate} Hz, which is in no simple ratio to 16 kHz. "
-            "Resample it to a usual rate first."
+            f"{source}: has a rate of {sample_rate} Hz, outside {LOWEST_RATE} to {HIGHEST_RATE}."
         )
     return sample_rate
 
@@ -32,45 +35,72 @@ def resampled_length(samples: int, from_rate: int, to_rate: int) -> int:
     return -(-samples * to_rate // from_rate)
 
 
-def resample(waveform: Tensor, from_rate: int, to_rate: int) -> Tensor:
-    """Convert ``(..., samples)`` to another rate, without delay."""
-    if from_rate == to_rate:
-        return waveform
+def shared_instant(sample: int, sample_rate: int) -> tuple[int, int]:
+    """Go back from a 16 kHz sample to one that ``sample_rate`` has too; give its index in both.
+
+    A stretch that starts there is converted exactly as it is within the whole recording.
+    """
+    shared = sample - sample % (SAMPLE_RATE // math.gcd(sample_rate, SAMPLE_RATE))
+    return shared, shared * sample_rate // SAMPLE_RATE
+
+
+@lru_cache(16)
+@torch.inference_mode(False)  # The filter outlives the caller's mode.
+def _polyphase(from_rate: int, to_rate: int, dtype: torch.dtype, device: torch.device) -> nn.Module:
     try:
-        from torchaudio import functional
+        from torchaudio.transforms import Resample
     except (ImportError, OSError, RuntimeError) as error:
         raise DependencyError(
             f"Resampling from {from_rate} Hz needs torchaudio, which does not load ({error}). "
             "Install torch and torchaudio together, from the same index."
         ) from error
-    # torchaudio's default filter lowers 8.5 kHz by only 11 dB; this one lowers it by 65 dB.
-    converted: Tensor = functional.resample(
-        F.pad(waveform, (0, from_rate // math.gcd(from_rate, to_rate))),
-        from_rate,
-        to_rate,
-        lowpass_filter_width=64,
-        rolloff=0.9476,
-        resampling_method="sinc_interp_kaiser",
-        beta=14.77,
-    )
+    method = ("sinc_interp_kaiser", _ZERO_CROSSINGS, _ROLLOFF, _KAISER_BETA)
+    converter: nn.Module = Resample(from_rate, to_rate, *method, dtype=torch.float64)
+    return converter.to(device, dtype)
+
+
+def _interpolate(waveform: Tensor, from_rate: int, to_rate: int) -> Tensor:
+    """Apply the same filter from a table of phases, where a row for each would take gigabytes."""
+    device, cutoff = waveform.device, _ROLLOFF * min(1.0, to_rate / from_rate)
+    reach = math.ceil(_ZERO_CROSSINGS / cutoff)
+    phases = torch.linspace(0, 1, _PHASES + 1, dtype=torch.float64, device=device)
+    crossings = (torch.arange(-reach, reach + 1, device=device) - phases[:, None]) * cutoff
+    window = (_KAISER_BETA * (1 - (crossings / _ZERO_CROSSINGS).square()).clamp_min(0).sqrt()).i0()
+    table = (cutoff * crossings.sinc() * window / window.max()).to(waveform.dtype)
+    around = F.pad(waveform, (reach, reach)).unfold(-1, 2 * reach + 1, 1)
+    count, parts = resampled_length(waveform.shape[-1], from_rate, to_rate), []
+    step = block_size(4 * around[..., 0, :].numel(), device)
+    for first in range(0, count, step):
+        place = torch.arange(first, min(count, first + step), device=device) * from_rate
+        phase = place % to_rate * _PHASES
+        row, between = phase // to_rate, (phase % to_rate).to(table.dtype) / to_rate
+        taps = table[row].lerp(table[row + 1], between[:, None])
+        parts.append((around[..., place // to_rate, :] * taps).sum(-1))
+    return torch.cat(parts, -1)
+
+
+def resample(waveform: Tensor, from_rate: int, to_rate: int) -> Tensor:
+    """Convert ``(..., samples)`` to another rate, without delay and with zeros beyond the ends."""
+    if from_rate == to_rate:
+        return waveform
+    common = math.gcd(from_rate, to_rate)
+    if from_rate * to_rate > _LARGEST_POLYPHASE * common**2:
+        return _interpolate(waveform, from_rate, to_rate)
     # torchaudio rounds its own length in float32, which can drop a sample; hence the padding.
+    padded = F.pad(waveform, (0, from_rate // common))
+    converted: Tensor = _polyphase(from_rate, to_rate, waveform.dtype, waveform.device)(padded)
     return converted[..., : resampled_length(waveform.shape[-1], from_rate, to_rate)]
 
 
-def to_analysis_rate(waveform: Tensor, sample_rate: int, lengths: Tensor) -> Tensor:
-    """Bring ``(batch, samples)`` to 16 kHz, holding each recording's first and last valid sample.
+def to_analysis_rate(waveform: Tensor, sample_rate: int) -> Tensor:
+    """Bring ``(samples,)`` to 16 kHz, holding the first and the last sample beyond the ends.
 
-    Zeros beyond the ends would turn an offset into a click.
+    Zeros there would turn an offset into a click.
     """
     if sample_rate == SAMPLE_RATE:
         return waveform
-    samples, period = waveform.shape[1], sample_rate // math.gcd(sample_rate, SAMPLE_RATE)
-    # At least 20 ms, past the filter's reach, and a whole number of samples at both rates.
-    margin = period * -(-sample_rate // (50 * period))
-    index = torch.arange(-margin, samples + margin, device=waveform.device).clamp_min(0)
-    held = resample(
-        waveform.gather(1, index.minimum(lengths[:, None] - 1)), sample_rate, SAMPLE_RATE
-    )
-    return held.narrow(
-        1, *(resampled_length(n, sample_rate, SAMPLE_RATE) for n in (margin, samples))
-    )
+    skipped, before = (-index for index in shared_instant(-REACH_SAMPLES, sample_rate))
+    after = resampled_length(REACH_SAMPLES, SAMPLE_RATE, sample_rate)
+    held = torch.cat([waveform[:1].expand(before), waveform, waveform[-1:].expand(after)])
+    count = resampled_length(len(waveform), sample_rate, SAMPLE_RATE)
+    return resample(held, sample_rate, SAMPLE_RATE).narrow(0, skipped, count)

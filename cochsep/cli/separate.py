@@ -9,7 +9,6 @@ from cochsep.tasks.files import separate_files
 def run(job: SeparateJob) -> None:
     """Separate every input, and fail at the end if any could not be read."""
     separator = Separator.load(job.task, job.model, job.device, chunk_s=job.chunk_s)
-    separator.show_progress = True
     rows = separate_files(separator, job.input, job.output, plot=job.plot)
     causes = [row["cause"] for row in rows if row["status"] == "error"]
     if len(causes) < len(rows):

@@ -1,6 +1,7 @@
-"""Run a model over recordings of any number and length, in batches of bounded size."""
+"""Cut recordings into overlapping chunks as their samples arrive, and group them into batches."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 import torch
@@ -8,10 +9,9 @@ from torch import Tensor, nn
 
 from cochsep.auditory import periphery
 from cochsep.auditory.frames import FRAME_RATE, HOP_SAMPLES, SAMPLE_RATE, frame_count
+from cochsep.auditory.resampling import REACH_SAMPLES, resampled_length, shared_instant
 from cochsep.features import network
 from cochsep.pitch.tracker import BLOCK_FRAMES, MARGIN_FRAMES
-from cochsep.progress import progress
-from cochsep.tasks.model import Estimate, Model
 
 Item = TypeVar("Item")
 
@@ -20,14 +20,60 @@ CONTEXT_FRAMES = -(-_REACH_FRAMES // BLOCK_FRAMES) * BLOCK_FRAMES
 """Frames added on each side of a chunk: whole tracker blocks, past the reach of every stage."""
 
 
-class _Chunk(NamedTuple):
-    """Frames ``[first, last)`` of one recording, analysed in ``samples`` from frame ``start``."""
+@dataclass(eq=False)
+class Recording:
+    """What a recording's chunks share. ``pitch_hz``, ``(2, frames)``, replaces the tracker's."""
 
-    row: int
+    sample_rate: int
+    pitch_hz: Tensor | None = None
+
+
+class Chunk(NamedTuple):
+    """Frames ``[first, last)`` of a recording, analysed in ``samples`` at 16 kHz from ``start``."""
+
+    recording: Recording
     start: int
     first: int
     last: int
     samples: int
+    audio: Tensor
+    """All that it takes to make those samples, at the recording's own rate."""
+    origin: int
+    """The place of ``audio`` in the recording: a sample that the two rates share."""
+    final: bool
+
+
+def chunk_frames(chunk_s: float) -> int:
+    """Round a chunk's length to whole tracker blocks."""
+    return max(1, round(chunk_s * FRAME_RATE / BLOCK_FRAMES)) * BLOCK_FRAMES
+
+
+def cut(recording: Recording, blocks: Iterable[Tensor], chunk_s: float) -> Iterator[Chunk]:
+    """Cut consecutive blocks ``(samples,)``, holding no more of them than the next chunk needs.
+
+    The chunks do not depend on the blocks' sizes, and the length need not be known.
+    """
+    rate, size, stream = recording.sample_rate, chunk_frames(chunk_s), iter(blocks)
+    held: list[Tensor] = []
+    origin = arrived = first = 0
+    while True:
+        start, last = max(0, first - CONTEXT_FRAMES), first + size
+        stop = (last + CONTEXT_FRAMES) * HOP_SAMPLES
+        needed = resampled_length(stop + REACH_SAMPLES, SAMPLE_RATE, rate)
+        while arrived < needed and (block := next(stream, None)) is not None:
+            held.append(block)
+            arrived += len(block)
+        audio = held[0] if len(held) == 1 else torch.cat(held)
+        length = resampled_length(arrived, rate, SAMPLE_RATE)
+        samples = min(length, stop) - start * HOP_SAMPLES
+        # A remainder within this chunk's context is analysed anyway, so it needs no chunk.
+        if frame_count(length) <= last + CONTEXT_FRAMES:
+            yield Chunk(recording, start, first, frame_count(length), samples, audio, origin, True)
+            return
+        yield Chunk(recording, start, first, last, samples, audio[: needed - origin], origin, False)
+        wanted = max(0, (last - CONTEXT_FRAMES) * HOP_SAMPLES - REACH_SAMPLES)
+        _, moved = shared_instant(wanted, rate)
+        held, origin, first = [audio[moved - origin :]], moved, last
 
 
 def batch_samples(device: torch.device, heavy: bool = False) -> int:
@@ -58,69 +104,3 @@ def pad_together(signals: Sequence[Tensor]) -> Tensor:
     """Stack tensors ``(..., time)``, with zeros after the shorter ones."""
     time_first = [signal.movedim(-1, 0) for signal in signals]
     return nn.utils.rnn.pad_sequence(time_first).movedim(0, -1).contiguous()
-
-
-def _chunks(lengths: Sequence[int], chunk_s: float) -> Iterator[_Chunk]:
-    size = max(1, round(chunk_s * FRAME_RATE / BLOCK_FRAMES)) * BLOCK_FRAMES
-    for row, length in enumerate(lengths):
-        first, frames = 0, frame_count(length)
-        while first < frames:
-            # A remainder within this chunk's context is analysed anyway, so it needs no chunk.
-            last = frames if frames <= first + size + CONTEXT_FRAMES else first + size
-            start = max(0, first - CONTEXT_FRAMES)
-            stop = min(length, (last + CONTEXT_FRAMES) * HOP_SAMPLES)
-            yield _Chunk(row, start, first, last, stop - start * HOP_SAMPLES)
-            first = last
-
-
-def run_in_chunks(
-    model: Model,
-    waveform: Tensor,
-    lengths: Sequence[int],
-    pitch_hz: Tensor | None,
-    chunk_s: float | None,
-    show_progress: bool = False,
-) -> Estimate:
-    """Give what ``model`` would give for each whole recording of ``(batch, samples)`` alone.
-
-    Outputs are zero past each recording's length.
-    """
-    frames, device = frame_count(waveform.shape[1]), waveform.device
-    whole = Estimate({}, {}, waveform.new_zeros(len(waveform), 2, frames), {})
-    chunks = list(_chunks(lengths, chunk_s or (12.0 if model.heavy else 30.0)))
-    groups = list(batches(chunks, lambda chunk: chunk.samples, batch_samples(device, model.heavy)))
-    for batch in (
-        progress(groups, "Long recording") if show_progress and len(groups) > 2 else groups
-    ):
-        audio = [waveform[c.row].narrow(0, c.start * HOP_SAMPLES, c.samples) for c in batch]
-        given = None
-        if pitch_hz is not None:
-            tracks = [pitch_hz[c.row].narrow(1, c.start, frame_count(c.samples)) for c in batch]
-            given = pad_together(tracks)
-        sizes = torch.tensor([chunk.samples for chunk in batch], device=device)
-        part = model(pad_together(audio), sizes, given)
-        if not whole.masks:
-            whole.sources.update({name: torch.zeros_like(waveform) for name in part.sources})
-            for name, mask in part.masks.items():
-                whole.masks[name] = mask.new_zeros(len(waveform), mask.shape[1], frames)
-            for name in part.events:
-                whole.events[name] = waveform.new_full((len(waveform), frames), torch.nan)
-        for index, chunk in enumerate(batch):
-            _place(whole, part, index, chunk)
-    return whole
-
-
-def _place(whole: Estimate, part: Estimate, index: int, chunk: _Chunk) -> None:
-    def copy(target: Tensor, source: Tensor, step: int, available: int) -> None:
-        offset = (chunk.first - chunk.start) * step
-        kept = source[index, ..., offset : min(available, (chunk.last - chunk.start) * step)]
-        target[chunk.row].narrow(-1, chunk.first * step, kept.shape[-1]).copy_(kept)
-
-    frames = frame_count(chunk.samples)
-    copy(whole.pitch_hz, part.pitch_hz, 1, frames)
-    for name, mask in part.masks.items():
-        copy(whole.masks[name], mask, 1, frames)
-    for name, offsets in part.events.items():
-        copy(whole.events[name], offsets, 1, frames)
-    for name, source in part.sources.items():
-        copy(whole.sources[name], source, HOP_SAMPLES, chunk.samples)

@@ -46,6 +46,9 @@ class Model(nn.Module, ABC):
     heavy = False
     """Whether it holds correlograms, which take about 130 MB for each second of audio."""
 
+    chunk_s: float | None = None
+    """The default length of a chunk, if it is not 30 s, or 12 s for a heavy model."""
+
     def __init__(self, bank: GammatoneBank) -> None:
         super().__init__()
         self.bank = bank

@@ -67,7 +67,7 @@ def test_resampling_does_not_alias():
     assert resample(tone, 48_000, RATE)[500:-500].abs().max() < 10 ** (-60 / 20)
 
 
-@pytest.mark.parametrize("rate", [0, 16, 44_101, 10**6])
+@pytest.mark.parametrize("rate", [0, 16, 10**6])
 def test_unusable_rates_are_refused(rate):
     with pytest.raises(AudioError, match=f"{rate} Hz"):
         check_rate(rate)

@@ -1,0 +1,55 @@
+"""The result of separating a recording, or a stretch of one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Separation:
+    """A result. Leading axes are the input's, and past a length everything is zero, or NaN.
+
+    Attributes:
+        sources: Each extracted signal, and ``rest``: float32 ``(..., samples)`` at the input's
+            rate and level. ``rest`` is the input minus all that was extracted.
+        masks: For each extracted signal, float32 ``(..., channels, frames)``.
+        center_hz: For each mask, ``(channels,)``.
+        pitch_hz: ``(..., 2, frames)``, with 0 for none.
+        times_s: The centre of each frame, ``(frames,)``.
+        event_times_s: For ``stops``, the ``stop`` and ``candidate`` times: ascending
+            ``(..., events)``, filled out with NaN where a recording has fewer than another.
+        decisions: For each mask that SVMs decide, their outputs less their thresholds, shaped
+            like it. Frames that were not classified hold NaN.
+    """
+
+    sources: dict[str, Tensor]
+    masks: dict[str, Tensor]
+    center_hz: dict[str, Tensor]
+    pitch_hz: Tensor
+    times_s: Tensor
+    event_times_s: dict[str, Tensor]
+    decisions: dict[str, Tensor] = field(default_factory=dict)
+
+    @property
+    def stop_times_s(self) -> Tensor:
+        """The detected stops, for ``task=stops``."""
+        return self.event_times_s["stop"]
+
+
+def concatenate(parts: Sequence[Separation]) -> Separation:
+    """Join consecutive stretches of one recording."""
+
+    def join(groups: list[dict[str, Tensor]]) -> dict[str, Tensor]:
+        return {name: torch.cat([group[name] for group in groups], -1) for name in groups[0]}
+
+    return Separation(
+        sources=join([part.sources for part in parts]),
+        masks=join([part.masks for part in parts]),
+        center_hz=parts[0].center_hz,
+        pitch_hz=torch.cat([part.pitch_hz for part in parts], -1),
+        times_s=torch.cat([part.times_s for part in parts]),
+        event_times_s=join([part.event_times_s for part in parts]),
+        decisions=join([part.decisions for part in parts]),
+    )
