@@ -3,18 +3,43 @@
 from cochsep.cli.schemas.separate import SeparateJob
 from cochsep.errors import AudioError
 from cochsep.separator import Separator
-from cochsep.tasks.files import separate_files
+from cochsep.tasks.files.journal import TABLE
+from cochsep.tasks.files.layout import Layout
+from cochsep.tasks.files.run import Summary, separate_files
+
+
+def _describe(job: SeparateJob, summary: Summary) -> str:
+    total = summary.separated + summary.already_done + summary.failed
+    shard = f" of shard {job.shard}" if job.shards > 1 else ""
+    text = f"Separated {summary.separated} of {total} files{shard} into {job.output}"
+    if summary.separated:
+        speed = summary.audio_s / summary.wall_s
+        text += f" ({summary.audio_s:.0f} s of audio, {speed:.1f}x real time)"
+    counts = {"already done": summary.already_done, "failed": summary.failed}
+    text += "".join(f"; {count} {what}" for what, count in counts.items() if count)
+    if summary.scaled:
+        text += f"\n{summary.scaled} would have clipped, and were scaled by the gain in {TABLE}"
+    return text
 
 
 def run(job: SeparateJob) -> None:
-    """Separate every input, and fail at the end if any could not be read."""
+    """Separate every input that has no result yet, and fail at the end if any could not be."""
     separator = Separator.load(job.task, job.model, job.device, chunk_s=job.chunk_s)
-    rows = separate_files(separator, job.input, job.output, plot=job.plot)
-    causes = [row["cause"] for row in rows if row["status"] == "error"]
-    if len(causes) < len(rows):
-        print(f"Separated {len(rows) - len(causes)} of {len(rows)} files into {job.output}")
-    if len(causes) > 1:
-        table = job.output / "results.jsonl"
-        raise AudioError(f"{len(causes)} files failed; {table} lists them. The first: {causes[0]}")
-    if causes:
-        raise AudioError(causes[0])
+    summary = separate_files(
+        separator,
+        job.input,
+        job.output,
+        Layout(separator.source_names, job.layout, job.format),
+        job.saved,
+        channel=job.channel,
+        shard=job.shard,
+        shards=job.shards,
+    )
+    print(_describe(job, summary), flush=True)
+    if summary.failed > 1:
+        raise AudioError(
+            f"{summary.failed} files failed; {job.output / TABLE} lists them. "
+            f"The first: {summary.first_cause}"
+        )
+    if summary.failed:
+        raise AudioError(summary.first_cause)

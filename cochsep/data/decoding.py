@@ -143,7 +143,8 @@ class AudioFile:
                     yield np.concatenate(parts)
                     parts, given = [], total
                 for converted in to_float.resample(frame):
-                    parts.append(np.asarray(converted.to_ndarray()).reshape(converted.samples, -1))
+                    values = np.asarray(converted.to_ndarray(), np.float32)
+                    parts.append(values.reshape(converted.samples, -1))
                     total += converted.samples
         excess = total - round((self.duration_s or 0) * self.sample_rate)
         if excess < 0 and media.format.name in _COUNTED_FORMATS:

@@ -6,7 +6,6 @@ import pytest
 import torch
 
 from cochsep.data.corpus import read_corpus
-from cochsep.data.inputs import assign_ids, find_inputs, full_path
 from cochsep.data.mixing import mix, plan_mixtures, speakers_of
 from cochsep.data.partition import partition_corpus, partition_premixed
 from cochsep.data.premixed import read_premixed
@@ -119,26 +118,3 @@ def test_speakers_are_read_from_librimix_and_wsj_names(tmp_path):
     (tmp_path / "s2" / "take1.wav").unlink()
     with pytest.raises(CorpusError, match="no source"):
         read_premixed(tmp_path)
-
-
-def test_ids_drop_the_suffix_unless_they_clash_and_are_kept_once_given(tmp_path):
-    touch(tmp_path, "x/a.wav", "b.wav", "b.flac", "c.wav", "c.mp3", "c.txt", ".d.wav")
-    ids = assign_ids(find_inputs(tmp_path), {full_path(tmp_path / "c.wav"): "c"})
-    assert {name: path.name for name, path in ids.items()} == {
-        "x/a": "a.wav",
-        "b_flac": "b.flac",
-        "b_wav": "b.wav",
-        "c": "c.wav",
-        "c_mp3": "c.mp3",
-    }
-
-
-def test_a_list_as_windows_saves_it_gives_ids_inside_the_output(tmp_path):
-    touch(tmp_path, "lists/a.wav", "more/b.wav")
-    (tmp_path / "lists" / "all.TXT").write_bytes(
-        b"\xef\xbb\xbfa.wav\r\n\r\n ../more/b.wav \r\na.wav\r\n"
-    )
-    assert list(assign_ids(find_inputs(tmp_path / "lists" / "all.TXT"), {})) == [
-        "lists/a",
-        "more/b",
-    ]

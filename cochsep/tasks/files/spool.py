@@ -1,0 +1,55 @@
+"""An array that grows in time, in memory while it is small and in a nameless file after that."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_IN_MEMORY_BYTES = 2**22
+_BLOCK_BYTES = 2**20
+
+
+class Spool:
+    """Values ``(..., time)``, stored time after time. A killed process leaves nothing of them."""
+
+    def __init__(self, like: NDArray[Any], folder: Path | None) -> None:
+        self._rows, self._dtype, self.length = like.shape[:-1], like.dtype, 0
+        place = None if folder is None else str(folder)
+        self._file = SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=place)  # noqa: SIM115
+        self._step_bytes = math.prod(self._rows) * self._dtype.itemsize
+
+    def append(self, values: NDArray[Any]) -> None:
+        """Add ``(..., time)`` at the end."""
+        self._file.write(values.tobytes("F"))
+        self.length += values.shape[-1]
+
+    def _read(self, length: int) -> NDArray[Any]:
+        data = bytearray(self._file.read(length * self._step_bytes))
+        return np.frombuffer(data, self._dtype).reshape((*self._rows, -1), order="F")
+
+    def head(self, length: int | None = None) -> NDArray[Any]:
+        """Read the start, or all of it."""
+        self._file.seek(0)
+        return self._read(self.length if length is None else length)
+
+    def blocks(self) -> Iterator[NDArray[Any]]:
+        """Read all of it, a little at a time."""
+        self._file.seek(0)
+        size = max(1, _BLOCK_BYTES // self._step_bytes)
+        return (self._read(size) for _ in range(0, self.length, size))
+
+    def write_npy(self, file: IO[bytes]) -> None:
+        """Write NumPy's format, whose Fortran order is the one that the values came in."""
+        shape, kind = (*self._rows, self.length), self._dtype.str
+        header = {"descr": kind, "fortran_order": len(shape) > 1, "shape": shape}
+        np.lib.format.write_array_header_1_0(file, header)
+        for block in self.blocks():
+            file.write(block.tobytes("F"))
+
+    def close(self) -> None:
+        """Free the space."""
+        self._file.close()
