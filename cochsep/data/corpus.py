@@ -17,6 +17,10 @@ AUDIO_SUFFIXES = frozenset(
 _GROUP_FOLDER = re.compile(
     r"train|test|dev|val|eval|extra|dr\d$|wav|audio|data|timit", re.IGNORECASE
 )
+_TIMIT_SPEAKER = re.compile(r"(?:dr\d)?([fm][a-z]{3}\d)")
+# Converters from SPHERE often leave a RIFF copy beside the original, under a name like these.
+_TIMIT_COPY = re.compile(r"(s[aix]\d+)[_.-]?(?:riff?|wav|new|converted)?")
+_TEST_FOLDER = re.compile(r"test($|[-_])", re.IGNORECASE)
 
 Corpus = dict[str, list[Path]]
 """Each speaker's recordings."""
@@ -55,6 +59,35 @@ def speaker_key(name: str) -> str:
     return re.sub(r"[\W_]", "", name).lower()
 
 
+def person(speaker: str) -> str:
+    """Drop the dialect region that some copies of TIMIT put before a speaker's name."""
+    timit = _TIMIT_SPEAKER.fullmatch(speaker)
+    return timit[1] if timit else speaker
+
+
+def speakers_set_aside(corpus: Corpus, roots: Sequence[Path]) -> set[str]:
+    """List the speakers in a corpus's own test folders, such as ``TEST`` or ``test-clean``."""
+
+    def folders(path: Path) -> Iterator[str]:
+        for root in roots:
+            if path.is_relative_to(root):
+                yield from path.relative_to(root).parts[:-2]
+                if len(roots) > 1:  # As in corpus=[TRAIN,TEST].
+                    yield root.absolute().name
+
+    return {
+        speaker
+        for speaker, paths in corpus.items()
+        if any(_TEST_FOLDER.match(name) for path in paths for name in folders(path))
+    }
+
+
+def _recording(speaker: str, path: Path) -> str:
+    name = utterance_name(path).lower()
+    copy = _TIMIT_SPEAKER.fullmatch(speaker) and _TIMIT_COPY.fullmatch(name)
+    return copy[1] if copy else name
+
+
 def _speaker_folder(path: Path, root: Path, level: int | None) -> Path:
     home, folders = path.absolute().parent, path.relative_to(root).parts[:-1]
     if level is not None:
@@ -74,7 +107,10 @@ def _speaker_folder(path: Path, root: Path, level: int | None) -> Path:
 
 
 def read_corpus(roots: Sequence[Path], level: int | None = None, *, least: int = 2) -> Corpus:
-    """Group recordings by speaker. Files that differ only in suffix or letter case count once.
+    """Group recordings by speaker.
+
+    Files that differ only in suffix or letter case count once, as do a TIMIT sentence and its
+    converted copy (``SA1_riff.wav``).
 
     The speaker is the folder ``level`` below a root. Without it, the speaker is the folder that
     holds the file or, for LibriSpeech, the one above; trees that leave this open are refused.
@@ -95,7 +131,7 @@ def read_corpus(roots: Sequence[Path], level: int | None = None, *, least: int =
                     "folder with a name of its own; if these are one person, list both parent "
                     "folders as corpus=[A,B]."
                 )
-            key = (str(path.resolve().parent), utterance_name(path).lower())
+            key = (str(path.resolve().parent), _recording(speaker, path))
             found.setdefault(speaker, {}).setdefault(key, path)
         if not homes:
             raise CorpusError(f"{root}: holds no audio files.")

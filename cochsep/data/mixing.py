@@ -1,10 +1,12 @@
 """Seeded two-talker mixtures, planned first and made when they are needed."""
 
+import logging
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, is_dataclass
+from itertools import cycle, islice
 from pathlib import Path
 from random import Random
 from typing import NamedTuple, Protocol
@@ -16,9 +18,11 @@ from cochsep.data.audio import read_speech
 from cochsep.data.augmentation import change_speed, colour, mild_noise, narrow_band
 from cochsep.data.corpus import Corpus, utterance_name
 from cochsep.data.digests import digest
+from cochsep.data.pairs import Match, Pair, match_utterances, pair_up
 from cochsep.errors import AudioError
 from cochsep.settings import MixingSettings
 
+_log = logging.getLogger(__name__)
 _PEAK = 0.9
 
 
@@ -100,9 +104,29 @@ def plan_mixtures(corpus: Corpus, settings: MixingSettings, seed: int | str) -> 
     """Pair utterances of different speakers. A larger count extends a smaller one's list.
 
     Speakers take turns as the first talker, and go through their utterances before repeating one.
+    With ``settings.pairs``, each speaker has one partner.
     """
     rng = Random(f"mixing/{seed}")
     order = rng.sample(sorted(corpus), len(corpus))
+    if settings.pairs is not None:
+        return plan_pairs(corpus, pair_up(order, settings.pairs), settings, seed)
+    return _plan(_any_partners(corpus, order, rng), settings, rng)
+
+
+def plan_pairs(
+    corpus: Corpus, pairs: Sequence[Pair], settings: MixingSettings, seed: int | str
+) -> list[Pairing]:
+    """Mix within fixed pairs. No mixture is repeated, so there may be fewer than were asked for."""
+    plans = _plan(match_utterances(corpus, pairs, seed), settings, Random(f"changes/{seed}"))
+    if len(plans) < settings.count:
+        _log.warning(
+            "%d pairs of speakers make only %d different mixtures, not %d.",
+            *(len(pairs), len(plans), settings.count),
+        )
+    return plans
+
+
+def _any_partners(corpus: Corpus, order: Sequence[str], rng: Random) -> Iterator[Match]:
     unused: dict[str, list[Path]] = {speaker: [] for speaker in order}
 
     def draw(speaker: str) -> Path:
@@ -110,13 +134,14 @@ def plan_mixtures(corpus: Corpus, settings: MixingSettings, seed: int | str) -> 
             unused[speaker] = rng.sample(corpus[speaker], len(corpus[speaker]))
         return unused[speaker].pop()
 
+    for index in cycle(range(len(order))):
+        partner = order[(index + rng.randrange(1, len(order))) % len(order)]
+        yield (order[index], partner), (draw(order[index]), draw(partner))
+
+
+def _plan(matches: Iterator[Match], settings: MixingSettings, rng: Random) -> list[Pairing]:
     plans, seen = [], Counter[str]()
-    for index in range(settings.count):
-        speakers = (
-            order[index % len(order)],
-            order[(index + rng.randrange(1, len(order))) % len(order)],
-        )
-        paths = (draw(speakers[0]), draw(speakers[1]))
+    for speakers, paths in islice(matches, settings.count):
         name = "_".join(map(utterance_label, speakers, paths))
         seen[name] += 1
         name += f"_{seen[name]}" if seen[name] > 1 else ""

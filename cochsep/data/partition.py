@@ -1,13 +1,15 @@
 """Divide speakers, and then mixtures, into folds and a development set that share no one."""
 
 import hashlib
+import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from cochsep.data.corpus import Corpus
-from cochsep.data.mixing import MixturePlan, plan_mixtures
+from cochsep.data.corpus import Corpus, person
+from cochsep.data.mixing import MixturePlan, plan_mixtures, plan_pairs
+from cochsep.data.pairs import pair_up, possible_matches
 from cochsep.errors import CorpusError
 from cochsep.settings import MixingSettings
 
@@ -34,7 +36,7 @@ def speakers_needed(folds: int) -> int:
 
 def refuse_shared_speakers(training: Iterable[str], test: Iterable[str], remedy: str) -> None:
     """Refuse a test on speakers who were heard in training, since its scores would flatter."""
-    if shared := sorted(set(training) & set(test)):
+    if shared := sorted(set(map(person, training)) & set(map(person, test))):
         names = ", ".join(shared[:3]) + (f" and {len(shared) - 3} more" if shared[3:] else "")
         raise CorpusError(f"Training and test share speakers ({names}). {remedy}")
 
@@ -63,8 +65,10 @@ def partition_corpus(
             f"mixing.count must be at least {folds + 1}, to leave one for development."
         )
     order = sorted(shuffled(corpus, seed, "development"), key=lambda speaker: speaker in seen)
-    speakers = min(max(2, round(share * len(order))), len(order) - 2 * folds)
     count = min(max(1, round(share * mixing.count)), mixing.count - folds)
+    if mixing.pairs is not None:
+        return _partition_pairs(corpus, order, mixing, folds, count, seed)
+    speakers = min(max(2, round(share * len(order))), len(order) - 2 * folds)
 
     def plan(names: Sequence[str], part: str, settings: MixingSettings) -> Sequence[MixturePlan]:
         return plan_mixtures({name: corpus[name] for name in names}, settings, f"{seed}/{part}")
@@ -75,6 +79,25 @@ def partition_corpus(
         training += plan(order[speakers + fold :: folds], str(fold), replace(mixing, count=size))
     development = plan(order[:speakers], "development", replace(mixing, count=count, augment=0.0))
     return Partition(training, development, {s: i % folds for i, s in enumerate(order[speakers:])})
+
+
+def _partition_pairs(
+    corpus: Corpus, order: Sequence[str], mixing: MixingSettings, folds: int, count: int, seed: int
+) -> Partition:
+    """Keep the first pairs for ``count`` development mixtures, and deal the rest to the folds."""
+    pairs = pair_up(order, mixing.pairs or 0)
+    if len(pairs) <= folds:
+        raise CorpusError(
+            f"mixing.pairs must be at least {folds + 1}, a pair for each fold and for development."
+        )
+    most = len(pairs) - folds
+    held = min(math.ceil(len(pairs) * count / mixing.count), most)
+    while held < most and possible_matches(corpus, pairs[:held]) < count:
+        held += 1
+    development = plan_pairs(corpus, pairs[:held], replace(mixing, count=count, augment=0.0), seed)
+    training = plan_pairs(corpus, pairs[held:], replace(mixing, count=mixing.count - count), seed)
+    dealt = {name: index % folds for index, pair in enumerate(pairs[held:]) for name in pair}
+    return Partition(training, development, dealt)
 
 
 def partition_premixed(

@@ -5,6 +5,7 @@
 
 from cochsep.settings.shared import BankSettings, ModelSettings, NetworkSettings, PitchSettings
 from cochsep.settings.stops import BayesSettings, NoisyMixingSettings, OnsetSettings, StopsSettings
+from cochsep.settings.tandem import TandemSettings
 from cochsep.settings.unvoiced import FeatureSettings, MixingSettings, SvmSettings, UnvoicedSettings
 
 TASKS: dict[str, type[ModelSettings]] = {"unvoiced": UnvoicedSettings, "stops": StopsSettings}
@@ -24,5 +25,6 @@ __all__ = [
     "PitchSettings",
     "StopsSettings",
     "SvmSettings",
+    "TandemSettings",
     "UnvoicedSettings",
 ]

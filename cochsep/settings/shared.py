@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 from cochsep.settings.checks import require, require_choice, require_range
 
+_HMM_SALIENCES = ("correlogram", "network")
+
 
 @dataclass(frozen=True)
 class BankSettings:
@@ -22,9 +24,13 @@ class BankSettings:
 
 @dataclass(frozen=True)
 class PitchSettings:
-    """The tracker. Steps are in the salience's own bins: lags, or the network's log grid."""
+    """The tracker. Steps are in the salience's own bins: lags, or the network's log grid.
+
+    ``salience=tandem`` is the tandem algorithm alone. ``refine`` starts it from the HMM's pitch.
+    """
 
     salience: str = "correlogram"
+    refine: bool = False
     sharpness: float = 50.0
     one_pitch_bonus: float = 0.0
     transitions: list[list[float]] = field(
@@ -37,7 +43,9 @@ class PitchSettings:
     candidates: int = 64
 
     def __post_init__(self) -> None:
-        require_choice("pitch.salience", self.salience, ("correlogram", "network", "reference"))
+        require_choice("pitch.salience", self.salience, (*_HMM_SALIENCES, "tandem", "reference"))
+        refinable = self.salience in _HMM_SALIENCES or not self.refine
+        require(refinable, "pitch.refine", "true", f"false with pitch={self.salience}")
         require_range("pitch.", self, 0.01, 1000, "sharpness", "step_scale")
         require_range("pitch.", self, -100, 100, "one_pitch_bonus", "step_mean")
         require_range("pitch.", self, 1, 200, "max_step", "candidates")
@@ -48,6 +56,11 @@ class PitchSettings:
         )
         expected = "three rows of three probabilities that sum to 1, the very first above 0"
         require(proper and rows[0][0] > 0, "pitch.transitions", rows, expected)
+
+    @property
+    def uses_tandem(self) -> bool:
+        """Whether the tandem algorithm gives the pitch."""
+        return self.refine or self.salience == "tandem"
 
 
 @dataclass(frozen=True)
@@ -84,7 +97,10 @@ class ModelSettings:
     network: NetworkSettings = field(default_factory=NetworkSettings)
 
     def __post_init__(self) -> None:
-        require_choice("pitch", self.pitch.salience, ("correlogram", "network"))
+        has_tandem = self.task == "unvoiced"
+        trackers = (*_HMM_SALIENCES, "tandem") if has_tandem else _HMM_SALIENCES
+        require_choice("pitch", self.pitch.salience, trackers)
+        require(has_tandem or not self.pitch.refine, "pitch.refine", "true", "false for this task")
         require_range("", self, 0, 2**32 - 1, "seed")
         channels = self.bank.channels
         fits = not self.uses_network or (channels % 4 == 0 and channels >= 16)

@@ -7,6 +7,7 @@ from typing import Any
 
 from cochsep.settings.checks import as_numbers, require, require_choice, require_range
 from cochsep.settings.shared import ModelSettings
+from cochsep.settings.tandem import TandemSettings
 
 FEATURES = ("pitch", "gfcc", "ams", "learned")
 _DOTTED_NAME = re.compile(r"\w+(\.\w+)+")
@@ -62,17 +63,28 @@ class SvmSettings:
         """Whether there is more than one pair of C and gamma to choose from."""
         return len(self.C) * len(self.gamma) > 1
 
+    @property
+    def folds_used(self) -> int:
+        """The number of parts to divide the training speakers into."""
+        return self.folds if self.searches else 1
+
 
 @dataclass(frozen=True)
 class MixingSettings:
-    """Two-talker mixtures. ``augment`` is the share of them that are changed at random."""
+    """Two-talker mixtures. ``augment`` is the share of them that are changed at random.
+
+    With ``pairs``, up to that many fixed pairs of speakers make them all.
+    """
 
     count: int = 500
+    pairs: int | None = None
     snr_db: float = 0.0
     augment: float = 0.0
 
     def __post_init__(self) -> None:
         require_range("mixing.", self, 1, 10_000_000, "count")
+        if self.pairs is not None:
+            require_range("mixing.", self, 1, math.inf, "pairs")
         require_range("mixing.", self, -100, 100, "snr_db")
         require_range("mixing.", self, 0, 1, "augment")
 
@@ -84,6 +96,7 @@ class UnvoicedSettings(ModelSettings):
     features: FeatureSettings = field(default_factory=FeatureSettings)
     svm: SvmSettings = field(default_factory=SvmSettings)
     mixing: MixingSettings = field(default_factory=MixingSettings)
+    tandem: TandemSettings = field(default_factory=TandemSettings)
     training_pitch: str = "reference"
     development_share: float = 0.05
 
@@ -96,4 +109,5 @@ class UnvoicedSettings(ModelSettings):
     @property
     def computations(self) -> list[str]:
         """See ``ModelSettings``."""
-        return [*super().computations, self.pitch.salience, *self.features.names]
+        tandem = ["tandem"] if self.pitch.refine or self.tandem.train else []
+        return [*super().computations, self.pitch.salience, *tandem, *self.features.names]

@@ -24,6 +24,7 @@ DEFINITIONS = {
     "learned": 1,
     "correlogram": 1,
     "network": 1,
+    "tandem": 1,
     "onsets": 1,
 }
 """The version of each computation that weights depend on. Raise one when its values change."""

@@ -68,15 +68,16 @@ def score_bank(
     """Score SVMs and their thresholds on the store's features, with the pitch from ``source``."""
     scorer = Scorer(store.analyser.bank)
     scores = {
-        index: _score_cached(scorer, svms, mixture, source)
+        index: score_cached(scorer, svms, mixture, source)
         for index, mixture in store.each(plans, "Scoring")
     }
     return [scores[index] for index in range(len(plans))]
 
 
-def _score_cached(
+def score_cached(
     scorer: Scorer, svms: SvmBank, mixture: CachedMixture, source: PitchSource
 ) -> MixtureScore:
+    """Score SVMs and their thresholds on one mixture of a store."""
     device, track = mixture.store.device, mixture.pitch(source)
     truth = Truth(*(part.to(device) for part in mixture.truth))
     mask = torch.zeros_like(truth.mask)
@@ -113,7 +114,7 @@ def score_through_cache(
                 separator, [mixture.plan], reference_pitch=reference_pitch
             )
         else:
-            scores[index] = _score_cached(scorer, model.svms, mixture, source)
+            scores[index] = score_cached(scorer, model.svms, mixture, source)
     return [scores[index] for index in range(len(plans))]
 
 

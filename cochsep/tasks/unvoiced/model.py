@@ -1,6 +1,7 @@
 """The unvoiced separator: front end, pitch tracker, unit features and SVMs."""
 
-from typing import NamedTuple
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -28,6 +29,9 @@ from cochsep.tasks.unvoiced.feature_set import (
 )
 from cochsep.tasks.unvoiced.target import one_pitch_frames
 
+if TYPE_CHECKING:
+    from cochsep.pitch.tandem.algorithm import Tandem
+
 
 class Description(NamedTuple):
     """What the SVMs are told about a batch."""
@@ -52,6 +56,11 @@ class Analyser(nn.Module):
         self.salience = None if learned_pitch else CorrelogramSalience(settings.pitch)
         bins = PITCH_BINS if learned_pitch else CorrelogramSalience.bins
         self.tracker = PitchTracker(bins, settings.pitch)
+        self.tandem: Tandem | None = None
+        if "tandem" in settings.computations:
+            from cochsep.pitch.tandem import algorithm  # Most models never need it.
+
+            self.tandem = algorithm.Tandem(settings.bank.channels, settings.tandem)
         self.features = build_features(settings.features, self.network)
         self.eval()
 
@@ -69,6 +78,15 @@ class Analyser(nn.Module):
 
     def track(self, scene: Scene) -> Tensor:
         """Find the pitch, ``(batch, 2, frames)``."""
+        pitch = self.settings.pitch
+        if not pitch.uses_tandem:
+            return self._decode(scene)
+        assert self.tandem is not None
+        start_hz = self._decode(scene) if pitch.refine else None
+        pitch_hz: Tensor = self.tandem(self.tandem.observe(scene.periphery), start_hz).pitch_hz
+        return pitch_hz
+
+    def _decode(self, scene: Scene) -> Tensor:
         periphery = scene.periphery
         with true_float32(periphery.waveform.device):
             if self.salience is not None:
@@ -87,7 +105,16 @@ class Analyser(nn.Module):
         else:
             assert self.network is not None
             evidence = code_digest(network_salience), self.network.state_dict()
-        return digest(pitch, DEFINITIONS[pitch.salience], code_digest(PitchTracker), evidence)
+        tandem = self.tandem_key() if pitch.uses_tandem else None
+        return digest(
+            pitch, DEFINITIONS[pitch.salience], code_digest(PitchTracker), evidence, tandem
+        )
+
+    def tandem_key(self) -> str:
+        """Digest all that the tandem algorithm depends on, apart from the audio and its start."""
+        assert self.tandem is not None
+        code = DEFINITIONS["tandem"], code_digest(type(self.tandem))
+        return digest(replace(self.tandem.settings, train=True), self.tandem.state_dict(), code)
 
     def each_feature(self) -> list[Feature]:
         """List the kinds of feature, in the order in which they are joined."""
@@ -112,10 +139,11 @@ class UnvoicedModel(Model):
 
     def parts(self) -> Parts:
         """See ``Model``."""
-        network = self.analyser.network
+        network, tandem = self.analyser.network, self.analyser.tandem
         parts = {
             "svm": self.svms.tensors(),
             "network": network.state_dict() if network else {},
+            "tandem": tandem.networks.state_dict() if tandem else {},
             "features": self.analyser.custom_features().state_dict(),
         }
         return {name: tensors for name, tensors in parts.items() if tensors}
@@ -149,4 +177,8 @@ def load_unvoiced(settings: UnvoicedSettings, parts: Parts) -> UnvoicedModel:
         if "network" not in parts:
             raise ConfigError("This model has no network. Train it with pitch=network.")
         analyser.network.load_state_dict(parts["network"])
+    if analyser.tandem is not None:
+        if "tandem" not in parts:
+            raise ConfigError("This model lacks the tandem networks. Train with tandem.train=true.")
+        analyser.tandem.networks.load_state_dict(parts["tandem"])
     return UnvoicedModel(analyser, SvmBank.from_tensors(parts["svm"]))

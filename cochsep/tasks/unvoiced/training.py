@@ -27,6 +27,7 @@ from cochsep.tasks.unvoiced.evaluation import score_bank
 from cochsep.tasks.unvoiced.model import Analyser, UnvoicedModel
 from cochsep.tasks.unvoiced.network import train_own_network
 from cochsep.tasks.unvoiced.scoring import summarise
+from cochsep.tasks.unvoiced.tandem import train_tandem
 from cochsep.tasks.unvoiced.units import StoredUnits
 
 _log = logging.getLogger(__name__)
@@ -62,7 +63,10 @@ def train(
         network = _provide_network(analyser, data, output)
     parts = _partition(settings, data, network["speakers"] if network else ())
     store = FeatureStore(analyser, cache)
-    return fit_model(store, parts, output, {"network": network}, shard, shards)
+    earlier = {"network": network}
+    if analyser.tandem is not None:
+        earlier["tandem"] = describe_mixtures(train_tandem(store, parts.training))
+    return fit_model(store, parts, output, earlier, shard, shards)
 
 
 def fit_model(
@@ -93,12 +97,12 @@ def fit_model(
         svms, cost = fitting.merge()
         decisions, labels = development.decisions(svms), development.labels.to(device)
         svms.threshold.copy_(best_thresholds(decisions, labels, settings.svm.threshold))
-        training = _describe(parts.training) | {"units_per_channel": len(units.folds)}
+        training = describe_mixtures(parts.training) | {"units_per_channel": len(units.folds)}
         record = {
             "solver": solver_name,
             "chosen": {"C": _rounded(cost), "gamma": _rounded(svms.gamma)},
             "data": earlier_data
-            | {"training": training, "development": _describe(parts.development)},
+            | {"training": training, "development": describe_mixtures(parts.development)},
             "scores": summarise(score_bank(store, svms, parts.development, tracked)),
         }
         card = write_model(output, settings, UnvoicedModel(analyser, svms).parts(), record)
@@ -106,10 +110,6 @@ def fit_model(
         with suppress(OSError):  # It may hold the network's.
             checkpoints.parent.rmdir()
     return card
-
-
-def _folds(settings: UnvoicedSettings) -> int:
-    return settings.svm.folds if settings.svm.searches else 1
 
 
 def _provide_network(
@@ -124,14 +124,14 @@ def _provide_network(
         raise ConfigError("network.train=true draws fresh mixtures, so it needs corpus=.")
     # A trial partition, so that too few speakers or mixtures fail now and not in an hour.
     _partition(settings, data, ())
-    return train_own_network(analyser, data, speakers_needed(_folds(settings)), output)
+    return train_own_network(analyser, data, speakers_needed(settings.svm.folds_used), output)
 
 
 def _partition(
     settings: UnvoicedSettings, data: Corpus | Sequence[MixturePlan], seen: Collection[str]
 ) -> Partition:
     """Divide the data, keeping out the speakers that the network learned from where possible."""
-    folds, share, seed = _folds(settings), settings.development_share, settings.seed
+    folds, share, seed = settings.svm.folds_used, settings.development_share, settings.seed
     if isinstance(data, dict):
         # The network's outputs are too good on its own speakers, and the SVMs would trust them.
         unseen = {speaker: paths for speaker, paths in data.items() if speaker not in seen}
@@ -156,7 +156,8 @@ def _partition(
     return parts
 
 
-def _describe(plans: Sequence[MixturePlan]) -> dict[str, Any]:
+def describe_mixtures(plans: Sequence[MixturePlan]) -> dict[str, Any]:
+    """Record how many mixtures there are, who talks in them, and their content's fingerprint."""
     return {
         "mixtures": len(plans),
         "speakers": speakers_of(plans),

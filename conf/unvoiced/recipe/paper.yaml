@@ -1,3 +1,5 @@
 # @package _global_
-# The published method. Its values are the defaults in cochsep/settings.
+# The published method. Its other values are the defaults in cochsep/settings.
 recipe: paper
+mixing:
+  pairs: 50
