@@ -2,7 +2,6 @@
 
 import csv
 import json
-import math
 import os
 import re
 from collections.abc import Iterator
@@ -10,6 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cochsep.errors import AudioError
+
+_LATEST_S = 1e9
 
 
 class Segment(NamedTuple):
@@ -128,8 +129,11 @@ def _segment(source: Path, number: int, line: str, recordings: dict[str | None, 
     else:
         if name not in recordings:
             cause = f"names the recording {name}, which wav.scp lacks"
-        elif not 0 <= start_s < (2**32 if end_s == -1 else end_s) < math.inf or (channel or 0) < 0:
-            cause = "has a negative number, or does not end after it starts"
+        elif (
+            not 0 <= start_s < (_LATEST_S if end_s == -1 else end_s) <= _LATEST_S
+            or (channel or 0) < 0
+        ):
+            cause = "has a number out of range, or does not end after it starts"
         else:
             segment = Segment(start_s, None if end_s == -1 else end_s, channel)
             return recordings[name]._replace(key=key, segment=segment)

@@ -1,7 +1,9 @@
 import json
 import shutil
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -9,12 +11,8 @@ import pytest
 import soundfile
 
 from cochsep.tasks.model_folder import PRETRAINED
+from tests.jobs import rows
 from tests.signals import RATE
-
-
-def rows(folder):
-    lines = Path(folder, "results.jsonl").read_text().splitlines()
-    return {row["id"]: row for row in map(json.loads, lines)}
 
 
 @pytest.fixture
@@ -42,6 +40,7 @@ def test_a_tree_gives_the_documented_files_and_a_bad_one_costs_only_itself(cochs
     Path("in/bad.wav").write_text("no sound here")
     outcome = cochsep("separate", "input=in", "output=out", "plot=true", "device=cpu")
     assert outcome.status == 1
+    assert "Separated 2 of 3 files" in outcome.out
     assert "bad.wav: is not audio" in outcome.err
     table = rows("out")
     assert {name: row["status"] for name, row in table.items()} == {
@@ -83,6 +82,72 @@ def test_later_runs_keep_earlier_results_and_pass_over_them(cochsep, clip):
     }
 
 
+def test_the_same_speech_in_other_forms_gives_the_same_mask(cochsep, speech):
+    wave = speech[8000:24_000].numpy() / speech.abs().max().item() / 2
+    Path("in").mkdir()
+    forms = {"plain.wav": wave, "loud.wav": 32768 * wave, "offset.wav": wave + 0.25}
+    forms |= {"stereo.wav": wave[:, None] * [1, 0.5], "other.flac": wave}
+    for name, samples in (forms | {"silent.wav": 0 * wave, "tiny.wav": wave[:1]}).items():
+        soundfile.write(f"in/{name}", samples, RATE, "FLOAT" if name.endswith("wav") else None)
+    assert cochsep("separate", "input=in", "output=out", "save=[unvoiced,decisions]").status == 0
+    plain = np.load("out/plain/analysis.npz")
+    np.testing.assert_array_equal(plain["decisions_unvoiced"] > 0, plain["mask_unvoiced"])
+    assert plain["mask_unvoiced"].mean() > 0.02
+    for name in forms:
+        mask = np.load(f"out/{Path(name).stem}/analysis.npz")["mask_unvoiced"]
+        assert (mask != plain["mask_unvoiced"]).mean() < 0.01
+    assert not any(soundfile.read(f"out/{n}/unvoiced.wav")[0].any() for n in ("silent", "tiny"))
+
+
+def test_stops_are_points_in_a_text_grid(cochsep, noisy_speech):
+    praat = pytest.importorskip("parselmouth.praat")
+    soundfile.write("a.wav", noisy_speech.numpy(), RATE, "FLOAT")
+    cochsep("separate", "task=stops", "input=a.wav", "output=o", "save=[analysis,textgrid]")
+    grid = praat.call("Read from file", str(Path("o/a/labels.TextGrid").absolute()))
+    tier = praat.call(grid, "Get number of tiers")
+    points = range(1, praat.call(grid, "Get number of points", tier) + 1)
+    times_s = [praat.call(grid, "Get time of point", tier, point) for point in points]
+    assert times_s == np.load("o/a/analysis.npz")["stop_times_s"].tolist() != []
+
+
+COMMAND = [sys.executable, "-m", "cochsep", "separate", "input=in", "output=out", "device=cpu"]
+
+
+def test_after_kill_9_the_same_command_does_only_the_rest(cochsep, speech, bundled):
+    Path("in").mkdir()
+    for index in range(16):
+        soundfile.write(f"in/{index}.wav", speech[: 40_000 + 500 * index], RATE, "FLOAT")
+    with subprocess.Popen(COMMAND) as process:
+        while process.poll() is None and not any(
+            b'"ok"' in journal.read_bytes() for journal in Path("out/.cochsep").glob("*.jsonl")
+        ):
+            time.sleep(0.02)
+        process.kill()
+    assert process.returncode == -signal.SIGKILL
+    before = {path: path.stat().st_ino for path in Path("out").glob("*/rest.wav")}
+    assert 0 < len(before) < 16
+
+    assert "already done" in cochsep(*COMMAND[3:]).out
+    assert any(path.stat().st_ino == inode for path, inode in before.items())
+    assert [row["status"] for row in rows("out").values()] == ["ok"] * 16
+    assert not list(Path("out").glob("[!.]*/.*"))
+    for index in (0, 15):
+        mask = bundled(speech[: 40_000 + 500 * index], RATE).masks["unvoiced"].numpy()
+        assert (np.load(f"out/{index}/analysis.npz")["mask_unvoiced"] != mask).mean() < 1e-3
+
+
+def test_a_disk_that_takes_no_more_stops_the_run_with_one_line(cochsep, clip):
+    clip("in/a.wav"), clip("in/b.wav")
+    # Under the limit, Python would leave truncated bytecode behind; hence -B.
+    limited = ["sh", "-c", 'ulimit -f 32; exec "$@"', "sh", COMMAND[0], "-B", *COMMAND[1:]]
+    done = subprocess.run(limited, capture_output=True, text=True)
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == 1
+    assert "out: cannot be written (File too large)" in line
+    assert not list(Path("out").rglob("*.wav"))
+    assert "Separated 2 of 2" in cochsep(*COMMAND[3:]).out
+
+
 def test_inputs_and_other_models_results_are_never_overwritten(cochsep, clip, paper_model):
     clip("in/a.wav"), clip("in/a/rest.wav")
     assert "would be overwritten" in cochsep("separate", "input=in", "output=in").err
@@ -106,6 +171,12 @@ def test_inputs_and_other_models_results_are_never_overwritten(cochsep, clip, pa
         ("separate input=a.wav output=o task=song", "task must be one of"),
         ("separate input=a.wav output=o device=cuda:99", "GPUs"),
         ("separate input=a.wav output=o plot=maybe", "plot"),
+        ("separate input=a.wav output=o shard=2 shards=2", "shard must be from 0 to 1"),
+        ("separate input=a.wav output=o format=mp3", "wav32, wav16, flac"),
+        ("separate input=a.wav output=o layout=flat", "folders, librimix"),
+        ("separate input=a.wav output=o save=[audio,masks]", "not masks"),
+        ("separate input=a.wav output=o save=decisions task=stops", "needs a model with SVMs"),
+        ("separate input=a.wav output=o channel=1", "has no channel=1"),
         ("separate a.wav", "'a.wav' is not of the form key=value"),
         ("separate --input a.wav", "'--input' is not of the form key=value"),
         ("evaluate mixtures=. output=o mixing.snr_db=3", "goes with corpus="),

@@ -154,8 +154,8 @@ class Planner:
                 and set(items) <= set(row["saved"])
                 and self._whole(row)
             ):
-                if now != row["stamp"]:
-                    self._journal.append(row | described | {"stamp": now})
+                if (fresh := row | described | {"stamp": now}) != row:
+                    self._journal.append(fresh)
                 return None
             elsewhere = any(row[key] != described[key] for key in ("path", "segment"))
             if not now and elsewhere and row["input"] != self.source_name:

@@ -1,0 +1,63 @@
+"""Runs of ``separate`` with a model that takes no time, in this process or in others."""
+
+import itertools
+import json
+import multiprocessing
+import os
+import resource
+import signal
+import sys
+from pathlib import Path
+
+import torch
+
+from cochsep.tasks.files.layout import Layout
+from cochsep.tasks.files.run import separate_files
+from tests.models import Shares, separator_of
+
+
+def run(source, output="out", save=("audio", "analysis"), model=None, chunk_s=None, **keys):
+    separator = separator_of(model or Shares(), chunk_s)
+    layout = Layout(
+        separator.source_names, keys.pop("layout", "folders"), keys.pop("format", "wav32")
+    )
+    return separate_files(separator, Path(source), Path(output), layout, save, **keys)
+
+
+def rows(folder="out"):
+    table = [json.loads(line) for line in Path(folder, "results.jsonl").read_text().splitlines()]
+    assert len(table) == len({row["id"] for row in table})
+    return {row["id"]: row for row in table}
+
+
+def start(function, *arguments, **keys):
+    """Call a function in a process of its own, forked from one that has the imports."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["cochsep.tasks.files.run"])
+    process = context.Process(target=function, args=arguments, kwargs=keys, daemon=True)
+    process.start()
+    return process
+
+
+def finish(process):
+    process.join(120)
+    return process.exitcode
+
+
+def run_until_killed(steps, source, output):
+    """Die of SIGKILL just before the given number of steps in the output folder."""
+    count = itertools.count()
+
+    def watch(event, arguments):
+        is_step = event in ("open", "os.rename", "os.link", "os.remove")
+        if is_step and str(arguments[0]).startswith(str(output)) and next(count) == steps:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    sys.addaudithook(watch)
+    run(source, output, save=["talker1", "analysis"])
+
+
+def run_and_note_memory(source, output):
+    torch.set_num_threads(1)
+    run(source, output, save=["talker1", "analysis"], format="wav16")
+    Path(output, "peak").write_text(str(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss))
