@@ -1,29 +1,72 @@
 """``cochsep evaluate``."""
 
-import json
 import logging
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from cochsep.auditory.gammatone import GammatoneBank
+from cochsep.cli.runs import Run, data_fingerprint, read_record
 from cochsep.cli.schemas.evaluate import EvaluateJob, EvaluateStopsJob, ScoringJob
 from cochsep.cli.sources import noisy_mixtures, talker_mixtures
 from cochsep.compute import resolve_device
-from cochsep.data.cache import open_cache
+from cochsep.data.cache import Cache, open_cache
+from cochsep.data.digests import code_digest
 from cochsep.data.mixing import MixturePlan, speakers_of
 from cochsep.data.partition import refuse_shared_speakers
 from cochsep.data.storage import protect_scores
-from cochsep.scoring.tables import print_stops, print_unvoiced
+from cochsep.records import library_versions
+from cochsep.scoring.ranking import RANKINGS
+from cochsep.scoring.sweeps import development_of
+from cochsep.scoring.tables import PRINTERS
 from cochsep.separator import Separator
 from cochsep.tasks.model_folder import speakers_heard
 from cochsep.tasks.stops import evaluation as stops
 from cochsep.tasks.unvoiced import evaluation as unvoiced
+from cochsep.tasks.unvoiced.model import UnvoicedModel
 
 _log = logging.getLogger(__name__)
 
+_Record = dict[str, Any]
 
-def _about(job: ScoringJob, separator: Separator, plans: Sequence[MixturePlan]) -> dict[str, Any]:
+
+def _unvoiced(
+    job: EvaluateJob, separator: Separator | None, plans: Any, cache: Cache, record: _Record
+) -> _Record:
+    if separator is None:
+        assert job.estimates is not None
+        bank = GammatoneBank().to(resolve_device(job.device))
+        scores = unvoiced.score_estimates(job.estimates, plans, bank)
+    else:
+        bank, ideal = separator.model.bank, _uses_reference_pitch(job)
+        scores = unvoiced.score_through_cache(separator, plans, cache, reference_pitch=ideal)
+    return unvoiced.write_scores(job.output, scores, bank.center_hz, record)
+
+
+def _stops(
+    job: EvaluateStopsJob, separator: Separator | None, plans: Any, cache: Cache, record: _Record
+) -> _Record:
+    if separator is None:
+        assert job.estimates is not None
+        scores = stops.score_estimates(job.estimates, plans)
+    else:
+        scores = stops.score_model(separator, plans)
+    return stops.write_scores(job.output, scores, record)
+
+
+_TASKS: dict[str, tuple[Callable[[Any], Sequence[MixturePlan]], Callable[..., _Record]]] = {
+    "unvoiced": (talker_mixtures, _unvoiced),
+    "stops": (noisy_mixtures, _stops),
+}
+"""How each task finds its mixtures, and how it scores them and writes the results."""
+
+
+def _uses_reference_pitch(job: ScoringJob) -> bool:
+    return (
+        isinstance(job, EvaluateJob) and job.pitch is not None and job.pitch.salience == "reference"
+    )
+
+
+def _about(job: ScoringJob, separator: Separator, plans: Sequence[MixturePlan]) -> _Record:
     training, test = speakers_heard(separator.card), speakers_of(plans)
     if not job.allow_heard:
         remedy = "Test on others; or, if this is meant or they are namesakes, add allow_heard=true."
@@ -32,50 +75,43 @@ def _about(job: ScoringJob, separator: Separator, plans: Sequence[MixturePlan]) 
         _log.warning("The model was trained on %d of these speakers: this is no test.", len(heard))
     if not all(plan.speakers for plan in plans):
         _log.warning("The mixtures' names hide their speakers, who may have been in training.")
-    return {"model_id": separator.card["id"], "speakers_heard_in_training": heard}
+    return {
+        "model_id": separator.card["id"],
+        "speakers_heard_in_training": heard,
+        "development": development_of(separator.card),
+    }
 
 
-def _unvoiced(job: EvaluateJob, record: dict[str, Any]) -> dict[str, Any]:
-    plans = talker_mixtures(job)
-    if job.estimates is None:
-        ideal = job.pitch is not None and job.pitch.salience == "reference"
-        separator = Separator.load(
-            job.task, job.model, job.device, pitch=None if ideal else job.pitch
-        )
-        record, bank = record | _about(job, separator, plans), separator.model.bank
-        with open_cache(job.cache) as cache:
-            scores = unvoiced.score_through_cache(separator, plans, cache, reference_pitch=ideal)
-    else:
-        bank = GammatoneBank().to(resolve_device(job.device))
-        scores = unvoiced.score_estimates(job.estimates, plans, bank)
-    summary = unvoiced.write_scores(job.output, scores, bank.center_hz, record)
-    print_unvoiced(summary, f"{len(plans)} mixtures")
-    return summary
-
-
-def _stops(job: EvaluateStopsJob, record: dict[str, Any]) -> dict[str, Any]:
-    plans = noisy_mixtures(job)
-    if job.estimates is None:
-        separator = Separator.load(job.task, job.model, job.device)
-        record = record | _about(job, separator, plans)
-        scores = stops.score_model(separator, plans)
-    else:
-        scores = stops.score_estimates(job.estimates, plans)
-    summary = stops.write_scores(job.output, scores, record)
-    print_stops(summary, f"{len(plans)} mixtures")
-    return summary
+def _code(separator: Separator | None) -> list[str]:
+    """Digest all the code that the scores depend on, a user's own features included."""
+    model = separator.model if separator else None
+    features = model.analyser.each_feature() if isinstance(model, UnvoicedModel) else []
+    return [code_digest(_code), *(feature.key() for feature in features)]
 
 
 def run(job: EvaluateJob | EvaluateStopsJob) -> float | None:
-    """Score a model or a folder of estimates, and give HIT-FA, or E_M for stops."""
-    config = json.loads(json.dumps(asdict(job), default=str))
-    config |= {"mixing": None} if job.mixtures is not None else {}
-    del config["output"], config["overwrite"], config["device"], config["cache"]
+    """Score a model or a folder of estimates unless that is done, and give the task's score."""
+    find_mixtures, score_and_write = _TASKS[job.task]
+    plans, separator, about = find_mixtures(job), None, {}
+    if job.estimates is None:
+        pitch = None if _uses_reference_pitch(job) else getattr(job, "pitch", None)
+        separator = Separator.load(job.task, job.model, job.device, pitch=pitch)
+        about = _about(job, separator, plans)
+    system = about.get("model_id") or data_fingerprint(job, ["estimates"])
+    record = Run("evaluate", job, system, library_versions(), _code(separator))
+    config = record.config | ({"mixing": None} if job.mixtures is not None else {})
     if not job.overwrite:
         protect_scores(job.output, config, "Choose another output, or add overwrite=true.")
-    job.output.mkdir(parents=True, exist_ok=True)
-    record = {"task": job.task, "config": config}
-    summary = _unvoiced(job, record) if isinstance(job, EvaluateJob) else _stops(job, record)
-    score: float | None = summary["hit_fa" if job.task == "unvoiced" else "e_m"]
-    print(f"Wrote scores to {job.output}")
+    summary = read_record(job.output / "scores.json")
+    finished = not job.overwrite and summary.get("request") == record.request and record.earlier()
+    if not finished:
+        job.output.mkdir(parents=True, exist_ok=True)
+        about |= {"task": job.task, "config": config, "request": record.request}
+        about |= {"data_fingerprint": record.fingerprint}
+        with open_cache(job.cache) as cache:
+            summary = score_and_write(job, separator, plans, cache, about)
+        record.finish(cache, device=str(resolve_device(job.device)), model_id=about.get("model_id"))
+    PRINTERS[job.task](summary, f"{len(plans)} mixtures")
+    print(f"{'Already scored in' if finished else 'Wrote scores to'} {job.output}")
+    score: float | None = summary[RANKINGS[job.task].score]
     return score

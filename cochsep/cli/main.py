@@ -1,32 +1,39 @@
 """The ``cochsep`` command: choose the verb, let Hydra compose its keys, and report failures."""
 
 import argparse
-import gc
-import logging
+import json
 import os
 import sys
-from functools import cache
-from importlib import import_module
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from importlib.metadata import version
 from pathlib import Path
-from types import ModuleType
+from tempfile import TemporaryDirectory
 from typing import Any, cast
 
 import hydra
 from hydra.core.config_store import ConfigStore
 from hydra.core.hydra_config import HydraConfig
-from hydra.errors import HydraException, MissingConfigException
-from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
 
-from cochsep.cli.arguments import for_hydra, job_name, task_of
-from cochsep.cli.schemas import SCHEMAS, VERBS
-from cochsep.errors import CochsepError, ConfigError
+from cochsep.cli.arguments import (
+    for_hydra,
+    is_multirun,
+    only_shards_vary,
+    output_of,
+    presets_of,
+    task_of,
+    value_of,
+)
+from cochsep.cli.failures import EXPECTED, one_line
+from cochsep.cli.launchers import Machine, register_preset, visible_gpus
+from cochsep.cli.schemas import COMMON, SCHEMAS, VERBS
+from cochsep.cli.sweep import Sweep
+from cochsep.cli.verbs import run_verb
+from cochsep.errors import ConfigError
+from cochsep.scoring.ranking import RANKINGS
 from cochsep.settings import DEFAULT_TASK
 from cochsep.settings.checks import parse
-
-_EXPECTED = (CochsepError, HydraException, OmegaConfBaseException, OSError)
 
 
 class _JobFailed(BaseException):
@@ -44,82 +51,102 @@ def _usage() -> str:
     return (
         f"usage: cochsep VERB [-m] key=value ...\n\n{verbs}\n\n"
         "`cochsep VERB --help` lists a verb's keys; add task=stops for that task's.\n"
-        "-m sweeps keys: svm.C=1,4"
+        "-m sweeps keys: svm.C=1,4. Add launcher=joblib or launcher=slurm to run jobs side by side."
     )
 
 
-def _register_defaults(task: str, verb: str) -> None:
+def _register_defaults(schema: type, verb: str) -> None:
     """Give Hydra the configs that every file in ``conf/<task>`` starts from."""
     store = ConfigStore.instance()
-    # Plain nodes, since Hydra cannot override frozen dataclasses.
-    store.store("keys", OmegaConf.to_container(OmegaConf.structured(SCHEMAS[task][verb])))
+    # Plain nodes, since Hydra cannot override frozen dataclasses, and with paths as text.
+    keys = OmegaConf.to_container(OmegaConf.structured(schema))
+    store.store("keys", json.loads(json.dumps(keys, default=str)))
     command = OmegaConf.load(config_folder() / "command.yaml")
     command.hydra.job.name = verb
     store.store("command", command)
     store.store("plain", {"defaults": ["keys", "command"]})
 
 
-@cache
-def _load(verb: str) -> ModuleType:
-    """Import a verb with the collector off: it would spend half a second on torch's objects."""
-    gc.disable()
-    try:
-        return import_module(f"cochsep.cli.{verb}")
-    finally:
-        gc.freeze()
-        gc.enable()
+def _register_presets(arguments: Sequence[str], task: str, stack: ExitStack) -> Machine | None:
+    """Give Hydra the launcher and sweeper that were asked for; for joblib, give the machine."""
+    machine = None
+    for group, name in presets_of(arguments).items():
+        values: dict[str, Any] = {}
+        if (group, name) == ("launcher", "joblib"):
+            from joblib import cpu_count  # It knows about affinity and containers' quotas.
+
+            gpus = [] if value_of("device", arguments) == "cpu" else visible_gpus()
+            slots = stack.enter_context(TemporaryDirectory(prefix="cochsep-"))
+            machine = Machine(gpus, cpu_count(), Path(slots))
+            values = {"n_jobs": machine.default_jobs}
+        elif (group, name) == ("launcher", "slurm") and value_of("device", arguments) == "cpu":
+            values = {"gres": None}
+        elif group == "sweeper":
+            higher = RANKINGS[task].higher_is_better[RANKINGS[task].score]
+            values = {"direction": "maximize" if higher else "minimize"}
+        register_preset(config_folder(), group, name, values)
+    return machine
 
 
-def _run_job(config: DictConfig) -> object:
-    """Check one job's keys and run it. Launchers may call this in another process."""
-    runtime = HydraConfig.get()
-    verb = str(runtime.job.name)
-    sweeping = runtime.mode == RunMode.MULTIRUN
-    name = job_name(runtime.overrides.task)
-    try:
-        values = cast(dict[str, Any], OmegaConf.to_container(config))
-        if sweeping:
-            values["output"] = Path(str(config.output), name)
-        job = parse(SCHEMAS[config.task or DEFAULT_TASK][verb], values)
-        return _load(verb).run(job)
-    except _EXPECTED as error:
-        if not sweeping:
+def _values(config: DictConfig) -> dict[str, Any]:
+    return cast(dict[str, Any], OmegaConf.to_container(config))
+
+
+def _run_once(verb: str, schema: type, start: Callable[[Any], None]) -> None:
+    def run_job(config: DictConfig) -> object:
+        try:
+            return run_verb(verb, parse(schema, _values(config)))
+        except EXPECTED as error:
             raise _JobFailed from error
-        # Hydra goes on to the next job, and raises only the first failure, at the end.
-        print(f"Job {name} failed: {_one_line(error)}", file=sys.stderr)
-        raise
+
+    start(run_job)
 
 
-def _one_line(error: BaseException) -> str:
-    if isinstance(error, OSError) and error.filename and error.strerror:
-        return f"{error.filename}: {error.strerror}."
-    lines = str(error).strip().splitlines() or [type(error).__name__]
-    if isinstance(error, CochsepError):
-        return " ".join(lines)
-    if isinstance(error, MissingConfigException) and error.options:
-        return f"There is no {error.missing_cfg_file}. Choose from: {', '.join(error.options)}."
-    if len(lines) > 1 and lines[1].startswith("To append"):
-        return f"{lines[0].split(chr(39))[1]} is not a setting. `cochsep VERB --help` lists them."
-    if lines[0].startswith("Ambiguous value"):
-        return f"{lines[0]}. Add -m to sweep it, or write a list as [1,4]."
-    if isinstance(error, OmegaConfBaseException) and error.full_key:
-        return f"{error.full_key}: {lines[0]}"
-    return lines[0]
+def _run_sweep(
+    verb: str, schema: type, sweep: Sweep, machine: Machine | None, start: Callable[[Any], None]
+) -> None:
+    def run_job(config: DictConfig) -> object:
+        """Launchers may call this in another process."""
+        runtime = HydraConfig.get()
+
+        def run(folder: Path) -> object:
+            job: object = parse(schema, _values(config) | {"output": folder})
+            if machine is None:
+                return run_verb(verb, job)
+            return machine.run(runtime.launcher.n_jobs, run_verb, verb, job)
+
+        return sweep.run_job(Path(str(config.output)), runtime.overrides.task, run)
+
+    start(run_job)
 
 
 def _dispatch(verb: str, arguments: list[str]) -> None:
     if verb not in VERBS:
         raise ConfigError(f"'{verb}' is not a verb. Choose from: {', '.join(VERBS)}.")
-    task = task_of(arguments)
-    _register_defaults(task, verb)
+    task = DEFAULT_TASK if verb in COMMON else task_of(arguments)
+    schema = COMMON.get(verb) or SCHEMAS[task].get(verb)
+    if schema is None:
+        raise ConfigError(f"task={task} has no verb {verb}.")
+    _register_defaults(schema, verb)
     if sys.version_info >= (3, 14):  # Its argparse rejects one of Hydra's help strings.
         argparse.ArgumentParser._check_help = lambda *_: None
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises errors, and prints none itself.
-    sys.argv = [f"cochsep {verb}", *for_hydra(arguments)]
+    prepared = for_hydra(arguments)
+    sys.argv = [f"cochsep {verb}", *prepared]
     folder = config_folder() / task
     # A verb without groups to choose from needs no file of its own.
     name = verb if (folder / f"{verb}.yaml").exists() else "plain"
-    hydra.main(str(folder), name, version_base="1.3")(_run_job)()
+
+    def start(run_job: Any) -> None:
+        hydra.main(str(folder), name, version_base="1.3")(run_job)()
+
+    if not is_multirun(arguments):
+        return _run_once(verb, schema, start)
+    sweep = Sweep(flat=verb == "separate" and only_shards_vary(prepared))
+    with ExitStack() as stack:
+        machine = _register_presets(arguments, task, stack)
+        with sweep.summarised(output_of(prepared)):
+            return _run_sweep(verb, schema, sweep, machine, start)
 
 
 def main() -> int:
@@ -128,14 +155,11 @@ def main() -> int:
     if first in ("-h", "--help", "--version"):
         print(version("cochsep") if first == "--version" else _usage())
         return 0
-    log = logging.getLogger("cochsep")
-    log.setLevel(logging.INFO)
-    log.handlers, log.propagate = [logging.StreamHandler()], False
     try:
         _dispatch(first, arguments)
-    except (_JobFailed, *_EXPECTED) as error:
+    except (_JobFailed, *EXPECTED) as error:
         cause = error.__cause__ if isinstance(error, _JobFailed) else error
-        print(f"cochsep: {_one_line(cause or error)}", file=sys.stderr)
+        print(f"cochsep: {one_line(cause or error)}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

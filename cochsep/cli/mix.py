@@ -1,6 +1,7 @@
 """``cochsep mix``."""
 
 from cochsep.auditory.frames import SAMPLE_RATE
+from cochsep.cli.runs import Run
 from cochsep.cli.schemas.mix import MixJob, MixStopsJob
 from cochsep.cli.sources import noisy_mixtures, talker_mixtures
 from cochsep.data.labels import write_phn
@@ -9,6 +10,7 @@ from cochsep.data.premixed import write_premixed
 
 def run(job: MixJob | MixStopsJob) -> None:
     """Write the mixtures that ``evaluate`` would make with the same keys."""
+    record = Run("mix", job)
     if isinstance(job, MixJob):
         write_premixed(job.output, talker_mixtures(job))
     else:
@@ -17,4 +19,5 @@ def run(job: MixJob | MixStopsJob) -> None:
         write_premixed(job.output, plans, "mix")
         for plan, labels in zip(plans, phones, strict=True):
             write_phn(job.output / "s1" / f"{plan.id}.phn", labels, SAMPLE_RATE)
+    record.finish()
     print(f"Wrote the mixtures to {job.output}")

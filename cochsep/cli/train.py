@@ -1,51 +1,110 @@
 """``cochsep train``."""
 
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import fields
+from pkgutil import resolve_name
 from typing import Any
 
+import torch
+
+from cochsep.cli.runs import Run, read_record
+from cochsep.cli.schemas.shared import MixturesJob
 from cochsep.cli.schemas.train import TrainJob, TrainStopsJob
 from cochsep.cli.sources import speech_and_noise
 from cochsep.compute import resolve_device
-from cochsep.data.cache import open_cache
-from cochsep.data.corpus import read_corpus
+from cochsep.data.atomic import write_json
+from cochsep.data.cache import Cache, open_cache
+from cochsep.data.corpus import Corpus, read_corpus
+from cochsep.data.digests import code_digest
+from cochsep.data.mixing import MixturePlan
 from cochsep.data.premixed import read_premixed
-from cochsep.errors import ConfigError
-from cochsep.scoring.tables import print_stops, print_unvoiced
+from cochsep.errors import ConfigError, ModelError
+from cochsep.scoring.ranking import RANKINGS
+from cochsep.scoring.tables import PRINTERS
 from cochsep.settings import TASKS
-from cochsep.tasks.model_folder import CARD
+from cochsep.tasks.model_folder import CARD, read_model
 from cochsep.tasks.stops import training as stops
 from cochsep.tasks.unvoiced import training as unvoiced
 
 _TITLE = "Development mixtures (thresholds were chosen on these)"
+_STARTED = ".started.json"
+
+_Card = dict[str, Any]
+
+
+def _speech(job: MixturesJob) -> Corpus | Sequence[MixturePlan]:
+    if job.mixtures is None:
+        return read_corpus(job.roots, job.speaker_level)
+    return read_premixed(job.mixtures)
+
+
+def _unvoiced(job: TrainJob, settings: Any, device: torch.device, cache: Cache) -> _Card | None:
+    shard = job.shard or 0
+    return unvoiced.train(settings, _speech(job), job.output, device, cache, shard, job.shards)
+
+
+def _stops(job: TrainStopsJob, settings: Any, device: torch.device, cache: Cache) -> _Card:
+    return stops.train(settings, *speech_and_noise(job), job.output, device)
+
+
+_TRAINERS: dict[str, Callable[[Any, Any, torch.device, Cache], _Card | None]] = {
+    "unvoiced": _unvoiced,
+    "stops": _stops,
+}
+
+
+def _custom_code(job: object) -> list[str]:
+    """Digest the user's own features, since a model made before an edit is another model."""
+    digests = []
+    for options in job.features.custom.values() if isinstance(job, TrainJob) else ():
+        with suppress(ImportError, AttributeError, ValueError):  # Training says what is wrong.
+            digests.append(code_digest(resolve_name(options["_target_"])))
+    return sorted(digests)
+
+
+def _finished(job: TrainJob | TrainStopsJob, record: Run) -> _Card | None:
+    """Give the card of the model that this request has made, and refuse to replace another."""
+    if job.overwrite or not (job.output / CARD).exists():
+        return None
+    if earlier := record.earlier():
+        with suppress(ModelError):
+            card = read_model(job.output).card
+            if card["id"] == earlier.get("model_id"):
+                return card
+    # A run that was killed as it wrote its model may write it again.
+    if read_record(job.output / _STARTED).get("request") == record.request:
+        return None
+    raise ConfigError(
+        f"{job.output}: already holds a model, which is damaged or has other settings, data or "
+        "features. Add overwrite=true to replace it."
+    )
+
+
+def _train(job: TrainJob | TrainStopsJob, record: Run) -> _Card | None:
+    schema, device = TASKS[job.task], resolve_device(job.device)
+    settings = schema(**{key.name: getattr(job, key.name) for key in fields(schema)})
+    if not (job.output / CARD).exists():
+        write_json(job.output / _STARTED, {"request": record.request})
+    with open_cache(job.cache) as cache:
+        card = _TRAINERS[job.task](job, settings, device, cache)
+    if card is not None:
+        record.finish(cache, device=str(device), model_id=card["id"])
+        (job.output / _STARTED).unlink(missing_ok=True)
+    return card
 
 
 def run(job: TrainJob | TrainStopsJob) -> float | None:
-    """Train a model, and give its development score if it has one: HIT-FA, or E_M for stops."""
-    schema = TASKS[job.task]
-    settings: Any = schema(**{key.name: getattr(job, key.name) for key in fields(schema)})
-    if (job.output / CARD).exists() and not job.overwrite:
-        raise ConfigError(f"{job.output}: already holds a model. Add overwrite=true to replace it.")
-    device = resolve_device(job.device)
-    score: float | None = None
-    if isinstance(job, TrainJob):
-        data = (
-            read_corpus(job.roots, job.speaker_level)
-            if job.mixtures is None
-            else read_premixed(job.mixtures)
-        )
-        with open_cache(job.cache) as cache:
-            written = unvoiced.train(
-                settings, data, job.output, device, cache, job.shard or 0, job.shards
-            )
-        if written is None:
-            return None
-        card = written
-        print_unvoiced(card["scores"], f"{_TITLE}; solver: {card['solver']}")
-        score = card["scores"]["hit_fa"]
-    else:
-        card = stops.train(settings, *speech_and_noise(job), job.output, device)
-        if card["scores"] is not None:
-            print_stops(card["scores"], _TITLE)
-            score = card["scores"]["e_m"]
-    print(f"Wrote model {card['id']} to {job.output}")
+    """Train a model unless it is there already, and give its development score if it has one."""
+    record = Run("train", job, _custom_code(job))
+    finished = _finished(job, record)
+    card = finished or _train(job, record)
+    if card is None:
+        print(f"This shard is done. The last one to finish writes the model to {job.output}")
+        return None
+    if card["scores"] is not None:
+        solver = f"; solver: {card['solver']}" if "solver" in card else ""
+        PRINTERS[job.task](card["scores"], _TITLE + solver)
+    print(f"{'Already trained: model' if finished else 'Wrote model'} {card['id']} in {job.output}")
+    score: float | None = (card["scores"] or {}).get(RANKINGS[job.task].score)
     return score

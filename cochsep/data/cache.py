@@ -1,6 +1,7 @@
 """Tensors kept on disk under a digest of everything that they depend on."""
 
 import os
+import re
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -20,6 +21,8 @@ Entry = Mapping[str, Tensor]
 
 # Backup programs pass over a folder that holds this (https://bford.info/cachedir/).
 _TAG = "Signature: 8a477f597d28d172789f06886806bc55\n"
+# Entries, those that a kill left half written, and locks.
+_OWN_FILE = re.compile(r"(\.[0-9a-f]{8}\.)?[0-9a-f]{32}\.(safetensors|lock)")
 
 
 class Cache:
@@ -70,9 +73,35 @@ class Cache:
             self._timing = nested
             self.seconds += 0.0 if nested else time.perf_counter() - started
 
+    def usage(self) -> dict[str, tuple[int, int]]:
+        """Give the number of entries of each kind, and their bytes."""
+        usage: dict[str, tuple[int, int]] = {}
+        for path, status in self._files():
+            if path.suffix != ".lock":
+                count, size = usage.get(path.parent.name, (0, 0))
+                usage[path.parent.name] = count + 1, size + status.st_size
+        return usage
+
+    def clear(self, unused_s: float = 0.0) -> int:
+        """Delete the entries that were not used for this long, and give their bytes."""
+        freed, now = 0, time.time()
+        for path, status in self._files():
+            if not unused_s or now - status.st_mtime >= unused_s:
+                path.unlink(missing_ok=True)
+                freed += status.st_size
+        return freed
+
+    def _files(self) -> Iterator[tuple[Path, os.stat_result]]:
+        """List the cache's own files, and nothing else that someone keeps in its folder."""
+        for path in sorted(self.folder.glob("*/*")):
+            if _OWN_FILE.fullmatch(path.name):
+                with suppress(FileNotFoundError):
+                    yield path, path.stat()
+
     def _write(self, path: Path, entry: Entry) -> None:
         try:
-            write_tensors(path, entry)
+            with suppress(FileNotFoundError):  # The cache was cleared meanwhile.
+                write_tensors(path, entry)
             if not (tag := self.folder / "CACHEDIR.TAG").exists():
                 tag.write_text(_TAG, encoding="ascii")
         except OSError as error:

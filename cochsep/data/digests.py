@@ -15,7 +15,13 @@ import torch
 from torch import Tensor
 
 # Their values reach a digest as data, or do not affect results.
-_INERT = ("cochsep.settings", "cochsep.errors", "cochsep.progress", "cochsep.data.storage")
+_INERT = (
+    "cochsep.settings",
+    "cochsep.errors",
+    "cochsep.progress",
+    "cochsep.data.storage",
+    "cochsep.data.atomic",
+)
 
 
 def _canonical(value: object) -> object:

@@ -1,38 +1,21 @@
-"""Files that appear whole or not at all."""
+"""Scores, tables and tensors on disk, in files that appear whole or not at all."""
 
 import csv
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from secrets import token_hex
 
 import safetensors.torch
 from safetensors import SafetensorError
 from torch import Tensor
 
+from cochsep.data.atomic import replacing as replacing
+from cochsep.data.atomic import write_json as write_json
 from cochsep.errors import ConfigError, ModelError
 
 SCORES_FORMAT_VERSION = 1
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a hidden path to write, and move it to ``path`` if the writing succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{token_hex(4)}.{path.name}")  # Process ids repeat across nodes.
-    try:
-        yield partial
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def write_json(path: Path, value: object) -> None:
-    """Write strict, indented JSON."""
-    with replacing(path) as partial:
-        partial.write_text(json.dumps(value, indent=2, allow_nan=False) + "\n", encoding="utf-8")
 
 
 def protect_scores(folder: Path, config: object, remedy: str) -> None:

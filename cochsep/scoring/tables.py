@@ -68,3 +68,7 @@ def print_stops(summary: Mapping[str, Any], title: str) -> None:
     for row in summary["by_local_snr"]:
         local.add_row(row["local_snr_db"], str(row["stops"]), _cell(row["e_m"]), _cell(row["p_el"]))
     Console(markup=False, highlight=False).print(title, overall, local, sep="\n")
+
+
+PRINTERS = {"unvoiced": print_unvoiced, "stops": print_stops}
+"""How to print each task's summary under a title."""

@@ -5,4 +5,5 @@ defaults:
   - features: paper
   - pitch: correlogram
   - recipe: default
+  - svm: null
   - _self_

@@ -59,6 +59,7 @@ def test_a_corpus_its_premixed_copy_and_separated_files_score_alike(cochsep, cor
     hits, misses = (sum(int(row[key]) for row in table) for key in ("hits", "misses"))
     assert scores[0]["hit"] == pytest.approx(100 * hits / (hits + misses))
     assert {path.name for path in Path("a").iterdir()} == {
+        "run.json",
         "scores.json",
         "scores.csv",
         "channels.png",

@@ -1,0 +1,28 @@
+"""Errors that a user can mend, and the one line that each gets."""
+
+from hydra.errors import HydraException, MissingConfigException
+from omegaconf.errors import OmegaConfBaseException
+
+from cochsep.errors import CochsepError
+
+EXPECTED = (CochsepError, HydraException, OmegaConfBaseException, OSError)
+
+
+def one_line(error: BaseException) -> str:
+    """Name the cause and, where it is known, the remedy."""
+    if isinstance(error, OSError) and error.filename and error.strerror:
+        return f"{error.filename}: {error.strerror}."
+    lines = str(error).strip().splitlines() or [type(error).__name__]
+    if isinstance(error, CochsepError):
+        return " ".join(lines)
+    if not isinstance(error, EXPECTED):
+        return f"{type(error).__name__}: {lines[0]}"
+    if isinstance(error, MissingConfigException) and error.options:
+        return f"There is no {error.missing_cfg_file}. Choose from: {', '.join(error.options)}."
+    if len(lines) > 1 and lines[1].startswith("To append"):
+        return f"{lines[0].split(chr(39))[1]} is not a setting. `cochsep VERB --help` lists them."
+    if lines[0].startswith("Ambiguous value"):
+        return f"{lines[0]}. Add -m to sweep it, or write a list as [1,4]."
+    if isinstance(error, OmegaConfBaseException) and error.full_key:
+        return f"{error.full_key}: {lines[0]}"
+    return lines[0]

@@ -1,0 +1,87 @@
+"""``cochsep report``."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+
+from cochsep.cli.runs import RUN, read_record
+from cochsep.cli.schemas.report import ReportJob
+from cochsep.cli.sweep import UNFINISHED, read_jobs
+from cochsep.data.storage import write_csv
+from cochsep.errors import ConfigError
+from cochsep.scoring.ranking import RANKINGS
+from cochsep.scoring.sweep_views import draw_report, print_report
+from cochsep.scoring.sweeps import SweepJob, job_of_evaluation, job_of_model, rank
+from cochsep.tasks.model_folder import CARD
+
+
+def _result(folder: Path, name: str) -> SweepJob | None:
+    """Read a job's evaluation, or else its model. No weights are read, and no code is run."""
+    try:
+        if "config" in (summary := read_record(folder / "scores.json")):
+            job = job_of_evaluation(name, summary)
+        elif (folder / CARD).exists():
+            job = job_of_model(name, json.loads((folder / CARD).read_bytes()))
+        else:
+            return None
+        if job.task in RANKINGS:
+            return job
+    except (ValueError, LookupError, TypeError, AttributeError):
+        pass
+    return SweepJob(name, "failed", f"{folder}: its results are damaged.")
+
+
+def _plain(keys: Mapping[str, str]) -> dict[str, str]:
+    """Take the quotes off values, and show a model of a sweep by the keys that made it."""
+    plain: dict[str, str] = {}
+    for key, value in keys.items():
+        if value[:1] in ("'", '"'):
+            value = str(OverridesParser.create().parse_override(f"key={value}").value())
+        plain[key] = value
+    model = Path(plain.get("model", ""))
+    for record in read_jobs(model.parent) if "model" in plain else []:
+        if record["name"] == model.name:
+            plain["model"] = str(model.parent)
+            plain |= {f"model.{key}": value for key, value in _plain(record["keys"]).items()}
+    return plain
+
+
+def _find_jobs(root: Path) -> Iterator[SweepJob]:
+    """Walk a tree for results, and for the records of jobs that have none."""
+    jobs: dict[Path, SweepJob] = {}
+    for place, folders, _ in os.walk(root):
+        folder = Path(place)
+        folders[:] = sorted(name for name in folders if name[0] != ".")
+        for record in read_jobs(folder):
+            home = folder / record["name"]
+            job = jobs.setdefault(home, SweepJob(home.relative_to(root).as_posix(), "unfinished"))
+            job.keys, finished = _plain(record["keys"]), home / RUN
+            if not finished.exists() or finished.stat().st_mtime < record["at"]:
+                job.cause = job.cause or record["cause"]
+        if result := _result(folder, folder.relative_to(root).as_posix()):
+            if folder in jobs:
+                # A result that stands beside a failure is from before the data or keys changed.
+                result.keys, result.cause = jobs[folder].keys, result.cause or jobs[folder].cause
+            jobs[folder] = result
+    for job in jobs.values():
+        if job.status == "unfinished":
+            job.status, job.cause = ("failed", job.cause) if job.cause else (job.status, UNFINISHED)
+        yield job
+
+
+def run(job: ReportJob) -> None:
+    """Rank the models or evaluations below a folder."""
+    if not job.input.is_dir():
+        cause = "is not a folder" if job.input.exists() else "does not exist"
+        raise ConfigError(f"{job.input}: {cause}.")
+    jobs = list(_find_jobs(job.input))
+    if not jobs:
+        raise ConfigError(f"{job.input}: holds no job of `cochsep train` or `cochsep evaluate`.")
+    report, output = rank(jobs, job.by), job.output or job.input
+    print_report(report)
+    write_csv(output / "report.csv", report.rows)
+    draw_report(output / "report.png", report)
+    print(f"Wrote report.csv and report.png to {output}")

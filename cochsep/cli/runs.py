@@ -1,0 +1,103 @@
+"""``run.json``: what a run was asked for, on which data and with which libraries."""
+
+import hashlib
+import json
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from cochsep.cli.schemas.shared import CorpusJob
+from cochsep.data.atomic import write_json
+from cochsep.data.cache import Cache
+from cochsep.data.corpus import audio_files
+from cochsep.data.digests import digest
+from cochsep.data.labels import LABEL_SUFFIXES
+from cochsep.records import library_versions
+
+RUN = "run.json"
+_DATA_KEYS = ("corpus", "mixtures", "noise", "labels")
+_PATH_KEYS = (*_DATA_KEYS, "estimates", "model")
+_CIRCUMSTANCES = ("output", "overwrite", "allow_heard", "device", "cache", "shard", "shards")
+_BYTES_TO_HASH = 2**30
+
+
+def read_record(path: Path) -> dict[str, Any]:
+    """Read a JSON object, or give an empty one if it is missing or damaged."""
+    with suppress(OSError, ValueError):
+        if isinstance(record := json.loads(path.read_bytes()), dict):
+            return record
+    return {}
+
+
+def _files(job: CorpusJob, keys: Sequence[str]) -> Iterator[tuple[str, Path]]:
+    for key in keys:
+        folder = getattr(job, key, None)
+        for root in [] if folder is None else job.roots if key == "corpus" else [folder]:
+            if key == "mixtures" and not any(root.glob("[sS]1")) and root.is_dir():
+                # One kind of mixture was named, and its sources lie beside it.
+                roots = [root, *sorted(root.parent.glob("[sS][12]"))]
+            else:
+                roots = [root]
+            for place in roots:
+                others = (
+                    p for p in place.rglob("[!.]*") if p.suffix.lower() in (*LABEL_SUFFIXES, ".npz")
+                )
+                for path in sorted({*audio_files(place), *others}):
+                    yield f"{key}/{path.relative_to(place).as_posix()}", path
+
+
+def data_fingerprint(job: CorpusJob, keys: Sequence[str] = _DATA_KEYS) -> str:
+    """Hash the names, sizes and contents of a job's recordings and labels, wherever they are kept.
+
+    So that a large corpus costs seconds, each file gives an equal share of 1 GB, from its middle.
+    """
+    files = list(_files(job, keys))
+    share, parts = max(4096, _BYTES_TO_HASH // max(1, len(files))), []
+    for name, path in files:
+        # A file that cannot be read is reported if it is ever used.
+        with suppress(OSError), path.open("rb") as file:
+            size = file.seek(0, 2)
+            file.seek(max(0, (size - share) // 2))
+            parts.append((name, size, hashlib.sha256(file.read(min(size, share))).hexdigest()))
+    return digest(parts)[:16]
+
+
+class Run:
+    """A run that has started.
+
+    Attributes:
+        config: The resolved keys, less those that only say where and how it runs.
+        request: A digest of all that decides the result. The data counts by content, not by path.
+    """
+
+    def __init__(self, verb: str, job: CorpusJob, *dependencies: object) -> None:
+        self._verb, self._output, self._started = verb, job.output, time.perf_counter()
+        self._keys = json.loads(json.dumps(asdict(job), default=str))
+        self.config = {key: value for key, value in self._keys.items() if key not in _CIRCUMSTANCES}
+        self.fingerprint = data_fingerprint(job)
+        settings = {k: v for k, v in self.config.items() if k not in _PATH_KEYS}
+        self.request = digest(verb, settings, self.fingerprint, dependencies)
+
+    def earlier(self) -> dict[str, Any] | None:
+        """Give the record of the same request, if it has finished in the same folder."""
+        record = read_record(self._output / RUN)
+        return record if record.get("request") == self.request else None
+
+    def finish(self, cache: Cache | None = None, **results: object) -> None:
+        """Write the record, which marks the run as finished."""
+        seconds = {"total": round(time.perf_counter() - self._started, 3)}
+        record = {
+            "format_version": 1,
+            "verb": self._verb,
+            "request": self.request,
+            "config": self._keys,
+            "seed": self._keys["seed"],
+            "data_fingerprint": self.fingerprint,
+            "libraries": library_versions(),
+            "seconds": seconds | ({"features": round(cache.seconds, 3)} if cache else {}),
+            "computed": dict(cache.computed) if cache else {},
+        }
+        write_json(self._output / RUN, record | results)
