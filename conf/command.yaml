@@ -10,6 +10,15 @@ hydra:
   sweep:
     dir: ${output}
     subdir: .
+  # Launchers and sweepers may say what they do. Other libraries may only warn.
+  hydra_logging:
+    root:
+      level: WARNING
+    loggers:
+      hydra:
+        level: INFO
+      hydra_plugins:
+        level: INFO
   job:
     chdir: false
   help:
@@ -22,3 +31,4 @@ hydra:
       Groups (for train; evaluate takes pitch):
 
       $APP_CONFIG_GROUPS
+      With -m: launcher=joblib or slurm, and sweeper=optuna
