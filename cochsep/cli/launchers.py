@@ -14,7 +14,7 @@ from hydra.core.config_store import ConfigStore
 from omegaconf import OmegaConf
 
 from cochsep.data.locks import locked
-from cochsep.errors import CochsepError, DependencyError
+from cochsep.errors import CochsepError, ConfigError, DependencyError
 from cochsep.settings.checks import require_choice
 
 _PLUGINS = {
@@ -33,6 +33,17 @@ def register_preset(conf: Path, group: str, name: str, values: Mapping[str, Any]
         raise DependencyError("launcher=slurm needs sbatch and srun. Run it on a login node.")
     node = OmegaConf.merge(OmegaConf.load(conf / group / f"{name}.yaml"), values)
     ConfigStore.instance().store(f"cochsep_{name}", node, f"hydra/{group}")
+
+
+def slurm_logs(output: Path) -> str:
+    """Give submitit's folder as an absolute path, since it would expand a leading ``~``."""
+    folder = str(output.absolute())
+    if any(text in folder for text in ("%", "\\", "${")):
+        raise ConfigError(
+            f"{output}: Slurm cannot keep its logs in a path with %, \\ or ${{. Give another folder "
+            "for them as launcher.submitit_folder=."
+        )
+    return f"{folder}/.submitit/%j"
 
 
 def visible_gpus() -> list[str]:

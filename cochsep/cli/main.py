@@ -26,7 +26,7 @@ from cochsep.cli.arguments import (
     value_of,
 )
 from cochsep.cli.failures import EXPECTED, one_line
-from cochsep.cli.launchers import Machine, register_preset, visible_gpus
+from cochsep.cli.launchers import Machine, register_preset, slurm_logs, visible_gpus
 from cochsep.cli.schemas import COMMON, SCHEMAS, VERBS
 from cochsep.cli.sweep import Sweep
 from cochsep.cli.verbs import run_verb
@@ -67,7 +67,9 @@ def _register_defaults(schema: type, verb: str) -> None:
     store.store("plain", {"defaults": ["keys", "command"]})
 
 
-def _register_presets(arguments: Sequence[str], task: str, stack: ExitStack) -> Machine | None:
+def _register_presets(
+    arguments: Sequence[str], task: str, output: Path, stack: ExitStack
+) -> Machine | None:
     """Give Hydra the launcher and sweeper that were asked for; for joblib, give the machine."""
     machine = None
     for group, name in presets_of(arguments).items():
@@ -79,8 +81,10 @@ def _register_presets(arguments: Sequence[str], task: str, stack: ExitStack) -> 
             slots = stack.enter_context(TemporaryDirectory(prefix="cochsep-"))
             machine = Machine(gpus, cpu_count(), Path(slots))
             values = {"n_jobs": machine.default_jobs}
-        elif (group, name) == ("launcher", "slurm") and value_of("device", arguments) == "cpu":
-            values = {"gres": None}
+        elif (group, name) == ("launcher", "slurm"):
+            values = {"gres": None} if value_of("device", arguments) == "cpu" else {}
+            if value_of("launcher.submitit_folder", arguments) is None:
+                values["submitit_folder"] = slurm_logs(output)
         elif group == "sweeper":
             higher = RANKINGS[task].higher_is_better[RANKINGS[task].score]
             values = {"direction": "maximize" if higher else "minimize"}
@@ -143,9 +147,10 @@ def _dispatch(verb: str, arguments: list[str]) -> None:
     if not is_multirun(arguments):
         return _run_once(verb, schema, start)
     sweep = Sweep(flat=verb == "separate" and only_shards_vary(prepared))
+    output = output_of(prepared)
     with ExitStack() as stack:
-        machine = _register_presets(arguments, task, stack)
-        with sweep.summarised(output_of(prepared)):
+        machine = _register_presets(arguments, task, output, stack)
+        with sweep.summarised(output):
             return _run_sweep(verb, schema, sweep, machine, start)
 
 

@@ -18,6 +18,7 @@ from cochsep.tasks.unvoiced.evaluation import score_model, score_through_cache
 from cochsep.tasks.unvoiced.model import Analyser
 from cochsep.tasks.unvoiced.scoring import as_row, find_truth
 from cochsep.tasks.unvoiced.units import StoredUnits
+from tests.cli.sweeps import held
 
 SETTINGS = UnvoicedSettings(bank=BankSettings(4), features=FeatureSettings(["pitch", "ams"]))
 
@@ -84,6 +85,15 @@ def test_damaged_or_deleted_entries_are_computed_again(tmp_path, plans):
     assert gather(tmp_path, plans)[1] == {"features-ams": 2}
     shutil.rmtree(tmp_path)
     assert torch.equal(units.read(range(4)).features, expected)
+
+
+def test_a_mixture_that_another_job_is_on_is_left_until_last(tmp_path, plans):
+    store, order = FeatureStore(Analyser(SETTINGS), Cache(tmp_path)), []
+    with held(tmp_path / f"entries/locks/{store.mixture(plans[0]).plan_key}.lock") as other:
+        for index, _ in store.each(plans, "Working"):
+            order.append(index)
+            other.kill()
+    assert order == [1, 0]
 
 
 def test_a_cache_that_cannot_be_written_is_named(tmp_path, plans):

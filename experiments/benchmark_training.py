@@ -1,0 +1,76 @@
+"""Measure the peak memory of training at the paper's size, and what a warm cache saves.
+
+For memory, 125 random numbers stand in for each unit's features: they are as wide as the widest
+set, and cost almost nothing to compute. Everything else is `cochsep train recipe=paper`.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+
+
+def wide(periphery, pitch_hz):
+    """Stand in for the pitch-based, GFCC and AMS features together."""
+    return torch.rand(len(pitch_hz), len(periphery.bank.center_hz), pitch_hz.shape[1], 125)
+
+
+def train(output: Path, *keys: str) -> float:
+    """Run a training, and give its peak resident memory in GB."""
+    command = [sys.executable, "-m", "cochsep", "train", f"output={output}", "device=cpu", *keys]
+    paths = os.pathsep.join([str(Path(__file__).parent), os.environ.get("PYTHONPATH", "")])
+    process = subprocess.Popen(
+        command, env=os.environ | {"PYTHONPATH": paths}, stdout=subprocess.DEVNULL
+    )
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"{' '.join(command)} failed")
+    return usage.ru_maxrss * 1024 / 1e9
+
+
+def memory(scratch: Path, keys: list[str]) -> None:
+    keys += ["recipe=paper", "features=none", "+features.custom.w._target_=benchmark_training.wide"]
+    peak = train(scratch / "whole", *keys, "svm.C=2", "svm.gamma=0.003")
+    units = json.loads((scratch / "whole/model.json").read_bytes())["data"]["training"]
+    print(f"128 channels of {units['units_per_channel']:,} units, one C and gamma: {peak:.2f} GB")
+    peak = train(scratch / "search", *keys, "shards=64", "shard=0")
+    print(f"Two of those channels, with five folds over the whole grid: {peak:.2f} GB", flush=True)
+
+
+def warmth(scratch: Path, keys: list[str]) -> None:
+    for recipe in ("paper", "default"):
+        seconds = []
+        for cost in (1, 4):
+            output = scratch / f"{recipe}{cost}"
+            train(
+                output,
+                *keys,
+                f"recipe={recipe}",
+                "mixing.count=20",
+                f"svm.C={cost}",
+                "svm.gamma=0.003",
+            )
+            seconds.append(json.loads((output / "run.json").read_bytes())["seconds"]["features"])
+        cold, warm = seconds
+        print(
+            f"recipe={recipe}: {cold:.1f} s cold, {warm:.2f} s warm ({warm / cold:.1%})", flush=True
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("measure", choices=["memory", "warmth"])
+    parser.add_argument("corpus", type=Path)
+    arguments = parser.parse_args()
+    with TemporaryDirectory() as scratch:
+        keys = [f"corpus={arguments.corpus}", f"cache={scratch}/cache"]
+        {"memory": memory, "warmth": warmth}[arguments.measure](Path(scratch), keys)
+
+
+if __name__ == "__main__":
+    main()

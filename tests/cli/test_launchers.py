@@ -1,0 +1,67 @@
+"""The presets, with real processes and a real scheduler."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from cochsep.cli.launchers import Machine
+from tests.cli.sweeps import TINY, WATCHED, held, started, wait_for, written
+
+OUTPUT = "~it's a, b=[é]"
+
+
+def test_a_job_takes_a_free_gpu_and_its_share_of_the_cores(tmp_path, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "16")
+    machine = Machine(["4", "7"], 16, tmp_path)
+
+    def share(jobs):
+        with machine.share(jobs) as variables:
+            return variables["CUDA_VISIBLE_DEVICES"], variables["OMP_NUM_THREADS"]
+
+    with held(tmp_path / "0"):
+        assert share(machine.default_jobs) == ("7", "8")
+        with held(tmp_path / "1"):
+            assert share(3) == ("4", "5")
+    assert share(-1) == ("4", "1")
+
+
+def test_joblib_outlives_a_job_that_is_killed(cochsep, corpus):
+    pytest.importorskip("hydra_plugins.hydra_joblib_launcher")
+    keys = ["train", "-m", f"corpus={corpus}", *TINY, *WATCHED, "+features.custom.w.name=a,b"]
+    keys += [f"output={OUTPUT}", "cache=cache", "device=cpu"]
+    Path("a.die").touch()
+    with started(*keys, "launcher=joblib", "launcher.n_jobs=2", OMP_NUM_THREADS="999") as process:
+        log = process.communicate(timeout=300)[0]
+    assert process.returncode == 1
+    assert "1 failed, 1 finished" in log
+    assert "Its process was killed" in log
+    assert int(Path("b.env").read_text().split()[0]) <= max(1, os.cpu_count() // 2)
+    before = written(OUTPUT)
+    assert "2 finished" in cochsep(*keys).out
+    assert before.items() < written(OUTPUT).items()
+
+
+@pytest.fixture
+def slurm(monkeypatch):
+    """The private Slurm of ``.ci/slurm``. No test ever submits to a cluster that it finds."""
+    if "COCHSEP_SLURM_CONF" not in os.environ:
+        pytest.skip("COCHSEP_SLURM_CONF does not name the slurm.conf of `.ci/slurm start`")
+    monkeypatch.setenv("SLURM_CONF", os.environ["COCHSEP_SLURM_CONF"])
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+
+
+def test_slurm_gives_each_job_a_gpu_and_requeues_one_that_is_preempted(cochsep, corpus, slurm):
+    keys = ["train", "-m", f"corpus={corpus}", *TINY, *WATCHED, "+features.custom.w.name=a,b"]
+    keys += [f"output={OUTPUT}", "cache=cache", "launcher=slurm", "launcher.cpus_per_task=1"]
+    Path("b.stall").touch()
+    with started(*keys) as process:
+        wait_for("b.stalled", process)
+        urgent = ["sbatch", "--partition=urgent", "--exclusive", "--gres=gpu:2", "--wrap=true"]
+        subprocess.run(urgent, check=True, capture_output=True)
+        log = process.communicate(timeout=300)[0]
+    assert process.returncode == 0, log
+    assert len(written(OUTPUT)) == 2
+    threads, gpu, restarts = Path("b.env").read_text().split()
+    assert (threads, gpu.isdecimal(), restarts) == ("1", True, "1")

@@ -1,0 +1,56 @@
+import pytest
+
+from cochsep.errors import ConfigError
+from cochsep.scoring.sweeps import Scores, SweepJob, rank
+
+
+def job(name, dev, test=None, mixtures="x", task="unvoiced", model=None, **config):
+    scores = {"dev": Scores(mixtures, {"hit_fa": dev, "e_m": dev, "all_zero_mask.hit_fa": 0})}
+    scores |= {} if test is None else {"test": Scores("t", {"hit_fa": test})}
+    return SweepJob(name, task=task, model_id=model or name, config=config, scores=scores)
+
+
+def places(report):
+    return [(row["job"], row["rank"]) for row in report.rows if row["status"] != "baseline"]
+
+
+def test_the_task_sets_the_direction_and_ties_share_a_rank():
+    scores = {"a": 10, "b": 30, "c": 10, "d": None}
+    up, down = (
+        rank([job(name, score, task=task) for name, score in scores.items()])
+        for task in ("unvoiced", "stops")
+    )
+    assert places(up) == [("b", 1), ("a", 2), ("c", 2), ("d", None)]
+    assert places(down) == [("a", 1), ("c", 1), ("b", 3), ("d", None)]
+
+
+def test_jobs_with_other_development_mixtures_are_ranked_apart():
+    report = rank([job("easy", 90, mixtures="y"), job("a", 10), job("b", 20)])
+    assert [(row["job"], row["set"], row["rank"]) for row in report.rows] == [
+        ("b", 1, 1),
+        ("a", 1, 2),
+        ("all-zero mask", 1, None),
+        ("easy", 2, 1),
+        ("all-zero mask", 2, None),
+    ]
+    assert "2 sets" in report.notes[0]
+
+
+def test_test_scores_rank_only_when_asked():
+    jobs = [job("a", 10, 70), job("b", 20, 60)]
+    assert places(rank(jobs)) == [("b", 1), ("a", 2)]
+    assert places(rank(jobs, "test_hit_fa")) == [("a", 1), ("b", 2)]
+    one_model = [job("a", 10, 60, model="m"), job("b", 10, 70, model="m")]
+    assert places(rank(one_model)) == [("a", None), ("b", None)]
+
+
+def test_only_keys_that_vary_become_columns():
+    report = rank([job("a", 2, C=[1.0], seed=0), job("b", 1, C=[1.0, 4.0], seed=0)])
+    assert (report.keys, [row["C"] for row in report.rows]) == (["C"], ["1", "[1,4]", ""])
+
+
+def test_other_tasks_and_unknown_scores_are_refused():
+    with pytest.raises(ConfigError, match="stops and unvoiced"):
+        rank([job("a", 1), job("b", 1, task="stops")])
+    with pytest.raises(ConfigError, match="dev_hit_fa"):
+        rank([job("a", 1)], "test_hit_fa")
