@@ -40,8 +40,8 @@ def slurm_logs(output: Path) -> str:
     folder = str(output.absolute())
     if any(text in folder for text in ("%", "\\", "${")):
         raise ConfigError(
-            f"{output}: Slurm cannot keep its logs in a path with %, \\ or ${{. Give another folder "
-            "for them as launcher.submitit_folder=."
+            f"{output}: Slurm cannot keep its logs in a path with %, \\ or ${{. Give another "
+            "folder for them as launcher.submitit_folder=."
         )
     return f"{folder}/.submitit/%j"
 
