@@ -20,6 +20,7 @@ PATH_KEYS = (
     "input",
     "output",
     "corpus",
+    "test_corpus",
     "mixtures",
     "model",
     "estimates",
@@ -75,7 +76,7 @@ def _path_override(key: str, value: str, multirun: bool) -> str:
         return ",".join(map(_quoted, models or [value]))
     if value in ("", "null") or "${" in value or (value[0] in "'\"" and value[-1] == value[0]):
         return value or "???"
-    if key == "corpus" and value[0] + value[-1] == "[]":
+    if key in ("corpus", "test_corpus") and value[0] + value[-1] == "[]":
         if multirun and "],[" in value:
             return value
         listed = value[1:-1] if _exists(value[1:-1]) else re.sub(r" *, +", ",", value[1:-1].strip())

@@ -7,6 +7,7 @@ from cochsep.cli.schemas.mix import MixJob, MixStopsJob
 from cochsep.cli.schemas.report import ReportJob
 from cochsep.cli.schemas.separate import SeparateJob
 from cochsep.cli.schemas.shared import Job
+from cochsep.cli.schemas.study import StudyJob
 from cochsep.cli.schemas.train import TrainJob, TrainStopsJob
 
 VERBS = {
@@ -15,6 +16,7 @@ VERBS = {
     "mix": "write seeded mixtures with their sources",
     "train": "train a model",
     "evaluate": "score a model, or another system's estimates",
+    "study": "run the 2012 paper's whole study: its figure and tables, beside its numbers",
     "report": "rank the jobs of a sweep: a table, report.csv and a plot",
     "cache": "show or clear the cache of mixtures, pitch and features",
 }
@@ -29,6 +31,7 @@ SCHEMAS: dict[str, dict[str, type[Job]]] = {
         "mix": MixJob,
         "train": TrainJob,
         "evaluate": EvaluateJob,
+        "study": StudyJob,
     },
     "stops": {
         "demo": DemoJob,

@@ -31,7 +31,8 @@ class Pitches(NamedTuple):
 
     def of_slots(self, slots: Tensor) -> "Pitches":
         """Choose each frame's slots by index, ``(batch, frames, chosen)``."""
-        return Pitches(self.lag.gather(2, slots), self.mask.take_along_dim(slots[..., None], 2))
+        units = slots[..., None].expand(*slots.shape, self.mask.shape[3])
+        return Pitches(self.lag.gather(2, slots), self.mask.gather(2, units))
 
 
 class Contours(NamedTuple):

@@ -29,8 +29,8 @@ def unit_support(unit: Perceptrons, evidence: Evidence) -> Tensor:
 
 def outputs_at(support: Tensor, lag: Tensor) -> Tensor:
     """Read each slot's unit outputs, ``(batch, frames, slots, channels)``; -1 in an empty slot."""
-    index = (lag - SHORTEST_LAG).clamp_min(0)[..., None, :]
-    return support.take_along_dim(index, -1).mT.where(lag[..., None] > 0, -1.0)
+    index = (lag - SHORTEST_LAG).clamp_min(0)[..., None, :].expand(*support.shape[:-1], -1)
+    return support.gather(-1, index).mT.where(lag[..., None] > 0, -1.0)
 
 
 def wins(outputs: Tensor) -> Tensor:

@@ -1,0 +1,1 @@
+"""The 2012 paper's whole study: every system under every pitch source, in tables and a figure."""

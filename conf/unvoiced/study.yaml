@@ -1,0 +1,6 @@
+# The keys, with the 2012 paper's values as defaults, are in cochsep/settings/study.py.
+defaults:
+  - keys
+  - command
+  - features: paper
+  - _self_
