@@ -102,7 +102,7 @@ def test_channels_divided_among_jobs_merge_into_the_same_model(train):
 def test_optuna_maximises_the_development_score_and_finds_its_trials_again(cochsep, corpus):
     pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
     keys = ["-m", "sweeper=optuna", "sweeper.n_trials=3", "features=ams", "output=a, é"]
-    keys += [f"corpus={corpus}", *TINY, "svm.C=1", "pitch.one_pitch_bonus=interval(-50,5)"]
+    keys += [f"corpus={corpus}", *TINY, "svm.C=1", "pitch.one_pitch_bonus=interval(-60,30)"]
     assert cochsep("train", *keys).status == 0
     before = written("a, é")
     scores = [read_json("a, é", name, "model.json")["scores"]["hit_fa"] for name in before]
