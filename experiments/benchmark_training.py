@@ -7,12 +7,19 @@ set, and cost almost nothing to compute. Everything else is `cochsep train recip
 import argparse
 import json
 import os
+import resource
 import subprocess
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import torch
+
+from cochsep.data.storage import write_tensors
+from cochsep.settings import SvmSettings
+from cochsep.svm.bank import Machine
+from cochsep.svm.exact import ExactSolver
+from cochsep.svm.training import BankFit, Units
 
 
 def wide(periphery, pitch_hz):
@@ -42,6 +49,24 @@ def memory(scratch: Path, keys: list[str]) -> None:
     print(f"Two of those channels, with five folds over the whole grid: {peak:.2f} GB", flush=True)
 
 
+def exact(scratch: Path, keys: list[str]) -> None:
+    """Merge and write a bank of the size that LIBSVM gives: a fifth to a half of the units."""
+    counts = iter(torch.linspace(13_000, 32_000, 128).long().tolist())
+
+    class Sized(ExactSolver):
+        def fit(self, points, labels, cost, gamma):
+            count = next(counts)
+            return [Machine(torch.ones(count, 125), torch.ones(count), cost[0], gamma[0])]
+
+    units = Units(torch.ones(128, 2, 125), torch.ones(128, 2).bool(), torch.zeros(2, 2))
+    fitting = BankFit(units, SvmSettings(C=1, gamma=1), Sized(None), torch.device("cpu"), scratch)
+    fitting.fit()
+    bank = fitting.merge().bank
+    write_tensors(scratch / "svm.safetensors", bank.tensors())
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    print(f"Merging and writing 13,000 to 32,000 vectors a channel: {peak:.2f} GB")
+
+
 def warmth(scratch: Path, keys: list[str]) -> None:
     for recipe in ("paper", "default"):
         seconds = []
@@ -64,12 +89,12 @@ def warmth(scratch: Path, keys: list[str]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measure", choices=["memory", "warmth"])
+    parser.add_argument("measure", choices=["memory", "exact", "warmth"])
     parser.add_argument("corpus", type=Path)
     arguments = parser.parse_args()
     with TemporaryDirectory() as scratch:
         keys = [f"corpus={arguments.corpus}", f"cache={scratch}/cache"]
-        {"memory": memory, "warmth": warmth}[arguments.measure](Path(scratch), keys)
+        {"memory": memory, "exact": exact, "warmth": warmth}[arguments.measure](Path(scratch), keys)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
-from omegaconf import OmegaConf
 
 from cochsep.errors import ConfigError
 from cochsep.settings import DEFAULT_TASK, TASKS
@@ -89,6 +88,15 @@ def _path_override(key: str, value: str, multirun: bool) -> str:
     return ",".join(map(_quoted, choices))
 
 
+def with_presets(arguments: Sequence[str]) -> list[str]:
+    """Take Hydra's names for two plugins as the presets.
+
+    As they come, Optuna would minimise any score, and joblib would put every job on one GPU.
+    """
+    own = {"hydra/launcher=joblib": "launcher=joblib", "hydra/sweeper=optuna": "sweeper=optuna"}
+    return [own.get(argument, argument) for argument in arguments]
+
+
 def is_multirun(arguments: Sequence[str]) -> bool:
     """Say whether ``-m`` is among the arguments."""
     return any(argument in MULTIRUN_FLAGS for argument in arguments)
@@ -150,18 +158,6 @@ def task_of(arguments: Sequence[str]) -> str:
             if card["settings"]["task"] in TASKS:
                 return str(card["settings"]["task"])
     return DEFAULT_TASK
-
-
-def output_of(prepared: Sequence[str]) -> Path:
-    """Find a sweep's folder in the result of ``for_hydra``."""
-    value = value_of("output", prepared)
-    if value in (None, "???", "null"):
-        raise ConfigError("output= is required.")
-    (override,) = OverridesParser.create().parse_overrides([f"output={value}"])
-    if override.is_sweep_override():
-        raise ConfigError("output cannot be swept: each job gets a folder below it.")
-    node = OmegaConf.create({"output": override.value()})
-    return Path(str(node.output))
 
 
 def only_shards_vary(prepared: Sequence[str]) -> bool:

@@ -17,6 +17,8 @@ def one_line(error: BaseException) -> str:
         return " ".join(lines)
     if not isinstance(error, EXPECTED):
         return f"{type(error).__name__}: {lines[0]}"
+    if own := lines[0].partition("ConfigError raised while resolving interpolation: ")[2]:
+        return own
     if isinstance(error, MissingConfigException) and error.options:
         return f"There is no {error.missing_cfg_file}. Choose from: {', '.join(error.options)}."
     if len(lines) > 1 and lines[1].startswith("To append"):

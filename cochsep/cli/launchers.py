@@ -35,9 +35,9 @@ def register_preset(conf: Path, group: str, name: str, values: Mapping[str, Any]
     ConfigStore.instance().store(f"cochsep_{name}", node, f"hydra/{group}")
 
 
-def slurm_logs(output: Path) -> str:
+def slurm_logs(output: str) -> str:
     """Give submitit's folder as an absolute path, since it would expand a leading ``~``."""
-    folder = str(output.absolute())
+    folder = str(Path(output).absolute())
     if any(text in folder for text in ("%", "\\", "${")):
         raise ConfigError(
             f"{output}: Slurm cannot keep its logs in a path with %, \\ or ${{. Give another "

@@ -20,10 +20,10 @@ from cochsep.cli.arguments import (
     for_hydra,
     is_multirun,
     only_shards_vary,
-    output_of,
     presets_of,
     task_of,
     value_of,
+    with_presets,
 )
 from cochsep.cli.failures import EXPECTED, one_line
 from cochsep.cli.launchers import Machine, register_preset, slurm_logs, visible_gpus
@@ -55,7 +55,7 @@ def _usage() -> str:
     )
 
 
-def _register_defaults(schema: type, verb: str) -> None:
+def _register_defaults(schema: type, verb: str, multirun: bool) -> None:
     """Give Hydra the configs that every file in ``conf/<task>`` starts from."""
     store = ConfigStore.instance()
     # Plain nodes, since Hydra cannot override frozen dataclasses, and with paths as text.
@@ -63,13 +63,13 @@ def _register_defaults(schema: type, verb: str) -> None:
     store.store("keys", json.loads(json.dumps(keys, default=str)))
     command = OmegaConf.load(config_folder() / "command.yaml")
     command.hydra.job.name = verb
+    if multirun:
+        command.hydra.callbacks = {"start": {"_target_": "cochsep.cli.sweep.Start"}}
     store.store("command", command)
     store.store("plain", {"defaults": ["keys", "command"]})
 
 
-def _register_presets(
-    arguments: Sequence[str], task: str, output: Path, stack: ExitStack
-) -> Machine | None:
+def _register_presets(arguments: Sequence[str], task: str, stack: ExitStack) -> Machine | None:
     """Give Hydra the launcher and sweeper that were asked for; for joblib, give the machine."""
     machine = None
     for group, name in presets_of(arguments).items():
@@ -83,8 +83,7 @@ def _register_presets(
             values = {"n_jobs": machine.default_jobs}
         elif (group, name) == ("launcher", "slurm"):
             values = {"gres": None} if value_of("device", arguments) == "cpu" else {}
-            if value_of("launcher.submitit_folder", arguments) is None:
-                values["submitit_folder"] = slurm_logs(output)
+            OmegaConf.register_new_resolver("slurm_logs", slurm_logs, replace=True)
         elif group == "sweeper":
             higher = RANKINGS[task].higher_is_better[RANKINGS[task].score]
             values = {"direction": "maximize" if higher else "minimize"}
@@ -131,7 +130,7 @@ def _dispatch(verb: str, arguments: list[str]) -> None:
     schema = COMMON.get(verb) or SCHEMAS[task].get(verb)
     if schema is None:
         raise ConfigError(f"task={task} has no verb {verb}.")
-    _register_defaults(schema, verb)
+    _register_defaults(schema, verb, is_multirun(arguments))
     if sys.version_info >= (3, 14):  # Its argparse rejects one of Hydra's help strings.
         argparse.ArgumentParser._check_help = lambda *_: None
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises errors, and prints none itself.
@@ -147,10 +146,9 @@ def _dispatch(verb: str, arguments: list[str]) -> None:
     if not is_multirun(arguments):
         return _run_once(verb, schema, start)
     sweep = Sweep(flat=verb == "separate" and only_shards_vary(prepared))
-    output = output_of(prepared)
     with ExitStack() as stack:
-        machine = _register_presets(arguments, task, output, stack)
-        with sweep.summarised(output):
+        machine = _register_presets(arguments, task, stack)
+        with sweep.summarised():
             return _run_sweep(verb, schema, sweep, machine, start)
 
 
@@ -161,7 +159,7 @@ def main() -> int:
         print(version("cochsep") if first == "--version" else _usage())
         return 0
     try:
-        _dispatch(first, arguments)
+        _dispatch(first, with_presets(arguments))
     except (_JobFailed, *EXPECTED) as error:
         cause = error.__cause__ if isinstance(error, _JobFailed) else error
         print(f"cochsep: {one_line(cause or error)}", file=sys.stderr)

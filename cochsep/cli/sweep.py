@@ -9,13 +9,16 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from secrets import token_hex
-from typing import Any
+from typing import Any, ClassVar
+
+from hydra.experimental.callback import Callback
+from omegaconf import DictConfig, OmegaConf
 
 from cochsep.cli.arguments import job_keys, job_name
 from cochsep.cli.failures import EXPECTED, one_line
 from cochsep.data.atomic import write_json
 from cochsep.data.locks import locked
-from cochsep.errors import CochsepError
+from cochsep.errors import CochsepError, ConfigError
 
 JOBS = ".jobs"
 UNFINISHED = "It was killed, or is still running."
@@ -34,6 +37,17 @@ def read_jobs(output: Path) -> list[dict[str, Any]]:
             names = ("name", "shard", "keys", "sweep", "status", "cause")
             records.append({name: stored[name] for name in names} | {"at": path.stat().st_mtime})
     return records
+
+
+class Start(Callback):
+    """Learns a sweep's ``output`` from Hydra, since a config file may set or interpolate it."""
+
+    outputs: ClassVar[list[Path | None]] = []
+
+    def on_multirun_start(self, config: DictConfig, **_: Any) -> None:
+        """Hydra calls this in the command's own process."""
+        output = OmegaConf.select(config, "output", throw_on_resolution_failure=False)
+        self.outputs.append(None if output is None else Path(str(output)))
 
 
 @dataclass(frozen=True)
@@ -70,14 +84,22 @@ class Sweep:
         return score
 
     @contextmanager
-    def summarised(self, output: Path) -> Iterator[None]:
+    def summarised(self) -> Iterator[None]:
         """Print how the jobs of the block ended, and fail unless all of them finished."""
         stopped = None
         try:
             yield
         except Exception as error:  # Hydra runs every job, and then raises the first failure.
             stopped = error
-        records = [record for record in read_jobs(output) if record["sweep"] == self.token]
+        started = bool(Start.outputs)
+        output = Start.outputs.pop() if started else None
+        if started and output is None:
+            raise ConfigError("output= is required.")
+        records = [
+            record
+            for record in (read_jobs(output) if output else [])
+            if record["sweep"] == self.token
+        ]
         counts = Counter(record["status"] for record in records)
         if records:
             ended = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))

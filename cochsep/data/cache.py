@@ -1,5 +1,6 @@
 """Tensors kept on disk under a digest of everything that they depend on."""
 
+import logging
 import os
 import re
 import time
@@ -17,6 +18,9 @@ from cochsep.data.locks import locked
 from cochsep.data.storage import write_tensors
 from cochsep.errors import CacheError
 
+_log = logging.getLogger(__name__)
+_NOTABLE_BYTES = 10**8
+
 Entry = Mapping[str, Tensor]
 
 # Backup programs pass over a folder that holds this (https://bford.info/cachedir/).
@@ -33,6 +37,7 @@ class Cache:
 
     Attributes:
         computed: How many entries of each kind this object has had to compute.
+        added_bytes: Their size.
         seconds: The time spent inside ``timed``.
     """
 
@@ -40,6 +45,7 @@ class Cache:
         self.folder = folder / "entries"
         self.computed = Counter[str]()
         self.seconds = 0.0
+        self.added_bytes = 0
         self._timing = False
 
     def fetch(
@@ -57,6 +63,7 @@ class Cache:
             entry = {name: value.cpu() for name, value in compute().items()}
             self._write(path, entry)
             self.computed[kind] += 1
+            self.added_bytes += sum(value.nbytes for value in entry.values())
         return entry if rows is None else {name: value[list(rows)] for name, value in entry.items()}
 
     def claim(self, key: str, *, wait: bool) -> AbstractContextManager[bool]:
@@ -131,7 +138,10 @@ def _read(path: Path, rows: Sequence[int] | None) -> dict[str, Tensor]:
 def open_cache(folder: Path | None) -> Iterator[Cache]:
     """Yield the cache in ``folder``, or with ``None`` one that is deleted afterwards."""
     if folder is not None:
-        yield Cache(folder)
+        yield (cache := Cache(folder))
+        if cache.added_bytes >= _NOTABLE_BYTES:
+            size = cache.added_bytes / 1e9
+            _log.info("Added %.1f GB to %s. `cochsep cache` shows or clears it.", size, folder)
         return
     with TemporaryDirectory(prefix="cochsep-") as temporary:
         yield Cache(Path(temporary))

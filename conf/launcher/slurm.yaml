@@ -3,6 +3,7 @@ defaults:
   - submitit_slurm
 
 name: cochsep
+submitit_folder: ${slurm_logs:${hydra.sweep.dir}}
 gres: gpu:1
 cpus_per_task: 4
 mem_gb: 16

@@ -101,7 +101,7 @@ def test_channels_divided_among_jobs_merge_into_the_same_model(train):
 
 def test_optuna_maximises_the_development_score_and_finds_its_trials_again(cochsep, corpus):
     pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
-    keys = ["-m", "sweeper=optuna", "sweeper.n_trials=3", "features=ams", "output=a, é"]
+    keys = ["-m", "hydra/sweeper=optuna", "sweeper.n_trials=3", "features=ams", "output=a, é"]
     keys += [f"corpus={corpus}", *TINY, "svm.C=1", "pitch.one_pitch_bonus=interval(-60,30)"]
     assert cochsep("train", *keys).status == 0
     before = written("a, é")
@@ -168,6 +168,21 @@ def test_editing_a_custom_feature_or_its_helper_is_noticed(train, tmp_path, monk
 def test_a_mistake_gives_one_line_with_its_cause(train, keys, cause):
     (line,) = train("features=ams", "svm.C=1", "output=o", *keys.split()).err.splitlines()
     assert cause in line
+
+
+def test_a_sweeps_output_may_come_from_a_config_file(cochsep, corpus):
+    keys = ["mix", "-m", f"corpus={corpus}", "mixing.count=1", "seed=1,2"]
+    assert cochsep(*keys).err == "cochsep: output= is required.\n"
+    Path("mine/experiment").mkdir(parents=True)
+    Path("mine/experiment/a.yaml").write_text("# @package _global_\noutput: ${task}-sets")
+    assert "Jobs in unvoiced-sets: 2 finished" in cochsep(*keys, "+experiment=a", "-cd", "mine").out
+    assert {read_json(path)["seed"] for path in Path().glob("*-sets/*/run.json")} == {1, 2}
+
+
+def test_shards_of_separate_fill_one_folder(cochsep, corpus):
+    keys = [f"input={corpus}/voice0", "output=a,b", "shards=2", "shard=range(2)"]
+    assert cochsep("separate", "-m", *keys).status == 0
+    assert len(Path("a,b/results.jsonl").read_text().splitlines()) == 2
 
 
 def test_how_a_job_runs_is_no_part_of_its_name():
