@@ -136,6 +136,19 @@ def test_after_kill_9_the_same_command_does_only_the_rest(cochsep, speech, bundl
         assert (np.load(f"out/{index}/analysis.npz")["mask_unvoiced"] != mask).mean() < 1e-3
 
 
+def test_a_sweep_over_shards_fills_one_folder_although_one_of_them_fails(cochsep, clip):
+    pytest.importorskip("hydra_plugins.hydra_joblib_launcher")
+    for name in "abcd":
+        clip(f"in/{name}.wav")
+    Path("in/e.wav").write_text("no sound here")
+    keys = ["-m", "shards=3", "shard=range(3)", "launcher=joblib", "launcher.n_jobs=2"]
+    done = subprocess.run([*COMMAND, *keys], capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "e.wav: is not audio" in done.stderr
+    assert [row["status"] for row in rows("out").values()] == ["ok"] * 4 + ["error"]
+    assert Path("out/rest.scp").read_text().split()[::2] == list("abcd")
+
+
 def test_a_disk_that_takes_no_more_stops_the_run_with_one_line(cochsep, clip):
     clip("in/a.wav"), clip("in/b.wav")
     # Under the limit, Python would leave truncated bytecode behind; hence -B.

@@ -278,6 +278,23 @@ def test_of_two_runs_that_start_together_with_other_settings_only_one_writes():
     assert not Path("out/a").exists()
 
 
+@pytest.mark.parametrize("other", ["one/a.wav", "two/a.wav"])
+def test_an_id_taken_during_a_run_is_only_written_again_from_the_same_input(other):
+    class Overtaken(Shares):
+        def forward(self, *arguments):
+            run(other)
+            return super().forward(*arguments)
+
+    put("one/a.wav"), put("two/a.wav", 1)
+    if other == "one/a.wav":
+        assert run("one/a.wav", model=Overtaken()).separated == 1
+    else:
+        with pytest.raises(CochsepError, match="another job"):
+            run("one/a.wav", model=Overtaken())
+    np.testing.assert_array_equal(read("out/a/talker1.wav"), read(other) / 2)
+    assert rows()["a"]["path"].endswith(other)
+
+
 def test_an_id_follows_its_own_list_and_is_not_taken_over_by_another():
     put("clean.wav"), put("both.wav", 1)
     for name in ("clean", "both"):

@@ -1,6 +1,7 @@
 """Put results into the output folder, behind the model."""
 
 import errno
+import os
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -10,9 +11,9 @@ from typing import Self
 
 import torch
 
-from cochsep.errors import AudioError
+from cochsep.errors import AudioError, ConfigError
 from cochsep.separator import Separator
-from cochsep.tasks.files.journal import STATE, Journal, Row, partial_path
+from cochsep.tasks.files.journal import STATE, Journal, Row, partial_path, read_rows
 from cochsep.tasks.files.layout import Layout
 from cochsep.tasks.files.plan import describe
 from cochsep.tasks.files.reading import FileRecording
@@ -37,6 +38,7 @@ class Writer:
         self._open: dict[FileRecording, Result] = {}
         self._waiting: deque[Future[Row]] = deque()
         self._threads = ThreadPoolExecutor(_THREADS)
+        self._has_twin = False
 
     def __enter__(self) -> Self:
         return self
@@ -119,6 +121,20 @@ class Writer:
         finally:
             result.close()
 
+    def _check_unclaimed(self, row: Row, earlier: Row | None) -> None:
+        """Stop if another run has taken the id since we planned, unless it does the same work."""
+        output = self._journal.output
+        new = set(row["outputs"]).difference(earlier["outputs"] if earlier else ())
+        if self._has_twin or not any(map(os.path.isfile, (output / file for file in new))):
+            return
+        other = read_rows(output).get(row["id"], {})
+        if any(other.get(key) != row[key] for key in ("path", "segment")):
+            raise ConfigError(
+                f"{output}: another job has written other audio under the id {row['id']}. "
+                "Give each dataset an output of its own."
+            )
+        self._has_twin = True
+
     def _write(self, recording: FileRecording, result: Result) -> Row:
         job, journal = recording.job, self._journal
         outputs = {file: self._layout.path(job.id, file) for file in self._layout.files(job.items)}
@@ -126,6 +142,7 @@ class Writer:
         partials = [partial_path(path, journal.run) for path in paths]
         self._clear_partials(job.earlier)
         row = self._row(recording, "writing", list(outputs.values()))
+        self._check_unclaimed(row, job.earlier)
         journal.append(row | {"run": journal.run}, sync=self._shared)
         placed: list[Path] = []
         try:
