@@ -63,7 +63,7 @@ def test_a_grid_computes_features_once_and_is_ranked_with_its_failures(cochsep, 
 
 
 def test_a_sweeps_models_are_evaluated_once_and_ranked_by_development(cochsep, train, corpus):
-    train("-m", "features=pitch", "svm.C=0.0001,1", "output=grid")
+    train("-m", "features=pitch", "svm.C=1", "pitch.one_pitch_bonus=-20,0", "output=grid")
     keys = ["evaluate", "-m", f"corpus={corpus}", "model=grid", "mixing.count=1", "output=scores"]
     assert "2 failed" in cochsep(*keys).out
     assert cochsep(*keys, "allow_heard=true").out.count("Wrote scores") == 2
@@ -71,10 +71,11 @@ def test_a_sweeps_models_are_evaluated_once_and_ranked_by_development(cochsep, t
     cochsep("report", "input=grid")
     cochsep("report", "input=scores")
     for model, scored in zip(read_report("grid"), read_report("scores"), strict=True):
-        assert [scored[key] for key in ("rank", "model.svm.C", "dev_hit_fa")] == [
-            model[key] for key in ("rank", "svm.C", "dev_hit_fa")
+        assert [scored[key] for key in ("rank", "model.pitch.one_pitch_bonus", "dev_hit_fa")] == [
+            model[key] for key in ("rank", "pitch.one_pitch_bonus", "dev_hit_fa")
         ]
         assert scored["test_accuracy"]
+    assert [row["rank"] for row in read_report("scores")] == ["1", "2", ""]
 
 
 def test_a_finished_job_is_known_by_its_datas_content(cochsep, corpus):
