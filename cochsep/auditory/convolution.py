@@ -1,6 +1,7 @@
 """Long FIR filters by overlap-save, in blocks that start on the frame grid."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from itertools import product
 
 import torch
@@ -26,6 +27,13 @@ def _as_blocks(values: Tensor, size: int, overlap: int = 0) -> Tensor:
     return F.pad(values, (0, missing)).unfold(-1, size + overlap, size)
 
 
+def _responses(taps: Tensor, size: int, stride: int) -> Tensor:
+    """Give the spectra below the lower rate's limit, sampled in the middle of each stride."""
+    responses: Tensor = torch.fft.rfft(taps, size, norm="forward")[:, : size // stride // 2 + 1]
+    turns = torch.arange(responses.shape[1], device=taps.device) * ((stride - 1) / 2 / size)
+    return responses if stride == 1 else responses * torch.exp(2j * math.pi * turns)
+
+
 def filter_and_reduce(
     signal: Tensor,
     taps: Tensor,
@@ -33,15 +41,17 @@ def filter_and_reduce(
     *,
     valid: Tensor | None = None,
     advance: int = 0,
+    stride: int = 1,
 ) -> list[Tensor]:
     """Run a set of filters, and reduce their output a cache's worth at a time.
 
     Args:
         signal: ``(..., samples)``, taken as zero beyond its ends.
         taps: ``(filters, taps)``.
-        reduce: Gets blocks of a whole number of hops, at least 20.
+        reduce: Gets blocks of a whole number of hops.
         valid: Shaped like ``signal``. Where it is false, and past the end, the output is zero.
         advance: Samples by which to move the output earlier; 0 is causal.
+        stride: Divides the output's rate, for filters that pass nothing above half of that.
 
     Returns:
         Each result of ``reduce``, joined as ``(..., rows, time)`` up to the last block's end.
@@ -50,40 +60,34 @@ def filter_and_reduce(
     size = 4096 if length <= SHORT_LENGTHS[-1] else max(8192, 4 << (length - 1).bit_length())
     step = (size - length + 1) // HOP_SAMPLES * HOP_SAMPLES
     segments = _as_blocks(F.pad(signal, (size - step - advance, advance)), step, size - step)
-    spectra = torch.fft.rfft(segments).flatten(0, -2)
-    responses = torch.fft.rfft(taps.to(signal.dtype), size, norm="forward")[:, None]
-    gates = None if valid is None else _as_blocks(valid.to(signal.dtype), step).flatten(0, -2)
-    # Each write into a shared result would cost a copy of all of it in the backward pass.
-    tracked = spectra.requires_grad or responses.requires_grad
-    tile = filters * len(spectra) if tracked else cache_size(size, signal.device)
-    height = min(filters, TOGETHER * max(2, tile // (TOGETHER * len(spectra))))
-    height, results = filters if tracked else height, list[Tensor]()
-    width = max(1, tile // height)
+    responses = _responses(taps.to(signal.dtype), size, stride)[:, None]
+    spectra = torch.fft.rfft(segments).flatten(0, -2)[:, : responses.shape[-1]]
+    gates = None
+    if valid is not None:
+        gates = _as_blocks(valid.to(signal.dtype), step).flatten(0, -2)[:, ::stride].contiguous()
+    count, tile = spectra.shape[0], cache_size(size // stride, signal.device)
+    height = min(filters, TOGETHER * max(2, tile // (TOGETHER * count)))
+    width, results = max(1, tile // height), list[Tensor]()
+    if spectra.requires_grad or responses.requires_grad:
+        height, width = filters, count  # The backward pass would copy the result for each tile.
     with no_autocast(signal.device):
-        for top, left in product(range(0, filters, height), range(0, len(spectra), width)):
+        for top, left in product(range(0, filters, height), range(0, count, width)):
             rows, columns = slice(top, top + height), slice(left, left + width)
             blocks = torch.fft.irfft(responses[rows] * spectra[columns], norm="forward")
-            blocks = blocks[..., size - step :]
+            blocks = blocks[..., (size - step) // stride :]
             parts = reduce(blocks if gates is None else blocks * gates[columns])
             results = results or [
-                p.new_empty(filters * len(p) // height, len(spectra), p.shape[-1]) for p in parts
+                p.new_empty(filters * p.shape[0] // height, count, p.shape[2]) for p in parts
             ]
             for result, part in zip(results, parts, strict=True):
-                result[:, columns].narrow(0, top * len(result) // filters, len(part)).copy_(part)
+                first = top * result.shape[0] // filters
+                result[first : first + part.shape[0], columns] = part
     return [result.view(len(result), *signal.shape[:-1], -1).movedim(0, -2) for result in results]
 
 
-def filter_in_groups(
-    signal: Tensor, groups: Sequence[Tensor], reduce: Reduction, valid: Tensor, *times: int
-) -> list[Tensor]:
-    """Do the same with sets of filters of different lengths; cut each result to its ``times``."""
-    results = zip(
-        *(filter_and_reduce(signal, taps, reduce, valid=valid) for taps in groups), strict=True
-    )
-    return [
-        torch.cat([part[..., :time] for part in parts], -2)
-        for parts, time in zip(results, times, strict=True)
-    ]
+def join_rows(parts: Iterable[Tensor], time: int) -> Tensor:
+    """Join the results ``(..., rows, time)`` of several sets of filters, cut to one length."""
+    return torch.cat([part[..., :time] for part in parts], -2)
 
 
 def convolve(signal: Tensor, taps: Tensor, *, advance: int = 0) -> Tensor:

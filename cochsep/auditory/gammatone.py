@@ -1,18 +1,27 @@
 """The fourth-order gammatone filterbank and the cochleagram."""
 
 import math
-from itertools import pairwise
+from collections.abc import Sequence
+from itertools import groupby
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from cochsep.auditory.convolution import SHORT_LENGTHS, TOGETHER, convolve, filter_in_groups
+from cochsep.auditory.convolution import (
+    SHORT_LENGTHS,
+    TOGETHER,
+    convolve,
+    filter_and_reduce,
+    join_rows,
+)
 from cochsep.auditory.frames import SAMPLE_RATE, frame_count, frame_sums, hop_sums
 from cochsep.settings import BankSettings
 
 TAPS = 2048
 _DECAY_TO_SILENCE = 30.0  # Time constants, after which a billionth of a response is left.
+_SKIRT_BANDWIDTHS = 4.5  # This far above its centre, a response is 53 dB down.
+_STRIDES = (1, 2, 4)
 
 
 def erb_spaced_hz(channels: int, low_hz: float, high_hz: float) -> Tensor:
@@ -47,6 +56,21 @@ def gammatone_taps(center_hz: Tensor) -> Tensor:
     return taps.where(taps.abs() > 1e-20, 0.0)
 
 
+def _runs(center_hz: Tensor, strides: Sequence[int]) -> list[tuple[slice, int, int]]:
+    """Group neighbours that need the same number of taps and the same rate."""
+
+    def needs(first: int) -> tuple[int, int]:
+        hz = center_hz[first : first + TOGETHER]
+        decay = _decay_per_sample(hz)
+        taps = _DECAY_TO_SILENCE / decay[0]
+        top_hz = hz[-1] + _SKIRT_BANDWIDTHS * decay[-1] * SAMPLE_RATE / (2 * math.pi)
+        fitting = [stride for stride in strides if 2 * stride * top_hz <= SAMPLE_RATE]
+        return min([n for n in SHORT_LENGTHS if n >= taps], default=TAPS), max(fitting, default=1)
+
+    groups = [(key, list(run)) for key, run in groupby(range(0, len(center_hz), TOGETHER), needs)]
+    return [(slice(firsts[0], firsts[-1] + TOGETHER), *key) for key, firsts in groups]
+
+
 class GammatoneBank(nn.Module):
     """Causal gammatone filters for 16 kHz audio, from low to high frequency.
 
@@ -62,15 +86,15 @@ class GammatoneBank(nn.Module):
         center_hz = erb_spaced_hz(channels, low_hz, high_hz)
         self.register_buffer("center_hz", center_hz, persistent=False)
         self.register_buffer("taps", gammatone_taps(center_hz), persistent=False)
-        real_lengths = _DECAY_TO_SILENCE / _decay_per_sample(center_hz)
-        longer = [int((real_lengths > length).sum()) for length in reversed(SHORT_LENGTHS)]
-        self._edges = [0, *(min(channels, n + -n % TOGETHER) for n in longer), channels]
+        self._exact_runs, self._quick_runs = (_runs(center_hz, s) for s in ((1,), _STRIDES))
 
-    def by_length(self, gain: Tensor | None = None) -> list[Tensor]:
-        """Give the taps in runs of channels, each cut to where its responses have died away."""
-        taps = self.taps if gain is None else self.taps * gain[:, None]
-        runs = zip(pairwise(self._edges), (TAPS, *reversed(SHORT_LENGTHS)), strict=True)
-        return [taps[first:last, :length] for (first, last), length in runs if last > first]
+    def runs(self, *, quick: bool = False) -> list[tuple[Tensor, int]]:
+        """Give the taps in runs of channels, each cut to where its responses have died away.
+
+        With each comes 1 or, if ``quick``, the factor by which its rate can be lowered.
+        """
+        runs = self._quick_runs if quick else self._exact_runs
+        return [(self.taps[channels, :length], stride) for channels, length, stride in runs]
 
     def forward(self, waveform: Tensor) -> Tensor:
         """Filter ``(..., samples)`` into ``(..., channels, samples)``."""
@@ -78,11 +102,11 @@ class GammatoneBank(nn.Module):
 
     def cochleagram(self, waveform: Tensor) -> Tensor:
         """Sum each unit's squared response: ``(..., samples)`` to ``(..., channels, frames)``."""
-        (hops,) = filter_in_groups(
-            waveform,
-            self.by_length(),
-            lambda blocks: [hop_sums(blocks * blocks)],
-            torch.ones_like(waveform),
-            frame_count(waveform.shape[-1]) - 1,
-        )
-        return frame_sums(hops)
+        valid = torch.ones_like(waveform)
+        hops = [
+            filter_and_reduce(waveform, taps, lambda block: [hop_sums(block * block)], valid=valid)[
+                0
+            ]
+            for taps, _ in self.runs()
+        ]
+        return frame_sums(join_rows(hops, frame_count(waveform.shape[-1]) - 1))

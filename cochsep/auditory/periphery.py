@@ -5,7 +5,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from cochsep.auditory.convolution import TOGETHER, filter_in_groups
+from cochsep.auditory.convolution import TOGETHER, filter_and_reduce, join_rows
 from cochsep.auditory.frames import HOP_SAMPLES, frame_count, frame_sums, hop_sums, within
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.level import (
@@ -66,17 +66,24 @@ class Periphery:
 
         The first is the energy per hop, ``(batch, channels, hops)``. The second is the power
         envelope at 2 kHz of each band of four channels, ``(batch, bands, samples / 8)``.
+        Low channels run at a lower rate, which leaves out skirts that are over 50 dB down.
         """
-        box = self.waveform.new_ones(ENVELOPE_HOP_SAMPLES)
 
-        def summarise(blocks: Tensor) -> list[Tensor]:
-            power = blocks.mul_(blocks)
-            bands = power.unflatten(0, (-1, CHANNELS_PER_BAND)).sum(1)
-            return [hop_sums(power), bands.unflatten(-1, (-1, len(box))) @ box]
+        def run(taps: Tensor, stride: int) -> list[Tensor]:
+            def summarise(blocks: Tensor) -> list[Tensor]:
+                power = blocks.mul_(blocks)
+                bands = power.unflatten(0, (-1, CHANNELS_PER_BAND)).sum(1)
+                boxes = bands.view(*bands.shape[:2], -1, ENVELOPE_HOP_SAMPLES // stride)
+                return [
+                    hop_sums(power, HOP_SAMPLES // stride),
+                    sum(boxes[..., 1:].unbind(-1), boxes[..., 0]),
+                ]
 
+            scaled, valid = taps * stride**0.5, self.valid_samples
+            return filter_and_reduce(self.waveform, scaled, summarise, valid=valid, stride=stride)
+
+        energy, envelopes = zip(*(run(*part) for part in self.bank.runs(quick=True)), strict=True)
         hops = self.valid_frames.shape[-1] - 1
-        times = hops, hops * HOP_SAMPLES // ENVELOPE_HOP_SAMPLES
-        energy, envelopes = filter_in_groups(
-            self.waveform, self.bank.by_length(), summarise, self.valid_samples, *times
+        return join_rows(energy, hops), join_rows(
+            envelopes, hops * HOP_SAMPLES // ENVELOPE_HOP_SAMPLES
         )
-        return energy, envelopes

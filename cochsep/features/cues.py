@@ -28,6 +28,7 @@ _FFT_SIZE = 2048
 _SPECTRUM_BINS = 512  # Up to 4 kHz, so that 8 kHz sources give the same pitch cues.
 _WINDOW_SAMPLES = (640, 1024)
 _OCTAVE_BINS = (64, 64, 128, 256)
+_COMB_RANKS = (24, 24, 40, 64, 112)  # Twice the bandwidth times the range of periods, and a margin.
 _HARMONICS = 20  # Multiples of half the pitch, so that valleys are seen as well as peaks.
 _ENVELOPE_WINDOW = 64
 _ENVELOPE_GROUPS = 4
@@ -68,8 +69,15 @@ def _cosines(frequency_hz: Tensor, pitch_hz: Tensor) -> Tensor:
     return torch.cos(2 * math.pi * frequency_hz[:, None].double() / pitch_hz.double()).float()
 
 
+def _factors(matrix: Tensor) -> tuple[Tensor, Tensor]:
+    """Split a matrix of low rank into two, the strongest directions first."""
+    directions = torch.linalg.eigh(matrix.double().T @ matrix.double()).eigenvectors.flip(1)
+    outputs = directions[:, : max(_COMB_RANKS)].T.float()
+    return matrix @ outputs.T, outputs
+
+
 def _power(spectrum: Tensor) -> Tensor:
-    return spectrum.real.square() + spectrum.imag.square()
+    return spectrum.real.square().addcmul_(spectrum.imag, spectrum.imag)
 
 
 class CueExtractor(nn.Module):
@@ -78,6 +86,8 @@ class CueExtractor(nn.Module):
     harmonic_bins: Tensor
     fine_hz: Tensor
     combs: Tensor
+    comb_inputs: Tensor
+    comb_outputs: Tensor
     envelope_basis: Tensor
     envelope_combs: Tensor
     channel_gains: Tensor
@@ -93,12 +103,17 @@ class CueExtractor(nn.Module):
         modulation_hz = torch.arange(62.5, 800, 15.625)
         times_s = torch.arange(_ENVELOPE_WINDOW) * ENVELOPE_HOP_SAMPLES / SAMPLE_RATE
         phases = 2 * math.pi * times_s[:, None] * modulation_hz
+        combs = _cosines(torch.arange(_SPECTRUM_BINS) * bin_hz, fine_hz)
+        by_step = combs.view(-1, PITCH_BINS, _STEPS_PER_BIN).mT.flatten(1)
+        inputs, outputs = zip(*map(_factors, [*by_step.split(_OCTAVE_BINS), by_step]), strict=True)
         buffers = {
+            "comb_inputs": torch.cat(inputs),
+            "comb_outputs": torch.stack(outputs),
             "harmonic_bins": harmonics.flatten().round().long().clamp_max(_SPECTRUM_BINS - 1),
             "fine_hz": fine_hz,
-            "combs": _cosines(torch.arange(_SPECTRUM_BINS) * bin_hz, fine_hz),
-            "envelope_basis": torch.cat([phases.cos(), phases.sin()], 1),
-            "envelope_combs": _cosines(modulation_hz, pitch_hz).repeat(2, 1),
+            "combs": combs,
+            "envelope_basis": torch.stack([phases.cos(), phases.sin()]),
+            "envelope_combs": _cosines(modulation_hz, pitch_hz) / _ENVELOPE_WINDOW,
             "channel_gains": _power(torch.fft.rfft(bank.taps, _FFT_SIZE))[:, :_SPECTRUM_BINS]
             .T.float()
             .clamp_min(1e-12),
@@ -112,15 +127,19 @@ class CueExtractor(nn.Module):
         spectra = torch.stack([_spectrum(periphery.waveform, n) for n in _WINDOW_SAMPLES], -2)
         modulation, correlation = self._modulation(envelopes)
         periodicity = self._periodicity(spectra)
-        harmonics = (0.2 * torch.log(spectra + 1e-5) + 0.7).gather(
-            -1, self.harmonic_bins.expand(*spectra.shape[:-1], -1)
+        harmonics = (
+            (spectra + 1e-5)
+            .log_()
+            .mul_(0.2)
+            .add_(0.7)
+            .gather(-1, self.harmonic_bins.expand(*spectra.shape[:-1], -1))
         )
         groups = torch.stack(
             [g.mean(-2) for g in correlation.tensor_split(_ENVELOPE_GROUPS, -2)], 2
         )
         candidates = [
             harmonics.unflatten(-1, (PITCH_BINS, -1)).transpose(2, 3).flatten(3),
-            2 * periodicity.amax(-2).transpose(2, 3),
+            2 * periodicity.amax(-2).permute(1, 2, 4, 3, 0).flatten(3),
             3 * groups.transpose(2, 3),
         ]
         bands = [_levels(hop_energy, periphery.valid_frames), modulation]
@@ -130,7 +149,7 @@ class CueExtractor(nn.Module):
             candidates=torch.cat(candidates, -1),
             bands=torch.cat(bands, -1),
             spectra=spectra,
-            tuning=(8 * periodicity[:, :, : len(_OCTAVE_BINS)].sum(2)).softmax(-2).transpose(2, 3),
+            tuning=(8 * periodicity[:-1, :, :, 0].sum(0)).softmax(-2).transpose(2, 3),
             envelope_correlation=correlation,
         )
 
@@ -146,8 +165,10 @@ class CueExtractor(nn.Module):
             in both windows and the nearness of a harmonic; per band, the envelope's.
         """
         comb = (belief[..., None] * cues.tuning).flatten(-2) @ self.combs.T
-        power = F.pad(cues.spectra + 1e-5, (0, 0, 0, 1), value=1.0)
-        agreement = (power * comb[:, :, None]) @ self.channel_gains / (power @ self.channel_gains)
+        power = cues.spectra + 1e-5
+        agreement = torch.cat([power * comb[:, :, None], comb[:, :, None]], 2) @ self.channel_gains
+        agreement[:, :, :2] /= power @ self.channel_gains
+        agreement[:, :, 2] /= self.channel_gains.sum(0)
         envelope = (cues.envelope_correlation * belief[:, :, None]).sum(-1, keepdim=True)
         per_band = agreement.transpose(2, 3).unflatten(2, (-1, CHANNELS_PER_BAND)).flatten(3)
         return 2 * torch.cat([per_band, envelope], -1)
@@ -175,36 +196,41 @@ class CueExtractor(nn.Module):
         return shares.mT.unflatten(3, (-1, CHANNELS_PER_BAND)).flatten(4)
 
     def _periodicity(self, spectra: Tensor) -> Tensor:
-        """Autocorrelate each octave, compressed, and the whole: ``(..., 10, 4, bins)``."""
-        compressed = (spectra + 1e-7).sqrt().sqrt()
-        octaves = zip(
-            compressed.split(_OCTAVE_BINS, -1), self.combs.split(_OCTAVE_BINS), strict=True
+        """Autocorrelate each octave, compressed, and the whole: ``(5, ..., 2, 4, bins)``."""
+        power = spectra + 1e-7
+        parts = [*power.sqrt().sqrt_().split(_OCTAVE_BINS, -1), power]
+        factors = zip(
+            self.comb_inputs.split([*_OCTAVE_BINS, _SPECTRUM_BINS]),
+            self.comb_outputs,
+            _COMB_RANKS,
+            strict=True,
         )
-        parts = [*octaves, (spectra + 1e-7, self.combs)]
-        curves = torch.stack([part / part.sum(-1, True) @ comb for part, comb in parts], -2)
-        steps: Tensor = curves.flatten(2, 3).unflatten(-1, (PITCH_BINS, _STEPS_PER_BIN))
-        return steps.transpose(-1, -2).contiguous()
+        curves = power.new_empty(len(parts), *power.shape[:-1], self.comb_outputs.shape[-1])
+        for part, (inputs, outputs, rank), curve in zip(parts, factors, curves, strict=True):
+            torch.matmul(
+                (part @ inputs[:, :rank]).div_(part.sum(-1, True)), outputs[:rank], out=curve
+            )
+        return curves.unflatten(-1, (_STEPS_PER_BIN, PITCH_BINS))
 
     def _modulation(self, envelopes: Tensor) -> tuple[Tensor, Tensor]:
         """Describe each band's envelope, and autocorrelate it at every pitch."""
         window = torch.hann_window(_ENVELOPE_WINDOW, device=envelopes.device)
         hop = HOP_SAMPLES // ENVELOPE_HOP_SAMPLES
-        amplitude = windows(envelopes.sqrt(), _ENVELOPE_WINDOW, hop=hop)
-        amplitude = amplitude.transpose(1, 2).contiguous()
-        mean = (amplitude @ (window / window.sum()))[..., None]
-        ripple = amplitude.sub_(mean).mul_(window).div_(mean + 3e-3)
-        variance = torch.linalg.vector_norm(ripple, dim=-1).square() + 0.05
-        parts = ripple @ self.envelope_basis
-        correlation = ((parts * parts) @ self.envelope_combs).div_(
-            _ENVELOPE_WINDOW * variance[..., None]
-        )
+        amplitude = windows(envelopes.sqrt(), _ENVELOPE_WINDOW, hop=hop).transpose(1, 2)
+        ripple = amplitude.contiguous()
+        mean = ripple @ (window / window.sum())
+        # The ripple is relative to the mean, but scaling its few summaries costs less.
+        ripple, scale = ripple.sub_(mean[..., None]).mul_(window), 1 / (mean + 3e-3)
+        variance = (torch.linalg.vector_norm(ripple, dim=-1) * scale).square() + 0.05
+        shape = ripple.mul_((scale * variance.rsqrt())[..., None])
+        cosine, sine = (shape @ basis for basis in self.envelope_basis)
+        correlation = cosine.mul_(cosine).addcmul_(sine, sine) @ self.envelope_combs
         # Glottal pulses modulate distant bands together; frication does not.
-        shape = ripple * variance.rsqrt()[..., None]
         described = [
             0.7 * variance.log(),
             3 * correlation.amax(-1),
-            2 * (shape * shape.roll(2, 2)).sum(-1),
-            4 * (shape @ shape[:, :, shape.shape[2] // 3 :].mean(2)[..., None])[..., 0],
+            2 * shape.roll(2, 2).mul_(shape).sum(-1),
+            4 * (shape[:, :, shape.shape[2] // 3 :].mean(2, keepdim=True) * shape).sum(-1),
         ]
         return torch.stack(described, -1), correlation
 

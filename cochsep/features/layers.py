@@ -17,11 +17,11 @@ class Stack(nn.Module):
 
     def forward(self, state: Tensor, valid: Tensor | None) -> Tensor:
         for norm, convolution in zip(self.norms, self.convolutions, strict=True):
-            active = norm(state.permute(0, 3, 1, 2)).relu_()
+            active = norm(state.permute(0, 3, 1, 2))
             if valid is not None:
                 # Padding must look like the zeros that lie beyond a recording on its own.
-                active = active * valid[:, None, :, None]
-            state = state + convolution(active).permute(0, 2, 3, 1)
+                active.mul_(valid[:, None, :, None])
+            state = convolution(active.relu_()).permute(0, 2, 3, 1).add_(state)
         return state
 
 
@@ -55,7 +55,9 @@ class Gather(nn.Module):
         self.mix = nn.Linear(places * _SUMMARY_WIDTH, frame_width)
 
     def forward(self, state: Tensor) -> Tensor:
-        summary: Tensor = self.mix(F.silu(self.narrow(state)).flatten(2)[:, :, None])
+        # With so few outputs, BLAS is twice as fast when the weights are on the left.
+        narrow = torch.addmm(self.narrow.bias[:, None], self.narrow.weight, state.flatten(0, 2).T)
+        summary: Tensor = self.mix(F.silu(narrow).T.reshape(*state.shape[:2], 1, -1))
         return summary
 
 
@@ -71,5 +73,5 @@ class Spread(nn.Module):
     def forward(self, frame: Tensor) -> Tensor:
         frame = F.layer_norm(frame, frame.shape[-1:])
         placed = self.mix(frame[:, :, 0]).unflatten(-1, (-1, _SUMMARY_WIDTH))
-        spread: Tensor = self.widen(placed) + self.shared(frame)
+        spread: Tensor = self.widen(placed).add_(self.shared(frame))
         return spread

@@ -92,24 +92,26 @@ class Network(nn.Module):
     def forward(self, cues: Cues, valid_frames: Tensor | None = None) -> NetworkOutput:
         """Run on ``self.cues(periphery)``; ``valid_frames`` is needed if the batch is padded."""
         valid = None if valid_frames is None else valid_frames.float()
-        pitch = self.pitch_input(cues.candidates) + self.pitch_places.view(PITCH_BINS, -1)
+        pitch = self.pitch_input(cues.candidates).add_(self.pitch_places.view(PITCH_BINS, -1))
         pitch = self.pitch_stacks[0](pitch, valid)
-        bands = self.band_input(cues.bands) + self.band_places.view(cues.bands.shape[2], -1)
+        bands = self.band_input(cues.bands).add_(self.band_places.view(cues.bands.shape[2], -1))
         bands = self.band_stacks[0](bands, valid)
         frame = self.frame_stacks[0](self.from_pitch[0](pitch) + self.from_bands[0](bands), valid)
 
-        pitch = self.pitch_stacks[1](pitch + self.to_pitch(frame), valid)
+        pitch = self.pitch_stacks[1](self.to_pitch(frame).add_(pitch), valid)
         salience = self.salience_output(pitch)[..., 0]
         pitched = self.cues.pitched(cues, (2 * salience.detach()).softmax(-1))
-        bands = bands + self.to_bands[0](frame) + self.pitched_input(pitched)
+        bands = self.to_bands[0](frame).add_(bands).add_(self.pitched_input(pitched))
         bands = self.band_stacks[1](bands, valid)
 
         peaks = self.from_peaks(0.5 * salience.sigmoid()[:, :, None] @ pitch)
         frame = frame + peaks + self.from_pitch[1](pitch) + self.from_bands[1](bands)
         frame = self.frame_stacks[1](frame, valid)
-        bands = self.band_stacks[2](bands + self.to_bands[1](frame), valid)
+        bands = self.band_stacks[2](self.to_bands[1](frame).add_(bands), valid)
         units = F.silu(self.unit_output(torch.cat([bands, cues.bands, pitched], -1)))
         embedding = units.flatten(2).unflatten(-1, (-1, EMBEDDING_SIZE))
         count, events = self.count_output(frame[:, :, 0]).tensor_split([3], -1)
         dominance = self.dominance_output(embedding)
-        return NetworkOutput(salience, count.log_softmax(-1), embedding, dominance, events, bands)
+        return NetworkOutput(
+            salience, count.float().log_softmax(-1), embedding, dominance, events, bands
+        )

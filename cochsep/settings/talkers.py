@@ -13,7 +13,7 @@ class GroupingSettings:
     train: bool = False
     band_width: int = 32
     voice_width: int = 128
-    steps: int = 10000
+    steps: int = 3500
     batch_size: int = 4
     uses: int = 3
     learning_rate: float = 0.005
