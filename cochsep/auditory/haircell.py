@@ -9,6 +9,7 @@ from torch import Tensor
 from cochsep.auditory.ear import middle_ear_gain
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.compute import at_least_float32
+from cochsep.kernels import Fused
 
 RMS_AT_80_DB = 1e4
 """The cell's input scale: an RMS of 1 is 0 dB."""
@@ -29,7 +30,9 @@ def _resting_state() -> tuple[float, float, float]:
     return cleft * (_LOSS + _REUPTAKE) / release, cleft, cleft * _REUPTAKE / _REPROCESS
 
 
-RESTING_RATE = _resting_state()[1] * _SPIKES_PER_S
+RATES = (_REPLENISH, _LOSS, _REUPTAKE, _REPROCESS)
+RESTING_STATE = _resting_state()
+RESTING_RATE = RESTING_STATE[1] * _SPIKES_PER_S
 
 
 def at_80_db(response: Tensor, center_hz: Tensor) -> Tensor:
@@ -48,34 +51,42 @@ def _step(state: list[Tensor], release: Tensor, supply: Tensor | float) -> list[
     ]
 
 
-def hair_cell(response: Tensor) -> Tensor:
-    """Turn filter outputs ``(..., samples)`` at 16 kHz into firing rates, in spikes/s.
+def _scan(release_rates: Tensor) -> Tensor:
+    """Give the cleft's contents from the release rates ``(..., samples)``, starting at rest.
 
-    The cell starts at rest. At this rate the model's clamps never act: no state can go negative,
-    and the cleft loses transmitter too fast for the pool to overfill. Each step is therefore
-    affine in the state, and ``n`` samples need about ``3 sqrt(n)`` steps: find each block's affine
-    map, carry the state across the blocks, then run all blocks from their true starts.
+    At 16 kHz the model's clamps never act: no state can go negative, and the cleft loses
+    transmitter too fast for the pool to overfill. Each step is therefore affine in the state, and
+    ``n`` samples need about ``3 sqrt(n)`` steps: find each block's affine map, carry the state
+    across the blocks, then run all blocks from their true starts.
     """
-    samples = response.shape[-1]
+    samples = release_rates.shape[-1]
     size = math.isqrt(samples) + 1
-    drive = F.pad(at_least_float32(response), (0, -samples % size)).unflatten(-1, (-1, size))
-    drive = drive.movedim(-1, 0).contiguous().add_(_THRESHOLD).relu_()
-    releases = (drive / (drive + _SATURATION)).mul_(_MAX_RELEASE).unbind()
+    blocks = F.pad(release_rates, (0, -samples % size)).unflatten(-1, (-1, size))
+    releases = blocks.movedim(-1, 0).contiguous().unbind()
 
     # Three columns follow a unit of each state; the fourth follows the supply from empty.
-    identity = torch.eye(4, dtype=drive.dtype, device=drive.device)
+    identity = torch.eye(4, dtype=blocks.dtype, device=blocks.device)
     *columns, supply = identity.view(4, 4, *[1] * releases[0].ndim)
     columns = [column.expand(4, *releases[0].shape) for column in columns]
     supply = supply * _REPLENISH
     for release in releases:
         columns = _step(columns, release, supply)
 
-    starts = [torch.stack([torch.full_like(releases[0][..., 0], v) for v in _resting_state()])]
+    starts = [torch.stack([torch.full_like(releases[0][..., 0], v) for v in RESTING_STATE])]
     for block in torch.stack(columns).movedim(-1, 0).contiguous()[:-1]:
         starts.append((block[:, :3] * starts[-1]).sum(1) + block[:, 3])
 
-    state, clefts = list(torch.stack(starts, -1)), []
+    state, contents = list(torch.stack(starts, -1)), []
     for release in releases:
         state = _step(state, release, _REPLENISH)
-        clefts.append(state[1])
-    return torch.stack(clefts).movedim(0, -1).flatten(-2)[..., :samples] * _SPIKES_PER_S
+        contents.append(state[1])
+    return torch.stack(contents).movedim(0, -1).flatten(-2)[..., :samples]
+
+
+clefts = Fused(_scan, "cochsep.kernels.haircell.clefts")
+
+
+def hair_cell(response: Tensor) -> Tensor:
+    """Turn filter outputs ``(..., samples)`` at 16 kHz into firing rates, in spikes/s."""
+    drive = (at_least_float32(response) + _THRESHOLD).relu_()
+    return clefts((drive / (drive + _SATURATION)).mul_(_MAX_RELEASE)) * _SPIKES_PER_S

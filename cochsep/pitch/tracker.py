@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from cochsep.compute import block_size
+from cochsep.pitch.viterbi import best_path
 from cochsep.settings import PitchSettings
 
 BLOCK_FRAMES = 50
@@ -31,9 +32,6 @@ class Salience(NamedTuple):
     """If only some bins are scored above, their numbers in each frame."""
 
 
-_Scores = tuple[Tensor, Tensor, Tensor]
-
-
 def _log(probability: float) -> float:
     return math.log(probability) if probability > 0 else -math.inf
 
@@ -53,22 +51,6 @@ def _shortlist(salience: Salience, size: int) -> Salience:
     return Salience(none, one.gather(-1, bins), two, pitch_hz.gather(-1, bins), bins)
 
 
-def _move(scores: Tensor, moves: Tensor) -> Tensor:
-    """Step one pitch: ``(..., other, old)`` and ``(..., old, new)`` give ``(..., new, other)``."""
-    return (moves[:, :, :, None] + scores.mT.contiguous()[:, :, None]).amax(1)
-
-
-def _best(none: Tensor, one: Tensor, two: Tensor) -> Tensor:
-    """Find the best state, as two candidates ``(windows, 2)``; one past the last means absent."""
-    absent = one.shape[1]
-    one_score, single = one.max(1)
-    two_score, first = two.amax(2).max(1)
-    second = two.take_along_dim(first[:, None, None], 1)[:, 0].argmax(1)
-    count = torch.stack([none, one_score, two_score]).argmax(0)
-    leading = torch.where(count == 2, first, single.where(count == 1, absent))
-    return torch.stack([leading, second.where(count == 2, absent)], 1)
-
-
 class PitchTracker(nn.Module):
     """Find the best path through any saliences.
 
@@ -79,12 +61,12 @@ class PitchTracker(nn.Module):
     """
 
     moves: Tensor
-    entries: Tensor
+    changes: Tensor
 
     def __init__(self, bins: int, settings: PitchSettings) -> None:
         super().__init__()
         self._candidates = min(settings.candidates, bins)
-        self._changes = [
+        changes = [
             [_log(p) - max(0, new - old) * math.log(bins) for new, p in enumerate(row)]
             for old, row in enumerate(settings.transitions)
         ]
@@ -92,7 +74,7 @@ class PitchTracker(nn.Module):
         laplacian = -(step - settings.step_mean).abs() / scale - math.log(2 * scale)
         moves = laplacian.where(step.abs() <= settings.max_step, -math.inf)
         self.register_buffer("moves", moves.clamp_min(_log(settings.jump)), persistent=False)
-        self.register_buffer("entries", torch.tensor(self._changes).T, persistent=False)
+        self.register_buffer("changes", torch.tensor(changes), persistent=False)
 
     def forward(self, salience: Salience, audible: Tensor | None = None) -> Tensor:
         """Give the pitch in Hz, ``(batch, 2, frames)``, with 0 for none.
@@ -125,43 +107,5 @@ class PitchTracker(nn.Module):
         """Decode arguments that start ``(windows, frames)`` into ``(windows, frames, 2)``."""
         one = one.where(heard[..., None], -math.inf)
         two = two.where(heard[..., None, None], -math.inf)
-        first, *later = zip(
-            none.where(heard, 0.0).unbind(1), one.unbind(1), two.unbind(1), strict=True
-        )
-        moves = self.moves[bins[:, :-1, :, None], bins[:, 1:, None]].unbind(1)
-        history = [first]
-        for scores, move in zip(later, moves, strict=True):
-            arriving = self._advance(history[-1], move)
-            history.append(
-                (scores[0] + arriving[0], scores[1] + arriving[1], scores[2] + arriving[2])
-            )
-        path = [_best(*history.pop())]
-        for move in reversed(moves):
-            path.append(self._predecessor(history.pop(), move, path[-1]))
-        return torch.stack(path[::-1], 1)
-
-    def _advance(self, scores: _Scores, moves: Tensor) -> _Scores:
-        """Score the best way into each state. Pitches move independently, so pairs separate."""
-        (none, one, two), (from_none, from_one, from_two) = scores, self._changes
-        half_moved = _move(two, moves)
-        single, survivor = (one[:, :, None] + moves).amax(1), half_moved.amax(2)
-        ended = (one.amax(1) + from_one[0]).maximum(two.amax((1, 2)) + from_two[0])
-        alone = (single + from_one[1]).maximum(survivor + from_two[1])
-        joined = (single + from_one[2]).maximum(none[:, None] + from_none[2])
-        both = _move(half_moved, moves) + from_two[2]
-        return (
-            ended.maximum(none + from_none[0]),
-            alone.maximum(none[:, None] + from_none[1]),
-            both.maximum(joined[:, :, None]).maximum(joined[:, None, :]),
-        )
-
-    def _predecessor(self, scores: _Scores, moves: Tensor, state: Tensor) -> Tensor:
-        """Find the way into one state again, which costs less than storing the way into all."""
-        none, one, two = scores
-        count = (state < one.shape[1]).sum(1)
-        entry = self.entries[count]
-        # An absent pitch costs nothing to reach.
-        first, second = F.pad(moves, (0, 1)).take_along_dim(state[:, None], 2).unbind(2)
-        either = torch.where(count[:, None] == 2, first.maximum(second), first)
-        pairs = two + (first + entry[:, 2:])[:, :, None] + second[:, None, :]
-        return _best(none + entry[:, 0], one + either + entry[:, 1:2], pairs)
+        moves = self.moves[bins[:, :-1, :, None], bins[:, 1:, None]]
+        return best_path(none.where(heard, 0.0), one, two, moves, self.changes)
