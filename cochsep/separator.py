@@ -16,7 +16,7 @@ from cochsep.auditory.frames import FRAME_RATE, SAMPLE_RATE, frame_count, frame_
 from cochsep.auditory.resampling import check_rate, resampled_length
 from cochsep.compute import resolve_device
 from cochsep.errors import AudioError, ConfigError
-from cochsep.settings import DEFAULT_TASK, TASKS, PitchSettings
+from cochsep.settings import DEFAULT_TASK, TASKS, ModelSettings, PitchSettings
 from cochsep.settings.checks import require, require_choice
 from cochsep.tasks.chunks import Recording, chunk_frames, cut
 from cochsep.tasks.loading import load_model
@@ -38,11 +38,12 @@ class Separator:
     """
 
     def __init__(self, model: Model, card: dict[str, Any], chunk_s: float | None = None) -> None:
+        fits = chunk_s is None or 0 < chunk_s <= model.longest_chunk_s
         require(
-            chunk_s is None or 0 < chunk_s < np.inf,
+            fits,
             "chunk_s",
             chunk_s,
-            "a positive number of seconds",
+            f"a positive number of seconds, up to {model.longest_chunk_s:g}",
         )
         self.model, self.card = model, card
         chunk_s = chunk_s or model.chunk_s or (12.0 if model.heavy else 30.0)
@@ -68,7 +69,11 @@ class Separator:
         stored = read_model(PRETRAINED / (task or DEFAULT_TASK) if model is None else Path(model))
         if task not in (None, stored.settings.task):
             raise ConfigError(f"{model}: is a model for task={stored.settings.task}, not {task}.")
-        settings = stored.settings if pitch is None else replace(stored.settings, pitch=pitch)
+        settings = stored.settings
+        if pitch is not None:
+            if not isinstance(settings, ModelSettings):
+                raise ConfigError(f"task={settings.task} keeps the tracker that it was built on.")
+            settings = replace(settings, pitch=pitch)
         return cls(load_model(settings, stored.parts).to(target), stored.card, chunk_s)
 
     @property

@@ -20,6 +20,7 @@ from cochsep.pitch.correlogram_salience import CorrelogramSalience
 from cochsep.pitch.network_salience import network_salience
 from cochsep.pitch.tracker import PitchTracker
 from cochsep.settings import (
+    TASKS,
     BankSettings,
     NetworkSettings,
     OnsetSettings,
@@ -30,7 +31,7 @@ from cochsep.settings import (
 from cochsep.svm.compact import CompactSolver
 from cochsep.svm.thresholds import best_thresholds
 from cochsep.svm.training import fit_bank
-from cochsep.tasks.stops.model import NetworkModel, OnsetModel
+from cochsep.tasks.stops.model import OnsetModel
 from tests.signals import RATE, talker
 from tests.svm.problems import CPU, rings
 
@@ -73,10 +74,9 @@ def without_values(model):
     return model
 
 
-@pytest.mark.parametrize("kind", [OnsetModel, NetworkModel])
 @torch.no_grad()
-def test_stops_never_leave_the_device_or_read_a_value(kind):
-    model = kind(
+def test_the_onset_model_never_leaves_the_device_or_reads_a_value():
+    model = OnsetModel(
         StopsSettings(
             bank=BankSettings(16), onsets=OnsetSettings(position="onsets", region="offset")
         )
@@ -85,6 +85,16 @@ def test_stops_never_leave_the_device_or_read_a_value(kind):
         lengths = torch.ones(1, dtype=torch.long, device="meta")
         estimate = without_values(model)(torch.empty(1, 400, device="meta"), lengths, None)
     assert estimate.sources["speech"].device.type == "meta"
+
+
+@pytest.mark.parametrize("task", TASKS)
+@torch.no_grad()
+def test_a_bundled_model_never_leaves_the_device_or_reads_a_value(task):
+    model = Separator.load(task, device="cpu").model
+    with FakeTensorMode():
+        lengths = torch.ones(2, dtype=torch.long, device="meta")
+        estimate = without_values(model)(torch.empty(2, 400, device="meta"), lengths, None)
+    assert {source.device.type for source in estimate.sources.values()} == {"meta"}
 
 
 def test_no_stage_leaves_the_device_or_reads_a_value():
@@ -154,3 +164,14 @@ def test_training_and_evaluation_run_on_the_gpu(cochsep, corpus):
     assert (
         cochsep("evaluate", "model=model", "output=scores", "allow_heard=true", *keys).status == 0
     )
+
+
+@needs_gpu
+@pytest.mark.parametrize(
+    "keys", [["recipe=paper"], ["network.adaptation_steps=3", "network.bfloat16=true"]]
+)
+def test_talkers_train_on_the_gpu_and_agree_with_the_cpu(cochsep, corpus, speech, keys):
+    shared = ["task=talkers", f"corpus={corpus}", "mixing.count=2", "device=cuda", "output=m"]
+    assert cochsep("train", *shared, *keys).status == 0
+    cpu, gpu = (Separator.load(model="m", device=d)(speech, RATE).masks for d in ("cpu", "cuda"))
+    assert (gpu["talker1"].cpu() - cpu["talker1"]).abs().mean() < 5e-3

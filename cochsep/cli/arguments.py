@@ -16,6 +16,8 @@ from cochsep.settings import DEFAULT_TASK, TASKS
 from cochsep.settings.checks import require_choice
 
 PATH_KEYS = (
+    "unvoiced",
+    "speakers",
     "input",
     "output",
     "corpus",

@@ -13,12 +13,14 @@ from cochsep.data.mixing import Mixture, mix
 from cochsep.data.noises import synthetic_noises
 from cochsep.data.noisy import Utterance
 from cochsep.data.storage import protect_scores, write_scores_json
-from cochsep.scoring.tables import print_stops, print_unvoiced
+from cochsep.scoring.tables import PRINTERS
 from cochsep.separator import Separation, Separator
 from cochsep.tasks.files import draw_result, write_result
 from cochsep.tasks.model_folder import PRETRAINED
 from cochsep.tasks.stops import scoring as stops
 from cochsep.tasks.stops.evaluation import guess_of
+from cochsep.tasks.talkers import scoring as talkers
+from cochsep.tasks.talkers.evaluation import tracks_of
 from cochsep.tasks.unvoiced import scoring as unvoiced
 from cochsep.tasks.unvoiced.target import ideal_unvoiced_mask
 
@@ -27,9 +29,19 @@ CLIPS = PRETRAINED / "demo"
 _Outcome = tuple[Mixture, Separation, dict[str, Any]]
 
 
-def _unvoiced(separator: Separator) -> _Outcome:
-    bank, device = separator.model.bank, separator.device
-    mixture = mix(read_speech(CLIPS / "talker1.flac"), read_speech(CLIPS / "talker2.flac"))
+def _two_voices() -> Mixture:
+    return mix(read_speech(CLIPS / "talker1.flac"), read_speech(CLIPS / "talker2.flac"))
+
+
+def _talkers(separator: Separator, seed: int) -> _Outcome:
+    mixture = _two_voices()
+    result = separator(mixture.waveform, SAMPLE_RATE)
+    score = talkers.Scorer(separator.model.bank)("demo", "unknown", mixture, tracks_of(result))
+    return mixture, result, talkers.summarise([score])
+
+
+def _unvoiced(separator: Separator, seed: int) -> _Outcome:
+    bank, device, mixture = separator.model.bank, separator.device, _two_voices()
     result = separator(mixture.waveform, SAMPLE_RATE)
     # Praat's pitch is stored with the clips, so that the demo needs no GPL extra.
     pitch_hz = torch.tensor(json.loads((CLIPS / "pitch_hz.json").read_bytes()), device=device)
@@ -38,7 +50,6 @@ def _unvoiced(separator: Separator) -> _Outcome:
     )
     guess = unvoiced.Guess(result.masks["unvoiced"], result.sources["unvoiced"], result.pitch_hz)
     summary = unvoiced.summarise([unvoiced.Scorer(bank)("demo", mixture, truth, guess)])
-    print_unvoiced(summary, "Two synthetic voices, mixed at 0 dB")
     return mixture, result, summary
 
 
@@ -50,17 +61,23 @@ def _stops(separator: Separator, seed: int) -> _Outcome:
     summary = stops.summarise(
         [scorer("demo", scorer.truth(mixture, stops_of(phones)), guess_of(result))]
     )
-    print_stops(summary, "A synthetic voice in pink noise, against model-labelled stops")
     return mixture, result, summary
+
+
+_DEMOS = {
+    "unvoiced": (_unvoiced, "Two synthetic voices, mixed at 0 dB"),
+    "stops": (_stops, "A synthetic voice in pink noise, against model-labelled stops"),
+    "talkers": (_talkers, "Two synthetic voices, mixed at 0 dB"),
+}
 
 
 def run(job: DemoJob) -> None:
     """Make a mixture from the bundled clips, separate it, and score the result."""
     protect_scores(job.output, None, "Choose another output.")
     separator = Separator.load(job.task, device=job.device)
-    mixture, result, summary = (
-        _stops(separator, job.seed) if job.task == "stops" else _unvoiced(separator)
-    )
+    separate_and_score, title = _DEMOS[job.task]
+    mixture, result, summary = separate_and_score(separator, job.seed)
+    PRINTERS[job.task](summary, title)
     write_audio(job.output / "mixture.wav", mixture.waveform, SAMPLE_RATE)
     files = write_result(job.output, result, SAMPLE_RATE, separator.card["id"])
     files.append(draw_result(job.output, separator, mixture.waveform, SAMPLE_RATE, result))

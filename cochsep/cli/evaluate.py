@@ -6,8 +6,13 @@ from typing import Any
 
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.cli.runs import Run, data_fingerprint, read_record
-from cochsep.cli.schemas.evaluate import EvaluateJob, EvaluateStopsJob, ScoringJob
-from cochsep.cli.sources import noisy_mixtures, talker_mixtures
+from cochsep.cli.schemas.evaluate import (
+    EvaluateJob,
+    EvaluateStopsJob,
+    EvaluateTalkersJob,
+    ScoringJob,
+)
+from cochsep.cli.sources import noisy_mixtures, sexes_of, talker_mixtures
 from cochsep.compute import resolve_device
 from cochsep.data.cache import Cache, open_cache
 from cochsep.data.digests import code_digest
@@ -21,6 +26,7 @@ from cochsep.scoring.tables import PRINTERS
 from cochsep.separator import Separator
 from cochsep.tasks.model_folder import speakers_heard
 from cochsep.tasks.stops import evaluation as stops
+from cochsep.tasks.talkers import evaluation as talkers
 from cochsep.tasks.unvoiced import evaluation as unvoiced
 from cochsep.tasks.unvoiced.model import UnvoicedModel
 
@@ -53,9 +59,25 @@ def _stops(
     return stops.write_scores(job.output, scores, record)
 
 
+def _talkers(
+    job: EvaluateTalkersJob, separator: Separator | None, plans: Any, cache: Cache, record: _Record
+) -> _Record:
+    sexes = sexes_of(job, speakers_of(plans))
+    if not sexes.keys() >= set(speakers_of(plans)):
+        _log.info("To score same-sex and different-sex pairs apart, give a table as speakers=.")
+    if separator is None:
+        assert job.estimates is not None
+        bank = GammatoneBank().to(resolve_device(job.device))
+        scores = talkers.score_estimates(job.estimates, plans, bank, sexes)
+    else:
+        scores = talkers.score_model(separator, plans, sexes)
+    return talkers.write_scores(job.output, scores, record)
+
+
 _TASKS: dict[str, tuple[Callable[[Any], Sequence[MixturePlan]], Callable[..., _Record]]] = {
     "unvoiced": (talker_mixtures, _unvoiced),
     "stops": (noisy_mixtures, _stops),
+    "talkers": (talker_mixtures, _talkers),
 }
 """How each task finds its mixtures, and how it scores them and writes the results."""
 
@@ -89,7 +111,7 @@ def _code(separator: Separator | None) -> list[str]:
     return [code_digest(_code), *(feature.key() for feature in features)]
 
 
-def run(job: EvaluateJob | EvaluateStopsJob) -> float | None:
+def run(job: EvaluateJob | EvaluateStopsJob | EvaluateTalkersJob) -> float | None:
     """Score a model or a folder of estimates unless that is done, and give the task's score."""
     find_mixtures, score_and_write = _TASKS[job.task]
     plans, separator, about = find_mixtures(job), None, {}

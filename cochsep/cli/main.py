@@ -50,7 +50,7 @@ def _usage() -> str:
     verbs = "\n".join(f"  {verb:<10}{summary}" for verb, summary in VERBS.items())
     return (
         f"usage: cochsep VERB [-m] key=value ...\n\n{verbs}\n\n"
-        "`cochsep VERB --help` lists a verb's keys; add task=stops for that task's.\n"
+        "`cochsep VERB --help` lists a verb's keys; add task=stops or task=talkers for theirs.\n"
         "-m sweeps keys: svm.C=1,4. Add launcher=joblib or launcher=slurm to run jobs side by side."
     )
 

@@ -1,12 +1,12 @@
 """Turn a job's keys into the mixtures that it works on."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from torch import Tensor
 
-from cochsep.cli.schemas.evaluate import EvaluateJob, EvaluateStopsJob
+from cochsep.cli.schemas.evaluate import EvaluateJob, EvaluateStopsJob, EvaluateTalkersJob
 from cochsep.cli.schemas.mix import MixJob, MixStopsJob
-from cochsep.cli.schemas.train import TrainStopsJob
+from cochsep.cli.schemas.train import TrainStopsJob, TrainTalkersJob
 from cochsep.data.corpus import read_corpus
 from cochsep.data.mixing import MixturePlan, plan_mixtures
 from cochsep.data.noises import read_noise, read_noises
@@ -18,12 +18,13 @@ from cochsep.data.noisy import (
     read_noisy_premixed,
 )
 from cochsep.data.premixed import read_premixed
+from cochsep.data.sexes import read_sexes
 from cochsep.errors import ConfigError
 
 
-def talker_mixtures(job: MixJob | EvaluateJob) -> Sequence[MixturePlan]:
+def talker_mixtures(job: MixJob | EvaluateJob | EvaluateTalkersJob) -> Sequence[MixturePlan]:
     """Plan two-talker mixtures, or list the stored ones."""
-    if isinstance(job, EvaluateJob) and job.mixtures is not None:
+    if not isinstance(job, MixJob) and job.mixtures is not None:
         return read_premixed(job.mixtures)
     return plan_mixtures(read_corpus(job.roots, job.speaker_level), job.mixing, job.seed)
 
@@ -49,3 +50,8 @@ def speech_and_noise(job: TrainStopsJob) -> tuple[list[Utterance], dict[str, Ten
     if job.noise is None:
         raise ConfigError("noise= is required: a folder of noise recordings.")
     return utterances, read_noises(job.noise)
+
+
+def sexes_of(job: EvaluateTalkersJob | TrainTalkersJob, speakers: Iterable[str]) -> dict[str, str]:
+    """Find what the job's data says of these speakers' sexes."""
+    return read_sexes(speakers, job.roots if job.mixtures is None else [job.mixtures], job.speakers)

@@ -10,30 +10,33 @@ import torch
 
 from cochsep.cli.runs import Run, read_record
 from cochsep.cli.schemas.shared import MixturesJob
-from cochsep.cli.schemas.train import TrainJob, TrainStopsJob
-from cochsep.cli.sources import speech_and_noise
+from cochsep.cli.schemas.train import TrainJob, TrainStopsJob, TrainTalkersJob
+from cochsep.cli.sources import sexes_of, speech_and_noise
 from cochsep.compute import resolve_device
 from cochsep.data.atomic import write_json
 from cochsep.data.cache import Cache, open_cache
 from cochsep.data.corpus import Corpus, read_corpus
 from cochsep.data.digests import code_digest
-from cochsep.data.mixing import MixturePlan
-from cochsep.data.premixed import read_premixed
+from cochsep.data.mixing import speakers_of
+from cochsep.data.premixed import Premixed, read_premixed
 from cochsep.errors import ConfigError, ModelError
 from cochsep.scoring.ranking import RANKINGS
 from cochsep.scoring.tables import PRINTERS
 from cochsep.settings import TASKS
-from cochsep.tasks.model_folder import CARD, read_model
+from cochsep.settings.talkers import TalkersChoices
+from cochsep.tasks.model_folder import CARD, read_card, read_model
 from cochsep.tasks.stops import training as stops
+from cochsep.tasks.talkers import training as talkers
 from cochsep.tasks.unvoiced import training as unvoiced
 
-_TITLE = "Development mixtures (thresholds were chosen on these)"
+_TITLE = "Development mixtures (any thresholds were chosen on these)"
 _STARTED = ".started.json"
 
 _Card = dict[str, Any]
+_Job = TrainJob | TrainStopsJob | TrainTalkersJob
 
 
-def _speech(job: MixturesJob) -> Corpus | Sequence[MixturePlan]:
+def _speech(job: MixturesJob) -> Corpus | Sequence[Premixed]:
     if job.mixtures is None:
         return read_corpus(job.roots, job.speaker_level)
     return read_premixed(job.mixtures)
@@ -48,9 +51,16 @@ def _stops(job: TrainStopsJob, settings: Any, device: torch.device, cache: Cache
     return stops.train(settings, *speech_and_noise(job), job.output, device)
 
 
+def _talkers(job: TrainTalkersJob, settings: Any, device: torch.device, cache: Cache) -> _Card:
+    data = _speech(job)
+    sexes = sexes_of(job, data if isinstance(data, dict) else speakers_of(data))
+    return talkers.train(settings, job.unvoiced, data, sexes, job.output, device)
+
+
 _TRAINERS: dict[str, Callable[[Any, Any, torch.device, Cache], _Card | None]] = {
     "unvoiced": _unvoiced,
     "stops": _stops,
+    "talkers": _talkers,
 }
 
 
@@ -63,7 +73,7 @@ def _custom_code(job: object) -> list[str]:
     return sorted(digests)
 
 
-def _finished(job: TrainJob | TrainStopsJob, record: Run) -> _Card | None:
+def _finished(job: _Job, record: Run) -> _Card | None:
     """Give the card of the model that this request has made, and refuse to replace another."""
     if job.overwrite or not (job.output / CARD).exists():
         return None
@@ -81,8 +91,9 @@ def _finished(job: TrainJob | TrainStopsJob, record: Run) -> _Card | None:
     )
 
 
-def _train(job: TrainJob | TrainStopsJob, record: Run) -> _Card | None:
-    schema, device = TASKS[job.task], resolve_device(job.device)
+def _train(job: _Job, record: Run) -> _Card | None:
+    schema = TalkersChoices if isinstance(job, TrainTalkersJob) else TASKS[job.task]
+    device = resolve_device(job.device)
     settings = schema(**{key.name: getattr(job, key.name) for key in fields(schema)})
     if not (job.output / CARD).exists():
         write_json(job.output / _STARTED, {"request": record.request})
@@ -94,9 +105,10 @@ def _train(job: TrainJob | TrainStopsJob, record: Run) -> _Card | None:
     return card
 
 
-def run(job: TrainJob | TrainStopsJob) -> float | None:
+def run(job: _Job) -> float | None:
     """Train a model unless it is there already, and give its development score if it has one."""
-    record = Run("train", job, _custom_code(job))
+    base = job.unvoiced if isinstance(job, TrainTalkersJob) else None
+    record = Run("train", job, _custom_code(job), *([read_card(base)["id"]] if base else []))
     finished = _finished(job, record)
     card = finished or _train(job, record)
     if card is None:

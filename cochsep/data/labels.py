@@ -1,6 +1,5 @@
 """Phone labels: TIMIT's ``.phn`` files and Praat's TextGrids."""
 
-import json
 import math
 import re
 import unicodedata
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cochsep.data.storage import replacing
+from cochsep.data.text import read_lines
 from cochsep.errors import CorpusError
 
 STOPS = ("p", "t", "k", "b", "d", "g")
@@ -34,9 +34,7 @@ def stops_of(phones: Sequence[Phone]) -> list[Phone]:
 
 def read_labels(path: Path, sample_rate: int, duration_s: float) -> list[Phone]:
     """Read the labels of a recording of this rate and duration. ``.phn`` times are its samples."""
-    data = path.read_bytes()
-    # Praat saves UTF-16 whenever a label is not ASCII.
-    lines = data.decode(json.detect_encoding(data), errors="replace").splitlines()
+    lines = read_lines(path)  # Praat saves UTF-16 whenever a label is not ASCII.
     is_phn = path.suffix.lower() == ".phn"
     numbered = list(_phn(path, lines, sample_rate) if is_phn else _textgrid(path, "\n".join(lines)))
     if not numbered:

@@ -63,6 +63,10 @@ class Cues(NamedTuple):
     envelope_correlation: Tensor
     """Each band's envelope autocorrelation at each pitch, ``(..., bands, bins)``."""
 
+    def log_energy(self) -> Tensor:
+        """Recover each unit's from ``bands``: ``(batch, frames, channels)``."""
+        return 4 * self.bands[..., : 4 * CHANNELS_PER_BAND : 4].flatten(2) - 2
+
 
 def _cosines(frequency_hz: Tensor, pitch_hz: Tensor) -> Tensor:
     """Make the matrix that turns a power spectrum into its autocorrelation at each period."""
@@ -193,7 +197,7 @@ class CueExtractor(nn.Module):
         share = nearness / (nearness.sum(1, keepdim=True) + 0.1)
         power = cues.spectra[:, None] + 1e-5
         shares = (power * share[..., None, :]) @ self.channel_gains / (power @ self.channel_gains)
-        return shares.mT.unflatten(3, (-1, CHANNELS_PER_BAND)).flatten(4)
+        return torch.unflatten(shares.mT, 3, (-1, CHANNELS_PER_BAND)).flatten(4)
 
     def _periodicity(self, spectra: Tensor) -> Tensor:
         """Autocorrelate each octave, compressed, and the whole: ``(5, ..., 2, 4, bins)``."""
@@ -210,7 +214,7 @@ class CueExtractor(nn.Module):
             torch.matmul(
                 (part @ inputs[:, :rank]).div_(part.sum(-1, True)), outputs[:rank], out=curve
             )
-        return curves.unflatten(-1, (_STEPS_PER_BIN, PITCH_BINS))
+        return torch.unflatten(curves, -1, (_STEPS_PER_BIN, PITCH_BINS))
 
     def _modulation(self, envelopes: Tensor) -> tuple[Tensor, Tensor]:
         """Describe each band's envelope, and autocorrelate it at every pitch."""

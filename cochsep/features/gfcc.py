@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from cochsep.auditory.convolution import filter_and_reduce, join_rows, kaiser_lowpass
+from cochsep.auditory.convolution import filter_and_reduce, join_rows, kaiser_lowpass, lowpass
 from cochsep.auditory.ear import middle_ear_gain
 from cochsep.auditory.frames import FRAME_RATE, HOP_SAMPLES, frame_count, within
 from cochsep.auditory.gammatone import GammatoneBank
@@ -16,6 +16,7 @@ from cochsep.features.deltas import nine_frame_delta
 _COEFFICIENTS = 31
 _CHANNELS = 64
 _REACH_HOPS = 10
+_LOWPASS = (FRAME_RATE / 2, 2 * _REACH_HOPS * HOP_SAMPLES + 1, 5.0)
 _SUMMARY_SIZE = 8
 
 
@@ -25,17 +26,24 @@ def _decimation() -> tuple[Tensor, Tensor]:
     The first, ``(160, 8)``, summarises a hop. Column k of the second, ``(8, 21)``, takes the
     summary of hop j to frame j + k - 10.
     """
-    taps = kaiser_lowpass(FRAME_RATE / 2, 2 * _REACH_HOPS * HOP_SAMPLES + 1, 5.0)
+    taps = kaiser_lowpass(*_LOWPASS)
     phases = F.pad(taps, (0, HOP_SAMPLES - 1)).view(-1, HOP_SAMPLES).flip(0).T
     basis = torch.linalg.svd(phases).U[:, :_SUMMARY_SIZE].contiguous()
     return basis, basis.T @ phases
 
 
-def _cosine_transform() -> Tensor:
-    """Give the first 31 vectors of the orthonormal DCT-II, ``(64, 31)``."""
-    place = (torch.arange(_CHANNELS, dtype=torch.float64)[:, None] + 0.5) / _CHANNELS
-    basis = torch.cos(math.pi * place * torch.arange(_COEFFICIENTS))
-    return F.normalize(basis, dim=0)
+def cosine_transform(channels: int, coefficients: int) -> Tensor:
+    """Give the first vectors of the orthonormal DCT-II, ``(channels, coefficients)``."""
+    place = (torch.arange(channels, dtype=torch.float64)[:, None] + 0.5) / channels
+    return F.normalize(torch.cos(math.pi * place * torch.arange(coefficients)), dim=0)
+
+
+def gammatone_feature(response: Tensor, center_hz: Tensor) -> Tensor:
+    """Give the GF of one bank: ``(..., channels, samples)`` to ``(..., channels, frames)``."""
+    rectified = F.pad(response.abs(), (0, HOP_SAMPLES + -response.shape[-1] % HOP_SAMPLES))
+    levels = lowpass(rectified, *_LOWPASS)[..., ::HOP_SAMPLES]
+    feature: Tensor = (levels.abs() * middle_ear_gain(center_hz).to(levels)[:, None]) ** (1 / 3)
+    return feature
 
 
 class UnitGfcc(nn.Module):
@@ -50,7 +58,9 @@ class UnitGfcc(nn.Module):
         self.bank = GammatoneBank(_CHANNELS)
         for name, matrix in zip(("basis", "phases"), _decimation(), strict=True):
             self.register_buffer(name, matrix, persistent=False)
-        self.register_buffer("transform", _cosine_transform(), persistent=False)
+        self.register_buffer(
+            "transform", cosine_transform(_CHANNELS, _COEFFICIENTS), persistent=False
+        )
 
     def forward(self, response: Tensor, lengths: Tensor | None = None) -> Tensor:
         """Map ``(..., channels, samples)`` to ``(..., channels, frames, 62)``.

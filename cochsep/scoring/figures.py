@@ -72,8 +72,12 @@ def draw_separation(
     show_units(top, level_db, center_hz, "magma", -_RANGE_DB, 0)
     top.set_title(f"Cochleagram of the mixture (top {_RANGE_DB} dB)", loc="left")
     pitch = pitch_hz.numpy(force=True)
-    for count, colour, label in ((1, _ORANGE, "one pitch"), (2, _BLUE, "two pitches")):
-        rows, frames = np.nonzero((pitch > 0) & ((pitch > 0).sum(0) == count))
+    if "talker1" in masks:
+        kinds = {name: np.arange(2)[:, None] == row for row, name in enumerate(masks)}
+    else:
+        kinds = {"one pitch": (pitch > 0).sum(0) == 1, "two pitches": (pitch > 0).all(0)}
+    for (label, chosen), colour in zip(kinds.items(), (_ORANGE, _BLUE), strict=True):
+        rows, frames = np.nonzero((pitch > 0) & chosen)
         middle.plot(
             frames / FRAME_RATE, pitch[rows, frames], ".", color=colour, markersize=4, label=label
         )
@@ -134,4 +138,21 @@ def draw_by_local_snr(
         axes.set(xlabel="Local SNR (dB)", ylabel=label, ylim=(0, 100))
         axes.grid(alpha=0.3)
         axes.legend()
+    save_figure(figure, path)
+
+
+def draw_improvements(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Draw each mixture's SI-SNR improvement against the ideal binary mask's, by kind of pair."""
+    figure = Figure((6, 4.5), layout="constrained")
+    axes = figure.subplots()
+    for pair, colour in zip(
+        sorted({row["pair"] for row in rows}), (_BLUE, _ORANGE, _GREY), strict=False
+    ):
+        points = [
+            (r["ideal_binary_mask_si_snri_db"], r["si_snri_db"]) for r in rows if r["pair"] == pair
+        ]
+        axes.plot(*zip(*points, strict=True), "o", color=colour, markersize=4, label=pair)
+    axes.axhline(0, linestyle="--", color=_GREY, label="the mixture")
+    axes.set(xlabel="SI-SNRi of the ideal binary mask (dB)", ylabel="SI-SNRi (dB)")
+    axes.legend()
     save_figure(figure, path)

@@ -1,11 +1,14 @@
 """Scores of masks, waveforms and pitch tracks. Counts add up, so that they can be pooled."""
 
 import math
+import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+
+from cochsep.auditory.frames import SAMPLE_RATE
 
 GROSS_ERROR = 0.2
 MATCH_S = 0.025
@@ -81,6 +84,25 @@ def si_snr_db(reference: Tensor, estimate: Tensor) -> Tensor:
     reference, estimate = (x.double() - x.double().mean(-1, True) for x in (reference, estimate))
     target = reference * ((reference * estimate).sum(-1, True) / reference.square().sum(-1, True))
     return snr_db(target, estimate).nan_to_num(-SNR_CEILING_DB).clamp_min(-SNR_CEILING_DB)
+
+
+def best_order(references: Tensor, estimates: Tensor) -> Tensor:
+    """Put two estimates ``(..., 2, samples)`` in the order with the higher mean SI-SNR."""
+    kept, swapped = (si_snr_db(references, e).sum(-1) for e in (estimates, estimates.flip(-2)))
+    return estimates.where((kept >= swapped)[..., None, None], estimates.flip(-2))
+
+
+def stoi(speech: Tensor, estimate: Tensor) -> float:
+    """Give pystoi's intelligibility of ``(samples,)`` at 16 kHz; NaN under 0.4 s of speech."""
+    import pystoi  # Imports SciPy, which separation does not need.
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", RuntimeWarning)
+        try:
+            signals = (signal.double().numpy(force=True) for signal in (speech, estimate))
+            return float(pystoi.stoi(*signals, SAMPLE_RATE))
+        except (RuntimeWarning, ValueError):
+            return math.nan
 
 
 def match_times(reference_s: Sequence[float], found_s: Sequence[float]) -> list[tuple[int, int]]:

@@ -28,4 +28,5 @@ RANKINGS = {
         "50 ms metronome",
         "metronome_",
     ),
+    "talkers": Ranking({"si_snri_db": True, "stoi": True}, "the mixture", "mixture."),
 }

@@ -30,6 +30,11 @@ _STOP_LABELS = {
     "stoi_voiced": "  voiced speech alone",
     "stoi_mixture": "  the mixture",
 }
+_TALKER_REFERENCES = {
+    "voiced_only": "  without unvoiced speech",
+    "ideal_binary_mask": "  ideal binary mask",
+    "mixture": "  the mixture",
+}
 
 
 def _cell(value: float | None, digits: int = 1) -> str:
@@ -70,5 +75,17 @@ def print_stops(summary: Mapping[str, Any], title: str) -> None:
     Console(markup=False, highlight=False).print(title, overall, local, sep="\n")
 
 
-PRINTERS = {"unvoiced": print_unvoiced, "stops": print_stops}
+def print_talkers(summary: Mapping[str, Any], title: str) -> None:
+    """Print a summary by kind of pair, beside the ideal mask and the mixture itself."""
+    known = [group for group in summary["by_pair"] if group["pair"] != "unknown"]
+    groups = [{**summary, "pair": "all"}, *(summary["by_pair"] if known else [])]
+    table = Table("", *(Column(f"{g['pair']} ({g['mixtures']})", justify="right") for g in groups))
+    for key, label, digits in (("si_snri_db", "SI-SNRi (dB)", 1), ("stoi", "STOI", 3)):
+        table.add_row(label, *(_cell(group[key], digits) for group in groups))
+        for name, other in _TALKER_REFERENCES.items():
+            table.add_row(other, *(_cell(group[name][key], digits) for group in groups))
+    Console(markup=False, highlight=False).print(title, table, sep="\n")
+
+
+PRINTERS = {"unvoiced": print_unvoiced, "stops": print_stops, "talkers": print_talkers}
 """How to print each task's summary under a title."""

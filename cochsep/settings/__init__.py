@@ -3,12 +3,23 @@
 ``conf`` holds what each recipe changes. Nothing here imports torch.
 """
 
-from cochsep.settings.shared import BankSettings, ModelSettings, NetworkSettings, PitchSettings
+from cochsep.settings.shared import (
+    BankSettings,
+    ModelSettings,
+    NetworkSettings,
+    PitchSettings,
+    TaskSettings,
+)
 from cochsep.settings.stops import BayesSettings, NoisyMixingSettings, OnsetSettings, StopsSettings
+from cochsep.settings.talkers import TalkersSettings
 from cochsep.settings.tandem import TandemSettings
 from cochsep.settings.unvoiced import FeatureSettings, MixingSettings, SvmSettings, UnvoicedSettings
 
-TASKS: dict[str, type[ModelSettings]] = {"unvoiced": UnvoicedSettings, "stops": StopsSettings}
+TASKS: dict[str, type[TaskSettings]] = {
+    "unvoiced": UnvoicedSettings,
+    "stops": StopsSettings,
+    "talkers": TalkersSettings,
+}
 DEFAULT_TASK = "unvoiced"
 
 __all__ = [
@@ -25,6 +36,8 @@ __all__ = [
     "PitchSettings",
     "StopsSettings",
     "SvmSettings",
+    "TalkersSettings",
     "TandemSettings",
+    "TaskSettings",
     "UnvoicedSettings",
 ]

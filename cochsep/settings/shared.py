@@ -73,25 +73,41 @@ class NetworkSettings:
     frame_width: int = 128
     steps: int = 6000
     batch_size: int = 6
+    uses: int = 3
     learning_rate: float = 0.008
+    bfloat16: bool = False
     variants: int = 8
     minutes: int = 60
     held_out_share: float = 0.17
 
     def __post_init__(self) -> None:
         sizes = ("pitch_width", "band_width", "frame_width", "steps", "batch_size", "variants")
-        require_range("network.", self, 1, math.inf, *sizes, "minutes")
+        require_range("network.", self, 1, math.inf, *sizes, "uses", "minutes")
         require_range("network.", self, 1e-6, 1, "learning_rate")
         require_range("network.", self, 0.01, 0.99, "held_out_share")
 
 
 @dataclass(frozen=True)
-class ModelSettings:
+class TaskSettings:
     """Everything that determines a trained model, apart from its data. Each task extends it."""
 
     task: str = "unvoiced"
     recipe: str = "paper"
     seed: int = 0
+
+    def __post_init__(self) -> None:
+        require_range("", self, 0, 2**32 - 1, "seed")
+
+    @property
+    def computations(self) -> list[str]:
+        """The names of the versioned computations that the model's weights depend on."""
+        return ["periphery"]
+
+
+@dataclass(frozen=True)
+class ModelSettings(TaskSettings):
+    """A model with a front end of its own."""
+
     bank: BankSettings = field(default_factory=BankSettings)
     pitch: PitchSettings = field(default_factory=PitchSettings)
     network: NetworkSettings = field(default_factory=NetworkSettings)
@@ -101,17 +117,12 @@ class ModelSettings:
         trackers = (*_HMM_SALIENCES, "tandem") if has_tandem else _HMM_SALIENCES
         require_choice("pitch", self.pitch.salience, trackers)
         require(has_tandem or not self.pitch.refine, "pitch.refine", "true", "false for this task")
-        require_range("", self, 0, 2**32 - 1, "seed")
+        super().__post_init__()
         channels = self.bank.channels
         fits = not self.uses_network or (channels % 4 == 0 and channels >= 16)
         require(fits, "bank.channels", channels, "a multiple of 4, from 16, for the network")
         used = self.uses_network or not self.network.train
         require(used, "network.train", "true", "false when no stage uses the network")
-
-    @property
-    def computations(self) -> list[str]:
-        """The names of the versioned computations that the model's weights depend on."""
-        return ["periphery"]
 
     @property
     def uses_network(self) -> bool:

@@ -49,6 +49,13 @@ class Analysis:
             )
         return mask.float()
 
+    def pitch(self, samples: int) -> Tensor | None:
+        """Give ``pitch_hz`` if it is there, checked against the mixture's length."""
+        pitch_hz, shape = self.arrays.get("pitch_hz"), (2, frame_count(samples))
+        if pitch_hz is not None and pitch_hz.shape != shape:
+            raise CorpusError(f"{self.path}: pitch_hz needs the shape {shape}.")
+        return pitch_hz
+
 
 class Estimates:
     """A folder with audio, ``<id>/analysis.npz`` or both for each mixture."""
@@ -59,8 +66,11 @@ class Estimates:
 
     def analysis(self, mixture: str) -> Analysis | None:
         """Read a mixture's arrays, if they are there."""
-        path = self.folder / mixture / "analysis.npz"
-        return Analysis(path) if path.exists() else None
+        paths = (
+            self.folder / mixture / "analysis.npz",
+            self.folder / "analysis" / f"{mixture}.npz",
+        )
+        return next((Analysis(path) for path in paths if path.exists()), None)
 
     def audio(self, mixture: str, source: str, samples: int) -> Tensor | None:
         """Read a signal at 16 kHz, if it is there. It must be ``samples`` long, within a hop."""

@@ -2,16 +2,22 @@
 
 import torch
 
-from cochsep.settings import ModelSettings, StopsSettings, UnvoicedSettings
+from cochsep.settings import StopsSettings, TalkersSettings, TaskSettings, UnvoicedSettings
 from cochsep.tasks.model import Model, Parts
-from cochsep.tasks.stops.model import load_stops
-from cochsep.tasks.unvoiced.model import load_unvoiced
 
 
-def load_model(settings: ModelSettings, parts: Parts) -> Model:
-    """Give the model on the CPU."""
+def load_model(settings: TaskSettings, parts: Parts) -> Model:
+    """Give the model on the CPU. Only its own task's code is imported, which shortens start-up."""
     with torch.random.fork_rng(devices=[]):  # Initial weights must not use up a caller's seed.
         if isinstance(settings, StopsSettings):
+            from cochsep.tasks.stops.model import load_stops
+
             return load_stops(settings, parts)
+        if isinstance(settings, TalkersSettings):
+            from cochsep.tasks.talkers.model import load_talkers
+
+            return load_talkers(settings, parts)
+        from cochsep.tasks.unvoiced.model import load_unvoiced
+
         assert isinstance(settings, UnvoicedSettings)
         return load_unvoiced(settings, parts)

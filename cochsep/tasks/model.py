@@ -27,7 +27,7 @@ class Estimate(NamedTuple):
     decisions: Mapping[str, Tensor] = {}
     """SVM outputs less their thresholds, shaped like masks; NaN in frames not classified."""
     voices: Tensor | None = None
-    """What each talker sounds like, ``(batch, 2, size)``, for the model's own ``follower``."""
+    """What sets the first talker apart from the second, ``(batch, size)``, for the ``follower``."""
 
 
 Follower = Callable[[Estimate, slice], Estimate]
@@ -48,6 +48,9 @@ class Model(nn.Module, ABC):
 
     chunk_s: float | None = None
     """The default length of a chunk, if it is not 30 s, or 12 s for a heavy model."""
+
+    longest_chunk_s = 3600.0
+    """A model that compares every pair of a chunk's frames sets a lower limit."""
 
     def __init__(self, bank: GammatoneBank) -> None:
         super().__init__()

@@ -12,7 +12,7 @@ from torch import Tensor
 from cochsep.data.storage import read_tensors, write_json, write_tensors
 from cochsep.errors import ConfigError, ModelError
 from cochsep.records import library_versions
-from cochsep.settings import TASKS, ModelSettings
+from cochsep.settings import TASKS, TaskSettings
 from cochsep.settings.checks import parse, require_choice
 
 FORMAT_VERSION = 1
@@ -26,6 +26,8 @@ DEFINITIONS = {
     "network": 1,
     "tandem": 1,
     "onsets": 1,
+    "clustering": 1,
+    "grouping": 1,
 }
 """The version of each computation that weights depend on. Raise one when its values change."""
 
@@ -36,7 +38,7 @@ CARD = "model.json"
 class StoredModel(NamedTuple):
     """The contents of a model folder."""
 
-    settings: ModelSettings
+    settings: TaskSettings
     card: dict[str, Any]
     parts: dict[str, dict[str, Tensor]]
 
@@ -53,7 +55,7 @@ def _identity(card: Mapping[str, Any]) -> str:
 
 def write_model(
     folder: Path,
-    settings: ModelSettings,
+    settings: TaskSettings,
     parts: Mapping[str, Mapping[str, Tensor]],
     record: Mapping[str, Any],
 ) -> dict[str, Any]:

@@ -42,10 +42,9 @@ class Schedule(Protocol):
 def load_bundled_network(network: nn.Module, settings: ModelSettings) -> dict[str, Any]:
     """Copy the task's bundled weights in, and give the record of their training."""
     bundled = read_model(PRETRAINED / settings.task)
-    if (settings.bank, replace(settings.network, train=True)) != (
-        bundled.settings.bank,
-        bundled.settings.network,
-    ):
+    assert isinstance(bundled.settings, ModelSettings)
+    wanted = replace(settings.network, train=True, bfloat16=bundled.settings.network.bfloat16)
+    if (settings.bank, wanted) != (bundled.settings.bank, bundled.settings.network):
         raise ConfigError(
             "The bundled network does not have these bank.* or network.* settings. "
             "Add network.train=true to train one that does."

@@ -15,6 +15,7 @@ from cochsep.settings import BankSettings, FeatureSettings, MixingSettings, Unvo
 from cochsep.tasks.unvoiced import evaluation
 from cochsep.tasks.unvoiced.cached import FeatureStore, praat_pitch, tracked_pitch
 from cochsep.tasks.unvoiced.evaluation import score_model, score_through_cache
+from cochsep.tasks.unvoiced.feature_set import Scene
 from cochsep.tasks.unvoiced.model import Analyser
 from cochsep.tasks.unvoiced.scoring import as_row, find_truth
 from cochsep.tasks.unvoiced.units import StoredUnits
@@ -38,8 +39,10 @@ def test_stored_units_are_the_analysers_own(tmp_path, plans):
     analyser, features, labels = Analyser(SETTINGS), [], []
     for mixture in (plan.load() for plan in plans):
         truth = find_truth(analyser.bank, mixture.sources)
-        described = analyser(Periphery(analyser.bank, mixture.waveform[None]), truth.pitch_hz[None])
-        features.append(described.features)
+        described = analyser(
+            Scene(Periphery(analyser.bank, mixture.waveform[None])), truth.pitch_hz[None]
+        )
+        features.append(described.features[:, described.frames])
         labels.append(truth.mask[:, described.frames[0]])
     features, labels = torch.cat(features, 1), torch.cat(labels, 1)
     units = gather(tmp_path, plans)[0].read([3, 1])

@@ -2,13 +2,13 @@
 
 from cochsep.cli.schemas.cache import CacheJob
 from cochsep.cli.schemas.demo import DemoJob
-from cochsep.cli.schemas.evaluate import EvaluateJob, EvaluateStopsJob
+from cochsep.cli.schemas.evaluate import EvaluateJob, EvaluateStopsJob, EvaluateTalkersJob
 from cochsep.cli.schemas.mix import MixJob, MixStopsJob
 from cochsep.cli.schemas.report import ReportJob
 from cochsep.cli.schemas.separate import SeparateJob
 from cochsep.cli.schemas.shared import Job
 from cochsep.cli.schemas.study import StudyJob
-from cochsep.cli.schemas.train import TrainJob, TrainStopsJob
+from cochsep.cli.schemas.train import TrainJob, TrainStopsJob, TrainTalkersJob
 
 VERBS = {
     "demo": "separate a bundled mixture of two synthetic voices, and score it",
@@ -39,5 +39,12 @@ SCHEMAS: dict[str, dict[str, type[Job]]] = {
         "mix": MixStopsJob,
         "train": TrainStopsJob,
         "evaluate": EvaluateStopsJob,
+    },
+    "talkers": {
+        "demo": DemoJob,
+        "separate": SeparateJob,
+        "mix": MixJob,
+        "train": TrainTalkersJob,
+        "evaluate": EvaluateTalkersJob,
     },
 }

@@ -59,3 +59,12 @@ class EvaluateStopsJob(ScoringJob, NoiseJob):
 
     task: str = "stops"
     mixing: NoisyMixingSettings = field(default_factory=NoisyMixingSettings)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluateTalkersJob(ScoringJob):
+    """``cochsep evaluate task=talkers``. ``speakers`` is a table of their sexes."""
+
+    task: str = "talkers"
+    speakers: Path | None = None
+    mixing: MixingSettings = field(default_factory=lambda: MixingSettings(count=60))

@@ -1,6 +1,7 @@
 """The keys of ``cochsep train``."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from cochsep.cli.schemas.shared import MixturesJob, NoiseJob
 from cochsep.settings import (
@@ -8,6 +9,7 @@ from cochsep.settings import (
     UnvoicedSettings,
 )
 from cochsep.settings.checks import require
+from cochsep.settings.talkers import TalkersChoices
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,3 +43,16 @@ class TrainStopsJob(MixturesJob, NoiseJob, StopsSettings):
     def __post_init__(self) -> None:
         MixturesJob.__post_init__(self)
         StopsSettings.__post_init__(self)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainTalkersJob(MixturesJob, TalkersChoices):
+    """``cochsep train task=talkers``. ``unvoiced`` is the model to build on."""
+
+    unvoiced: Path | None = None
+    speakers: Path | None = None
+    overwrite: bool = False
+
+    def __post_init__(self) -> None:
+        MixturesJob.__post_init__(self)
+        TalkersChoices.__post_init__(self)

@@ -69,7 +69,8 @@ def train_own_network(
     # Built on first use, since a finished checkpoint needs none.
     pool = cache(lambda: NoisyPool(speech, phones, list(noises.values()), bank, settings))
 
-    batch = fresh_batches(lambda rng: pool().draw(settings.network.batch_size, rng), settings.seed)
+    size, uses = settings.network.batch_size, settings.network.uses
+    batch = fresh_batches(lambda rng: pool().draw(size, rng), settings.seed, uses)
 
     def loss_at(step: int) -> Tensor:
         audio, manner, onset = batch(step)

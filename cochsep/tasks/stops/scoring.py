@@ -1,7 +1,6 @@
 """Score detected stops, their masks and the recovered speech."""
 
 import math
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
@@ -15,7 +14,7 @@ from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.masks import Resynthesis, ideal_binary_mask
 from cochsep.data.labels import Phone
 from cochsep.data.mixing import Mixture
-from cochsep.scoring.metrics import MATCH_S, finite, match_times, si_snr_db
+from cochsep.scoring.metrics import MATCH_S, finite, match_times, si_snr_db, stoi
 from cochsep.tasks.stops.target import near_times, release_frames
 
 LOCAL_SNR_BINS = ("below 0", "0 to 5", "5 to 10", "10 to 15", "15 to 20", "20 to 25", "above 25")
@@ -73,22 +72,11 @@ def _energy(signal: Tensor, start_s: float = 0.0, end_s: float = 1e9) -> float:
     )
 
 
-def _stoi(speech: Tensor, estimate: Tensor) -> float:
-    from pystoi import stoi  # Imports SciPy, which separation does not need.
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("error", RuntimeWarning)
-        try:
-            return float(stoi(speech.double().numpy(), estimate.double().numpy(), SAMPLE_RATE))
-        except (RuntimeWarning, ValueError):  # Under 0.4 s of speech has no STOI.
-            return math.nan
-
-
 def _qualities(speech: Tensor, signal: Tensor | None, suffix: str) -> dict[str, float]:
     values = (
         (math.nan,) * 2
         if signal is None
-        else (float(si_snr_db(speech, signal.cpu())), _stoi(speech, signal.cpu()))
+        else (float(si_snr_db(speech, signal.cpu())), stoi(speech, signal.cpu()))
     )
     return dict(zip((f"si_snr{suffix}_db", f"stoi{suffix}"), values, strict=True))
 

@@ -11,12 +11,12 @@ from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.data.augmentation import change_speed, colour, mild_noise, narrow_band
 from cochsep.data.mixing import Mixture
 
-_SAMPLES = 3 * SAMPLE_RATE
+_SAMPLES = 4 * SAMPLE_RATE
 _FADE_SAMPLES = 800
 
 
 class Conversations:
-    """Three-second mixtures of changed voices: mostly at once, sometimes in turn or alone."""
+    """Four-second mixtures of changed voices: mostly at once, sometimes in turn or alone."""
 
     def __init__(self, speech: Mapping[str, Sequence[Tensor]]) -> None:
         self._speech = [torch.cat(list(utterances)) for utterances in speech.values()]
@@ -29,9 +29,9 @@ class Conversations:
     def _mixture(self, rng: Random) -> Mixture:
         sources = torch.stack([_voice(speech, rng) for speech in rng.sample(self._speech, 2)])
         kind = rng.random()
-        sources[1] *= 0.0 if kind < 0.06 else 10 ** (rng.gauss(0, 3.0) / 20)
-        if kind > 0.88:
-            change, overlap = rng.uniform(0.25, 0.75) * _SAMPLES, rng.uniform(-0.03, 0.3) * _SAMPLES
+        sources[1] *= 0.0 if kind < 0.11 else 10 ** (rng.gauss(0, 3.0) / 20)
+        if kind > 0.8:
+            change, overlap = rng.uniform(0.25, 0.75) * _SAMPLES, rng.uniform(-0.02, 0.2) * _SAMPLES
             since = torch.arange(_SAMPLES) - change
             sources *= ((torch.stack([-since, since]) + overlap) / _FADE_SAMPLES).clamp(0, 1)
         mixture = Mixture(sources.sum(0), sources)
@@ -44,4 +44,7 @@ def _voice(speech: Tensor, rng: Random) -> Tensor:
     # Enough for the highest speed, looped if the speaker has less.
     index = rng.randrange(len(speech)) + torch.arange(_SAMPLES * 6 // 5)
     varied = colour(change_speed(speech[index % len(speech)], rng)[:_SAMPLES], rng, 2.0)
-    return F.normalize(varied - varied.mean(), dim=0) * rng.choice((-1, 1)) * _SAMPLES**0.5
+    scaled: Tensor = (
+        F.normalize(varied - varied.mean(), dim=0) * rng.choice((-1, 1)) * _SAMPLES**0.5
+    )
+    return scaled

@@ -18,7 +18,7 @@ from cochsep.features.layers import FrameStack, Gather, Spread, Stack
 from cochsep.settings.talkers import GroupingSettings
 from cochsep.tasks.talkers.streams import SHARED_CUES, STREAM_CUES, StreamCues
 
-VOICE_SIZE = 40
+_VOICE_SIZE = 44
 _OPPOSED_SIZE = 4
 _NEARBY_SIZE = 20
 _NEARBY_FRAMES = 30.0
@@ -27,6 +27,7 @@ _DISTANT_WEIGHT = 0.15
 _VOICE_DILATIONS = ((1, 2, 4), (8, 16, 1), (3, 24))
 _PITCH_BUMPS = 32
 _STARTS = 6
+_SOLO_OVERLAP = 0.05
 
 
 class Grouping(NamedTuple):
@@ -41,7 +42,7 @@ class Grouping(NamedTuple):
     talkers: Tensor
     """Of the first talker's share of a unit, ``(batch, frames, channels)``."""
     voices: Tensor
-    """What tells each stream's talker from others, ``(batch, 2, frames, VOICE_SIZE)``."""
+    """What sets the first talker apart from the second, ``(batch, size)``; see ``same_order``."""
 
 
 def agree(correlation: Tensor, weight: Tensor) -> Tensor:
@@ -63,12 +64,13 @@ def agree(correlation: Tensor, weight: Tensor) -> Tensor:
 
 
 def _other(streams: Tensor) -> Tensor:
-    return streams.unflatten(0, (-1, 2)).flip(1).flatten(0, 1)
+    chosen: Tensor = torch.unflatten(streams, 0, (-1, 2)).flip(1).flatten(0, 1)
+    return chosen
 
 
 def _apart(streams: Tensor) -> tuple[Tensor, Tensor]:
     """Give the sum and the difference of the two streams in ``(2 batch, ...)``."""
-    first, second = streams.unflatten(0, (-1, 2)).unbind(1)
+    first, second = torch.unflatten(streams, 0, (-1, 2)).unbind(1)
     return first + second, first - second
 
 
@@ -92,8 +94,9 @@ class GroupingNetwork(nn.Module):
             for _ in _VOICE_DILATIONS[1:]
         )
         self.voice_output = nn.Sequential(
-            nn.LayerNorm(voice), nn.Linear(voice, VOICE_SIZE + _OPPOSED_SIZE + _NEARBY_SIZE)
+            nn.LayerNorm(voice), nn.Linear(voice, _VOICE_SIZE + _NEARBY_SIZE)
         )
+        self.solo_bias = nn.Parameter(torch.tensor(1.5))
         self.decisiveness = nn.Parameter(torch.tensor(3.0))
 
         self.talker_input = nn.Linear(2 * band + CHANNELS_PER_BAND, band)
@@ -121,14 +124,23 @@ class GroupingNetwork(nn.Module):
         streams = cues.prior + self.stream_output(contrast).flatten(2)
 
         state = self._voices(cues, streams, twice)
-        described = 0.4 * self.voice_output(state[:, :, 0]).float()
+        described = 0.4 * _apart(self.voice_output(state[:, :, 0]).float())[1]
+        voices, nearby = described.split([_VOICE_SIZE, _NEARBY_SIZE], -1)
         with no_autocast(streams.device):
             balance = torch.tanh(streams / 2)
             weight = (balance.detach().abs() * (0.5 * cues.level).exp()).mean(-1)
-            pairs, field = _compare(
-                _apart(described)[1], weight if valid is None else weight * valid
-            )
+            weight = weight if valid is None else weight * valid
+            pitched = (cues.pitch_hz > 0).float()
+            alone, total = pitched[:, 0] - pitched[:, 1], weight.sum(1, True).clamp_min(1e-12)
+            # Where two pitches are never heard together, one talker is likelier than two.
+            overlap = (pitched.prod(1) * weight).sum(1, keepdim=True) / total
+            solo = alone * self.solo_bias * (-overlap / _SOLO_OVERLAP).exp()
+            voices = torch.cat([solo[..., None], voices], -1)
+            pairs, field = _compare(voices, nearby, weight)
+            # The first talker is the one who is more often pitched alone.
+            field = field.where((field * weight * alone).sum(1, keepdim=True) >= 0, -field)
             order = torch.tanh(self.decisiveness * field)
+            apart = ((order * weight)[:, None] @ voices)[:, 0] / total
 
         sign, expected = order[..., None, None].to(both), balance * order[..., None]
         first = expected.view(*both.shape[:3], -1).to(both)
@@ -140,8 +152,7 @@ class GroupingNetwork(nn.Module):
         bands = self.talker_stacks[1](bands + self.to_bands(frame), valid)
         shift, gain = (part.flatten(2) for part in self.talker_output(F.silu(bands)).chunk(2, -1))
         talkers = shift + (1 + gain) * 2 * torch.atanh(0.97 * expected)
-        voices = described[..., :VOICE_SIZE].unflatten(0, (-1, 2))
-        return Grouping(streams, pairs, order, talkers, voices)
+        return Grouping(streams, pairs, order, talkers, apart)
 
     def _voices(self, cues: StreamCues, streams: Tensor, valid: Tensor | None) -> Tensor:
         """Describe each stream by its own spectrum and pitch: ``(2 batch, frames, 1, width)``."""
@@ -162,21 +173,32 @@ class GroupingNetwork(nn.Module):
         ]
         state: Tensor = self.voice_input(torch.cat(inputs, -1).flatten(0, 1)[:, :, None])
         state = self.voice_stacks[0](state, valid)
-        for exchange, stack in zip(self.exchanges, self.voice_stacks[1:], strict=True):  # type: ignore[arg-type]
+        for exchange, stack in zip(self.exchanges, list(self.voice_stacks)[1:], strict=True):
             state = stack(state + _other(exchange(state)), valid)
         return state
 
 
-def _compare(contrast: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+def same_order(first: Tensor, second: Tensor) -> Tensor:
+    """Give the log odds of the same order of talkers, for each of ``first`` and of ``second``.
+
+    Both are ``(..., count, size)``: differences between two streams' descriptions. A few values
+    count against, so that two talkers who each speak alone can still be told apart.
+    """
+    alike, opposed = second.tensor_split([-_OPPOSED_SIZE], -1)
+    return first @ torch.cat([alike, -opposed], -1).mT
+
+
+def _compare(voices: Tensor, nearby: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
     """Give every pair's log odds, and each frame's mean agreement with the best labelling."""
-    alike, opposed, nearby = contrast.split([VOICE_SIZE, _OPPOSED_SIZE, _NEARBY_SIZE], -1)
-    frame = torch.arange(contrast.shape[1], device=contrast.device)
-    distance = (frame[:, None] - frame).abs()
-    # The opposed part lets two talkers who each speak alone count as different.
-    pairs = torch.cat([alike, opposed], -1) @ torch.cat([alike, -opposed], -1).mT
-    pairs = pairs + (nearby @ nearby.mT) * (-distance / _NEARBY_FRAMES).clamp_min(-20).exp()
-    attention = (-distance / _ATTENTION_FRAMES).exp() + _DISTANT_WEIGHT
-    correlation = torch.tanh(pairs / 2) * attention
+    frames = weight.shape[1]
+    distance = torch.arange(1 - frames, frames, device=weight.device).abs()
+
+    def fading(constant: float, floor: float) -> Tensor:
+        return ((-distance / constant).clamp_min(-20).exp() + floor).unfold(0, frames, 1).flip(0)
+
+    pairs = same_order(voices, voices).addcmul_(nearby @ nearby.mT, fading(_NEARBY_FRAMES, 0.0))
+    attention = fading(_ATTENTION_FRAMES, _DISTANT_WEIGHT)
+    correlation = (pairs.sigmoid() - 0.5).mul_(attention)
     signs = agree(correlation.detach(), weight)
-    field = ((signs * weight)[:, None] @ correlation)[:, 0] / (weight @ attention).clamp_min(1e-12)
-    return pairs, field
+    field = ((signs * weight)[:, None] @ correlation)[:, 0]
+    return pairs, 2 * field / (weight @ attention).clamp_min(1e-12)

@@ -31,8 +31,8 @@ def _mask_loss(logits: Tensor, share: Tensor, weight: Tensor) -> Tensor:
     return F.binary_cross_entropy_with_logits(logits, share, weight, reduction="sum") / weight.sum()
 
 
-def grouping_losses(output: Grouping, target: Target, resynthesis: Resynthesis) -> Tensor:
-    """Give four terms: the streams' mask, their pairs, and the talkers' mask and waveform."""
+def grouping_loss(output: Grouping, target: Target, resynthesis: Resynthesis) -> Tensor:
+    """Add four terms: the streams' mask, their pairs, and the talkers' mask and waveform."""
     (waveform, sources), share, energy = target
     amplitude = energy.sqrt()
     # Each frame's true order is the one under which its streams' mask fits better.
@@ -42,7 +42,6 @@ def grouping_losses(output: Grouping, target: Target, resynthesis: Resynthesis) 
     pairs = _mask_loss(output.pairs, (both > 0).float(), both.abs() + 1e-12)
 
     estimate = resynthesis(waveform, output.talkers.sigmoid().mT)
-    # The noise, if there is any, belongs to neither talker.
     estimates = torch.stack([estimate, waveform - estimate], 1)
     errors = torch.stack([(estimates - s).square().sum((1, 2)) for s in (sources, sources.flip(1))])
     error, swapped = errors.min(0)
@@ -51,4 +50,5 @@ def grouping_losses(output: Grouping, target: Target, resynthesis: Resynthesis) 
     talkers = _mask_loss(
         output.talkers, share.where(swapped[:, None, None] == 0, 1 - share), energy**0.25
     )
-    return torch.stack([3 * streams, 3 * pairs, talkers, signal])
+    loss: Tensor = 3 * streams + 3 * pairs + talkers + signal
+    return loss

@@ -14,6 +14,7 @@ from cochsep.compute import true_float32
 from cochsep.data.digests import code_digest, digest
 from cochsep.errors import ConfigError, ModelError
 from cochsep.features.ams import ams_features
+from cochsep.features.cues import Cues
 from cochsep.features.gfcc import UnitGfcc
 from cochsep.features.learned import learned_features
 from cochsep.features.network import Network, NetworkOutput
@@ -29,13 +30,19 @@ class Scene:
 
     def __init__(self, periphery: Periphery) -> None:
         self.periphery = periphery
+        self._cues: dict[Network, Cues] = {}
         self._outputs: dict[Network, NetworkOutput] = {}
+
+    def cues_of(self, network: Network) -> Cues:
+        """Give the network's input for this batch."""
+        if network not in self._cues:
+            self._cues[network] = network.cues(self.periphery)
+        return self._cues[network]
 
     def heard_by(self, network: Network) -> NetworkOutput:
         """Give the network's output for this batch."""
         if network not in self._outputs:
-            cues = network.cues(self.periphery)
-            self._outputs[network] = network(cues, self.periphery.valid_frames)
+            self._outputs[network] = network(self.cues_of(network), self.periphery.valid_frames)
         return self._outputs[network]
 
 

@@ -32,6 +32,8 @@ from cochsep.tasks.unvoiced.target import one_pitch_frames
 if TYPE_CHECKING:
     from cochsep.pitch.tandem.algorithm import Tandem
 
+_FEW_VECTORS = 512
+
 
 class Description(NamedTuple):
     """What the SVMs are told about a batch."""
@@ -41,7 +43,7 @@ class Description(NamedTuple):
     frames: Tensor
     """The frames with exactly one pitch, boolean ``(batch, frames)``."""
     features: Tensor
-    """Of the units in those frames, in order: ``(channels, units, size)``."""
+    """``(channels, batch, frames, size)``. Only those frames' values are of use."""
 
 
 class Analyser(nn.Module):
@@ -64,17 +66,18 @@ class Analyser(nn.Module):
         self.features = build_features(settings.features, self.network)
         self.eval()
 
-    def forward(self, periphery: Periphery, pitch_hz: Tensor | None = None) -> Description:
+    def forward(self, scene: Scene, pitch_hz: Tensor | None = None) -> Description:
         """Track the pitch unless it is given, and describe the units of the one-pitch frames."""
-        scene = Scene(periphery)
+        periphery = scene.periphery
         if pitch_hz is None:
             pitch_hz = self.track(scene)
         pitch_hz = pitch_hz * periphery.valid_frames[:, None]
         frames = one_pitch_frames(pitch_hz)
         single_hz = pitch_hz.sum(1) * frames
         frames = frames & periphery.audible_frames
-        parts = [feature(scene, single_hz).transpose(0, 1)[:, frames] for feature in self.features]
-        return Description(pitch_hz, frames, torch.cat(parts, -1))
+        parts = [feature(scene, single_hz) for feature in self.features]
+        features = parts[0] if len(parts) == 1 else torch.cat(parts, -1)
+        return Description(pitch_hz, frames, features.transpose(0, 1))
 
     def track(self, scene: Scene) -> Tensor:
         """Find the pitch, ``(batch, 2, frames)``."""
@@ -151,18 +154,27 @@ class UnvoicedModel(Model):
     def forward(self, waveform: Tensor, lengths: Tensor, pitch_hz: Tensor | None) -> Estimate:
         """See ``Model``."""
         periphery = Periphery(self.bank, waveform, lengths)
-        described = self.analyser(periphery, pitch_hz)
+        margins, pitch_hz = self.decide(Scene(periphery), pitch_hz)
+        mask = (margins > 0).to(waveform.dtype)
+        sources = {"unvoiced": self.resynthesis(periphery.centred, mask)}
+        return Estimate(sources, {"unvoiced": mask}, pitch_hz, {}, {"unvoiced": margins})
+
+    def decide(self, scene: Scene, pitch_hz: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Give an estimate's ``decisions``, and the pitch, which is tracked unless it is given."""
+        described = self.analyser(scene, pitch_hz)
         if (size := described.features.shape[-1]) != self.svms.mean.shape[1]:
             raise ModelError(
                 f"The model was trained on {self.svms.mean.shape[1]} features, and its "
                 f"features.custom now make {size}. Train it again."
             )
-        margins = waveform.new_full((len(self.svms.threshold), *described.frames.shape), torch.nan)
-        margins[:, described.frames] = self.svms(described.features) - self.svms.threshold[:, None]
-        margins = margins.transpose(0, 1)
-        mask = (margins > 0).to(waveform.dtype)
-        sources = {"unvoiced": self.resynthesis(periphery.centred, mask)}
-        return Estimate(sources, {"unvoiced": mask}, described.pitch_hz, {}, {"unvoiced": margins})
+        (pitch_hz, frames, features), threshold = described, self.svms.threshold[:, None]
+        if frames.device.type == "cpu" or self.svms.weights.shape[1] > _FEW_VECTORS:
+            margins = features.new_full(features.shape[:-1], torch.nan)
+            margins[:, frames] = self.svms(features[:, frames]) - threshold
+        else:  # Picking the frames would make the host wait, which costs more than deciding all.
+            margins = (self.svms(features.flatten(1, 2)) - threshold).view(features.shape[:-1])
+            margins = margins.where(frames, torch.nan)
+        return margins.transpose(0, 1), pitch_hz
 
 
 def load_unvoiced(settings: UnvoicedSettings, parts: Parts) -> UnvoicedModel:

@@ -3,8 +3,10 @@
 from functools import cache
 from itertools import chain
 from pathlib import Path
+from random import Random
 from typing import Any
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -13,6 +15,7 @@ from cochsep.data.audio import read_speech
 from cochsep.data.corpus import Corpus
 from cochsep.data.partition import shuffled
 from cochsep.errors import CorpusError
+from cochsep.features.cues import Cues
 from cochsep.features.network import NetworkOutput
 from cochsep.tasks.network_training import (
     checkpoint_path,
@@ -58,11 +61,19 @@ def train_own_network(
     # Built on first use, since a finished checkpoint needs none.
     pool = cache(lambda: VoicePool(speech, bank, settings.network.variants, settings.seed))
 
-    batch = fresh_batches(lambda rng: pool().draw(settings.network.batch_size, rng), settings.seed)
+    device = bank.taps.device
+
+    def make(rng: Random) -> tuple[Cues, Excerpt]:
+        truth = pool().draw(settings.network.batch_size, rng).to(device)
+        return network.cues(Periphery(bank, truth.waveform)), truth
+
+    batch = fresh_batches(make, settings.seed, settings.network.uses)
 
     def loss_at(step: int) -> Tensor:
-        truth = batch(step).to(bank.taps.device)
-        return network_loss(network(network.cues(Periphery(bank, truth.waveform))), truth)
+        cues, truth = batch(step)
+        with torch.autocast(device.type, torch.bfloat16, settings.network.bfloat16):
+            output = network(cues)
+        return network_loss(NetworkOutput(*(part.float() for part in output)), truth)
 
     checkpoint = checkpoint_path(output, settings, chain(*speech.values()))
     train_network(network, loss_at, settings.network, checkpoint)

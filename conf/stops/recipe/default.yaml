@@ -8,7 +8,9 @@ bank:
   high_hz: 8000.0
 network:
   pitch_width: 16
+  frame_width: 128
   steps: 3600
+  uses: 1
   learning_rate: 0.006
   variants: 5
   held_out_share: 0.12

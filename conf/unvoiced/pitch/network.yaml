@@ -7,4 +7,4 @@ step_mean: 0.0
 step_scale: 0.7
 max_step: 3
 jump: 0.002
-candidates: 12
+candidates: 6

@@ -12,7 +12,7 @@ mixing:
   augment: 0.5
 svm:
   solver: compact
-  vectors: 128
+  vectors: 32
   C: [0.3, 3.0]
   gamma: [0.002, 0.008]
   max_units: 40000

@@ -1,0 +1,53 @@
+"""Keep each talker on one track, from one chunk of a recording to the next."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from cochsep.auditory.frames import HOP_SAMPLES
+from cochsep.tasks.chunks import CONTEXT_FRAMES
+from cochsep.tasks.model import Estimate
+
+TALKERS = ("talker1", "talker2")
+
+
+class TalkerFollower:
+    """Swap a chunk's tracks if they then agree better with all the chunks before.
+
+    The voices count most, so that one wrong chunk does not turn the rest of the recording around.
+    The samples that neighbouring chunks share decide when the voices are alike.
+    """
+
+    def __init__(self, likeness: Callable[[Tensor, Tensor], Tensor]) -> None:
+        """``likeness`` gives the log odds that two ``voices`` have their talkers in one order."""
+        self._likeness = likeness
+        self._memory: tuple[Tensor, Tensor, Tensor] | None = None
+
+    def __call__(self, estimate: Estimate, kept: slice) -> Estimate:
+        """See ``Follower``."""
+        assert estimate.voices is not None
+        voices, pitched = estimate.voices[0], (estimate.pitch_hz[..., kept] > 0).sum()
+        contrast = estimate.sources[TALKERS[0]][0] - estimate.sources[TALKERS[1]][0]
+        total, frames, sign = (
+            torch.zeros_like(voices),
+            torch.zeros_like(pitched),
+            voices.new_ones(()),
+        )
+        if self._memory is not None:
+            total, frames, tail = self._memory
+            shared = torch.cosine_similarity(contrast[: len(tail)], tail[: len(contrast)], 0, 1e-20)
+            odds = self._likeness(voices, total / frames.clamp_min(1)) + shared
+            sign = sign.copysign(odds + 1e-9)
+        tail = contrast[max(0, kept.stop - CONTEXT_FRAMES) * HOP_SAMPLES :]
+        self._memory = total + sign * pitched * voices, frames + pitched, sign * tail
+
+        def ordered(pair: dict[str, Tensor]) -> dict[str, Tensor]:
+            others = zip(TALKERS, reversed(TALKERS), strict=True)
+            return {name: pair[name].where(sign > 0, pair[other]) for name, other in others}
+
+        return estimate._replace(
+            sources=ordered(estimate.sources),
+            masks=ordered(estimate.masks),
+            pitch_hz=estimate.pitch_hz.where(sign > 0, estimate.pitch_hz.flip(1)),
+        )

@@ -1,0 +1,163 @@
+"""The two separators of talkers. Each is built on an unvoiced model, and shares out every unit."""
+
+from abc import abstractmethod
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from cochsep.auditory.periphery import Periphery
+from cochsep.errors import ConfigError
+from cochsep.features.cues import CueExtractor
+from cochsep.features.gfcc import cosine_transform, gammatone_feature
+from cochsep.settings import TalkersSettings
+from cochsep.tasks.model import Estimate, Follower, Model, Parts
+from cochsep.tasks.talkers.clustering import cluster_streams, number_streams
+from cochsep.tasks.talkers.following import TALKERS, TalkerFollower
+from cochsep.tasks.talkers.grouping import GroupingNetwork, same_order
+from cochsep.tasks.talkers.streams import (
+    StreamCues,
+    describe_streams,
+    follow_contours,
+    harmonic_lead,
+    swap_where,
+)
+from cochsep.tasks.unvoiced.feature_set import Scene
+from cochsep.tasks.unvoiced.model import UnvoicedModel, load_unvoiced
+
+_COEFFICIENTS = 30
+
+
+class TalkersModel(Model):
+    """Give the second talker what the first does not get."""
+
+    source_names = extracted_names = TALKERS
+    longest_chunk_s = 60.0
+
+    def __init__(self, settings: TalkersSettings, unvoiced: UnvoicedModel) -> None:
+        super().__init__(unvoiced.bank)
+        self.settings, self.unvoiced = settings, unvoiced
+
+    def parts(self) -> Parts:
+        """See ``Model``."""
+        return self.unvoiced.parts()
+
+    def follower(self) -> Follower:
+        """See ``Model``."""
+        return TalkerFollower(self._likeness)
+
+    def forward(self, waveform: Tensor, lengths: Tensor, pitch_hz: Tensor | None) -> Estimate:
+        """See ``Model``."""
+        scene = Scene(Periphery(self.bank, waveform, lengths))
+        share, pitch_hz, voices = self._share(scene, pitch_hz)
+        masks = torch.stack([share, 1 - share]) * scene.periphery.audible_frames[:, None]
+        sources = self.resynthesis(scene.periphery.centred, masks)
+        named = (dict(zip(TALKERS, pair, strict=True)) for pair in (sources, masks))
+        return Estimate(next(named), next(named), pitch_hz, {}, voices=voices)
+
+    def _contours(self, scene: Scene, pitch_hz: Tensor | None) -> Tensor:
+        if pitch_hz is None:
+            pitch_hz = self.unvoiced.analyser.track(scene)
+        return follow_contours(pitch_hz * scene.periphery.valid_frames[:, None])
+
+    @abstractmethod
+    def _share(self, scene: Scene, pitch_hz: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+        """Give the first talker's mask, each talker's pitch, and the estimate's ``voices``."""
+
+    @abstractmethod
+    def _likeness(self, voices: Tensor, earlier: Tensor) -> Tensor:
+        """Give the log odds that two ``voices`` have the talkers in the same order."""
+
+
+class ClusteringModel(TalkersModel):
+    """Hu and Wang's grouping, which learns nothing about talkers."""
+
+    heavy = True
+    transform: Tensor
+
+    def __init__(self, settings: TalkersSettings, unvoiced: UnvoicedModel) -> None:
+        super().__init__(settings, unvoiced)
+        channels = settings.unvoiced.bank.channels
+        if channels % 4 or channels < 32:
+            raise ConfigError("unvoiced= must have a multiple of 4 channels, and at least 32.")
+        self.cues = CueExtractor(self.bank)
+        transform = cosine_transform(channels, _COEFFICIENTS).float()
+        self.register_buffer("transform", transform, persistent=False)
+
+    def _share(self, scene: Scene, pitch_hz: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+        periphery, pitch_hz = scene.periphery, self._contours(scene, pitch_hz)
+        pitched = pitch_hz > 0
+        first, second = pitched[:, :, None].unbind(1)
+        unvoiced = (self.unvoiced.decide(scene, pitch_hz)[0] > 0).float()
+        voiced = (harmonic_lead(self.cues, self.cues(periphery), pitch_hz) > 0).mT.float()
+        share = torch.where(first, voiced.where(second, 1 - unvoiced), unvoiced.where(second, 0.5))
+        feature = gammatone_feature(periphery.response, self.bank.center_hz)
+        vectors = (torch.stack([share, 1 - share], 1) * feature[:, None]).mT @ self.transform
+        labels = cluster_streams(number_streams(pitch_hz), vectors, self.settings.clustering)
+
+        # The method assumes two talkers, and would split a single one.
+        overlap = pitched.all(1).sum(1) / pitched.any(1).sum(1).clamp_min(1)
+        alone = (overlap < self.settings.clustering.least_overlap)[:, None, None]
+        # Where both streams went to one talker, that talker has the whole frame.
+        own, other = labels[:, :, None].unbind(1)
+        own, other = own.where(first, -other), other.where(second, -own)
+        mask = 0.5 + 0.5 * (own * share + other * (1 - share))
+        rows = torch.stack([(pitch_hz * (labels == sign)).amax(1) for sign in (1, -1)], 1)
+        groups = torch.stack([labels > 0, labels < 0], 1).flatten(2).float()
+        means = groups @ vectors.flatten(1, 2) / groups.sum(2, True).clamp_min(1)
+        return (
+            mask.where(~alone, 1.0),
+            rows.where(~alone, F.pad(pitch_hz.amax(1, keepdim=True), (0, 0, 0, 1))),
+            (means[:, 0] - means[:, 1]) * ~alone[:, 0],
+        )
+
+    def _likeness(self, voices: Tensor, earlier: Tensor) -> Tensor:
+        return 2 * torch.cosine_similarity(voices, earlier, 0)
+
+
+class GroupingModel(TalkersModel):
+    """The learned system."""
+
+    def __init__(self, settings: TalkersSettings, unvoiced: UnvoicedModel) -> None:
+        super().__init__(settings, unvoiced)
+        if unvoiced.analyser.network is None:
+            raise ConfigError("recipe=default needs an unvoiced= model that has a network.")
+        front = settings.unvoiced
+        self.network = GroupingNetwork(
+            front.bank.channels, front.network.band_width, settings.network
+        ).eval()
+        self.heavy = front.pitch.salience != "network"
+
+    def parts(self) -> Parts:
+        """See ``Model``."""
+        return {**super().parts(), "grouping": self.network.state_dict()}
+
+    def describe(self, scene: Scene, pitch_hz: Tensor | None = None) -> StreamCues:
+        """Run everything before the grouping network."""
+        front = self.unvoiced.analyser.network
+        assert front is not None
+        pitch_hz = self._contours(scene, pitch_hz)
+        return describe_streams(front.cues, scene.cues_of(front), scene.heard_by(front), pitch_hz)
+
+    def _share(self, scene: Scene, pitch_hz: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+        cues = self.describe(scene, pitch_hz)
+        output = self.network(cues, scene.periphery.valid_frames)
+        pitch_hz = swap_where(cues.pitch_hz, output.order[:, None] < 0)
+        return output.talkers.sigmoid().mT, pitch_hz, output.voices
+
+    def _likeness(self, voices: Tensor, earlier: Tensor) -> Tensor:
+        return same_order(voices[None], earlier[None])[0, 0]
+
+
+def build_talkers(settings: TalkersSettings, parts: Parts) -> TalkersModel:
+    """Make an untrained model on the unvoiced model that ``parts`` hold."""
+    kind = GroupingModel if settings.method == "grouping" else ClusteringModel
+    return kind(settings, load_unvoiced(settings.unvoiced, parts))
+
+
+def load_talkers(settings: TalkersSettings, parts: Parts) -> TalkersModel:
+    """Rebuild a model from what its ``parts`` gave."""
+    model = build_talkers(settings, parts)
+    if isinstance(model, GroupingModel):
+        model.network.load_state_dict(parts["grouping"])
+    return model

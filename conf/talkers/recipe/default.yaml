@@ -1,0 +1,4 @@
+# @package _global_
+# The best that has been measured at high speed.
+recipe: default
+method: grouping

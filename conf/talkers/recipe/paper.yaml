@@ -1,0 +1,3 @@
+# @package _global_
+# The published method. Its values are the defaults in cochsep/settings.
+recipe: paper

@@ -1,0 +1,139 @@
+"""task=talkers, from the command line and from Python."""
+
+import json
+from pathlib import Path
+
+import pytest
+import torch
+
+from cochsep import CochsepError, Separator
+from cochsep.cli.demo import CLIPS
+from cochsep.data.audio import read_speech
+from cochsep.data.mixing import mix
+from cochsep.scoring.metrics import best_order, si_snr_db
+from cochsep.tasks.talkers.evaluation import tracks_of
+from tests.conftest import run_command
+from tests.signals import RATE
+
+
+def read_json(*parts):
+    return json.loads(Path(*parts).read_text())
+
+
+@pytest.fixture(scope="module")
+def voices():
+    return [read_speech(CLIPS / f"talker{n}.flac") for n in (1, 2)]
+
+
+@pytest.fixture(scope="module", params=["default", "paper"])
+def talkers(request, tmp_path_factory, corpus):
+    if request.param == "default":
+        return Separator.load("talkers", device="cpu")
+    folder = tmp_path_factory.mktemp("clustering")
+    keys = ["task=talkers", "recipe=paper", "mixing.count=1", f"corpus={corpus}"]
+    assert run_command("train", *keys, f"output={folder}") == 0
+    return Separator.load(model=folder, device="cpu")
+
+
+def improvement_db(separator, mixture):
+    tracks = best_order(mixture.sources, tracks_of(separator(mixture.waveform, RATE)).tracks)
+    return (
+        si_snr_db(mixture.sources, tracks) - si_snr_db(mixture.sources, mixture.waveform)
+    ).mean()
+
+
+def test_two_voices_come_apart_and_each_pitch_row_is_one_voice(talkers, voices):
+    mixture = mix(*voices)
+    result = talkers(mixture.waveform, RATE)
+    assert improvement_db(talkers, mixture) > (3 if talkers.model.heavy else 6)
+    torch.testing.assert_close(sum(result.sources.values()), mixture.waveform)
+    assert result.sources["rest"].norm() < 0.1 * mixture.waveform.norm()
+    reference = torch.tensor(read_json(CLIPS, "pitch_hz.json"))
+    if si_snr_db(mixture.sources, tracks_of(result).tracks).mean() < 0:
+        reference = reference.flip(0)
+    both = (reference > 0) & (result.pitch_hz > 0)
+    assert ((result.pitch_hz / reference - 1).abs()[both] < 0.2).float().mean() > 0.8
+
+
+def test_one_talker_comes_out_on_the_first_track(talkers, voices):
+    for result in talkers.each(voices, RATE):
+        assert result.sources["talker2"].norm() < 0.1 * result.sources["talker1"].norm()
+
+
+def test_level_offset_and_batch_change_nothing(talkers, speech):
+    short = speech[:30_000]
+    alone = talkers(short, RATE)
+    together = talkers.each([1e-3 * (short + 0.2), speech, torch.zeros(900), short[:1]], RATE)
+    assert (together[0].masks["talker1"] - alone.masks["talker1"]).abs().mean() < 2e-3
+    assert not any(source.any() for source in together[2].sources.values())
+    assert together[3].sources["talker1"].isfinite().all()
+
+
+def test_a_talker_keeps_the_track_when_chunks_differ_in_who_talks_most(voices):
+    sources = mix(*voices).sources.repeat(1, 6)
+    half = sources.shape[1] // 2
+    sources[0, half:] *= 0.4
+    sources[1, :half] *= 0.4
+    separator = Separator.load("talkers", device="cpu", chunk_s=5)
+    tracks = best_order(sources, tracks_of(separator(sources.sum(0), RATE)).tracks)
+    for part in (slice(0, half), slice(half, None)):
+        assert si_snr_db(sources[:, part], tracks[:, part]).mean() > 4
+
+
+def test_chunks_too_long_to_compare_are_refused():
+    with pytest.raises(CochsepError, match="up to 60"):
+        Separator.load("talkers", chunk_s=600)
+
+
+def test_demo_writes_both_tracks(cochsep):
+    assert "ideal binary mask" in cochsep("demo", "task=talkers", "output=out").out
+    scores = read_json("out/scores.json")
+    assert scores["si_snri_db"] > scores["voiced_only"]["si_snri_db"] > 0
+    assert {"talker1.wav", "talker2.wav", "separation.png"} <= {
+        p.name for p in Path("out").iterdir()
+    }
+
+
+def test_a_model_and_its_files_in_librimix_layout_score_alike(cochsep, corpus):
+    Path("sexes.txt").write_text("".join(f"voice{n} {'fm'[n % 2]}\n" for n in range(8)))
+    cochsep("mix", "task=talkers", f"corpus={corpus}", "mixing.count=3", "output=set")
+    cochsep("separate", "task=talkers", "input=set/mix_clean", "output=files", "layout=librimix")
+    keys = ["evaluate", "task=talkers", "mixtures=set", "speakers=sexes.txt"]
+    assert (
+        cochsep(*keys, "output=a").status
+        == cochsep(*keys, "estimates=files", "output=b").status
+        == 0
+    )
+    model, files = read_json("a/scores.json"), read_json("b/scores.json")
+    assert files["si_snri_db"] == pytest.approx(model["si_snri_db"], abs=0.01)
+    assert files["voiced_only"] == pytest.approx(model["voiced_only"], abs=0.01)
+    names = [path.stem.split("_") for path in Path("set/s1").iterdir()]
+    same = sum(int(a[5]) % 2 == int(b[5]) % 2 for a, b in names)
+    counts = {group["pair"]: group["mixtures"] for group in model["by_pair"]}
+    assert (counts.get("same sex", 0), counts.get("different sex", 0)) == (same, 3 - same)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        ["network.adaptation_steps=1"],
+        ["network.train=true", "network.steps=2", "network.voice_width=8"],
+    ],
+)
+def test_training_keeps_development_speakers_apart_and_evaluation_refuses_both(
+    cochsep, corpus, keys
+):
+    shared = ["task=talkers", f"corpus={corpus}", "mixing.count=1"]
+    assert cochsep("train", *shared, *keys, "network.batch_size=1", "output=m").status == 0
+    data = read_json("m/model.json")["data"]
+    everyone = data["network"]["speakers"] + data["development"]["speakers"]
+    assert sorted(everyone) == [f"voice{n}" for n in range(8)]
+    assert "allow_heard" in cochsep("evaluate", *shared, "model=m", "output=s").err
+
+
+def test_real_mixtures_of_unheard_speakers_come_apart(cochsep, recordings):
+    keys = ["task=talkers", f"corpus={recordings / 'speech' / 'test'}", "mixing.count=6"]
+    assert cochsep("evaluate", *keys, "output=out").status == 0
+    scores = read_json("out/scores.json")
+    assert scores["si_snri_db"] > 5
+    assert "unknown" not in {group["pair"] for group in scores["by_pair"]}
