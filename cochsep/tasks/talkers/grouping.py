@@ -113,10 +113,8 @@ class GroupingNetwork(nn.Module):
         """``valid_frames`` is needed if the batch is padded."""
         valid = None if valid_frames is None else valid_frames.float()
         twice = None if valid is None else valid.repeat_interleave(2, 0)
-        shared, later = (
-            self.shared_input(cues.shared)
-            + self.places.view(cues.shared.shape[2], -1).to(cues.shared)
-        ).chunk(2, -1)
+        places = self.places.view(cues.shared.shape[2], -1)
+        shared, later = self.shared_input(cues.shared).add_(places).chunk(2, -1)
         pitched = (cues.pitch_hz > 0)[..., None, None].expand(*cues.own.shape[:-1], 1)
         own, rival = self.own_input(torch.cat([cues.own, pitched], -1)).chunk(2, -1)
         bands = self.stream_stack((shared[:, None] + own + rival.flip(1)).flatten(0, 1), twice)
@@ -125,34 +123,43 @@ class GroupingNetwork(nn.Module):
 
         state = self._voices(cues, streams, twice)
         described = 0.4 * _apart(self.voice_output(state[:, :, 0]).float())[1]
-        voices, nearby = described.split([_VOICE_SIZE, _NEARBY_SIZE], -1)
         with no_autocast(streams.device):
             balance = torch.tanh(streams / 2)
             weight = (balance.detach().abs() * (0.5 * cues.level).exp()).mean(-1)
             weight = weight if valid is None else weight * valid
-            pitched = (cues.pitch_hz > 0).float()
-            alone, total = pitched[:, 0] - pitched[:, 1], weight.sum(1, True).clamp_min(1e-12)
-            # Where two pitches are never heard together, one talker is likelier than two.
-            overlap = (pitched.prod(1) * weight).sum(1, keepdim=True) / total
-            solo = alone * self.solo_bias * (-overlap / _SOLO_OVERLAP).exp()
-            voices = torch.cat([solo[..., None], voices], -1)
-            pairs, field = _compare(voices, nearby, weight)
-            # The first talker is the one who is more often pitched alone.
-            field = field.where((field * weight * alone).sum(1, keepdim=True) >= 0, -field)
-            order = torch.tanh(self.decisiveness * field)
-            apart = ((order * weight)[:, None] @ voices)[:, 0] / total
+            pairs, order, voices = self._order(described, weight, (cues.pitch_hz > 0).float())
 
         sign, expected = order[..., None, None].to(both), balance * order[..., None]
         first = expected.view(*both.shape[:3], -1).to(both)
-        bands = later + self.talker_input(torch.cat([both, contrast * sign, 2 * first], -1))
+        bands = self.talker_input(torch.cat([both, contrast * sign, 2 * first], -1)).add_(later)
+        shift, gain = self._refine(bands, state, sign, valid)
+        talkers = shift + (1 + gain) * 2 * torch.atanh(0.97 * expected)
+        return Grouping(streams, pairs, order, talkers, voices)
+
+    def _order(self, described: Tensor, weight: Tensor, pitched: Tensor) -> tuple[Tensor, ...]:
+        """Give the ``pairs``, ``order`` and ``voices`` of a ``Grouping``."""
+        voices, nearby = described.split([_VOICE_SIZE, _NEARBY_SIZE], -1)
+        alone, total = pitched[:, 0] - pitched[:, 1], weight.sum(1, True).clamp_min(1e-12)
+        # Where two pitches are never heard together, one talker is likelier than two.
+        overlap = (pitched.prod(1) * weight).sum(1, keepdim=True) / total
+        solo = alone * self.solo_bias * (-overlap / _SOLO_OVERLAP).exp()
+        voices = torch.cat([solo[..., None], voices], -1)
+        pairs, field = _compare(voices, nearby, weight)
+        # The first talker is the one who is more often pitched alone.
+        field = field.where((field * weight * alone).sum(1, keepdim=True) >= 0, -field)
+        order = torch.tanh(self.decisiveness * field)
+        return pairs, order, ((order * weight)[:, None] @ voices)[:, 0] / total
+
+    def _refine(
+        self, bands: Tensor, state: Tensor, sign: Tensor, valid: Tensor | None
+    ) -> list[Tensor]:
+        """With the streams in the talkers' order, find a shift and a gain for each unit's odds."""
         bands = self.talker_stacks[0](bands, valid)
         together, between = _apart(F.layer_norm(state, state.shape[-1:]))
         frame = self.from_voices(torch.cat([together, between * sign, sign, sign.abs()], -1))
         frame = self.frame_stack(frame + self.from_bands(bands), valid)
-        bands = self.talker_stacks[1](bands + self.to_bands(frame), valid)
-        shift, gain = (part.flatten(2) for part in self.talker_output(F.silu(bands)).chunk(2, -1))
-        talkers = shift + (1 + gain) * 2 * torch.atanh(0.97 * expected)
-        return Grouping(streams, pairs, order, talkers, apart)
+        bands = self.talker_stacks[1](self.to_bands(frame).add_(bands), valid)
+        return [part.flatten(2) for part in self.talker_output(F.silu(bands)).chunk(2, -1)]
 
     def _voices(self, cues: StreamCues, streams: Tensor, valid: Tensor | None) -> Tensor:
         """Describe each stream by its own spectrum and pitch: ``(2 batch, frames, 1, width)``."""
