@@ -24,11 +24,34 @@ _OVERSHOOT_S = 0.5  # Kaldi lets a segment end this far past its recording.
 _BLOCK_VALUES = 2**18
 _BLOCKS_KEPT = 8  # So that overlapping segments need no second pass.
 _COUNTED_FORMATS = ("aiff", "flac", "nistsphere")
-_PIPED_WAV_BYTES = 0x7FFF0000  # Programs that cannot seek back claim 0, or nearly 2 or 4 GiB.
 _AAC_PADDING = 2048
+_OPTIONS = {
+    # With an open file and no protocols, a playlist cannot lead to another file or a URL.
+    "protocol_whitelist": "none",
+    # Most of the time for a short WAV file would go on searching its samples for other formats,
+    # and on tiny packets.
+    "max_probe_packets": "1",
+    "max_size": "16384",
+}
 
 Block = NDArray[np.float32]
 """``(samples, channels)``."""
+
+
+def _is_placeholder(claimed: int) -> bool:
+    """Recognise the WAV lengths of programs that cannot seek back: about the largest there is."""
+    return any(abs(claimed - 2**bits) <= 2**16 for bits in (31, 32, 63, 64))
+
+
+def _frames(media: av.container.InputContainer) -> Iterator[av.AudioFrame]:
+    packets = media.demux(media.streams.audio[0])
+    for packet in packets:
+        try:
+            yield from packet.decode()
+        except av.InvalidDataError:
+            # MP3 has no container, so padding or a tag after the last frame comes as a packet.
+            if media.format.name != "mp3" or any(later.size for later in packets):
+                raise
 
 
 class AudioFile:
@@ -75,40 +98,47 @@ class AudioFile:
             if status.st_size == 0:
                 raise self._refuse("is empty, so it is not audio.")
             file = resources.enter_context(self.path.open("rb"))
-            self._check_wav_length(file, status.st_size)
+            has_length = self._check_wav_length(file, status.st_size)
             file.seek(0)
-            # With an open file and no protocols, a playlist cannot lead to another file or a URL.
             media = resources.enter_context(
-                av.open(file, "r", metadata_errors="ignore", options={"protocol_whitelist": "none"})
+                av.open(file, "r", metadata_errors="ignore", options=dict(_OPTIONS))
             )
-            self._read_header(media)
+            self._read_header(media, has_length)
             self._resources = resources.pop_all()
         self._blocks, self._position = self._decode(media), 0
         self._recent: deque[Block] = deque(maxlen=_BLOCKS_KEPT)
         self._broken: str | None = None
 
-    def _check_wav_length(self, file: BinaryIO, size: int) -> None:
-        """Refuse a WAV file whose samples do not end where it says, which FFmpeg lets pass."""
+    def _check_wav_length(self, file: BinaryIO, size: int) -> bool:
+        """Refuse a WAV file whose samples do not end where it says, which FFmpeg lets pass.
+
+        Returns:
+            False if it was written to a pipe, so that its header's length means nothing.
+        """
         head = file.read(36)
         if head[:4] not in (b"RIFF", b"RF64") or head[8:12] != b"WAVE":
-            return
+            return True
         file.seek(12)
         while (chunk := file.read(8))[:4] != b"data":
             if not chunk[:4].strip(b"\0"):
-                return
+                return True
             file.seek(-(-int.from_bytes(chunk[4:], "little") // 2) * 2, 1)
         claimed = int.from_bytes(head[28:] if head[:4] == b"RF64" else chunk[4:], "little")
-        if not claimed or (claimed >= _PIPED_WAV_BYTES and size < _PIPED_WAV_BYTES):
-            return
-        if claimed > size - file.tell() + 1:
+        if not claimed and file.read(4) == b"LIST":
+            raise self._refuse("has no samples.")
+        is_short = claimed > size - file.tell() + 1
+        if claimed in (0, 0xFFFFFFFF) or (is_short and _is_placeholder(claimed)):
+            return False
+        if is_short:
             raise self._refuse("is cut short: its header promises more samples. Copy it again.")
         file.seek(claimed, 1)
         after = file.read(4096)
         is_metadata = re.match(rb"\0?([\w ]{4}|ID3|TAG)", after) or not after.strip(b"\0")
-        if len(after) == 4096 and not is_metadata and claimed != 0xFFFFFFFF:
+        if len(after) == 4096 and not is_metadata:
             raise self._refuse("holds more samples than its header says. Export it again.")
+        return True
 
-    def _read_header(self, media: av.container.InputContainer) -> None:
+    def _read_header(self, media: av.container.InputContainer, has_length: bool) -> None:
         if not media.streams.audio:
             raise self._refuse("is not audio (it has no audio stream).")
         stream = media.streams.audio[0]
@@ -120,6 +150,8 @@ class AudioFile:
         if self.channels > MOST_CHANNELS:
             raise self._refuse(f"has {self.channels} channels, and the limit is {MOST_CHANNELS}.")
         self.duration_s = None
+        if not has_length:
+            return
         if stream.duration and stream.time_base:
             self.duration_s = float(stream.duration * stream.time_base)
         self._check_duration(self.duration_s or (media.duration or 0) / av.time_base)
@@ -133,7 +165,7 @@ class AudioFile:
         parts: list[Block] = []
         first_form = None
         with self._explaining():
-            for frame in media.decode(audio=0):
+            for frame in _frames(media):
                 form = (frame.sample_rate, frame.layout.name, frame.format.name)
                 first_form = first_form or form
                 if form != first_form or frame.sample_rate != self.sample_rate:

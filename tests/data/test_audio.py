@@ -169,6 +169,8 @@ def test_a_truncated_file_is_an_error(tmp_path, container):
         (0x7FFFF000, b"", True),
         (10_000, b"LIST\x88\x13\0\0INFO" + bytes(4996), True),
         (10_000, bytes(5000), True),
+        (0x80000000, b"", True),
+        (0xFFFFFFFF, b"", True),
         (2000, b"", False),
     ],
 )
@@ -183,6 +185,44 @@ def test_a_wav_header_may_leave_its_length_open_but_not_understate_it(
     else:
         with pytest.raises(AudioError, match="more samples than its header"):
             read_audio(path)
+
+
+def test_piped_telephone_speech_is_not_taken_for_days_of_audio(tmp_path):
+    soundfile.write(path := tmp_path / "a.wav", SAMPLES[:, 0], 8000, "ULAW")
+    expected, data = soundfile.read(path)[0], bytearray(path.read_bytes())
+    for place in (data.index(b"fact") + 8, data.index(b"data") + 4):  # As SoX leaves them.
+        data[place : place + 4] = (0x7FFFF000).to_bytes(4, "little")
+    path.write_bytes(data)
+    np.testing.assert_array_equal(read_audio(path)[0], expected)
+
+
+def test_lengths_past_two_gigabytes_are_told_from_placeholders(tmp_path):
+    soundfile.write(path := tmp_path / "a.wav", SAMPLES[:, 0], 48_000)
+    data = path.read_bytes()
+    path.write_bytes(data[:40] + (3 * 10**9).to_bytes(4, "little") + data[44:])
+    with pytest.raises(AudioError, match="cut short"):
+        AudioFile(path)
+    path.write_bytes(data[:40] + b"\xff" * 4 + data[44:])
+    os.truncate(path, 3 * 10**9)  # Sparse.
+    with AudioFile(path) as file:
+        np.testing.assert_array_equal(next(file.read())[:5000], SAMPLES[:, 0])
+
+
+def test_the_tags_of_an_empty_wav_file_are_not_samples(tmp_path):
+    soundfile.write(path := tmp_path / "a.wav", np.zeros(0), 16_000)
+    path.write_bytes(path.read_bytes() + b"LIST\x10\0\0\0INFOISFT\4\0\0\0abc\0")
+    with pytest.raises(AudioError, match="no samples"):
+        read_audio(path)
+
+
+@pytest.mark.skipif("MP3" not in soundfile.available_formats(), reason="libsndfile lacks MP3")
+def test_padding_after_the_last_mp3_frame_is_passed_over(tmp_path):
+    soundfile.write(path := tmp_path / "a.mp3", SAMPLES[:, 0], 16_000)
+    expected = read_audio(path)[0]
+    path.write_bytes(path.read_bytes() + bytes(2000))
+    found = read_audio(path)[0]
+    np.testing.assert_array_equal(found[:5000], expected)
+    assert len(found) < 5000 + 576  # FFmpeg no longer trusts the header to trim the last frame.
 
 
 def test_a_channel_can_be_picked_from_as_many_as_the_limit(tmp_path):
