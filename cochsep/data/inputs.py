@@ -8,11 +8,11 @@ from functools import cache
 from pathlib import Path
 
 from cochsep.data.corpus import AUDIO_SUFFIXES, audio_files
-from cochsep.data.lists import Entry, read_metadata, read_paths, read_scp, read_segments
+from cochsep.data.lists import Entry, read_list, read_scp, read_segments
 from cochsep.errors import AudioError
 
-_READERS = {".scp": read_scp, ".csv": read_metadata, ".tsv": read_metadata} | dict.fromkeys(
-    (".txt", ".lst", ".list", ".lis", ".flist"), read_paths
+_READERS = {".scp": read_scp} | dict.fromkeys(
+    (".csv", ".tsv", ".txt", ".lst", ".list", ".lis", ".flist"), read_list
 )
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
@@ -50,7 +50,7 @@ def default_names(source: Path, entries: Sequence[Entry]) -> list[str]:
     if source.is_dir():
         root = str(source.resolve())
     else:
-        # A stray line, such as a title, must not move the other ids.
+        # A stray line must not move the other ids.
         real = [e for e in entries if e.path.suffix.lower() in AUDIO_SUFFIXES] or entries
         root = os.path.commonpath({str(entry.path.parent) for entry in real})
     prefix = root.rstrip("/") + "/"

@@ -1,16 +1,27 @@
 """Lists of recordings: plain paths, Kaldi's ``wav.scp`` and ``segments``, and LibriMix's CSV."""
 
 import csv
-import json
+import logging
 import os
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
+from cochsep.data.corpus import AUDIO_SUFFIXES
+from cochsep.data.text import read_lines
 from cochsep.errors import AudioError
 
+_log = logging.getLogger(__name__)
 _LATEST_S = 1e9
+_SEPARATORS = ",;\t|"
+_COLUMNS = [
+    re.compile(rf'(^|[{_SEPARATORS}])[\s"]*mixture[_ -]?{word}[\s"]*($|[{_SEPARATORS}])', re.I)
+    for word in ("id", "path")
+]
+_NOT_UTF8 = re.compile("[\udc80-\udcff]")
+_SAMPLED_LINES = 100
 
 
 class Segment(NamedTuple):
@@ -33,18 +44,14 @@ class Entry(NamedTuple):
 
 
 def _lines(source: Path) -> list[tuple[int, str]]:
-    """Give each line that is not blank, with its number."""
+    """Give each line that holds more than empty cells, with its number."""
     try:
-        data = source.read_bytes()
-        text = data.decode(json.detect_encoding(data))
+        lines = read_lines(source, "surrogateescape")  # File names need not be UTF-8.
     except ValueError as error:
-        raise AudioError(
-            f"{source}: is not audio, nor a list in Unicode. Save it as UTF-8."
-        ) from error
-    if "\0" in text:
+        raise AudioError(f"{source}: is not text that can be read. Save it as UTF-8.") from error
+    if any("\0" in line for line in lines):
         raise AudioError(f"{source}: is not audio, nor a list (it is not text).")
-    lines = enumerate(re.split(r"\r\n|\r|\n", text), 1)
-    return [(number, line) for number, line in lines if line.strip()]
+    return [(n, line) for n, line in enumerate(lines, 1) if line.strip().strip(f'{_SEPARATORS}" ')]
 
 
 def _is_file(path: str | Path) -> bool:
@@ -54,6 +61,11 @@ def _is_file(path: str | Path) -> bool:
 def _locate(text: str, source: Path, key: str | None = None) -> Entry:
     """Find a path from the list's folder or, as Kaldi does, from the working directory."""
     text = text.strip()
+    if _NOT_UTF8.search(key or "") or (
+        _NOT_UTF8.search(text) and not (_is_file(text) or _is_file(source.parent / text))
+    ):
+        problem = f"{source}: the line with {text!a} is in another encoding. Save it as UTF-8."
+        return Entry(source.parent.absolute() / text, key, problem=problem)
     if text.startswith("/"):
         return Entry(Path(text), key)
     bare = text[1:-1] if text[:1] + text[-1:] in ('""', "''") else text
@@ -87,15 +99,25 @@ def _unique(source: Path, numbered: Iterator[tuple[int, Entry]]) -> list[Entry]:
     return [entry for _, entry in seen.values()]
 
 
-def read_paths(source: Path) -> list[Entry]:
-    """Read a path from each line."""
-    entries = [_locate(line, source) for _, line in _without_comments(source)]
+def _is_title(entry: Entry) -> bool:
+    return entry.path.suffix.lower() not in AUDIO_SUFFIXES and not os.path.lexists(entry.path)
+
+
+def _paths(source: Path) -> list[Entry]:
+    """Read a path from each line, below any title."""
+    lines = _without_comments(source)
+    entries = [_locate(line, source) for _, line in lines]
     if not any(_is_file(entry.path) for entry in entries):
         raise AudioError(
-            f"{source}: is not audio, and no line of it is the path of a file. "
-            "If its lines are 'id path', its name must end in .scp."
+            next((entry.problem for entry in entries if entry.problem), None)
+            or f"{source}: is not audio, no line of it is the path of a file, and it lacks the "
+            "columns mixture_ID and mixture_path. If its lines are 'id path', its name must end "
+            "in .scp."
         )
-    return entries
+    titles = len(list(takewhile(_is_title, entries)))
+    for number, line in lines[:titles]:
+        _log.warning("%s: line %d, %r, is no file, and is taken for a title.", source, number, line)
+    return entries[titles:]
 
 
 def _recording(source: Path, number: int, line: str) -> Entry:
@@ -114,8 +136,8 @@ def _recording(source: Path, number: int, line: str) -> Entry:
 def read_scp(source: Path) -> list[Entry]:
     """Read ``id path`` lines. HTK's kind, with paths alone, is a plain list."""
     lines = _without_comments(source)
-    if lines and _is_file(_locate(lines[0][1], source).path):
-        return read_paths(source)
+    if any(_is_file(_locate(line, source).path) for _, line in lines[:_SAMPLED_LINES]):
+        return _paths(source)
     return _unique(source, ((number, _recording(source, number, line)) for number, line in lines))
 
 
@@ -149,7 +171,7 @@ def read_segments(source: Path, scp: Path) -> list[Entry]:
 
 
 def _mixtures(source: Path, lines: list[tuple[int, str]]) -> Iterator[tuple[int, Entry]]:
-    separator = max(",;\t", key=lines[0][1].count)
+    separator = max(_SEPARATORS, key=lines[0][1].count)
     header, *rows = (
         [
             cell.strip()
@@ -157,32 +179,27 @@ def _mixtures(source: Path, lines: list[tuple[int, str]]) -> Iterator[tuple[int,
         ]
         for _, line in lines
     )
-    names = [re.sub(r"\W", "_", name.lower()) for name in header]
+    names = [re.sub(r"[\W_]", "", name.lower()) for name in header]
     for (number, _), row in zip(lines[1:], rows, strict=True):
         cells = dict(zip(names, row, strict=False))
         if not any(row) or row == header:
             continue
         # `cochsep mix` marks an id that a spreadsheet would run as a formula.
-        key = re.sub(r"^'(?=[=+@-])", "", cells.get("mixture_id", ""))
-        if key and cells.get("mixture_path"):
-            yield number, _locate(cells["mixture_path"], source, key)
+        key = re.sub(r"^'(?=[=+@-])", "", cells.get("mixtureid", ""))
+        if key and cells.get("mixturepath"):
+            yield number, _locate(cells["mixturepath"], source, key)
         else:
             problem = f"{source}: line {number} lacks its mixture_ID or its mixture_path."
             yield number, Entry(source.absolute(), key or f"line_{number}", problem=problem)
 
 
-def read_metadata(source: Path) -> list[Entry]:
-    """Read the ``mixture_ID`` and ``mixture_path`` columns, from the header row down."""
+def read_list(source: Path) -> list[Entry]:
+    """Read the columns ``mixture_ID`` and ``mixture_path`` below their header, or else paths."""
     lines = _lines(source)
     for index, (_, line) in enumerate(lines):
-        if all(
-            re.search(rf"\bmixture[_ -]{word}\b", line, re.IGNORECASE) for word in ("id", "path")
-        ):
+        if all(column.search(line) for column in _COLUMNS):
             try:
                 return _unique(source, _mixtures(source, lines[index:]))
             except csv.Error as error:
                 raise AudioError(f"{source}: is not CSV ({error}).") from error
-    raise AudioError(
-        f"{source}: lacks the columns mixture_ID and mixture_path, which LibriMix's "
-        "metadata/mixture_*.csv files have."
-    )
+    return _paths(source)

@@ -1,4 +1,6 @@
+import os
 import random
+import sys
 from pathlib import Path
 
 import pytest
@@ -64,6 +66,18 @@ def test_ids_are_distinct_and_the_same_whichever_of_them_other_shards_gave_first
     [
         ("all.TXT", ["# Mine", "a.wav", "", ' "../more/Zoë, 2.wav" ', "a.wav"]),
         ("all.lst", [".\\a.wav", "more/Zoë, 2.wav"]),
+        ("titled.txt", ["Set A/B, v1.2", "", "path", "a.wav", "more/Zoë, 2.wav"]),
+        ("column.csv", ["File", "a.wav", ",,", '"more/Zoë, 2.wav"', '""']),
+        (
+            "sheet.txt",
+            [
+                "The mixture ID and mixture path of each",
+                "MixtureID\tMixture path",
+                "lists/a\ta.wav",
+                "more/Zoë,_2\tmore/Zoë, 2.wav",
+            ],
+        ),
+        ("m.csv", ["mixture_ID|mixture_path", "lists/a|a.wav", "more/Zoë,_2|more/Zoë, 2.wav"]),
         ("htk.scp", ["a.wav", "../more/Zoë, 2.wav"]),
         ("wav.scp", ["lists/a\ta.wav", "", "more/Zoë,_2   more/Zoë, 2.wav "]),
         ("m.csv", ["mixture_ID,mixture_path", "lists/a,a.wav", '"more/Zoë,_2","more/Zoë, 2.wav"']),
@@ -88,9 +102,32 @@ def test_lists_work_as_people_save_them(name, lines, encoding, end):
     }
 
 
-def test_a_title_in_a_list_does_not_move_the_ids():
+def test_a_title_is_named_and_only_lines_above_the_paths_can_be_one(monkeypatch):
+    warnings = []
+    monkeypatch.setattr("cochsep.data.lists._log.warning", lambda *parts: warnings.append(parts))
     put("audio/a.wav")
-    assert list(ids(put("all.txt", "My recordings\naudio/a.wav"))) == ["My recordings", "a"]
+    source = put("all.txt", "My recordings\naudio/lost.wav\naudio/a.wav\nstray")
+    assert list(ids(source)) == ["lost", "a", "stray"]
+    assert [parts[2:] for parts in warnings] == [(1, "My recordings")]
+
+
+def test_a_missing_first_file_does_not_spoil_an_htk_list():
+    put("a.wav")
+    assert paths(put("htk.scp", "lost.wav\na.wav")) == {"lost": "lost.wav", "a": "a.wav"}
+
+
+def test_text_in_a_windows_encoding_costs_only_the_lines_that_need_it():
+    put("a.wav"), put("Zoë.wav")
+    text = "Zoë's set\nmixture_ID,mixture_path,by\na,a.wav,Zoë\nz,Zoë.wav\nZoë,a.wav"
+    good, *bad = ids(put("m.csv", text.encode("cp1252"))).values()
+    assert good == Entry(Path("a.wav").absolute(), "a")
+    assert ["UTF-8" in entry.problem for entry in bad] == [True, True]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have only Unicode names")
+def test_a_list_may_name_a_file_whose_own_name_is_not_utf8():
+    put(name := os.fsdecode(b"Zo\xeb.wav"))
+    assert list(ids(put("all.txt", b"Zo\xeb.wav")).values()) == [Entry(Path(name).absolute())]
 
 
 def test_a_relative_path_with_two_meanings_is_not_guessed():
