@@ -52,8 +52,8 @@ def _cost(chunk: Chunk) -> int:
 
 
 def _out_of_memory(error: RuntimeError) -> bool:
-    """Recognise torch's own error, and those of the CUDA libraries that allocate past it."""
-    signs = ("out of memory", "ALLOC_FAILED")
+    """Recognise torch's own error, its CPU allocator's, and those of the CUDA libraries."""
+    signs = ("out of memory", "can't allocate memory", "ALLOC_FAILED")
     return isinstance(error, torch.OutOfMemoryError) or any(sign in str(error) for sign in signs)
 
 

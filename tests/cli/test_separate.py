@@ -73,7 +73,7 @@ def test_paths_are_taken_as_typed(cochsep, clip, name):
 
 
 def test_later_runs_keep_earlier_results_and_pass_over_them(cochsep, clip):
-    clip("in/a.wav"), clip("other/a.wav")
+    clip("in/a.wav"), clip("other/a.wav", 8000)
     for source in ("in", "in", "other"):
         assert cochsep("separate", f"input={source}", "output=in/out").status == 0
     assert {name: Path(row["path"]).parent.name for name, row in rows("in/out").items()} == {

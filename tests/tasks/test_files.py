@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import threading
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -146,10 +147,13 @@ def test_a_fault_deep_in_a_long_file_leaves_nothing_of_it():
     assert rows()["good"]["status"] == "ok"
 
 
-def test_a_file_that_does_not_fit_the_device_costs_only_itself():
+@pytest.mark.parametrize("on_the_cpu", [False, True])
+def test_a_file_that_does_not_fit_the_device_costs_only_itself(on_the_cpu):
     class Cramped(Shares):
         def forward(self, waveform, lengths, pitch_hz):
             if waveform.numel() > RATE:
+                if on_the_cpu:
+                    torch.empty(2**60, dtype=torch.uint8)
                 raise torch.OutOfMemoryError
             return super().forward(waveform, lengths, pitch_hz)
 
@@ -234,6 +238,44 @@ def test_a_moved_corpus_and_a_copied_output_are_recognised():
         "b_wav": "moved",
     }
     assert scp("copy/rest.scp")["a"] == str(Path("copy/a/rest.wav").resolve())
+
+
+def test_a_corpus_that_was_unmounted_for_one_run_is_not_separated_again():
+    put("in/a.wav")
+    Path("wav.scp").write_text("a in/a.wav")
+    run("wav.scp")
+    before = rows()
+    Path("in").rename("away")
+    assert [run("wav.scp").failed for _ in range(2)] == [1, 1]
+    Path("away").rename("in")
+    assert run("wav.scp").already_done == 1
+    assert (rows(), list(scp("out/rest.scp"))) == (before, ["a"])
+
+
+def test_a_copy_of_the_corpus_on_a_nodes_own_disk_carries_on_with_the_same_ids():
+    put("in/a.wav"), put("in/b.wav", 1)
+    run("in", shards=2)
+    shutil.copytree("in", "scratch")
+    assert run("scratch").separated == 1
+    assert list(rows()) == ["a", "b"]
+
+
+@pytest.mark.parametrize("output", ["data", "data/out"])
+def test_a_kaldi_folder_that_holds_its_own_results_can_be_resumed(output):
+    put("a.wav"), put("b.wav")
+    Path("data").mkdir()
+    Path("data/wav.scp").write_text("x a.wav\ny b.wav")
+    run("data", output, shards=2)
+    summary = run("data", output)
+    assert (summary.already_done, summary.separated, list(rows(output))) == (1, 1, ["x", "y"])
+
+
+def test_only_masks_that_would_shrink_are_compressed():
+    put("in/soft.wav"), put("in/empty.wav", gain=0)
+    run("in")
+    for name, method in {"soft": zipfile.ZIP_STORED, "empty": zipfile.ZIP_DEFLATED}.items():
+        with zipfile.ZipFile(f"out/{name}/analysis.npz") as archive:
+            assert archive.getinfo("mask_talker1.npy").compress_type == method
 
 
 def test_asking_for_more_adds_it_and_asking_for_less_removes_nothing():

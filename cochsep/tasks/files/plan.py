@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cochsep.data.inputs import assign_ids, default_names, full_path
+from cochsep.data.inputs import assign_ids, default_names, find_inputs, full_path
 from cochsep.data.lists import Entry
 from cochsep.errors import AudioError, ConfigError
 from cochsep.tasks.files.journal import STATE, TABLE, Journal, Row, read_rows
@@ -106,6 +106,8 @@ class Planner:
             for file in row["outputs"]
         }
         kept = [e for e in entries if self._place(e.path) not in written]
+        if not kept and (root / "wav.scp").is_file():
+            return find_inputs(root / "wav.scp")
         if not kept:
             raise AudioError(f"{self._source}: holds no audio files but cochsep's own results.")
         return kept
@@ -120,12 +122,7 @@ class Planner:
         # A corpus that was moved, or is copied to a node's own disk for each job, keeps its ids.
         for name, entry in assign_ids(entries, names, {}, self._journal.reserved).items():
             old = None if entry.key else earlier.get(name)
-            if (
-                old
-                and old not in listed
-                and not _status(old)
-                and self._same(entry, self._rows[name])
-            ):
+            if old and old not in listed and self._same(entry, self._rows[name]):
                 earlier[name] = str(entry.path)
         return assign_ids(entries, names, earlier, self._journal.reserved)
 
@@ -148,13 +145,9 @@ class Planner:
         if row and row["outputs"]:
             now = None if entry.problem else self._same(entry, row)
             described = describe(name, entry, self.source_name)
-            if (
-                now
-                and row["status"] == "ok"
-                and set(items) <= set(row["saved"])
-                and self._whole(row)
-            ):
-                if (fresh := row | described | {"stamp": now}) != row:
+            if now and set(items) <= set(row["saved"]) and self._whole(row):
+                fresh = row | described | {"status": "ok", "cause": None, "stamp": now}
+                if fresh != row:  # The input was touched or moved, or was away and is back.
                     self._journal.append(fresh)
                 return None
             elsewhere = any(row[key] != described[key] for key in ("path", "segment"))
@@ -173,9 +166,9 @@ class Planner:
         return Job(name, entry, items, row, changed, weight)
 
     def _whole(self, row: Mapping[str, Any]) -> bool:
-        """Check that no file was deleted, or cut short by a node that lost its power."""
+        """Check that all files were written, and none was deleted or cut short by a power cut."""
         found = (_status(f"{self._output}/{file}") for file in row["outputs"])
-        return [status and status.st_size for status in found] == list(row["output_bytes"])
+        return [status and status.st_size for status in found] == row.get("output_bytes")
 
     def _protect_files(self, jobs: Sequence[Job], entries: Collection[Entry]) -> None:
         inputs = {self._place(entry.path) for entry in entries}

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from contextlib import closing
 from pathlib import Path
 from typing import Any
-from zipfile import ZIP_DEFLATED, ZipFile
+from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 
 import numpy as np
 import torch
@@ -102,11 +102,13 @@ class Result:
     def _write_analysis(self, path: Path, model_id: str) -> None:
         small = {"format_version": ANALYSIS_FORMAT_VERSION, "model_id": model_id}
         small |= {f"center_hz_{name}": hz for name, hz in self._center_hz.items()}
-        with ZipFile(path, "w", ZIP_DEFLATED, compresslevel=1) as archive:
+        with ZipFile(path, "w", compresslevel=1) as archive:
             for name, value in small.items():
                 with archive.open(f"{name}.npy", "w") as file:
                     np.lib.format.write_array(file, np.asarray(value))
             for name, spool in self._arrays.items():
+                # Soft masks would shrink by a tenth, in more time than all other writing takes.
+                archive.compression = ZIP_DEFLATED if spool.is_plain() else ZIP_STORED
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
                     spool.write_npy(file)
 

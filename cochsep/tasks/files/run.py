@@ -22,7 +22,7 @@ from cochsep.tasks.files.writing import Writer
 from cochsep.tasks.streaming import Failure, Piece, Stream
 
 _LEAST_PUBLISHING_INTERVAL_S = 2.0
-_PUBLISHING_SHARE = 0.01
+_PUBLISHING_SHARE = 0.003
 
 
 @dataclass
@@ -67,7 +67,7 @@ def separate_files(
     """
     items = layout.items(save)
     if "decisions" in items and not separator(torch.zeros(1), SAMPLE_RATE).decisions:
-        raise ConfigError("save=decisions needs a model with SVMs, and this one has none.")
+        raise ConfigError("save=decisions needs a model with SVMs that decide its masks.")
     settings = {
         "format_version": ANALYSIS_FORMAT_VERSION,
         "task": separator.card["settings"]["task"],

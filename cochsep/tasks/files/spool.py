@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 _IN_MEMORY_BYTES = 2**22
 _BLOCK_BYTES = 2**20
+_SAMPLING_STEP = 8
 
 
 class Spool:
@@ -20,12 +21,20 @@ class Spool:
         self._rows, self._dtype, self.length = like.shape[:-1], like.dtype, 0
         place = None if folder is None else str(folder)
         self._file = SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=place)  # noqa: SIM115
+        self._fractions = 0
         self._step_bytes = math.prod(self._rows) * self._dtype.itemsize
 
     def append(self, values: NDArray[Any]) -> None:
         """Add ``(..., time)`` at the end."""
         self._file.write(values.tobytes("F"))
         self.length += values.shape[-1]
+        if values.ndim > 1:
+            sample = values[..., ::_SAMPLING_STEP]
+            self._fractions += _SAMPLING_STEP * int(np.count_nonzero(sample > np.floor(sample)))
+
+    def is_plain(self) -> bool:
+        """Say whether it is a row, or mostly whole numbers and NaN, and so worth compressing."""
+        return 2 * self._fractions < self.length * math.prod(self._rows)
 
     def _read(self, length: int) -> NDArray[Any]:
         data = bytearray(self._file.read(length * self._step_bytes))

@@ -24,6 +24,8 @@ _THREADS = 4
 _MOST_WAITING = 64
 _BAD_NAMES = (errno.ENAMETOOLONG, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.EILSEQ)
 """Errors that one id is to blame for. Any other would strike every file, and stops the run."""
+_OF_THE_FILES = ("path", "segment", "stamp", "saved", "duration_s", "gain", "output_bytes")
+"""What a row must keep for its files to count again when their input comes back."""
 
 
 class Writer:
@@ -104,7 +106,7 @@ class Writer:
         if not row["outputs"]:
             row["saved"] = []
         elif job.earlier:
-            row |= {key: job.earlier[key] for key in ("path", "segment", "stamp", "saved")}
+            row |= {key: job.earlier[key] for key in _OF_THE_FILES if key in job.earlier}
         self._journal.append(row)
         return row
 
