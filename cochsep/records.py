@@ -5,8 +5,8 @@ from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 
 _LIBRARIES = (
-    *("cochsep", "torch", "torchaudio", "numpy", "av", "safetensors", "scikit-learn"),
-    *("praat-parselmouth", "cuml-cu13", "pystoi", "hydra-core"),
+    *("cochsep", "torch", "torchaudio", "numpy", "av", "safetensors"),
+    *("scikit-learn", "praat-parselmouth", "cuml-cu13", "triton", "pystoi", "scipy", "hydra-core"),
 )
 
 

@@ -30,10 +30,9 @@ from cochsep.settings import (
 )
 from cochsep.svm.compact import CompactSolver
 from cochsep.svm.thresholds import best_thresholds
-from cochsep.svm.training import fit_bank
 from cochsep.tasks.stops.model import OnsetModel
 from tests.signals import RATE, talker
-from tests.svm.problems import CPU, rings
+from tests.svm.problems import CPU, fit_bank, rings
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 

@@ -31,13 +31,15 @@ PATH_KEYS = (
 )
 MULTIRUN_FLAGS = ("-m", "--multirun")
 _PRESETS = ("launcher", "sweeper")
-# They say where and how a job runs, and not what it computes.
-_UNNAMED = ("output", "device", "overwrite", "allow_heard", "cache", "shard", "shards")
+CIRCUMSTANCES = ("output", "device", "overwrite", "allow_heard", "cache", "shard", "shards")
+"""The keys that say where and how a job runs, and not what it computes."""
 _FLAGS_WITH_VALUE = ("-c", "--cfg", "-p", "--package", "-cd", "--config-dir", "-i", "--info")
 _FLAGS = (*MULTIRUN_FLAGS, *_FLAGS_WITH_VALUE, "-h", "--help", "--hydra-help", "--resolve")
 
 
-def _quoted(text: str) -> str:
+def _quoted(path: str) -> str:
+    """Spell a path in one way, so that ``./speech/`` and ``speech`` are the same job."""
+    text = path and str(Path(path))
     literal = re.sub(r"(\\*)\$\{", lambda match: 2 * match[1] + r"\${", text)
     return QuotedString(literal, Quote.double).with_quotes()
 
@@ -149,6 +151,10 @@ def task_of(arguments: Sequence[str]) -> str:
     """Find the task, which decides what keys there are: the one named, or else the model's."""
     values = dict(argument.partition("=")[::2] for argument in arguments)
     if "task" in values:
+        if "," in values["task"]:
+            raise ConfigError(
+                "task cannot be swept, since each has its own keys. Run one at a time."
+            )
         require_choice("task", values["task"], TASKS)
         return values["task"]
     model = values.get("model", "").strip("'\"")
@@ -167,13 +173,13 @@ def only_shards_vary(prepared: Sequence[str]) -> bool:
     keys = [argument for argument in prepared if "=" in argument and argument[0] != "-"]
     overrides = OverridesParser.create().parse_overrides(keys)
     swept = {override.key_or_group for override in overrides if override.is_sweep_override()}
-    return value_of("shard", keys) is not None and swept <= set(_UNNAMED)
+    return value_of("shard", keys) is not None and swept <= set(CIRCUMSTANCES)
 
 
 def job_keys(overrides: Sequence[str]) -> dict[str, str]:
     """Give the keys that make a job what it is, with their values as they were typed."""
     pairs = (override.lstrip("+").partition("=")[::2] for override in overrides)
-    return {key: value for key, value in sorted(dict(pairs).items()) if key not in _UNNAMED}
+    return {key: value for key, value in sorted(dict(pairs).items()) if key not in CIRCUMSTANCES}
 
 
 def job_name(overrides: Sequence[str]) -> str:

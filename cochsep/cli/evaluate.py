@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from typing import Any
 
 from cochsep.auditory.gammatone import GammatoneBank
@@ -15,6 +16,7 @@ from cochsep.cli.schemas.evaluate import (
 from cochsep.cli.sources import noisy_mixtures, sexes_of, talker_mixtures
 from cochsep.compute import resolve_device
 from cochsep.data.cache import Cache, open_cache
+from cochsep.data.corpus import person
 from cochsep.data.digests import code_digest
 from cochsep.data.mixing import MixturePlan, speakers_of
 from cochsep.data.partition import refuse_shared_speakers
@@ -45,7 +47,9 @@ def _unvoiced(
     else:
         bank, ideal = separator.model.bank, _uses_reference_pitch(job)
         scores = unvoiced.score_through_cache(separator, plans, cache, reference_pitch=ideal)
-    return unvoiced.write_scores(job.output, scores, bank.center_hz, record)
+    return unvoiced.write_scores(
+        job.output, scores, bank.center_hz, record | {"bank": asdict(bank.settings)}
+    )
 
 
 def _stops(
@@ -93,7 +97,8 @@ def _about(job: ScoringJob, separator: Separator, plans: Sequence[MixturePlan]) 
     if not job.allow_heard:
         remedy = "Test on others; or, if this is meant or they are namesakes, add allow_heard=true."
         refuse_shared_speakers(training, test, remedy)
-    if heard := sorted(training.intersection(test)):
+    people = set(map(person, training))
+    if heard := [speaker for speaker in test if person(speaker) in people]:
         _log.warning("The model was trained on %d of these speakers: this is no test.", len(heard))
     if not all(plan.speakers for plan in plans):
         _log.warning("The mixtures' names hide their speakers, who may have been in training.")
@@ -122,17 +127,20 @@ def run(job: EvaluateJob | EvaluateStopsJob | EvaluateTalkersJob) -> float | Non
     system = about.get("model_id") or data_fingerprint(job, ["estimates"])
     record = Run("evaluate", job, system, library_versions(), _code(separator))
     config = record.config | ({"mixing": None} if job.mixtures is not None else {})
-    if not job.overwrite:
-        protect_scores(job.output, config, "Choose another output, or add overwrite=true.")
-    summary = read_record(job.output / "scores.json")
-    finished = not job.overwrite and summary.get("request") == record.request and record.earlier()
-    if not finished:
-        job.output.mkdir(parents=True, exist_ok=True)
-        about |= {"task": job.task, "config": config, "request": record.request}
-        about |= {"data_fingerprint": record.fingerprint}
-        with open_cache(job.cache) as cache:
-            summary = score_and_write(job, separator, plans, cache, about)
-        record.finish(cache, device=str(resolve_device(job.device)), model_id=about.get("model_id"))
+    about |= {"task": job.task, "config": config, "request": record.request}
+    about |= {"data_fingerprint": record.fingerprint}
+    job.output.mkdir(parents=True, exist_ok=True)
+    with record.alone():
+        summary = read_record(job.output / "scores.json")
+        same = summary.get("request") == record.request and record.earlier()
+        finished = same and not job.overwrite
+        if not (finished or job.overwrite):
+            protect_scores(job.output, config, "Choose another output, or add overwrite=true.")
+        if not finished:
+            with open_cache(job.cache) as cache:
+                summary = score_and_write(job, separator, plans, cache, about)
+            device = str(resolve_device(job.device))
+            record.finish(cache, device=device, model_id=about.get("model_id"))
     PRINTERS[job.task](summary, f"{len(plans)} mixtures")
     print(f"{'Already scored in' if finished else 'Wrote scores to'} {job.output}")
     score: float | None = summary[RANKINGS[job.task].score]

@@ -57,14 +57,18 @@ def _find_jobs(root: Path) -> Iterator[SweepJob]:
         folders[:] = sorted(name for name in folders if name[0] != ".")
         for record in read_jobs(folder):
             home = folder / record["name"]
+            whole = record["status"] == "finished" and record["shard"] is None
+            if whole and not any((home / name).exists() for name in (CARD, "scores.json")):
+                continue  # It is another verb's, or was deleted.
             job = jobs.setdefault(home, SweepJob(home.relative_to(root).as_posix(), "unfinished"))
             job.keys, finished = _plain(record["keys"]), home / RUN
             if not finished.exists() or finished.stat().st_mtime < record["at"]:
                 job.cause = job.cause or record["cause"]
         if result := _result(folder, folder.relative_to(root).as_posix()):
             if folder in jobs:
-                # A result that stands beside a failure is from before the data or keys changed.
-                result.keys, result.cause = jobs[folder].keys, result.cause or jobs[folder].cause
+                result.keys = jobs[folder].keys
+                if cause := not result.cause and jobs[folder].cause:
+                    result.cause = f"This result is an earlier run's. The latest failed: {cause}"
             jobs[folder] = result
     for job in jobs.values():
         if job.status == "unfinished":

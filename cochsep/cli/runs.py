@@ -2,25 +2,31 @@
 
 import hashlib
 import json
+import logging
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from cochsep.cli.arguments import CIRCUMSTANCES
 from cochsep.cli.schemas.shared import CorpusJob
 from cochsep.data.atomic import write_json
 from cochsep.data.cache import Cache
-from cochsep.data.corpus import audio_files
+from cochsep.data.corpus import AUDIO_SUFFIXES, audio_files
 from cochsep.data.digests import digest
 from cochsep.data.labels import LABEL_SUFFIXES
+from cochsep.data.locks import locked
+from cochsep.errors import ConfigError
 from cochsep.records import library_versions
+
+_log = logging.getLogger(__name__)
 
 RUN = "run.json"
 _DATA_KEYS = ("corpus", "mixtures", "noise", "labels")
 _PATH_KEYS = (*_DATA_KEYS, "estimates", "model")
-_CIRCUMSTANCES = ("output", "overwrite", "allow_heard", "device", "cache", "shard", "shards")
+_DATA_SUFFIXES = AUDIO_SUFFIXES | {*LABEL_SUFFIXES, ".npz"}
 _BYTES_TO_HASH = 2**30
 
 
@@ -42,10 +48,7 @@ def _files(job: CorpusJob, keys: Sequence[str]) -> Iterator[tuple[str, Path]]:
             else:
                 roots = [root]
             for place in roots:
-                others = (
-                    p for p in place.rglob("[!.]*") if p.suffix.lower() in (*LABEL_SUFFIXES, ".npz")
-                )
-                for path in sorted({*audio_files(place), *others}):
+                for path in sorted(audio_files(place, _DATA_SUFFIXES)):
                     yield f"{key}/{path.relative_to(place).as_posix()}", path
 
 
@@ -75,11 +78,28 @@ class Run:
 
     def __init__(self, verb: str, job: CorpusJob, *dependencies: object) -> None:
         self._verb, self._output, self._started = verb, job.output, time.perf_counter()
+        if (other := read_record(job.output / RUN).get("verb", verb)) != verb:
+            raise ConfigError(
+                f"{job.output}: holds a run of `cochsep {other}`, whose {RUN} would be lost. "
+                "Choose another output, such as a folder inside it."
+            )
         self._keys = json.loads(json.dumps(asdict(job), default=str))
-        self.config = {key: value for key, value in self._keys.items() if key not in _CIRCUMSTANCES}
+        self.config = {key: value for key, value in self._keys.items() if key not in CIRCUMSTANCES}
         self.fingerprint = data_fingerprint(job)
         settings = {k: v for k, v in self.config.items() if k not in _PATH_KEYS}
+        if table := getattr(job, "speakers", None):
+            settings["speakers"] = table  # As a path, it stands for its bytes.
         self.request = digest(verb, settings, self.fingerprint, dependencies)
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """Keep the folder from other runs, but for other shards. One that has it is waited for."""
+        lock = self._output / f".run-{self._keys.get('shard') or 0}.lock"
+        with locked(lock, wait=False) as free:
+            if not free:
+                _log.info("Waiting for another job that is writing to %s.", self._output)
+        with locked(lock):
+            yield
 
     def earlier(self) -> dict[str, Any] | None:
         """Give the record of the same request, if it has finished in the same folder."""

@@ -1,13 +1,15 @@
 """Turn a job's keys into the mixtures that it works on."""
 
+import logging
 from collections.abc import Iterable, Sequence
 
 from torch import Tensor
 
 from cochsep.cli.schemas.evaluate import EvaluateJob, EvaluateStopsJob, EvaluateTalkersJob
 from cochsep.cli.schemas.mix import MixJob, MixStopsJob
+from cochsep.cli.schemas.shared import CorpusJob
 from cochsep.cli.schemas.train import TrainStopsJob, TrainTalkersJob
-from cochsep.data.corpus import read_corpus
+from cochsep.data.corpus import Corpus, read_corpus, speakers_set_aside
 from cochsep.data.mixing import MixturePlan, plan_mixtures
 from cochsep.data.noises import read_noise, read_noises
 from cochsep.data.noisy import (
@@ -20,6 +22,17 @@ from cochsep.data.noisy import (
 from cochsep.data.premixed import read_premixed
 from cochsep.data.sexes import read_sexes
 from cochsep.errors import ConfigError
+
+_log = logging.getLogger(__name__)
+
+
+def training_corpus(job: CorpusJob, *, least: int = 2) -> Corpus:
+    """Read the speakers to train on, less those of a corpus's own test folder, as in TIMIT."""
+    corpus = read_corpus(job.roots, job.speaker_level, least=least)
+    aside = {name for root in job.roots for name in speakers_set_aside(corpus, [root])}
+    if aside:
+        _log.info("Leaving out the %d speakers of the corpus's own test folders.", len(aside))
+    return {name: paths for name, paths in corpus.items() if name not in aside}
 
 
 def talker_mixtures(job: MixJob | EvaluateJob | EvaluateTalkersJob) -> Sequence[MixturePlan]:
@@ -49,7 +62,8 @@ def speech_and_noise(job: TrainStopsJob) -> tuple[list[Utterance], dict[str, Ten
     utterances = read_labelled_corpus(job.roots, job.labels, job.speaker_level)
     if job.noise is None:
         raise ConfigError("noise= is required: a folder of noise recordings.")
-    return utterances, read_noises(job.noise)
+    speakers = training_corpus(job, least=1)
+    return [one for one in utterances if one.speaker in speakers], read_noises(job.noise)
 
 
 def sexes_of(job: EvaluateTalkersJob | TrainTalkersJob, speakers: Iterable[str]) -> dict[str, str]:

@@ -11,11 +11,11 @@ import torch
 from cochsep.cli.runs import Run, read_record
 from cochsep.cli.schemas.shared import MixturesJob
 from cochsep.cli.schemas.train import TrainJob, TrainStopsJob, TrainTalkersJob
-from cochsep.cli.sources import sexes_of, speech_and_noise
+from cochsep.cli.sources import sexes_of, speech_and_noise, training_corpus
 from cochsep.compute import resolve_device
 from cochsep.data.atomic import write_json
 from cochsep.data.cache import Cache, open_cache
-from cochsep.data.corpus import Corpus, read_corpus
+from cochsep.data.corpus import Corpus
 from cochsep.data.digests import code_digest
 from cochsep.data.mixing import speakers_of
 from cochsep.data.premixed import Premixed, read_premixed
@@ -38,7 +38,7 @@ _Job = TrainJob | TrainStopsJob | TrainTalkersJob
 
 def _speech(job: MixturesJob) -> Corpus | Sequence[Premixed]:
     if job.mixtures is None:
-        return read_corpus(job.roots, job.speaker_level)
+        return training_corpus(job)
     return read_premixed(job.mixtures)
 
 
@@ -69,7 +69,7 @@ def _custom_code(job: object) -> list[str]:
     digests = []
     for options in job.features.custom.values() if isinstance(job, TrainJob) else ():
         with suppress(ImportError, AttributeError, ValueError):  # Training says what is wrong.
-            digests.append(code_digest(resolve_name(options["_target_"])))
+            digests.append(code_digest(resolve_name(options["_target_"]), options["_target_"]))
     return sorted(digests)
 
 
@@ -109,8 +109,9 @@ def run(job: _Job) -> float | None:
     """Train a model unless it is there already, and give its development score if it has one."""
     base = job.unvoiced if isinstance(job, TrainTalkersJob) else None
     record = Run("train", job, _custom_code(job), *([read_card(base)["id"]] if base else []))
-    finished = _finished(job, record)
-    card = finished or _train(job, record)
+    with record.alone():
+        finished = _finished(job, record)
+        card = finished or _train(job, record)
     if card is None:
         print(f"This shard is done. The last one to finish writes the model to {job.output}")
         return None

@@ -11,11 +11,9 @@ from types import ModuleType
 def _load(verb: str) -> ModuleType:
     """Import a verb with the collector off: it would spend half a second on torch's objects."""
     gc.disable()
-    try:
-        return import_module(f"cochsep.cli.{verb}")
-    finally:
-        gc.freeze()
-        gc.enable()
+    module = import_module(f"cochsep.cli.{verb}")
+    gc.freeze()
+    return module
 
 
 def run_verb(verb: str, job: object) -> object:
@@ -23,4 +21,8 @@ def run_verb(verb: str, job: object) -> object:
     log = logging.getLogger("cochsep")
     log.setLevel(logging.INFO)
     log.handlers, log.propagate = [logging.StreamHandler()], False
-    return _load(verb).run(job)
+    try:
+        module = _load(verb)
+    finally:
+        gc.enable()
+    return module.run(job)

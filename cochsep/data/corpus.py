@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from cochsep.errors import CorpusError
@@ -26,7 +26,7 @@ Corpus = dict[str, list[Path]]
 """Each speaker's recordings."""
 
 
-def audio_files(folder: Path) -> Iterator[Path]:
+def audio_files(folder: Path, suffixes: Collection[str] = AUDIO_SUFFIXES) -> Iterator[Path]:
     """Walk a tree in sorted order, following links and passing over hidden names."""
     if not folder.is_dir():
         raise CorpusError(
@@ -43,7 +43,7 @@ def audio_files(folder: Path) -> Iterator[Path]:
             name for name in folders if name[0] != "." and (here / name).resolve() not in ancestors
         )
         for name in sorted(names):
-            if name[0] != "." and Path(name).suffix.lower() in AUDIO_SUFFIXES:
+            if name[0] != "." and Path(name).suffix.lower() in suffixes:
                 yield Path(root, name)
 
 
@@ -66,7 +66,10 @@ def person(speaker: str) -> str:
 
 
 def speakers_set_aside(corpus: Corpus, roots: Sequence[Path]) -> set[str]:
-    """List the speakers in a corpus's own test folders, such as ``TEST`` or ``test-clean``."""
+    """List the speakers in a corpus's own test folders, such as ``TEST`` or ``test-clean``.
+
+    A corpus that lies wholly in such folders sets no one aside.
+    """
 
     def folders(path: Path) -> Iterator[str]:
         for root in roots:
@@ -75,11 +78,12 @@ def speakers_set_aside(corpus: Corpus, roots: Sequence[Path]) -> set[str]:
                 if len(roots) > 1:  # As in corpus=[TRAIN,TEST].
                     yield root.absolute().name
 
-    return {
+    aside = {
         speaker
         for speaker, paths in corpus.items()
         if any(_TEST_FOLDER.match(name) for path in paths for name in folders(path))
     }
+    return aside if len(aside) < len(corpus) else set()
 
 
 def _recording(speaker: str, path: Path) -> str:
@@ -115,7 +119,9 @@ def read_corpus(roots: Sequence[Path], level: int | None = None, *, least: int =
     The speaker is the folder ``level`` below a root. Without it, the speaker is the folder that
     holds the file or, for LibriSpeech, the one above; trees that leave this open are refused.
     """
-    found: dict[str, dict[tuple[str, str], Path]] = {}
+    found: dict[str, dict[tuple[Path, str], Path]] = {}
+    names: dict[str, str] = {}
+    seen: set[tuple[str, Path]] = set()
     for root in roots:
         homes: dict[str, Path] = {}
         for path in audio_files(root):
@@ -124,15 +130,18 @@ def read_corpus(roots: Sequence[Path], level: int | None = None, *, least: int =
                 raise CorpusError(
                     f"{home.parent}: holds mixtures, not speakers. Give it as mixtures=."
                 )
-            speaker = speaker_key(home.name)
+            speaker = names.setdefault(person(key := speaker_key(home.name)), key)
             if homes.setdefault(speaker, home) != home:
                 raise CorpusError(
                     f"{homes[speaker]} and {home} name the same speaker. Each speaker needs one "
                     "folder with a name of its own; if these are one person, list both parent "
                     "folders as corpus=[A,B]."
                 )
-            key = (str(path.resolve().parent), _recording(speaker, path))
-            found.setdefault(speaker, {}).setdefault(key, path)
+            # A link's target says nothing of its session: data stores keep all in one folder.
+            if (file := (speaker, path.resolve())) not in seen:
+                seen.add(file)
+                recording = path.parent.resolve(), _recording(speaker, path)
+                found.setdefault(speaker, {}).setdefault(recording, path)
         if not homes:
             raise CorpusError(f"{root}: holds no audio files.")
     if len(found) < least:

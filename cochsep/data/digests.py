@@ -8,6 +8,7 @@ from dataclasses import fields, is_dataclass
 from functools import cache
 from importlib.machinery import PathFinder
 from importlib.util import find_spec, resolve_name
+from itertools import accumulate
 from pathlib import Path
 from sysconfig import get_path
 
@@ -104,8 +105,15 @@ def code_digest(*objects: object) -> str:
     """Hash the source of the modules that define these objects, and of those that they import.
 
     Imports are followed within a package, into cochsep, and into files that are not installed.
+    A dotted name stands for the modules along it. They need not define what it names, which may
+    be imported, decorated or a ``partial``.
     """
-    waiting = [module.__name__ for item in objects if (module := inspect.getmodule(item))]
+    waiting: list[str] = []
+    for item in objects:
+        if isinstance(item, str):
+            waiting += accumulate(item.split("."), "{}.{}".format)
+        elif module := inspect.getmodule(item):
+            waiting.append(module.__name__)
     found: dict[str, str] = {}
     while waiting:
         if (name := waiting.pop()) not in found:

@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -16,6 +17,8 @@ from cochsep.data.atomic import write_json as write_json
 from cochsep.errors import ConfigError, ModelError
 
 SCORES_FORMAT_VERSION = 1
+
+_FORMULA = re.compile(r"(?!-\d+(\.\d+)?(e[-+]?\d+)?\Z)[=+\-@\t\r]")  # A negative number is none.
 
 
 def protect_scores(folder: Path, config: object, remedy: str) -> None:
@@ -36,9 +39,7 @@ def write_csv(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
     """Write rows under a header. Text that a spreadsheet would run as a formula gets a ``'``."""
 
     def inert(value: object) -> object:
-        return (
-            f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
-        )
+        return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
     with (
         replacing(path) as partial,

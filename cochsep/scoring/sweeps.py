@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from cochsep.data.corpus import person
 from cochsep.data.digests import digest
 from cochsep.errors import ConfigError
 from cochsep.scoring.ranking import RANKINGS
@@ -13,14 +14,17 @@ from cochsep.settings.checks import require_choice
 
 Row = dict[str, Any]
 STAGES = ("dev", "test")
+_SOLVER = "svm.solver"
 
 
 @dataclass(frozen=True)
 class Scores:
-    """A flattened summary, and a name for the mixtures that it is of."""
+    """A flattened summary, and a name for the mixtures and the reference that it is of."""
 
     mixtures: str
     values: Mapping[str, Any]
+    heard: int = 0
+    """How many of their speakers the model had learned from."""
 
 
 @dataclass
@@ -55,16 +59,28 @@ def development_of(card: Mapping[str, Any]) -> dict[str, Any] | None:
         return None
     data, settings = card["data"]["development"], card["settings"]
     mixtures = data.get("fingerprint") or digest(data, settings["mixing"], settings["seed"])[:16]
+    if settings["task"] == "unvoiced":  # Its ideal mask is made of the model's own channels.
+        mixtures = digest(mixtures, settings["bank"])[:16]
+    earlier = (part for name, part in card["data"].items() if part and name != "development")
+    learned = {person(speaker) for part in earlier for speaker in part["speakers"]}
+    heard = [speaker for speaker in data["speakers"] if person(speaker) in learned]
     scores = {k: v for k, v in card["scores"].items() if not isinstance(v, list)}
-    return {"fingerprint": mixtures, "scores": scores}
+    return {"fingerprint": mixtures, "speakers_heard_in_training": heard, "scores": scores}
+
+
+def _development_scores(development: Mapping[str, Any]) -> Scores:
+    heard = len(development["speakers_heard_in_training"])
+    return Scores(development["fingerprint"], flatten(development["scores"]), heard)
 
 
 def job_of_model(name: str, card: Mapping[str, Any]) -> SweepJob:
     """Describe the job that wrote a ``model.json``."""
     settings = card["settings"]
     job = SweepJob(name, task=settings["task"], model_id=card["id"], config=flatten(settings))
+    if "solver" in card:
+        job.config = {**job.config, _SOLVER: card["solver"]}
     if development := development_of(card):
-        job.scores["dev"] = Scores(development["fingerprint"], flatten(development["scores"]))
+        job.scores["dev"] = _development_scores(development)
     return job
 
 
@@ -74,9 +90,10 @@ def job_of_evaluation(name: str, summary: Mapping[str, Any]) -> SweepJob:
     job = SweepJob(name, task=summary["task"], model_id=summary.get("model_id"))
     job.config = flatten(config)
     made = summary.get("data_fingerprint"), config["mixing"], config["mixing"] and config["seed"]
-    job.scores["test"] = Scores(digest(made), flatten(summary))
+    heard = len(summary.get("speakers_heard_in_training", ()))
+    job.scores["test"] = Scores(digest(made, summary.get("bank")), flatten(summary), heard)
     if development := summary.get("development"):
-        job.scores["dev"] = Scores(development["fingerprint"], flatten(development["scores"]))
+        job.scores["dev"] = _development_scores(development)
     return job
 
 
@@ -92,8 +109,10 @@ def varied_keys(jobs: Sequence[SweepJob]) -> list[dict[str, str]]:
     """Give each job's values of the keys that differ: typed ones if known, else resolved ones."""
     typed = all(job.keys is not None for job in jobs)
     given = [(job.keys or {}) if typed or not job.config else job.config for job in jobs]
-    columns = {}
-    for key in sorted({key for values in given for key in values}):
+    columns, keys = {}, {key for values in given for key in values}
+    if len({job.config[_SOLVER] for job in jobs if _SOLVER in job.config}) > 1:
+        keys.add(_SOLVER)  # What ``auto`` means depends on where a job ran.
+    for key in sorted(keys):
         column = [
             _text(values.get(key, job.config.get(key, "(default)")))
             for job, values in zip(jobs, given, strict=True)
@@ -101,6 +120,12 @@ def varied_keys(jobs: Sequence[SweepJob]) -> list[dict[str, str]]:
         if len({value for value, job in zip(column, jobs, strict=True) if typed or job.config}) > 1:
             columns[key] = column
     return [{key: column[index] for key, column in columns.items()} for index in range(len(jobs))]
+
+
+def _flattery(job: SweepJob) -> str | None:
+    """Warn of scores on speakers that the model had learned from."""
+    heard = [f"{one.heard} of its {part} speakers" for part, one in job.scores.items() if one.heard]
+    return f"It was trained on {' and '.join(heard)}, which flatters it." if heard else None
 
 
 @dataclass(frozen=True)
@@ -144,7 +169,9 @@ def rank(jobs: Sequence[SweepJob], by: str | None = None) -> Report:
     sizes = Counter(job.scores[stage].mixtures for job in jobs if stage in job.scores)
     sets = {mixtures: number for number, (mixtures, _) in enumerate(sizes.most_common(), 1)}
     if len(sets) > 1:
-        notes.append(f"The jobs have {len(sets)} sets of {stage} mixtures: compare within a set.")
+        notes.append(
+            f"The jobs have {len(sets)} sets of {stage} mixtures or banks: compare within one."
+        )
 
     def row(job: SweepJob, keys: Mapping[str, str], prefix: str = "") -> Row:
         values = {
@@ -157,7 +184,7 @@ def rank(jobs: Sequence[SweepJob], by: str | None = None) -> Report:
         group = sets[job.scores[stage].mixtures] if stage in job.scores else None
         about = {
             "status": job.status,
-            "cause": job.cause,
+            "cause": job.cause or (None if job.status == "baseline" else _flattery(job)),
             "job": job.name,
             "model_id": job.model_id,
         }

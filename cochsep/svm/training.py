@@ -147,12 +147,11 @@ class BankFit:
         settings: SvmSettings,
         solver: Solver,
         device: torch.device,
-        checkpoints: Path | None = None,
+        checkpoints: Path,
     ) -> None:
         """``checkpoints`` is a folder for finished groups, which no other problem may use."""
         self._units, self._settings, self._solver, self._device = units, settings, solver, device
         self._checkpoints = checkpoints
-        self._fitted: dict[range, dict[str, Tensor]] = {}
         self._masks = None
         if settings.searches:
             searched = units.folds[evenly_spread(len(units.folds), settings.search_units)]
@@ -174,26 +173,20 @@ class BankFit:
         for group, units in progress(loaded, "Fitting SVMs", len(groups)):
             with true_float32(self._device):
                 bank, cost = self._fit_group(units)
-            tensors = {name: value.cpu() for name, value in bank.tensors().items()}
-            if self._checkpoints is None:
-                self._fitted[group] = tensors | {"cost": cost.cpu()}
-            else:
-                write_tensors(self._path(group), tensors | {"cost": cost})
+            write_tensors(self._path(group), bank.tensors() | {"cost": cost})
 
     def merge(self) -> FittedBank:
         """Join the finished groups, on the device."""
-        parts = [self._fitted.get(g) or read_tensors(self._path(g)) for g in self._groups]
+        parts = [read_tensors(self._path(group)) for group in self._groups]
         joined = {name: torch.cat([part.pop(name) for part in parts]) for name in list(parts[0])}
-        self._fitted.clear()
         bank = SvmBank.from_tensors(joined)
         return FittedBank(bank.to(self._device), joined["cost"].to(self._device))
 
     def _path(self, group: range) -> Path:
-        assert self._checkpoints is not None
         return self._checkpoints / f"channels-{group[0]}-{group[-1]}.safetensors"
 
     def _done(self, group: range) -> bool:
-        return group in self._fitted if self._checkpoints is None else self._path(group).exists()
+        return self._path(group).exists()
 
     def _read(self, groups: Sequence[range]) -> Iterator[Units]:
         """Read ahead, since every read opens each mixture's files."""
@@ -218,12 +211,3 @@ class BankFit:
             cost, gamma = (points.new_tensor(v * len(points)) for v in (settings.C, settings.gamma))
         machines = stack_machines(self._solver.fit(points, units.labels, cost, gamma))
         return FittedBank(SvmBank(machines, mean, scale, torch.zeros_like(cost)), cost)
-
-
-def fit_bank(
-    units: UnitSource, settings: SvmSettings, solver: Solver, device: torch.device
-) -> FittedBank:
-    """Fit every channel on ``device``, to which the units move a few channels at a time."""
-    fitting = BankFit(units, settings, solver, device)
-    fitting.fit()
-    return fitting.merge()

@@ -58,7 +58,7 @@ def test_a_corpus_its_premixed_copy_and_separated_files_score_alike(cochsep, cor
     table = read_csv("a/scores.csv")
     hits, misses = (sum(int(row[key]) for row in table) for key in ("hits", "misses"))
     assert scores[0]["hit"] == pytest.approx(100 * hits / (hits + misses))
-    assert {path.name for path in Path("a").iterdir()} == {
+    assert {path.name for path in Path("a").glob("[!.]*")} == {
         "run.json",
         "scores.json",
         "scores.csv",

@@ -78,6 +78,20 @@ def test_a_sweeps_models_are_evaluated_once_and_ranked_by_development(cochsep, t
     assert [row["rank"] for row in read_report("scores")] == ["1", "2", ""]
 
 
+def test_a_grid_is_extended_however_its_paths_are_spelled(cochsep, corpus):
+    shutil.copytree(corpus, "speech")
+    keys = ["train", "-m", *TINY, "features=ams", "svm.C=1", "output=grid"]
+    cochsep(*keys, "corpus=speech", "mixing.snr_db=-5")
+    assert cochsep(*keys, "corpus=./speech/", "mixing.snr_db=-5,0").out.count("Wrote model") == 1
+    Path("speech/voice0/take0.flac").unlink()
+    assert cochsep(*keys, "corpus=speech", "mixing.snr_db=0").status == 1
+    cochsep("report", "input=grid")
+    rows = [row for row in read_report("grid") if row["status"] != "baseline"]
+    assert "corpus" not in rows[0]
+    causes = {float(row["mixing.snr_db"]): row["cause"][:31] for row in rows}
+    assert causes == {-5: "", 0: "This result is an earlier run's"}
+
+
 def test_a_finished_job_is_known_by_its_datas_content(cochsep, corpus):
     keys = ["train", *TINY, "features=ams", "svm.C=1", "output=model", "cache=null"]
     assert "Wrote model" in cochsep(*keys, f"corpus={corpus}").out
@@ -162,6 +176,7 @@ def test_editing_a_custom_feature_or_its_helper_is_noticed(train, tmp_path, monk
         ("+features.custom.a._target_=tests.custom_features.undefined", "gave NaN"),
         ("shards=2", "shard must be from 0 to 1"),
         ("launcher=joblib", "goes with -m"),
+        ("-m task=unvoiced,stops", "task cannot be swept"),
         ("-m launcher=ray", "one of joblib, slurm"),
         ("-m launcher.n_jobs=2", "goes with launcher="),
     ],
@@ -178,6 +193,7 @@ def test_a_sweeps_output_may_come_from_a_config_file(cochsep, corpus):
     Path("mine/experiment/a.yaml").write_text("# @package _global_\noutput: ${task}-sets")
     assert "Jobs in unvoiced-sets: 2 finished" in cochsep(*keys, "+experiment=a", "-cd", "mine").out
     assert {read_json(path)["seed"] for path in Path().glob("*-sets/*/run.json")} == {1, 2}
+    assert "holds no job of" in cochsep("report", "input=unvoiced-sets").err
 
 
 def test_shards_of_separate_fill_one_folder(cochsep, corpus):

@@ -38,6 +38,32 @@ def test_timit_and_librispeech_trees_give_their_speakers(tmp_path):
     assert found == {"19": 2, "dr2maj": 1, "fcjf0": 1}
 
 
+def test_one_person_in_two_copies_of_timit_is_one_speaker(tmp_path):
+    touch(tmp_path, "a/DR1/FCJF0/SA1.WAV", "a/DR1/MDAB0/SA1.WAV", "b/dr1-fcjf0/sx37.flac")
+    found = read_corpus([tmp_path / "a", tmp_path / "b"])
+    assert {speaker: len(paths) for speaker, paths in found.items()} == {"fcjf0": 2, "mdab0": 1}
+
+
+def test_links_into_a_data_store_count_as_the_files_would(tmp_path):
+    links = {
+        "ann/monday/1.wav": "blobs/a",
+        "ann/friday/1.wav": "blobs/b",
+        "ann/friday/again.wav": "blobs/b",
+        "FCJF0/SA1.WAV": "c/c",
+        "FCJF0/SA1.WAV.wav": "d/d",
+    }
+    touch(tmp_path, *links.values())
+    for link, target in links.items():
+        (tmp_path / "tree" / link).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "tree" / link).symlink_to(tmp_path / target)
+    found = read_corpus([tmp_path / "tree"], 1)
+    assert {name: {path.resolve().name for path in paths} for name, paths in found.items()} == {
+        "ann": {"a", "b"},
+        "fcjf0": {"c"},
+    }
+    assert len(found["ann"]) == 2
+
+
 def test_folders_that_cannot_be_told_apart_are_refused(tmp_path):
     touch(tmp_path, "ann/monday/a.wav", "ann/friday/a.wav", "bob/monday/a.wav")
     with pytest.raises(CorpusError, match="speaker_level=1 or speaker_level=2"):

@@ -1,11 +1,21 @@
 """Small classification problems for the solvers."""
 
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
 import torch
 
-from cochsep.svm.training import Units
+from cochsep.svm.training import BankFit, Units
 from tests.signals import noise
 
 CPU = torch.device("cpu")
+
+
+def fit_bank(units, settings, solver, device):
+    with TemporaryDirectory() as folder:
+        fitting = BankFit(units, settings, solver, device, Path(folder))
+        fitting.fit()
+        return fitting.merge()
 
 
 def rings(units=400, channels=2, folds=4, seed=0):

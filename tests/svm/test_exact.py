@@ -10,8 +10,8 @@ from sklearn.svm import SVC
 
 from cochsep.errors import DependencyError, ModelError
 from cochsep.settings import SvmSettings
-from cochsep.svm.training import choose_solver, fit_bank
-from tests.svm.problems import CPU, rings
+from cochsep.svm.training import choose_solver
+from tests.svm.problems import CPU, fit_bank, rings
 
 
 class StandIn:

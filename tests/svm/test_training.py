@@ -6,9 +6,9 @@ import torch
 from cochsep.settings import SvmSettings
 from cochsep.svm import training
 from cochsep.svm.compact import CompactSolver
-from cochsep.svm.training import BankFit, Units, fit_bank
+from cochsep.svm.training import BankFit, Units
 from tests.signals import noise
-from tests.svm.problems import CPU
+from tests.svm.problems import CPU, fit_bank
 
 SETTINGS = SvmSettings(C=[0.1, 1], gamma=0.3, folds=2)
 FEATURES = noise(35, 60, 2).float()

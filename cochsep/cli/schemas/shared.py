@@ -13,8 +13,9 @@ from cochsep.settings.checks import require
 
 def default_cache() -> Path:
     """Give ``COCHSEP_CACHE``, or else ``cochsep`` in the user's cache folder."""
-    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
-    return Path(os.environ.get("COCHSEP_CACHE") or Path(base, "cochsep"))
+    base = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "cochsep")
+    # Unlike Path's, this does not raise for a user with no home.
+    return Path(os.path.expanduser(os.environ.get("COCHSEP_CACHE") or base))  # noqa: PTH111
 
 
 @dataclass(frozen=True, kw_only=True)

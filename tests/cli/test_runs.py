@@ -1,0 +1,110 @@
+"""What a run takes for its data, and how it guards its folder."""
+
+import gc
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from threading import Event
+
+import pytest
+
+from cochsep.cli import runs
+from cochsep.cli.runs import Run
+from cochsep.cli.schemas.evaluate import EvaluateTalkersJob
+from cochsep.cli.schemas.shared import default_cache
+from cochsep.cli.schemas.train import TrainJob, TrainStopsJob
+from cochsep.cli.sources import speech_and_noise, training_corpus
+from cochsep.data import digests
+from cochsep.data.storage import write_csv
+from tests.cli.sweeps import TINY, held, read_json
+
+QUICK = [*TINY, "features=ams", "svm.C=1"]
+
+
+def test_labels_behind_a_link_and_a_table_of_sexes_are_part_of_the_data(tmp_path):
+    for folder in ("store", "corpus"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "corpus/ann").symlink_to(tmp_path / "store")
+    labels, table = tmp_path / "store/a.PHN", tmp_path / "sexes.txt"
+    job = EvaluateTalkersJob(corpus=tmp_path / "corpus", speakers=table, output=tmp_path / "out")
+    requests = set()
+    for phone, sex in (("p", "F"), ("t", "F"), ("t", "M")):
+        labels.write_text(f"0 100 {phone}")
+        table.write_text(f"ann {sex}")
+        requests.add(Run("evaluate", job).request)
+    assert len(requests) == 3
+
+
+def test_training_leaves_out_a_corpuss_own_test_folder_unless_it_is_listed(tmp_path, labelled):
+    for name in ("TRAIN/DR1/FCJF0", "TRAIN/DR2/MDAB0", "TEST/DR1/FAKS0"):
+        (tmp_path / name).mkdir(parents=True)
+        for file in ("SA1.WAV", "SA1.PHN"):
+            (tmp_path / name / file).touch()
+    assert set(training_corpus(TrainJob(corpus=tmp_path))) == {"fcjf0", "mdab0"}
+    assert len(training_corpus(TrainJob(corpus=[tmp_path / "TRAIN", tmp_path / "TEST"]))) == 3
+    job = TrainStopsJob(corpus=tmp_path, noise=Path(labelled[2].partition("=")[2]))
+    assert {one.speaker for one in speech_and_noise(job)[0]} == {"fcjf0", "mdab0"}
+
+
+def test_scores_do_not_replace_a_trainings_record(cochsep, corpus):
+    names = [f"fabc{number}" for number in range(8)]
+    for number, name in enumerate(names):
+        shutil.copytree(corpus / f"voice{number}", f"timit/{name}")
+        shutil.copytree(corpus / f"voice{number}", f"repacked/dr1-{name}")
+    train = ["train", "corpus=timit", *QUICK, "output=model"]
+    cochsep(*train)
+    keys = ["evaluate", "corpus=repacked", "model=model", "mixing.count=4", "allow_heard=true"]
+    assert "run of `cochsep train`" in cochsep(*keys, "output=model", "overwrite=true").err
+    assert "this is no test" in cochsep(*keys, "output=model/scores").err
+    assert read_json("model/scores/scores.json")["bank"]["channels"] == 3
+    assert "Already trained" in cochsep(*train).out
+
+
+def test_a_single_run_waits_for_the_job_that_has_its_folder(cochsep, corpus, monkeypatch):
+    keys = ["train", f"corpus={corpus}", *QUICK]
+    cochsep(*keys, "output=other")
+    waiting = Event()
+    monkeypatch.setattr(runs._log, "info", lambda *_: waiting.set())
+    with held(Path("model/.run-0.lock").absolute()) as holder, ThreadPoolExecutor(1) as pool:
+
+        def finish_first():
+            waiting.wait(60)
+            shutil.copytree("other", "model", dirs_exist_ok=True)
+            holder.kill()
+
+        pool.submit(finish_first)
+        assert "already holds a model" in cochsep(*keys, "seed=1", "output=model").err
+    assert read_json("model/model.json") == read_json("other/model.json")
+
+
+def test_a_dotted_name_covers_the_module_that_holds_it(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    found = set()
+    for number in (0, 1):
+        text = f"from functools import partial\nf = partial(round, ndigits={number})"
+        (tmp_path / "held_feature.py").write_text(text)
+        digests._source.cache_clear()  # As in a new process.
+        digests._scan.cache_clear()
+        found.add(digests.code_digest("held_feature.f"))
+    assert len(found) == 2
+
+
+def test_negative_numbers_in_a_table_stay_numbers(tmp_path):
+    values = ["-5", "-0.25", "-1e-05", "-5+A1", "-5\n", "-"]
+    write_csv(tmp_path / "a.csv", [{"key": value} for value in values])
+    expected = b"key\r\n-5\r\n-0.25\r\n-1e-05\r\n'-5+A1\r\n\"'-5\n\"\r\n'-\r\n"
+    assert (tmp_path / "a.csv").read_bytes() == expected
+
+
+def test_a_quoted_tilde_in_the_caches_variable_is_the_home_folder(monkeypatch):
+    monkeypatch.setenv("COCHSEP_CACHE", "~/scratch")
+    assert default_cache() == Path.home() / "scratch"
+
+
+@pytest.mark.parametrize("keys", ["cache", "cache nothing=1", "--version"])
+def test_the_collector_is_on_while_a_verb_runs_and_afterwards(cochsep, monkeypatch, keys):
+    during = []
+    monkeypatch.setattr("cochsep.cli.cache.run", lambda job: during.append(gc.isenabled()))
+    for _ in range(2):  # The second time, the verb is loaded already.
+        cochsep(*keys.split())
+    assert (during, gc.isenabled()) == ([True, True] if keys == "cache" else [], True)
