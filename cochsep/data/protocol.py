@@ -35,8 +35,6 @@ def read_speakers(
     """
     corpus = read_corpus(roots, level)
     aside = speakers_set_aside(corpus, roots)
-    if len(aside) == len(corpus):  # The whole corpus lies in a folder with such a name.
-        aside = set()
     if not aside and not test_roots:
         aside = set(shuffled(corpus, seed, "test")[: 2 * (test.pairs or 6)])
     training = {name: paths for name, paths in corpus.items() if name not in aside}

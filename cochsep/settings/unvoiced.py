@@ -105,6 +105,8 @@ class UnvoicedSettings(ModelSettings):
         require_choice("task", self.task, ("unvoiced",))
         require_choice("training_pitch", self.training_pitch, ("reference", "tracked"))
         require_range("", self, 0.001, 0.9, "development_share")
+        if "tandem" in self.computations:
+            require_range("tandem.", self.tandem, 1, self.bank.channels, "min_channels")
 
     @property
     def computations(self) -> list[str]:

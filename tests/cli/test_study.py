@@ -147,6 +147,7 @@ def test_train_stores_the_tandem_and_separates_with_it(cochsep, folders):
         (["mixing.pairs=4"], "mixing.pairs=4 needs 8 speakers"),
         (["rivals=[pitch,gfcc]"], "rivals must be lists of"),
         (["features=learned", "bank.channels=16"], "score learned ones with train"),
+        (["tandem.min_channels=9"], "tandem.min_channels must be from 1 to 8"),
         (["exact_channels=9"], "exact_channels must be from 0 to 8"),
     ],
 )

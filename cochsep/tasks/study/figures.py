@@ -17,7 +17,7 @@ _CHARACTER_IN, _ROW_IN = 0.082, 0.28
 
 def figure_1(measured: Measured, center_hz: Tensor) -> Figure:
     """Draw each feature set's accuracy by channel, with HMM pitch and with ideal pitch."""
-    figure, hz = Figure((12, 5), layout="constrained"), center_hz.numpy()
+    figure, hz = Figure((12, 6), layout="constrained"), center_hz.numpy()
     panels = figure.subplots(1, 2, sharex=True, sharey=True)
     for axes, pitch in zip(panels, (HMM, IDEAL), strict=True):
         lines = [*zip(figure_conditions(measured, pitch), cycle(_COLOURS)), (NOTHING, "#777777")]
@@ -36,7 +36,8 @@ def figure_1(measured: Measured, center_hz: Tensor) -> Figure:
         axes.set_xticks(ticks, map(str, ticks))
         axes.minorticks_off()
         axes.grid(alpha=0.3)
-        axes.legend(title="Mean over channels (%)", loc="lower left", alignment="left")
+        below = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.12), "ncols": 2}
+        axes.legend(title="Mean over channels (%)", frameon=False, **below)
     panels[0].set_ylabel("Accuracy in the reference UV frames (%)")
     figure.suptitle("Figure 1. Accuracy by channel. The band is the proposed set's 95 % interval")
     return figure

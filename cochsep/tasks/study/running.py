@@ -169,7 +169,7 @@ class Study:
         self, store: FeatureStore, ways: Mapping[Condition, _Scoring]
     ) -> dict[Condition, list[MixtureScore]]:
         """Take one mixture through every condition, so that it is filtered once."""
-        plans, code = self._protocol.test, code_digest(Study)
+        plans, code = self._protocol.test, (code_digest(Study), store.truth_key)
         found: dict[tuple[Condition, int], MixtureScore] = {}
         for index, mixture in store.each(plans, "Scoring"):
             for condition, (key, way) in ways.items():
