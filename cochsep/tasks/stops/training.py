@@ -11,7 +11,8 @@ from torch import Tensor
 from cochsep.auditory.frames import FRAME_RATE, SAMPLE_RATE
 from cochsep.auditory.periphery import Periphery
 from cochsep.compute import true_float32
-from cochsep.data.labels import stops_of
+from cochsep.data.digests import digest
+from cochsep.data.labels import Phone, stops_of
 from cochsep.data.noises import fingerprint
 from cochsep.data.noisy import NoisyPairing, Utterance, plan_noisy, read_stops
 from cochsep.data.partition import shuffled
@@ -31,6 +32,8 @@ from cochsep.tasks.stops.scoring import summarise
 _log = logging.getLogger(__name__)
 _NOISE_PIECE_SAMPLES = 30 * SAMPLE_RATE
 
+_Stops = Mapping[Utterance, Sequence[Phone]]
+
 
 def train(
     settings: StopsSettings,
@@ -40,7 +43,7 @@ def train(
     device: torch.device,
 ) -> dict[str, Any]:
     """Write a model to ``output``, and give its card."""
-    read_stops(utterances)
+    stops = read_stops(utterances)
     output.mkdir(parents=True, exist_ok=True)
     if settings.method == "onsets":
         paper = OnsetModel(settings).to(device)
@@ -48,7 +51,7 @@ def train(
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(settings.seed)
         model = NetworkModel(settings).to(device)
-    record = _train_network(model, utterances, noises, output)
+    record = _train_network(model, stops, noises, output)
     return write_model(output, settings, model.parts(), record)
 
 
@@ -89,9 +92,9 @@ def _hold_out(names: Sequence[str], settings: StopsSettings, kind: str) -> set[s
 
 
 def _train_network(
-    model: NetworkModel, utterances: Sequence[Utterance], noises: Mapping[str, Tensor], output: Path
+    model: NetworkModel, stops: _Stops, noises: Mapping[str, Tensor], output: Path
 ) -> dict[str, Any]:
-    settings = model.settings
+    settings, utterances = model.settings, list(stops)
     if settings.network.train:
         speakers = _hold_out([one.speaker for one in utterances], settings, "speaker")
         held = _hold_out(list(noises), settings, "noise recording")
@@ -108,17 +111,21 @@ def _train_network(
         _log.warning("The network has heard these speakers or noises, so the scores will flatter.")
     unseen, unheard = unseen or list(utterances), unheard or dict(noises)
     plans = plan_noisy(unseen, unheard, settings.mixing, settings.seed)
-    model.threshold.fill_(_threshold(model, plans, unheard))
+    model.threshold.fill_(_threshold(model, plans, stops, unheard))
+    files = [
+        (plan.id, plan.utterance.audio, plan.utterance.labels, plan.excerpt_seed) for plan in plans
+    ]
+    development = _describe(unseen, unheard) | {"fingerprint": digest(files, unheard)[:16]}
     return {
         "fitted": {"threshold": float(model.threshold)},
-        "data": {"network": network, "development": _describe(unseen, unheard)},
+        "data": {"network": network, "development": development},
         "scores": summarise(score_model(Separator(model, {}), plans)),
     }
 
 
 @torch.no_grad()
 def _threshold(
-    model: NetworkModel, plans: Sequence[NoisyPairing], noises: Mapping[str, Tensor]
+    model: NetworkModel, plans: Sequence[NoisyPairing], stops: _Stops, noises: Mapping[str, Tensor]
 ) -> float:
     """Find the lowest threshold within the false-stop limit, at each SNR and in noise alone."""
     device, thresholds = model.bank.taps.device, torch.arange(CANDIDATE_LOG_ODDS, 10, 0.05)
@@ -140,11 +147,7 @@ def _threshold(
         excess[condition] = excess.get(condition, 0) + false - allowed
 
     for plan in progress(plans, "Choosing the threshold"):
-        tally(
-            plan.snr_db,
-            plan.load().waveform,
-            [s.start_s for s in stops_of(plan.utterance.read()[1])],
-        )
+        tally(plan.snr_db, plan.load().waveform, [s.start_s for s in stops[plan.utterance]])
     for noise in noises.values():
         tally(None, noise[:_NOISE_PIECE_SAMPLES], [])
     allowed = thresholds[(torch.stack(list(excess.values())) <= 0).all(0)]

@@ -178,8 +178,8 @@ class GroupingNetwork(nn.Module):
             2.0 * pitched,
             2 * cues.confidence,
         ]
-        state: Tensor = self.voice_input(torch.cat(inputs, -1).flatten(0, 1)[:, :, None])
-        state = self.voice_stacks[0](state, valid)
+        joined = self.voice_input(torch.cat(inputs, -1).flatten(0, 1)[:, :, None])
+        state: Tensor = self.voice_stacks[0](joined, valid)
         for exchange, stack in zip(self.exchanges, list(self.voice_stacks)[1:], strict=True):
             state = stack(state + _other(exchange(state)), valid)
         return state

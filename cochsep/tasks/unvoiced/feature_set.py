@@ -169,7 +169,11 @@ class CustomFeature(Feature):
             raise ConfigError(f"{self._label}: gave NaN or infinity in a frame with one pitch.")
 
     def _dependencies(self) -> object:
-        return self._options, code_digest(*self._target), self.state_dict()
+        return (
+            self._options,
+            code_digest(*self._target, self._options["_target_"]),
+            self.state_dict(),
+        )
 
 
 def build_features(settings: FeatureSettings, network: Network | None) -> nn.ModuleList:
