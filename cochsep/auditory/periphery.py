@@ -70,14 +70,13 @@ class Periphery:
         """
 
         def run(taps: Tensor, stride: int) -> list[Tensor]:
+            box = self.waveform.new_ones(ENVELOPE_HOP_SAMPLES // stride)
+
             def summarise(blocks: Tensor) -> list[Tensor]:
                 power = blocks.mul_(blocks)
                 bands = power.unflatten(0, (-1, CHANNELS_PER_BAND)).sum(1)
-                boxes = bands.view(*bands.shape[:2], -1, ENVELOPE_HOP_SAMPLES // stride)
-                return [
-                    hop_sums(power, HOP_SAMPLES // stride),
-                    sum(boxes[..., 1:].unbind(-1), boxes[..., 0]),
-                ]
+                boxes = bands.unflatten(-1, (-1, len(box))) @ box
+                return [hop_sums(power, HOP_SAMPLES // stride), boxes]
 
             scaled, valid = taps * stride**0.5, self.valid_samples
             return filter_and_reduce(self.waveform, scaled, summarise, valid=valid, stride=stride)

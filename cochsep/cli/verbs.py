@@ -1,15 +1,27 @@
 """Run a verb, in this process or in one that a launcher started."""
 
+import ctypes
 import gc
 import logging
+import platform
 from functools import cache
 from importlib import import_module
 from types import ModuleType
+
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
+
+
+def _keep_freed_memory() -> None:
+    """Stop glibc from returning each batch's memory, only to fault it in again for the next."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, size in ((_TRIM_THRESHOLD, 2**29), (_MMAP_THRESHOLD, 2**25)):
+            ctypes.CDLL(None).mallopt(option, size)
 
 
 @cache
 def _load(verb: str) -> ModuleType:
     """Import a verb with the collector off: it would spend half a second on torch's objects."""
+    _keep_freed_memory()
     gc.disable()
     module = import_module(f"cochsep.cli.{verb}")
     gc.freeze()

@@ -17,6 +17,7 @@ from cochsep.auditory.frames import (
 )
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.periphery import CHANNELS_PER_BAND, ENVELOPE_HOP_SAMPLES, Periphery
+from cochsep.compute import cache_size
 
 PITCH_BINS = 64
 LOWEST_PITCH_HZ = 73.0
@@ -80,6 +81,17 @@ def _factors(matrix: Tensor) -> tuple[Tensor, Tensor]:
     return matrix @ outputs.T, outputs
 
 
+def _places(harmonic_bins: Tensor) -> Tensor:
+    """Say where each pitch's cues lie in a frame's spectra, periodicities and envelope groups."""
+    count = len(_WINDOW_SAMPLES)
+    curves = torch.arange(len(_COMB_RANKS) * count).view(-1, count).T.flatten()
+    rows = torch.cat([curves, len(curves) + torch.arange(_ENVELOPE_GROUPS)])
+    others = count * _SPECTRUM_BINS + PITCH_BINS * rows + torch.arange(PITCH_BINS)[:, None]
+    return torch.cat(
+        [*(harmonic_bins + n * _SPECTRUM_BINS for n in range(count)), others], 1
+    ).flatten()
+
+
 def _power(spectrum: Tensor) -> Tensor:
     return spectrum.real.square().addcmul_(spectrum.imag, spectrum.imag)
 
@@ -87,7 +99,7 @@ def _power(spectrum: Tensor) -> Tensor:
 class CueExtractor(nn.Module):
     """Compute the network's inputs from the front end. It has no learned state."""
 
-    harmonic_bins: Tensor
+    places: Tensor
     fine_hz: Tensor
     combs: Tensor
     comb_inputs: Tensor
@@ -113,7 +125,7 @@ class CueExtractor(nn.Module):
         buffers = {
             "comb_inputs": torch.cat(inputs),
             "comb_outputs": torch.stack(outputs),
-            "harmonic_bins": harmonics.flatten().round().long().clamp_max(_SPECTRUM_BINS - 1),
+            "places": _places(harmonics.round().long().clamp_max(_SPECTRUM_BINS - 1)),
             "fine_hz": fine_hz,
             "combs": combs,
             "envelope_basis": torch.stack([phases.cos(), phases.sin()]),
@@ -128,29 +140,21 @@ class CueExtractor(nn.Module):
     def forward(self, periphery: Periphery) -> Cues:
         """Gather the cues that need no pitch."""
         hop_energy, envelopes = periphery.powers
-        spectra = torch.stack([_spectrum(periphery.waveform, n) for n in _WINDOW_SAMPLES], -2)
+        spectra = _spectra(periphery.waveform)
         modulation, correlation = self._modulation(envelopes)
         periodicity = self._periodicity(spectra)
-        harmonics = (
-            (spectra + 1e-5)
-            .log_()
-            .mul_(0.2)
-            .add_(0.7)
-            .gather(-1, self.harmonic_bins.expand(*spectra.shape[:-1], -1))
-        )
-        groups = torch.stack(
-            [g.mean(-2) for g in correlation.tensor_split(_ENVELOPE_GROUPS, -2)], 2
-        )
-        candidates = [
-            harmonics.unflatten(-1, (PITCH_BINS, -1)).transpose(2, 3).flatten(3),
-            2 * periodicity.amax(-2).permute(1, 2, 4, 3, 0).flatten(3),
-            3 * groups.transpose(2, 3),
+        groups = [group.mean(-2) for group in correlation.tensor_split(_ENVELOPE_GROUPS, -2)]
+        evidence = [
+            (spectra + 1e-5).log_().mul_(0.2).add_(0.7).flatten(2),
+            *(2 * periodicity.amax(-2)).flatten(3),
+            3 * torch.cat(groups, -1),
         ]
+        candidates = torch.cat(evidence, -1).gather(-1, self.places.expand(*spectra.shape[:2], -1))
         bands = [_levels(hop_energy, periphery.valid_frames), modulation]
         if self._onsets:
             bands.append(_onsets(envelopes))
         return Cues(
-            candidates=torch.cat(candidates, -1),
+            candidates=candidates.unflatten(-1, (PITCH_BINS, -1)),
             bands=torch.cat(bands, -1),
             spectra=spectra,
             tuning=(8 * periodicity[:-1, :, :, 0].sum(0)).softmax(-2).transpose(2, 3),
@@ -170,9 +174,9 @@ class CueExtractor(nn.Module):
         """
         comb = (belief[..., None] * cues.tuning).flatten(-2) @ self.combs.T
         power = cues.spectra + 1e-5
-        agreement = torch.cat([power * comb[:, :, None], comb[:, :, None]], 2) @ self.channel_gains
-        agreement[:, :, :2] /= power @ self.channel_gains
-        agreement[:, :, 2] /= self.channel_gains.sum(0)
+        weighted = torch.cat([power * comb[:, :, None], comb[:, :, None]], 2) @ self.channel_gains
+        flat = self.channel_gains.sum(0).expand_as(weighted[:, :, :1])
+        agreement = weighted / torch.cat([power @ self.channel_gains, flat], 2)
         envelope = (cues.envelope_correlation * belief[:, :, None]).sum(-1, keepdim=True)
         per_band = agreement.transpose(2, 3).unflatten(2, (-1, CHANNELS_PER_BAND)).flatten(3)
         return 2 * torch.cat([per_band, envelope], -1)
@@ -202,26 +206,32 @@ class CueExtractor(nn.Module):
     def _periodicity(self, spectra: Tensor) -> Tensor:
         """Autocorrelate each octave, compressed, and the whole: ``(5, ..., 2, 4, bins)``."""
         power = spectra + 1e-7
-        parts = [*power.sqrt().sqrt_().split(_OCTAVE_BINS, -1), power]
+        parts = [*power.sqrt().sqrt().split(_OCTAVE_BINS, -1), power]
         factors = zip(
             self.comb_inputs.split([*_OCTAVE_BINS, _SPECTRUM_BINS]),
             self.comb_outputs,
             _COMB_RANKS,
             strict=True,
         )
-        curves = power.new_empty(len(parts), *power.shape[:-1], self.comb_outputs.shape[-1])
-        for part, (inputs, outputs, rank), curve in zip(parts, factors, curves, strict=True):
-            torch.matmul(
-                (part @ inputs[:, :rank]).div_(part.sum(-1, True)), outputs[:rank], out=curve
-            )
+        curves = torch.stack(
+            [
+                (part @ inputs[:, :rank] / part.sum(-1, True)) @ outputs[:rank]
+                for part, (inputs, outputs, rank) in zip(parts, factors, strict=True)
+            ]
+        )
         return torch.unflatten(curves, -1, (_STEPS_PER_BIN, PITCH_BINS))
 
     def _modulation(self, envelopes: Tensor) -> tuple[Tensor, Tensor]:
         """Describe each band's envelope, and autocorrelate it at every pitch."""
-        window = torch.hann_window(_ENVELOPE_WINDOW, device=envelopes.device)
         hop = HOP_SAMPLES // ENVELOPE_HOP_SAMPLES
         amplitude = windows(envelopes.sqrt(), _ENVELOPE_WINDOW, hop=hop).transpose(1, 2)
-        ripple = amplitude.contiguous()
+        count = cache_size(amplitude[:, 0].numel(), envelopes.device)
+        described, correlation = zip(*map(self._ripples, amplitude.split(count, 1)), strict=True)
+        return torch.cat(described, 1), torch.cat(correlation, 1)
+
+    def _ripples(self, amplitude: Tensor) -> tuple[Tensor, Tensor]:
+        window = torch.hann_window(_ENVELOPE_WINDOW, device=amplitude.device)
+        ripple = amplitude.clone(memory_format=torch.contiguous_format)
         mean = ripple @ (window / window.sum())
         # The ripple is relative to the mean, but scaling its few summaries costs less.
         ripple, scale = ripple.sub_(mean[..., None]).mul_(window), 1 / (mean + 3e-3)
@@ -239,9 +249,19 @@ class CueExtractor(nn.Module):
         return torch.stack(described, -1), correlation
 
 
-def _spectrum(waveform: Tensor, size: int) -> Tensor:
-    window = torch.hann_window(size, device=waveform.device) / math.sqrt(size)
-    return _power(torch.fft.rfft(windows(waveform, size) * window, _FFT_SIZE)[..., :_SPECTRUM_BINS])
+def _spectra(waveform: Tensor) -> Tensor:
+    """Give each frame's power in both windows, ``(batch, frames, 2, 512)``."""
+    longest, device = max(_WINDOW_SAMPLES), waveform.device
+    shapes = [
+        F.pad(torch.hann_window(n, device=device) / math.sqrt(n), ((longest - n) // 2,) * 2)
+        for n in _WINDOW_SAMPLES
+    ]
+    window, count = torch.stack(shapes), cache_size(2 * len(waveform) * _FFT_SIZE, device)
+    tiles = windows(waveform, longest)[:, :, None].split(count, 1)
+    return torch.cat(
+        [_power(torch.fft.rfft(tile * window, _FFT_SIZE)[..., :_SPECTRUM_BINS]) for tile in tiles],
+        1,
+    )
 
 
 def _onsets(envelopes: Tensor) -> Tensor:

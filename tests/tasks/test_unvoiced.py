@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 from random import Random
 
 import pytest
@@ -9,7 +10,7 @@ from cochsep.auditory.periphery import Periphery
 from cochsep.data.corpus import read_corpus
 from cochsep.data.mixing import mix, plan_mixtures
 from cochsep.features.network import Network
-from cochsep.settings import MixingSettings, ModelSettings, NetworkSettings
+from cochsep.settings import MixingSettings, NetworkSettings
 from cochsep.tasks import network_training
 from cochsep.tasks.model_folder import PRETRAINED, speakers_heard
 from cochsep.tasks.unvoiced.evaluation import score_model
@@ -59,9 +60,9 @@ def loss_of(network, batch):
 
 def trained(pool, steps, checkpoint):
     torch.manual_seed(0)
-    network, settings = Network(BANK, SMALL), ModelSettings(network=replace(SMALL, steps=steps))
+    network, batch = Network(BANK, SMALL), network_training.fresh_batches(partial(pool.draw, 1), 0)
     network_training.train_network(
-        network, lambda rng: loss_of(network, pool.draw(1, rng)), settings, checkpoint
+        network, lambda step: loss_of(network, batch(step)), replace(SMALL, steps=steps), checkpoint
     )
     return network
 
