@@ -1,18 +1,21 @@
 """Long FIR filters by overlap-save, in blocks that start on the frame grid."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from itertools import product
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import accumulate, product
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from cochsep.auditory.frames import HOP_SAMPLES, SAMPLE_RATE
 from cochsep.compute import at_least_float32, cache_size, no_autocast
 
-Reduction = Callable[[Tensor], Sequence[Tensor]]
-"""Maps ``(filters, blocks, samples)``, which it may overwrite, to ``(rows, blocks, time)`` each."""
+Reduction = Callable[[Tensor, int], Sequence[Tensor]]
+"""Maps ``(filters, blocks, samples)`` and their stride to tensors ``(rows, blocks, time)``.
+
+It may overwrite the blocks, which are a whole number of hops long.
+"""
 
 SHORT_LENGTHS = (257, 897)
 """Filters cut to these lengths use the smallest FFT with the least waste."""
@@ -27,73 +30,116 @@ def _as_blocks(values: Tensor, size: int, overlap: int = 0) -> Tensor:
     return F.pad(values, (0, missing)).unfold(-1, size + overlap, size)
 
 
-def _responses(taps: Tensor, size: int, stride: int) -> Tensor:
-    """Give the spectra below the lower rate's limit, sampled in the middle of each stride."""
-    responses: Tensor = torch.fft.rfft(taps, size, norm="forward")[:, : size // stride // 2 + 1]
-    turns = torch.arange(responses.shape[1], device=taps.device) * ((stride - 1) / 2 / size)
-    return responses if stride == 1 else responses * torch.exp(2j * math.pi * turns)
+class Filters(nn.Module):
+    """The spectra of ``(filters, taps)``.
+
+    A ``stride`` divides the output's rate, for filters that pass nothing above half of that. The
+    output is then taken in the middle of each stride.
+    """
+
+    spectra: Tensor
+
+    def __init__(self, taps: Tensor, stride: int = 1) -> None:
+        super().__init__()
+        (self.count, length), self.stride = taps.shape, stride
+        self.size = (
+            4096 if length <= SHORT_LENGTHS[-1] else max(8192, 4 << (length - 1).bit_length())
+        )
+        self.step = (self.size - length + 1) // HOP_SAMPLES * HOP_SAMPLES
+        spectra = torch.fft.rfft(taps, self.size, norm="forward")[:, : self.size // stride // 2 + 1]
+        if stride > 1:
+            turns = (
+                torch.arange(spectra.shape[1], device=taps.device) * (stride - 1) / 2 / self.size
+            )
+            spectra = spectra * torch.exp(2j * math.pi * turns)
+        self.register_buffer("spectra", torch.view_as_real(spectra), persistent=False)
+
+    def tiles(
+        self, signal: Tensor, valid: Tensor | None, advance: int
+    ) -> Iterator[tuple[int, int, int, Tensor]]:
+        """Filter ``(recordings, samples)`` a cache's worth at a time.
+
+        Yields:
+            The first filter, recording and block, and ``(filters, recordings, blocks, samples)``.
+        """
+        past = self.size - self.step
+        responses = torch.view_as_complex(self.spectra.to(signal.dtype))[:, None, None]
+        segments = _as_blocks(F.pad(signal, (past - advance, advance)), self.step, past)
+        spectra = torch.fft.rfft(segments)[..., : responses.shape[-1]]
+        if valid is not None:
+            valid = _as_blocks(valid.to(signal.dtype), self.step)[..., :: self.stride].contiguous()
+        whole = (self.count, *spectra.shape[:2])
+        tile = cache_size(self.size // self.stride, signal.device)
+        height = min(self.count, TOGETHER * max(2, tile // (TOGETHER * whole[1] * whole[2])))
+        shape = (height, max(1, tile // (height * whole[2])), max(1, tile // height))
+        if spectra.requires_grad or responses.requires_grad:
+            shape = whole  # The backward pass would copy the whole result for each tile.
+        for top, row, left in product(*map(range, (0, 0, 0), whole, shape)):
+            place = (slice(row, row + shape[1]), slice(left, left + shape[2]))
+            blocks = torch.fft.irfft(
+                responses[top : top + shape[0]] * spectra[place], norm="forward"
+            )
+            blocks = blocks[..., past // self.stride :]
+            yield top, row, left, blocks if valid is None else blocks * valid[place]
 
 
 def filter_and_reduce(
     signal: Tensor,
-    taps: Tensor,
+    runs: Iterable[Filters],
     reduce: Reduction,
     *,
     valid: Tensor | None = None,
     advance: int = 0,
-    stride: int = 1,
 ) -> list[Tensor]:
-    """Run a set of filters, and reduce their output a cache's worth at a time.
+    """Run sets of filters, and reduce their output without ever holding all of it.
 
     Args:
         signal: ``(..., samples)``, taken as zero beyond its ends.
-        taps: ``(filters, taps)``.
-        reduce: Gets blocks of a whole number of hops.
+        runs: The filters, in order.
+        reduce: What to keep.
         valid: Shaped like ``signal``. Where it is false, and past the end, the output is zero.
         advance: Samples by which to move the output earlier; 0 is causal.
-        stride: Divides the output's rate, for filters that pass nothing above half of that.
 
     Returns:
-        Each result of ``reduce``, joined as ``(..., rows, time)`` up to the last block's end.
+        Each result of ``reduce``, joined as ``(..., rows, time)`` up to the last hop's end.
     """
-    signal, (filters, length) = at_least_float32(signal), taps.shape
-    size = 4096 if length <= SHORT_LENGTHS[-1] else max(8192, 4 << (length - 1).bit_length())
-    step = (size - length + 1) // HOP_SAMPLES * HOP_SAMPLES
-    segments = _as_blocks(F.pad(signal, (size - step - advance, advance)), step, size - step)
-    responses = _responses(taps.to(signal.dtype), size, stride)[:, None]
-    spectra = torch.fft.rfft(segments).flatten(0, -2)[:, : responses.shape[-1]]
-    gates = None
-    if valid is not None:
-        gates = _as_blocks(valid.to(signal.dtype), step).flatten(0, -2)[:, ::stride].contiguous()
-    count, tile = spectra.shape[0], cache_size(size // stride, signal.device)
-    height = min(filters, TOGETHER * max(2, tile // (TOGETHER * count)))
-    width, results = max(1, tile // height), list[Tensor]()
-    if spectra.requires_grad or responses.requires_grad:
-        height, width = filters, count  # The backward pass would copy the result for each tile.
+    runs, samples = list(runs), signal.shape[-1]
+    rows = at_least_float32(signal).reshape(-1, samples)
+    valid = None if valid is None else valid.reshape(-1, samples)
+    *firsts, filters = accumulate((run.count for run in runs), initial=0)
+    hops = max(samples + -samples % run.step for run in runs) // HOP_SAMPLES
+    results: list[Tensor] = []
     with no_autocast(signal.device):
-        for top, left in product(range(0, filters, height), range(0, count, width)):
-            rows, columns = slice(top, top + height), slice(left, left + width)
-            blocks = torch.fft.irfft(responses[rows] * spectra[columns], norm="forward")
-            blocks = blocks[..., (size - step) // stride :]
-            parts = reduce(blocks if gates is None else blocks * gates[columns])
-            results = results or [
-                p.new_empty(filters * p.shape[0] // height, count, p.shape[2]) for p in parts
-            ]
-            for result, part in zip(results, parts, strict=True):
-                first = top * result.shape[0] // filters
-                result[first : first + part.shape[0], columns] = part
-    return [result.view(len(result), *signal.shape[:-1], -1).movedim(0, -2) for result in results]
+        for first, run in zip(firsts, runs, strict=True):
+            span = run.step // HOP_SAMPLES
+            for top, row, left, blocks in run.tiles(rows, valid, advance):
+                height, depth, width, _ = blocks.shape
+                parts = reduce(blocks.flatten(1, 2), run.stride)
+                results = results or [
+                    p.new_empty(filters * p.shape[0] // height, len(rows), hops, p.shape[2] // span)
+                    for p in parts
+                ]
+                for result, part in zip(results, parts, strict=True):
+                    target = result.narrow(
+                        0, (first + top) * part.shape[0] // height, part.shape[0]
+                    )
+                    target = target[:, row : row + depth, left * span : (left + width) * span]
+                    target.view(-1, depth, width, part.shape[2]).copy_(
+                        part.unflatten(1, (depth, width))
+                    )
+    kept = (result[:, :, : -(-samples // HOP_SAMPLES)] for result in results)
+    return [result.view(len(result), *signal.shape[:-1], -1).movedim(0, -2) for result in kept]
 
 
-def join_rows(parts: Iterable[Tensor], time: int) -> Tensor:
-    """Join the results ``(..., rows, time)`` of several sets of filters, cut to one length."""
-    return torch.cat([part[..., :time] for part in parts], -2)
+def run_filters(signal: Tensor, runs: Iterable[Filters], advance: int = 0) -> Tensor:
+    """Filter ``(..., samples)`` into ``(..., filters, samples)``."""
+    (output,) = filter_and_reduce(signal, runs, lambda blocks, _: [blocks], advance=advance)
+    return output[..., : signal.shape[-1]]
 
 
 def convolve(signal: Tensor, taps: Tensor, *, advance: int = 0) -> Tensor:
-    """Filter ``(..., samples)`` with ``(filters, taps)`` into ``(..., filters, samples)``."""
-    (output,) = filter_and_reduce(signal, taps, lambda blocks: [blocks], advance=advance)
-    return output[..., : signal.shape[-1]]
+    """Do the same with ``(filters, taps)``."""
+    return run_filters(signal, [Filters(taps)], advance)
 
 
 def kaiser_lowpass(

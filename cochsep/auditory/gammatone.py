@@ -11,11 +11,11 @@ from torch import Tensor, nn
 from cochsep.auditory.convolution import (
     SHORT_LENGTHS,
     TOGETHER,
-    convolve,
+    Filters,
     filter_and_reduce,
-    join_rows,
+    run_filters,
 )
-from cochsep.auditory.frames import SAMPLE_RATE, frame_count, frame_sums, hop_sums
+from cochsep.auditory.frames import SAMPLE_RATE, frame_sums, hop_sums
 from cochsep.settings import BankSettings
 
 TAPS = 2048
@@ -56,25 +56,32 @@ def gammatone_taps(center_hz: Tensor) -> Tensor:
     return taps.where(taps.abs() > 1e-20, 0.0)
 
 
-def _runs(center_hz: Tensor, strides: Sequence[int]) -> list[tuple[slice, int, int]]:
+def _runs(center_hz: Tensor, taps: Tensor, strides: Sequence[int]) -> list[Filters]:
     """Group neighbours that need the same number of taps and the same rate."""
 
     def needs(first: int) -> tuple[int, int]:
         hz = center_hz[first : first + TOGETHER]
         decay = _decay_per_sample(hz)
-        taps = _DECAY_TO_SILENCE / decay[0]
+        length = _DECAY_TO_SILENCE / decay[0]
         top_hz = hz[-1] + _SKIRT_BANDWIDTHS * decay[-1] * SAMPLE_RATE / (2 * math.pi)
         fitting = [stride for stride in strides if 2 * stride * top_hz <= SAMPLE_RATE]
-        return min([n for n in SHORT_LENGTHS if n >= taps], default=TAPS), max(fitting, default=1)
+        return min([n for n in SHORT_LENGTHS if n >= length], default=TAPS), max(fitting, default=1)
 
-    groups = [(key, list(run)) for key, run in groupby(range(0, len(center_hz), TOGETHER), needs)]
-    return [(slice(firsts[0], firsts[-1] + TOGETHER), *key) for key, firsts in groups]
+    runs = []
+    for (length, stride), group in groupby(range(0, len(center_hz), TOGETHER), needs):
+        firsts = list(group)
+        runs.append(Filters(taps[firsts[0] : firsts[-1] + TOGETHER, :length], stride))
+    return runs
 
 
 class GammatoneBank(nn.Module):
     """Causal gammatone filters for 16 kHz audio, from low to high frequency.
 
     It is differentiable. Under autocast it still computes in float32; float64 input stays float64.
+
+    Attributes:
+        runs: The filters, each cut to where its response has died away.
+        quick_runs: The same, with the low channels at lower rates.
     """
 
     center_hz: Tensor
@@ -86,27 +93,20 @@ class GammatoneBank(nn.Module):
         center_hz = erb_spaced_hz(channels, low_hz, high_hz)
         self.register_buffer("center_hz", center_hz, persistent=False)
         self.register_buffer("taps", gammatone_taps(center_hz), persistent=False)
-        self._exact_runs, self._quick_runs = (_runs(center_hz, s) for s in ((1,), _STRIDES))
-
-    def runs(self, *, quick: bool = False) -> list[tuple[Tensor, int]]:
-        """Give the taps in runs of channels, each cut to where its responses have died away.
-
-        With each comes 1 or, if ``quick``, the factor by which its rate can be lowered.
-        """
-        runs = self._quick_runs if quick else self._exact_runs
-        return [(self.taps[channels, :length], stride) for channels, length, stride in runs]
+        self.runs = _runs(center_hz, self.taps, (1,))
+        self.quick_runs = _runs(center_hz, self.taps, _STRIDES)
+        self._filters = nn.ModuleList([*self.runs, *self.quick_runs])
 
     def forward(self, waveform: Tensor) -> Tensor:
         """Filter ``(..., samples)`` into ``(..., channels, samples)``."""
-        return convolve(waveform, self.taps)
+        return run_filters(waveform, self.runs)
 
     def cochleagram(self, waveform: Tensor) -> Tensor:
         """Sum each unit's squared response: ``(..., samples)`` to ``(..., channels, frames)``."""
-        valid = torch.ones_like(waveform)
-        hops = [
-            filter_and_reduce(waveform, taps, lambda block: [hop_sums(block * block)], valid=valid)[
-                0
-            ]
-            for taps, _ in self.runs()
-        ]
-        return frame_sums(join_rows(hops, frame_count(waveform.shape[-1]) - 1))
+        (hops,) = filter_and_reduce(
+            waveform,
+            self.runs,
+            lambda blocks, _: [hop_sums(blocks * blocks)],
+            valid=torch.ones_like(waveform),
+        )
+        return frame_sums(hops)

@@ -5,7 +5,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from cochsep.auditory.convolution import TOGETHER, filter_and_reduce, join_rows
+from cochsep.auditory.convolution import TOGETHER, filter_and_reduce
 from cochsep.auditory.frames import HOP_SAMPLES, frame_count, frame_sums, hop_sums, within
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.level import (
@@ -69,20 +69,14 @@ class Periphery:
         Low channels run at a lower rate, which leaves out skirts that are over 50 dB down.
         """
 
-        def run(taps: Tensor, stride: int) -> list[Tensor]:
-            box = self.waveform.new_ones(ENVELOPE_HOP_SAMPLES // stride)
+        def summarise(blocks: Tensor, stride: int) -> list[Tensor]:
+            power = blocks.mul_(blocks)
+            bands = power.unflatten(0, (-1, CHANNELS_PER_BAND)).sum(1)
+            box = blocks.new_full((ENVELOPE_HOP_SAMPLES // stride,), stride)
+            energy = hop_sums(power, HOP_SAMPLES // stride).mul_(stride)
+            return [energy, bands.unflatten(-1, (-1, box.shape[0])) @ box]
 
-            def summarise(blocks: Tensor) -> list[Tensor]:
-                power = blocks.mul_(blocks)
-                bands = power.unflatten(0, (-1, CHANNELS_PER_BAND)).sum(1)
-                boxes = bands.unflatten(-1, (-1, len(box))) @ box
-                return [hop_sums(power, HOP_SAMPLES // stride), boxes]
-
-            scaled, valid = taps * stride**0.5, self.valid_samples
-            return filter_and_reduce(self.waveform, scaled, summarise, valid=valid, stride=stride)
-
-        energy, envelopes = zip(*(run(*part) for part in self.bank.runs(quick=True)), strict=True)
-        hops = self.valid_frames.shape[-1] - 1
-        return join_rows(energy, hops), join_rows(
-            envelopes, hops * HOP_SAMPLES // ENVELOPE_HOP_SAMPLES
+        energy, envelopes = filter_and_reduce(
+            self.waveform, self.bank.quick_runs, summarise, valid=self.valid_samples
         )
+        return energy, envelopes

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from cochsep.auditory.convolution import filter_and_reduce, join_rows, kaiser_lowpass, lowpass
+from cochsep.auditory.convolution import filter_and_reduce, kaiser_lowpass, lowpass
 from cochsep.auditory.ear import middle_ear_gain
 from cochsep.auditory.frames import FRAME_RATE, HOP_SAMPLES, frame_count, within
 from cochsep.auditory.gammatone import GammatoneBank
@@ -84,17 +84,14 @@ class UnitGfcc(nn.Module):
         response, tail = at_least_float32(response), 2 * _REACH_HOPS
         basis, hops = self.basis.to(response.dtype), frame_count(response.shape[-1]) - 1
 
-        def summarise(blocks: Tensor) -> list[Tensor]:
+        def summarise(blocks: Tensor, stride: int) -> list[Tensor]:
             # With the small matrix on the left, BLAS is three times faster.
             summaries = basis.T @ blocks.abs_().view(-1, HOP_SAMPLES).T
             return [summaries.T.reshape(*blocks.shape[:2], -1)]
 
         valid = valid.expand_as(response)
-        parts = [
-            filter_and_reduce(response, t, summarise, valid=valid)[0] for t, _ in self.bank.runs()
-        ]
-        gain = middle_ear_gain(self.bank.center_hz).to(response.dtype)
-        summaries = join_rows(parts, hops * _SUMMARY_SIZE).mul_(gain[:, None])
+        (summaries,) = filter_and_reduce(response, self.bank.runs, summarise, valid=valid)
+        summaries = summaries * middle_ear_gain(self.bank.center_hz).to(response.dtype)[:, None]
         # Hop j's row is the phases, j frames late, so one matrix product filters a run of hops.
         late = F.pad(self.phases.to(response.dtype), (tail - 1, tail - 1)).unfold(1, 2 * tail, 1)
         runs = F.pad(summaries, (0, -hops % tail * _SUMMARY_SIZE)).unflatten(

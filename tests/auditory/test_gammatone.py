@@ -3,12 +3,14 @@ import pytest
 import torch
 from scipy import signal
 
+from cochsep.auditory import convolution
 from cochsep.auditory.convolution import convolve
 from cochsep.auditory.ear import middle_ear_gain
 from cochsep.auditory.frames import frame_count
 from cochsep.auditory.gammatone import GammatoneBank, remove_delay
+from cochsep.auditory.periphery import Periphery
 from cochsep.errors import ConfigError
-from tests.signals import RATE, noise, plain_centres, plain_gammatone
+from tests.signals import RATE, noise, plain_centres, plain_gammatone, talker
 
 
 def test_centres_are_evenly_spaced_in_erb_rate():
@@ -75,3 +77,29 @@ def test_without_their_delays_all_channels_peak_at_a_click():
     bank, click = GammatoneBank(10, 200, 6000), torch.eye(3000, dtype=torch.float64)[500]
     envelopes = np.abs(signal.hilbert(remove_delay(bank(click), bank.center_hz)))
     np.testing.assert_allclose(envelopes.argmax(1), 500, atol=1)
+
+
+def test_tiles_and_cut_filters_change_nothing(monkeypatch):
+    monkeypatch.setattr(convolution, "cache_size", lambda *_: 17)
+    bank, wave = GammatoneBank(22), noise(3, 13_000)
+    expected = signal.fftconvolve(wave[:, None], bank.taps[None], axes=2)[..., :13_000]
+    assert len(bank.runs) == 3
+    np.testing.assert_allclose(bank(wave), expected, atol=1e-9)
+    np.testing.assert_allclose(bank(wave[:, :900]), expected[..., :900], atol=1e-9)
+
+
+def test_gradients_pass_through_every_run_of_filters():
+    bank = GammatoneBank(12)
+    assert len(bank.runs) == 3
+    assert torch.autograd.gradcheck(
+        bank.cochleagram, noise(2, 300).requires_grad_(), fast_mode=True
+    )
+
+
+def test_energies_at_low_rates_are_within_a_few_percent_of_the_definition():
+    periphery = Periphery(GammatoneBank(), talker(0, 0.5)[None])
+    power = periphery.response.square()
+    exact = power.unflatten(-1, (-1, 160)).sum(-1), power.view(1, 32, 4, -1, 8).sum((2, 4))
+    for found, expected in zip(periphery.powers, exact, strict=True):
+        # Eight squared samples are summed from as few as two.
+        assert ((found - expected).norm(dim=-1) < 0.04 * expected.norm(dim=-1)).all()
