@@ -20,7 +20,7 @@ from cochsep.data.mixing import plan_mixtures
 from cochsep.data.partition import partition_corpus
 from cochsep.features.network import EMBEDDING_SIZE
 from cochsep.settings import MixingSettings
-from cochsep.svm.thresholds import best_thresholds
+from cochsep.svm.thresholds import best_thresholds, graded_mask
 from cochsep.tasks.unvoiced.cached import FeatureStore, PitchSource, tracked_pitch
 from cochsep.tasks.unvoiced.scoring import Guess, Scorer, summarise
 from cochsep.tasks.unvoiced.target import one_pitch_frames
@@ -54,18 +54,17 @@ def frame_by_frame(mixture):
 def variants(mixture, readouts, thresholds, tracked):
     """Give each row's mask for one mixture."""
 
-    def mask_of(name, source):
-        mask = torch.zeros_like(mixture.truth.mask)
-        mask[:, mixture.pitch(source).frames] = (
-            readouts[name](mixture.features(source)) > thresholds[name][:, None]
-        )
+    def mask_of(name, source, levels=mixture.store.analyser.settings.mask_levels):
+        mask, threshold = torch.zeros(mixture.truth.mask.shape), thresholds[name]
+        margins = readouts[name](mixture.features(source)) - threshold[:, None]
+        mask[:, mixture.pitch(source).frames] = graded_mask(margins, threshold, levels)
         return mask
 
     masks = {name: mask_of(name, tracked) for name in readouts}
     model, (pitch_hz, ideal) = masks["The model"], mixture.truth
-    masks["No HMM: each frame's likeliest count"] = mask_of(
-        "The model", PitchSource(f"{tracked.key} by frame", frame_by_frame)
-    )
+    masks["A binary mask"] = mask_of("The model", tracked, 2)
+    untracked = PitchSource(f"{tracked.key} by frame", frame_by_frame)
+    masks["No HMM: each frame's likeliest count"] = mask_of("The model", untracked)
     frames = one_pitch_frames(pitch_hz)
     change = F.pad(frames.diff(), (1, 1))
     first, second = mixture.store.analyser.bank.cochleagram(mixture.audio.sources)
@@ -76,7 +75,7 @@ def variants(mixture, readouts, thresholds, tracked):
         & (first < 2 * second)
         & (second < 2 * first),
     }
-    return masks | {name: ideal.where(region, model) for name, region in regions.items()}
+    return masks | {name: ideal.float().where(region, model) for name, region in regions.items()}
 
 
 @torch.no_grad()
@@ -108,7 +107,9 @@ def main() -> None:
         readouts = {
             "The model": model.svms,
             "Linear SVMs": linear_readout(training, model.svms),
-            "No SVMs: the network's own output": lambda features: features[..., EMBEDDING_SIZE + 1],
+            "No SVMs: the network's own output": lambda values: (
+                values[..., EMBEDDING_SIZE + 1] / 2
+            ).tanh(),
         }
         thresholds = {
             name: best_thresholds(

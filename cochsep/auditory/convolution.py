@@ -85,7 +85,7 @@ class Filters(nn.Module):
 
 def filter_and_reduce(
     signal: Tensor,
-    runs: Iterable[Filters],
+    runs: Iterable[nn.Module],
     reduce: Reduction,
     *,
     valid: Tensor | None = None,
@@ -95,7 +95,7 @@ def filter_and_reduce(
 
     Args:
         signal: ``(..., samples)``, taken as zero beyond its ends.
-        runs: The filters, in order.
+        runs: Each a ``Filters``, in order.
         reduce: What to keep.
         valid: Shaped like ``signal``. Where it is false, and past the end, the output is zero.
         advance: Samples by which to move the output earlier; 0 is causal.
@@ -103,14 +103,16 @@ def filter_and_reduce(
     Returns:
         Each result of ``reduce``, joined as ``(..., rows, time)`` up to the last hop's end.
     """
-    runs, samples = list(runs), signal.shape[-1]
+    if not signal.numel():
+        raise ValueError(f"The signal, of shape {tuple(signal.shape)}, has no samples.")
+    sets, samples = [run for run in runs if isinstance(run, Filters)], signal.shape[-1]
     rows = at_least_float32(signal).reshape(-1, samples)
     valid = None if valid is None else valid.reshape(-1, samples)
-    *firsts, filters = accumulate((run.count for run in runs), initial=0)
-    hops = max(samples + -samples % run.step for run in runs) // HOP_SAMPLES
+    *firsts, filters = accumulate((run.count for run in sets), initial=0)
+    hops = max(samples + -samples % run.step for run in sets) // HOP_SAMPLES
     results: list[Tensor] = []
     with no_autocast(signal.device):
-        for first, run in zip(firsts, runs, strict=True):
+        for first, run in zip(firsts, sets, strict=True):
             span = run.step // HOP_SAMPLES
             for top, row, left, blocks in run.tiles(rows, valid, advance):
                 height, depth, width, _ = blocks.shape
@@ -131,7 +133,7 @@ def filter_and_reduce(
     return [result.view(len(result), *signal.shape[:-1], -1).movedim(0, -2) for result in kept]
 
 
-def run_filters(signal: Tensor, runs: Iterable[Filters], advance: int = 0) -> Tensor:
+def run_filters(signal: Tensor, runs: Iterable[nn.Module], advance: int = 0) -> Tensor:
     """Filter ``(..., samples)`` into ``(..., filters, samples)``."""
     (output,) = filter_and_reduce(signal, runs, lambda blocks, _: [blocks], advance=advance)
     return output[..., : signal.shape[-1]]

@@ -93,9 +93,8 @@ class GammatoneBank(nn.Module):
         center_hz = erb_spaced_hz(channels, low_hz, high_hz)
         self.register_buffer("center_hz", center_hz, persistent=False)
         self.register_buffer("taps", gammatone_taps(center_hz), persistent=False)
-        self.runs = _runs(center_hz, self.taps, (1,))
-        self.quick_runs = _runs(center_hz, self.taps, _STRIDES)
-        self._filters = nn.ModuleList([*self.runs, *self.quick_runs])
+        self.runs = nn.ModuleList(_runs(center_hz, self.taps, (1,)))
+        self.quick_runs = nn.ModuleList(_runs(center_hz, self.taps, _STRIDES))
 
     def forward(self, waveform: Tensor) -> Tensor:
         """Filter ``(..., samples)`` into ``(..., channels, samples)``."""

@@ -27,10 +27,10 @@ def _synthesis_responses(bank: GammatoneBank) -> Tensor:
     size = 4 * TAPS
     power = torch.fft.rfft(bank.taps.double(), size).abs().square()
     total = power.sum(0)
-    edges = (bank.center_hz[[0, -1]] * size / SAMPLE_RATE).round().long()
+    edges = (bank.center_hz[[0, -1]].double() * size / SAMPLE_RATE).round().long()
     # The floor lets the response fall away outside the bank's range.
     taps = torch.fft.irfft(power / total.clamp_min(total[edges].min()))
-    lag = torch.fft.fftfreq(_FFT_SIZE, 1 / _FFT_SIZE, dtype=taps.dtype).round()
+    lag = torch.fft.fftfreq(_FFT_SIZE, 1 / _FFT_SIZE, dtype=taps.dtype, device=taps.device).round()
     taper = torch.sin(math.pi / 2 * ((_REACH - lag.abs()) / _TAPER).clamp(0, 1)).square()
     responses: Tensor = torch.fft.rfft(taps[:, lag.long()] * taper).real
     return responses.where(responses.abs() > 1e-20, 0.0)

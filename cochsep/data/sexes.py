@@ -30,7 +30,7 @@ def read_sexes(
     """Give ``f`` or ``m`` for the speakers whose sex is known.
 
     It comes from ``table``; or else from a table in or just above a root, such as LibriSpeech's
-    ``SPEAKERS.TXT``; or else from a TIMIT speaker's name.
+    ``SPEAKERS.TXT``; or else from the names, if all are of TIMIT's form.
     """
     speakers = set(speakers)
     if table is not None:
@@ -41,6 +41,7 @@ def read_sexes(
             )
         return sexes
     sexes = {name: match[1] for name in speakers if (match := _TIMIT_NAME.fullmatch(name))}
+    sexes = sexes if len(sexes) == len(speakers) else {}
     for folder in (folder for root in roots for folder in (root.absolute().parent, root)):
         for path in sorted(folder.glob("[sS][pP]*")):
             if path.name.lower() in _TABLES and path.is_file():

@@ -20,25 +20,28 @@ class Fused:
     def __init__(self, plain: Callable[..., Tensor], kernel: str) -> None:
         """``kernel`` is the dotted name of the function that launches it."""
         self.plain, self._kernel = plain, kernel
-        self._works: bool | None = None
+        self._works: dict[tuple[int, ...], bool] = {}
 
     def __call__(self, *tensors: Tensor) -> Tensor:
         """Give what the plain function gives."""
-        if self._works is False or not all(map(self.suits, tensors)):
+        # A kernel is compiled anew for each shape of its later arguments, the first axis aside.
+        variant = tuple(size for part in tensors[1:] for size in part.shape[1:])
+        if self._works.get(variant) is False or not all(map(self.suits, tensors)):
             return self.plain(*tensors)
-        if self._works:
+        if variant in self._works:
             return self._launch(tensors)
         expected = self.plain(*tensors)
         try:
-            close = self._launch(tensors).float().isclose(expected.float(), 1e-3, 1e-2)
+            close = self._launch(tensors).float().isclose(expected.float(), 1e-2, 1e-6)
             # Paths through equal scores may differ.
-            self._works, cause = bool(close.float().mean() > 0.999), "its result differs"
+            works, cause = bool(close.float().mean() > 0.999), "its result differs"
         except torch.OutOfMemoryError:
             raise
         except Exception as error:
-            self._works, cause = False, repr(error)
-        if not self._works:
+            works, cause = False, repr(error)
+        if not works:
             _log.warning("%s cannot be used (%s), so that stage is slower.", self._kernel, cause)
+        self._works[variant] = works
         return expected
 
     @staticmethod

@@ -68,15 +68,15 @@ class NetworkSettings:
     """The network's size, and its training when ``train`` is set."""
 
     train: bool = False
-    pitch_width: int = 24
+    pitch_width: int = 16
     band_width: int = 32
-    frame_width: int = 128
-    steps: int = 6000
+    frame_width: int = 96
+    steps: int = 12000
     batch_size: int = 6
     uses: int = 3
-    learning_rate: float = 0.008
+    learning_rate: float = 0.007
     bfloat16: bool = False
-    variants: int = 8
+    variants: int = 12
     minutes: int = 60
     held_out_share: float = 0.17
 

@@ -15,7 +15,7 @@ class GroupingSettings:
     train: bool = False
     band_width: int = 32
     voice_width: int = 128
-    steps: int = 3000
+    steps: int = 3800
     adaptation_steps: int = 200
     batch_size: int = 3
     uses: int = 3

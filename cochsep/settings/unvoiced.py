@@ -99,10 +99,13 @@ class UnvoicedSettings(ModelSettings):
     tandem: TandemSettings = field(default_factory=TandemSettings)
     training_pitch: str = "reference"
     development_share: float = 0.05
+    mask_levels: int = 2
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_choice("task", self.task, ("unvoiced",))
+        even = self.mask_levels in range(2, 257, 2)
+        require(even, "mask_levels", self.mask_levels, "an even number from 2 to 256")
         require_choice("training_pitch", self.training_pitch, ("reference", "tracked"))
         require_range("", self, 0.001, 0.9, "development_share")
         if "tandem" in self.computations:

@@ -1,4 +1,4 @@
-"""A decision threshold for each channel, chosen on development units."""
+"""Each channel's decision threshold, chosen on development units, and the mask that it gives."""
 
 import torch
 from torch import Tensor
@@ -32,3 +32,16 @@ def best_thresholds(decisions: Tensor, labels: Tensor, criterion: str) -> Tensor
     candidates = middle.where(middle < above, below)  # Adjacent floats have no middle.
     distance = candidates.abs().where(score == score.amax(1, keepdim=True), torch.inf)
     return candidates.gather(1, distance.argmin(1, keepdim=True))[:, 0]
+
+
+def graded_mask(margins: Tensor, threshold: Tensor, levels: int) -> Tensor:
+    """Turn decision values less their thresholds, ``(..., channels, units)``, into a mask.
+
+    It has an even number of ``levels`` from 0 to 1, and is above one half exactly where the
+    threshold is exceeded. On either side, a unit inside the SVM's margin gets a level nearer the
+    middle. NaN gives 0.
+    """
+    steps, share = levels - 1, (margins + threshold[:, None] + 1).nan_to_num(0.0) / 2
+    level = (steps * share).round()
+    above, below = level.clamp(levels // 2, steps), level.clamp(0, levels // 2 - 1)
+    return above.where(margins > 0, below) / steps

@@ -72,9 +72,12 @@ class Estimates:
         )
         return next((Analysis(path) for path in paths if path.exists()), None)
 
-    def audio(self, mixture: str, source: str, samples: int) -> Tensor | None:
-        """Read a signal at 16 kHz, if it is there. It must be ``samples`` long, within a hop."""
-        names = (f"{mixture}/{source}", f"{source}/{mixture}", mixture)
+    def audio(self, mixture: str, source: str, samples: int, *, only: bool = True) -> Tensor | None:
+        """Read a signal at 16 kHz, if it is there. It must be ``samples`` long, within a hop.
+
+        A task's ``only`` signal may also be named by the mixture alone.
+        """
+        names = (f"{mixture}/{source}", f"{source}/{mixture}", *[mixture] * only)
         path = next((self._files[name] for name in names if name in self._files), None)
         if path is None:
             return None

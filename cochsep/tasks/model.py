@@ -27,7 +27,7 @@ class Estimate(NamedTuple):
     decisions: Mapping[str, Tensor] = {}
     """SVM outputs less their thresholds, shaped like masks; NaN in frames not classified."""
     voices: Tensor | None = None
-    """What sets the first talker apart from the second, ``(batch, size)``, for the ``follower``."""
+    """For the ``follower``, ``(batch, 2, size)``: each talker's summed traits, and their count."""
 
 
 Follower = Callable[[Estimate, slice], Estimate]

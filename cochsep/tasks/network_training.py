@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.data.storage import read_tensors, write_tensors
-from cochsep.errors import ConfigError
+from cochsep.errors import ConfigError, ModelError
 from cochsep.features.cues import PITCH_BINS, hz_to_bin
 from cochsep.features.network import NetworkOutput
 from cochsep.progress import progress
@@ -98,7 +98,7 @@ def fresh_batches(
     """Give each step's batch. Making one costs more than a step, so each serves ``uses`` steps.
 
     A batch depends on the seed and the step alone, so a resumed run ends where an unbroken one
-    would.
+    would. For each further use, 40 batches are held.
     """
     held: dict[int, Batch] = {}
 
@@ -134,6 +134,8 @@ def train_network(
 
 def _save(path: Path, network: nn.Module, optimiser: Optimiser, steps: int) -> None:
     weights = {f"network.{name}": value for name, value in network.state_dict().items()}
+    if not torch.stack([value.isfinite().all() for value in weights.values()]).all():
+        raise ModelError(f"Training diverged by step {steps}. Lower network.learning_rate.")
     write_tensors(path, weights | optimiser.state() | {"steps": torch.tensor(steps)})
 
 

@@ -1,7 +1,7 @@
 """Time every stage, task and solver beside its peers: python experiments/benchmark SPEECH.
 
-SPEECH holds train/ and test/, each a folder of speakers. The gammatone package and cuML are timed
-if they are installed.
+SPEECH holds train/ and test/, each a folder of speakers. The gammatone package (the benchmark
+extra) and cuML are timed if they are installed.
 """
 
 import argparse
@@ -12,7 +12,7 @@ from pathlib import Path
 import torch
 from commands import task_table, training_table
 from rich.console import Console
-from stages import features_table, filterbank_table, launch_table, stage_table
+from stages import features_table, filterbank_table, launch_table, memory_table, stage_table
 from svms import svm_table
 
 from cochsep.auditory.frames import SAMPLE_RATE
@@ -21,7 +21,7 @@ from cochsep.data.corpus import read_corpus
 from cochsep.data.mixing import plan_mixtures
 from cochsep.settings import MixingSettings
 
-PARTS = ("tasks", "filterbank", "features", "stages", "launches", "svm", "training")
+PARTS = ("tasks", "memory", "filterbank", "features", "stages", "launches", "svm", "training")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("speech", type=Path)
@@ -42,6 +42,7 @@ speech = torch.cat([plan.load().waveform for plan in plans[: 8 if device.type ==
 audio = speech.unfold(0, 3 * SAMPLE_RATE, 3 * SAMPLE_RATE)
 tables = {
     "tasks": lambda: task_table(plans, device, repeats),
+    "memory": lambda: memory_table(audio, device, repeats),
     "filterbank": lambda: filterbank_table(audio[0], device, repeats),
     "features": lambda: features_table(audio[0, : 2 * SAMPLE_RATE], device, repeats),
     "stages": lambda: stage_table(audio, device, repeats),

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
@@ -21,47 +22,53 @@ from cochsep.data.mixing import MixturePlan
 from cochsep.data.premixed import write_premixed
 from cochsep.settings import TASKS
 
+# A child's peak memory starts at its parent's, so a small process stands between the two.
+_METER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=sys.stderr)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+"""
+
 
 def _run(*keys: str) -> tuple[float, float, float]:
     """Give a command's CPU seconds, wall seconds and peak MB."""
     environment = os.environ | {"OMP_NUM_THREADS": str(torch.get_num_threads())}
-    with tempfile.TemporaryDirectory() as output, tempfile.TemporaryFile("w+") as log:
-        command, started = (
-            [sys.executable, "-m", "cochsep", *keys, f"output={output}"],
-            time.perf_counter(),
+    command = [sys.executable, "-c", _METER, sys.executable, "-m", "cochsep", *keys]
+    with tempfile.TemporaryDirectory() as output:
+        started = time.perf_counter()
+        done = subprocess.run(
+            [*command, f"output={output}"], env=environment, capture_output=True, text=True
         )
-        process = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
-        _, process.returncode, usage = os.wait4(process.pid, 0)
         wall_s = time.perf_counter() - started
-        if process.returncode:
-            log.seek(0)
-            raise SystemExit(log.read())
-    return usage.ru_utime + usage.ru_stime, wall_s, usage.ru_maxrss / 1024
+    if done.returncode:
+        raise SystemExit(done.stderr)
+    cpu_s, peak_mb = map(float, done.stdout.split())
+    return cpu_s, wall_s, peak_mb
 
 
 def task_table(plans: Sequence[MixturePlan], device: torch.device, repeats: int) -> Table:
     """Time ``separate`` on a folder, in turn with SciPy's filterbank on that audio in memory."""
-    taps, runs = GammatoneBank().taps.numpy(), {}
+    taps, runs, on = GammatoneBank().taps.numpy(), defaultdict(list), f"device={device}"
     with tempfile.TemporaryDirectory() as scratch:
         write_premixed(Path(scratch), plans)
         files = sorted(Path(scratch, "mix_clean").iterdir())
         audio = [read_speech(path).double().numpy() for path in files]
-        inputs = {f"task={task}": (task, files[0].parent) for task in TASKS}
+
+        def scipy() -> None:
+            for waveform in audio:
+                baseline.filterbank(waveform, taps)
+
         for _ in range(repeats):
-            scipy_s = seconds(
-                lambda: [baseline.filterbank(a, taps).shape for a in audio], torch.device("cpu"), 1
+            runs["SciPy's filterbank"].append(
+                (*[seconds(scipy, torch.device("cpu"), 1)] * 2, torch.nan)
             )
-            runs.setdefault("SciPy's filterbank", []).append((scipy_s, scipy_s, torch.nan))
-            for name, (task, source) in (
-                inputs | {"Start-up and one file": ("unvoiced", files[0])}
-            ).items():
-                runs.setdefault(name, []).append(
-                    _run("separate", f"input={source}", f"task={task}", f"device={device}")
+            for task in TASKS:
+                runs[f"task={task}"].append(
+                    _run("separate", f"input={files[0].parent}", f"task={task}", on)
                 )
-    audio_s, medians = (
-        sum(map(len, audio)) / SAMPLE_RATE,
-        {n: [*map(median, zip(*r, strict=True))] for n, r in runs.items()},
-    )
+        start_s = median(_run("separate", f"input={files[0]}", on)[0] for _ in range(repeats))
+    audio_s = sum(map(len, audio)) / SAMPLE_RATE
     table = Table(
         "",
         "CPU ms per s",
@@ -69,9 +76,11 @@ def task_table(plans: Sequence[MixturePlan], device: torch.device, repeats: int)
         "Times real time",
         "Peak MB",
         title=f"{len(files)} files, {audio_s:.0f} s",
+        caption=f"Of each command, start-up is {start_s:.1f} CPU s",
     )
-    for name, (cpu_s, wall_s, peak) in medians.items():
-        ratio = cpu_s / medians["SciPy's filterbank"][0]
+    for name, results in runs.items():
+        cpu_s, wall_s, peak = map(median, zip(*results, strict=True))
+        ratio = cpu_s / median(result[0] for result in runs["SciPy's filterbank"])
         table.add_row(
             name,
             f"{1e3 * cpu_s / audio_s:.1f}",

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator
+from functools import partial
 from importlib.util import find_spec
 
 import baseline
@@ -174,12 +175,29 @@ def features_table(waveform: Tensor, device: torch.device, repeats: int) -> Tabl
     return table
 
 
+def memory_table(audio: Tensor, device: torch.device, repeats: int) -> Table:
+    """Time a loaded separator on ``(recordings, samples)``, and on two minutes in one piece."""
+    audio = audio.to(device)
+    long = audio.flatten().repeat(-(-120 * SAMPLE_RATE // audio.numel()))[: 120 * SAMPLE_RATE]
+    table = Table(
+        "Task", "Recordings of 3 s", "One of 120 s", title="From memory: ms per second of audio"
+    )
+    for task in TASKS:
+        separator = Separator.load(task, device=device)
+        times = (
+            seconds(partial(separator, waveform, SAMPLE_RATE), device, count) / waveform.numel()
+            for waveform, count in ((audio, repeats), (long, 1))
+        )
+        table.add_row(task, *(f"{1e3 * SAMPLE_RATE * time_s:.3g}" for time_s in times))
+    return table
+
+
 def launch_table() -> Table:
     """Run a GPU's batch on tensors without values, where any wait for a value is an error."""
     meta, samples = torch.device("meta"), 3 * SAMPLE_RATE
     audio = torch.empty(batch_samples(meta) // samples, samples, device=meta)
     lengths = torch.empty(len(audio), dtype=torch.long, device=meta)
-    title = f"A GPU's batch of {audio.numel() // SAMPLE_RATE} s, with no host sync"
+    title = f"The model on a GPU's batch of {audio.numel() // SAMPLE_RATE} s: no host sync"
     table = Table("Task", "Launches", "GFLOP", "GB moved", "Peak GB", title=title)
     for task in TASKS:
         model = copy.deepcopy(Separator.load(task, device=CPU).model).to(meta)

@@ -46,6 +46,7 @@ def svm_table(corpus: Corpus, count: int, device: torch.device, repeats: int, wh
     """Time five folds of a 3 by 3 grid, and the last fit.
 
     Unless ``whole``, a peer is timed on the first fold of the chosen C and gamma, 46 times over.
+    Accuracy is on that fold, for every solver at the C and gamma that ``compact`` chose.
     """
     settings, results = SvmSettings(), {}
     points, labels = (part.to(device) for part in _units(corpus, count, settings.folds))
@@ -79,6 +80,7 @@ def svm_table(corpus: Corpus, count: int, device: torch.device, repeats: int, wh
         peers |= {"cuML's SVC": (cuml_classifier(), device)} if device.type == "cuda" else {}
     for name, (classifier, place) in peers.items():
         machine = classifier(C=results["chosen"][0], gamma=results["chosen"][1])
+        machine.fit(x[:500], y[:500])  # A warm-up.
         total_s = (len(grid) * len(kept) + 1) * seconds(
             partial(machine.fit, x[kept[0]], y[kept[0]]), place, 1
         )
@@ -93,7 +95,7 @@ def svm_table(corpus: Corpus, count: int, device: torch.device, repeats: int, wh
             )
         rows.append(
             (
-                name + ("" if whole else " (one fit, 46 times)"),
+                name + ("" if whole else " (from one fit)"),
                 total_s,
                 once_s,
                 (results["found"] == y[~kept[0]]).mean(),

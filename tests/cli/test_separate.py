@@ -91,7 +91,7 @@ def test_the_same_speech_in_other_forms_gives_the_same_mask(cochsep, speech):
         soundfile.write(f"in/{name}", samples, RATE, "FLOAT" if name.endswith("wav") else None)
     assert cochsep("separate", "input=in", "output=out", "save=[unvoiced,decisions]").status == 0
     plain = np.load("out/plain/analysis.npz")
-    np.testing.assert_array_equal(plain["decisions_unvoiced"] > 0, plain["mask_unvoiced"])
+    np.testing.assert_array_equal(plain["decisions_unvoiced"] > 0, plain["mask_unvoiced"] > 0.5)
     assert plain["mask_unvoiced"].mean() > 0.02
     for name in forms:
         mask = np.load(f"out/{Path(name).stem}/analysis.npz")["mask_unvoiced"]

@@ -80,6 +80,28 @@ def test_a_talker_keeps_the_track_when_chunks_differ_in_who_talks_most(voices):
         assert si_snr_db(sources[:, part], tracks[:, part]).mean() > 4
 
 
+def test_a_talker_who_goes_on_alone_keeps_the_track(talkers, voices):
+    sources = mix(*voices).sources.repeat(1, 8)
+    part = sources.shape[1] // 4
+    sources[0, part : 5 * part // 2] = sources[1, 5 * part // 2 :] = 0
+    separator = Separator(talkers.model, {}, chunk_s=3)
+    tracks = tracks_of(separator(sources.sum(0), RATE)).tracks
+    if si_snr_db(sources[:, :part], tracks[:, :part]).mean() < 0:
+        tracks = tracks.flip(0)
+    second, first = (
+        tracks[:, 3 * part // 2 : 2 * part].norm(dim=1).flip(0),
+        tracks[:, -part // 2 :].norm(dim=1),
+    )
+    assert second[0] > 2 * second[1]
+    assert first[0] > 2 * first[1]
+
+
+def test_one_file_for_a_mixture_is_not_scored_as_two_tracks(cochsep, corpus):
+    cochsep("mix", f"corpus={corpus}", "mixing.count=1", "output=set")
+    keys = ["task=talkers", "mixtures=set", "estimates=set/mix_clean", "output=o"]
+    assert "needs talker1 and talker2" in cochsep("evaluate", *keys).err
+
+
 def test_chunks_too_long_to_compare_are_refused():
     with pytest.raises(CochsepError, match="up to 60"):
         Separator.load("talkers", chunk_s=600)

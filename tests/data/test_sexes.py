@@ -23,8 +23,8 @@ def test_tables_above_a_corpus_are_read_as_people_save_them(tmp_path, name, text
 
 
 def test_timit_names_give_the_sex_and_other_names_do_not(tmp_path):
-    found = read_sexes(["faem0", "dr3madc0", "maria", "fred12"], [tmp_path], None)
-    assert found == {"faem0": "f", "dr3madc0": "m"}
+    assert read_sexes(["faem0", "dr3madc0"], [tmp_path], None) == {"faem0": "f", "dr3madc0": "m"}
+    assert read_sexes(["mary1", "john1"], [tmp_path], None) == {}
 
 
 @pytest.mark.parametrize(("text", "cause"), [("19 f\n19 m", "line 2"), ("f 19", "has no row")])

@@ -78,7 +78,7 @@ def test_kernels_compile_for_an_h100(bins, tmp_path, monkeypatch):
 )
 def test_a_kernel_that_fails_or_disagrees_gives_way_to_torch(kernel, kept, monkeypatch):
     monkeypatch.setattr(Fused, "suits", staticmethod(lambda tensor: True))
-    calls, values = [], noise(50).float()
+    calls, values = [], 1e-3 * noise(50).float()
     fused = Fused(lambda x: calls.append(x) or -x, kernel)
     assert all(torch.equal(fused(values), -values) for _ in range(3))
     assert len(calls) == (1 if kept else 3)

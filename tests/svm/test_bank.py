@@ -5,7 +5,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 from cochsep.errors import CorpusError
 from cochsep.svm.bank import Machine, SvmBank, stack_machines
-from cochsep.svm.thresholds import best_thresholds
+from cochsep.svm.thresholds import best_thresholds, graded_mask
 from cochsep.svm.training import fold_masks
 from tests.signals import noise
 
@@ -65,3 +65,16 @@ def test_folds_share_no_talker():
     assert validation.int().tolist() == [[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 0]]
     with pytest.raises(CorpusError, match="folds"):
         fold_masks(torch.tensor([[0, 0], [1, 1]]), 3)
+
+
+def test_a_graded_mask_keeps_each_side_of_the_threshold():
+    decisions, threshold = (
+        torch.tensor([[-2, -0.7, -0.6, 0.1, 0.6, 0.7, torch.nan]] * 2),
+        torch.tensor([0, -0.65]),
+    )
+    margins = decisions - threshold[:, None]
+    assert torch.equal(graded_mask(margins, threshold, 2), (margins > 0).float())
+    assert (3 * graded_mask(margins, threshold, 4)).tolist() == [
+        [0, 0, 1, 2, 2, 3, 0],
+        [0, 0, 2, 2, 2, 3, 0],
+    ]

@@ -121,5 +121,5 @@ def test_a_loud_passage_does_not_spoil_a_quiet_one(bundled, speech):
 def test_decisions_are_positive_where_the_mask_is_and_nan_in_the_padding(bundled, speech):
     result = bundled(speech[:16_000].expand(2, -1), RATE, lengths=[16_000, 8000])
     assert result.masks["unvoiced"].any()
-    assert torch.equal(result.decisions["unvoiced"] > 0, result.masks["unvoiced"] == 1)
+    assert torch.equal(result.decisions["unvoiced"] > 0, result.masks["unvoiced"] > 0.5)
     assert result.decisions["unvoiced"][1, :, 51:].isnan().all()

@@ -1,6 +1,7 @@
 """The stages of task=talkers, against plain renderings of their definitions."""
 
 import itertools
+from random import Random
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from cochsep.tasks.chunks import CONTEXT_FRAMES
 from cochsep.tasks.model import Estimate
 from cochsep.tasks.network_training import fresh_batches
 from cochsep.tasks.talkers.clustering import cluster_streams, number_streams
+from cochsep.tasks.talkers.examples import Conversations
 from cochsep.tasks.talkers.following import TalkerFollower
 from cochsep.tasks.talkers.grouping import agree
 from cochsep.tasks.talkers.scoring import Guess, Scorer, summarise
@@ -101,7 +103,10 @@ def chunk_estimate(tracks, voices):
 @pytest.mark.parametrize("cue", ["voices", "shared samples"])
 def test_a_swapped_chunk_is_put_back(cue):
     tracks, size = noise(2, 160 * 5 * CONTEXT_FRAMES).float(), CONTEXT_FRAMES
-    follow, voices = TalkerFollower(torch.dot), torch.tensor([2.0 * (cue == "voices")])
+    follow, voices = (
+        TalkerFollower(lambda now, before: now[0] @ before[0]),
+        torch.tensor([[2.0], [-2.0]]) * (cue == "voices"),
+    )
     follow(chunk_estimate(tracks[:, : 160 * 3 * size], voices), slice(0, 2 * size))
     later = tracks[:, 160 * size :] if cue != "voices" else noise(2, 160 * 4 * size, seed=1).float()
     found = follow(chunk_estimate(later.flip(0), -voices), slice(size, 4 * size))
@@ -141,3 +146,8 @@ def test_batches_are_made_once_reused_and_the_same_after_a_restart():
     assert drawn.count(made[100]) == 3
     restarted = fresh_batches(lambda rng: rng.random(), 0, uses=3)
     assert [restarted(step) for step in range(401, 600)] == drawn[401:]
+
+
+def test_padding_in_premixed_sources_never_makes_a_silent_example():
+    speech = {str(n): [torch.cat([talker(n, 0.5), torch.zeros(300_000)])] for n in range(2)}
+    assert (Conversations(speech).draw(8, Random(0)).sources[:, 0].std(1) > 0.1).all()

@@ -102,8 +102,8 @@ def test_bundled_model_is_small_and_keeps_its_speakers_apart(bundled):
 @pytest.mark.parametrize(
     ("folder", "floors"),
     [
-        ("phones", {"accuracy": 86.5, "hit_fa": 54, "output_snr_db": 4.5}),
-        ("speech/test", {"hit_fa": 50, "output_snr_db": 3}),
+        ("phones", {"accuracy": 89, "hit_fa": 62, "output_snr_db": 5.7}),
+        ("speech/test", {"accuracy": 88, "hit_fa": 60, "output_snr_db": 5}),
     ],
 )
 def test_bundled_model_reaches_its_targets_on_unseen_speakers(bundled, recordings, folder, floors):

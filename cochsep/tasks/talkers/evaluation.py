@@ -58,7 +58,9 @@ def score_estimates(
     for plan in progress(plans, "Scoring"):
         mixture, analysis = plan.load(), estimates.analysis(plan.id)
         samples = len(mixture.waveform)
-        found = [estimates.audio(plan.id, name, samples) for name in (*TALKERS, "s1", "s2")]
+        found = [
+            estimates.audio(plan.id, name, samples, only=False) for name in (*TALKERS, "s1", "s2")
+        ]
         tracks = [track for track in found if track is not None][:2]
         if len(tracks) < 2:
             raise CorpusError(f"{folder}: needs talker1 and talker2, or s1 and s2, for {plan.id}.")

@@ -10,6 +10,7 @@ from torch import Tensor
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.data.augmentation import change_speed, colour, mild_noise, narrow_band
 from cochsep.data.mixing import Mixture
+from cochsep.errors import CorpusError
 
 _SAMPLES = 4 * SAMPLE_RATE
 _FADE_SAMPLES = 800
@@ -19,7 +20,10 @@ class Conversations:
     """Four-second mixtures of changed voices: mostly at once, sometimes in turn or alone."""
 
     def __init__(self, speech: Mapping[str, Sequence[Tensor]]) -> None:
-        self._speech = [torch.cat(list(utterances)) for utterances in speech.values()]
+        joined = (torch.cat([_trimmed(one) for one in many]) for many in speech.values())
+        self._speech = [voice for voice in joined if len(voice)]
+        if len(self._speech) < 2:
+            raise CorpusError("Training needs two speakers whose recordings are not silent.")
 
     def draw(self, size: int, rng: Random) -> Mixture:
         """Give mixtures ``(size, samples)`` and their sources ``(size, 2, samples)``."""
@@ -38,6 +42,12 @@ class Conversations:
         if rng.random() < 0.12:
             mixture = mixture._replace(waveform=mixture.waveform + mild_noise(sources[0], rng))
         return Mixture(*map(narrow_band, mixture)) if rng.random() < 0.12 else mixture
+
+
+def _trimmed(utterance: Tensor) -> Tensor:
+    """Drop the zeros with which premixed sets pad a source."""
+    sounding = utterance != 0
+    return utterance[sounding.cummax(0).values & sounding.flip(0).cummax(0).values.flip(0)]
 
 
 def _voice(speech: Tensor, rng: Random) -> Tensor:

@@ -22,25 +22,19 @@ class TalkerFollower:
     def __init__(self, likeness: Callable[[Tensor, Tensor], Tensor]) -> None:
         """``likeness`` gives the log odds that two ``voices`` have their talkers in one order."""
         self._likeness = likeness
-        self._memory: tuple[Tensor, Tensor, Tensor] | None = None
+        self._memory: tuple[Tensor, Tensor] | None = None
 
     def __call__(self, estimate: Estimate, kept: slice) -> Estimate:
         """See ``Follower``."""
         assert estimate.voices is not None
-        voices, pitched = estimate.voices[0], (estimate.pitch_hz[..., kept] > 0).sum()
-        contrast = estimate.sources[TALKERS[0]][0] - estimate.sources[TALKERS[1]][0]
-        total, frames, sign = (
-            torch.zeros_like(voices),
-            torch.zeros_like(pitched),
-            voices.new_ones(()),
-        )
+        voices, (first, second) = estimate.voices[0], (estimate.sources[n][0] for n in TALKERS)
+        contrast, total, sign = first - second, torch.zeros_like(voices), voices.new_ones(())
         if self._memory is not None:
-            total, frames, tail = self._memory
+            total, tail = self._memory
             shared = torch.cosine_similarity(contrast[: len(tail)], tail[: len(contrast)], 0, 1e-20)
-            odds = self._likeness(voices, total / frames.clamp_min(1)) + shared
-            sign = sign.copysign(odds + 1e-9)
+            sign = sign.copysign(self._likeness(voices, total) + shared + 1e-9)
         tail = contrast[max(0, kept.stop - CONTEXT_FRAMES) * HOP_SAMPLES :]
-        self._memory = total + sign * pitched * voices, frames + pitched, sign * tail
+        self._memory = total + voices.where(sign > 0, voices.flip(0)), sign * tail
 
         def ordered(pair: dict[str, Tensor]) -> dict[str, Tensor]:
             others = zip(TALKERS, reversed(TALKERS), strict=True)

@@ -45,7 +45,7 @@ def grouping_loss(output: Grouping, target: Target, resynthesis: Resynthesis) ->
     estimates = torch.stack([estimate, waveform - estimate], 1)
     errors = torch.stack([(estimates - s).square().sum((1, 2)) for s in (sources, sources.flip(1))])
     error, swapped = errors.min(0)
-    signal = (error / sources.square().sum((1, 2)) + 1 / _BEST_SNR).log().mean()
+    signal = (error / sources.square().sum((1, 2)).clamp_min(1e-9) + 1 / _BEST_SNR).log().mean()
     # The waveform's error hardly notices weak sounds, such as most fricatives.
     talkers = _mask_loss(
         output.talkers, share.where(swapped[:, None, None] == 0, 1 - share), energy**0.25

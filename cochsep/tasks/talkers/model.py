@@ -26,6 +26,11 @@ from cochsep.tasks.unvoiced.feature_set import Scene
 from cochsep.tasks.unvoiced.model import UnvoicedModel, load_unvoiced
 
 _COEFFICIENTS = 30
+_CLUSTER_ODDS = 10.0  # Voices outweigh the shared samples once one order is a fifth nearer.
+
+
+def _traits(voices: Tensor) -> Tensor:
+    return voices[:, :-1] / voices[:, -1:].clamp_min(1)
 
 
 class TalkersModel(Model):
@@ -103,16 +108,22 @@ class ClusteringModel(TalkersModel):
         own, other = own.where(first, -other), other.where(second, -own)
         mask = 0.5 + 0.5 * (own * share + other * (1 - share))
         rows = torch.stack([(pitch_hz * (labels == sign)).amax(1) for sign in (1, -1)], 1)
+        labels = labels.where(~alone, labels.abs())
         groups = torch.stack([labels > 0, labels < 0], 1).flatten(2).float()
-        means = groups @ vectors.flatten(1, 2) / groups.sum(2, True).clamp_min(1)
         return (
             mask.where(~alone, 1.0),
             rows.where(~alone, F.pad(pitch_hz.amax(1, keepdim=True), (0, 0, 0, 1))),
-            (means[:, 0] - means[:, 1]) * ~alone[:, 0],
+            groups @ F.pad(vectors.flatten(1, 2), (0, 1), value=1.0),
         )
 
     def _likeness(self, voices: Tensor, earlier: Tensor) -> Tensor:
-        return 2 * torch.cosine_similarity(voices, earlier, 0)
+        distance = (_traits(voices)[:, None] - _traits(earlier)).norm(dim=-1)
+        heard = (voices[:, -1:] * earlier[:, -1]) > 0
+        # A talker who has not spoken is no nearer than any other.
+        distance = distance.where(heard, (distance * heard).max())
+        kept, swapped = distance.trace(), distance.flip(0).trace()
+        odds: Tensor = _CLUSTER_ODDS * (swapped - kept) / (swapped + kept).clamp_min(1e-12)
+        return odds
 
 
 class GroupingModel(TalkersModel):
@@ -143,10 +154,11 @@ class GroupingModel(TalkersModel):
         cues = self.describe(scene, pitch_hz)
         output = self.network(cues, scene.periphery.valid_frames)
         pitch_hz = swap_where(cues.pitch_hz, output.order[:, None] < 0)
-        return output.talkers.sigmoid().mT, pitch_hz, output.voices
+        voices = F.pad(torch.stack([output.voices, -output.voices], 1), (0, 1), value=1.0)
+        return output.talkers.sigmoid().mT, pitch_hz, voices * (pitch_hz > 0).sum((1, 2), True)
 
     def _likeness(self, voices: Tensor, earlier: Tensor) -> Tensor:
-        return same_order(voices[None], earlier[None])[0, 0]
+        return same_order(_traits(voices), _traits(earlier))[0, 0]
 
 
 def build_talkers(settings: TalkersSettings, parts: Parts) -> TalkersModel:

@@ -1,5 +1,6 @@
 """Build a separator of talkers on an unvoiced model, and train its network if it has one."""
 
+import logging
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -12,7 +13,7 @@ from torch import Tensor
 
 from cochsep.auditory.periphery import Periphery
 from cochsep.data.audio import read_speech
-from cochsep.data.corpus import Corpus
+from cochsep.data.corpus import Corpus, person
 from cochsep.data.digests import digest
 from cochsep.data.mixing import Mixture, MixturePlan, fingerprint_of, plan_mixtures, speakers_of
 from cochsep.data.partition import partition_premixed, shuffled
@@ -42,6 +43,7 @@ from cochsep.tasks.talkers.scoring import summarise
 from cochsep.tasks.talkers.streams import StreamCues
 from cochsep.tasks.unvoiced.feature_set import Scene
 
+_log = logging.getLogger(__name__)
 _ADAPTATION_RATE = 0.1
 
 
@@ -75,8 +77,12 @@ def train(
     record: dict[str, Any] = {
         "base": {"id": base.card["id"], "speakers": sorted(speakers_heard(base.card))}
     }
-    learned = (base.card["data"].get("network") or base.card["data"]["training"])["speakers"]
+    learned = speakers_heard(base.card)
+    if isinstance(model, GroupingModel):  # It does not use the SVMs or their thresholds.
+        learned = set(base.card["data"].get("network", {"speakers": learned})["speakers"])
     corpus, development = _divide(settings, data, learned)
+    if heard := set(map(person, learned)) & set(map(person, speakers_of(development))):
+        _log.warning("The model has heard %d development speakers, so they flatter.", len(heard))
     if isinstance(model, GroupingModel):
         if adapts:
             _start_from(base, model)
@@ -112,13 +118,10 @@ def _divide(
     share, seed = settings.development_share, settings.seed
     if isinstance(data, dict):
         order = sorted(shuffled(data, seed, "development"), key=lambda speaker: speaker in learned)
-        # Clustering learns nothing, so every speaker that the base has not heard can score it.
-        spare = (
-            round(share * len(order))
-            if settings.method == "grouping"
-            else len(set(order).difference(learned))
-        )
-        held = order[: max(2, spare)]
+        held = order[: max(2, round(share * len(order)))]
+        if settings.method == "clustering":  # It learns nothing, so it needs no speakers itself.
+            unheard = [speaker for speaker in order if speaker not in learned]
+            held = unheard if len(unheard) > 1 else order
         development: Sequence[MixturePlan] = plan_mixtures(
             {s: data[s] for s in held}, settings.mixing, f"{seed}/development"
         )

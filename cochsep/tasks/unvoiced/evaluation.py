@@ -18,6 +18,7 @@ from cochsep.errors import CorpusError
 from cochsep.progress import progress
 from cochsep.separator import Separator
 from cochsep.svm.bank import SvmBank
+from cochsep.svm.thresholds import graded_mask
 from cochsep.tasks.chunks import in_groups
 from cochsep.tasks.estimates import Estimates
 from cochsep.tasks.unvoiced.cached import (
@@ -80,11 +81,11 @@ def score_cached(
     """Score SVMs and their thresholds on one mixture of a store."""
     device, track = mixture.store.device, mixture.pitch(source)
     truth = Truth(*(part.to(device) for part in mixture.truth))
-    mask = torch.zeros_like(truth.mask)
-    decisions = svms(mixture.features(source).to(device))
-    mask[:, track.frames.to(device)] = decisions > svms.threshold[:, None]
+    mask, levels = torch.zeros_like(truth.mask).float(), mixture.store.analyser.settings.mask_levels
+    margins = svms(mixture.features(source).to(device)) - svms.threshold[:, None]
+    mask[:, track.frames.to(device)] = graded_mask(margins, svms.threshold, levels)
     with true_float32(device):
-        waveform = scorer.resynthesis(mixture.scene.periphery.centred[0], mask.float())
+        waveform = scorer.resynthesis(mixture.scene.periphery.centred[0], mask)
     score: MixtureScore = scorer(
         mixture.plan.id, mixture.audio, truth, Guess(mask, waveform, track.pitch_hz)
     )
@@ -131,11 +132,7 @@ def score_estimates(
         waveform = estimates.audio(plan.id, "unvoiced", len(mixture.waveform))
         if analysis is not None:
             mask = analysis.mask("unvoiced", bank, len(mixture.waveform))
-            guess = Guess(mask, waveform, analysis.arrays.get("pitch_hz"))
-            if guess.pitch_hz is not None and guess.pitch_hz.shape != (2, mask.shape[1]):
-                raise CorpusError(
-                    f"{analysis.path}: pitch_hz needs the shape {(2, mask.shape[1])}."
-                )
+            guess = Guess(mask, waveform, analysis.pitch(len(mixture.waveform)))
         elif waveform is not None:
             parts = torch.stack([waveform, mixture.waveform - waveform]).to(bank.taps.device)
             guess = Guess(ideal_binary_mask(*bank.cochleagram(parts)), waveform)

@@ -18,6 +18,7 @@ from cochsep.pitch.network_salience import network_salience
 from cochsep.pitch.tracker import PitchTracker
 from cochsep.settings import UnvoicedSettings
 from cochsep.svm.bank import SvmBank
+from cochsep.svm.thresholds import graded_mask
 from cochsep.tasks.model import Estimate, Model, Parts
 from cochsep.tasks.model_folder import DEFINITIONS
 from cochsep.tasks.unvoiced.feature_set import (
@@ -155,7 +156,7 @@ class UnvoicedModel(Model):
         """See ``Model``."""
         periphery = Periphery(self.bank, waveform, lengths)
         margins, pitch_hz = self.decide(Scene(periphery), pitch_hz)
-        mask = (margins > 0).to(waveform.dtype)
+        mask = graded_mask(margins, self.svms.threshold, self.analyser.settings.mask_levels)
         sources = {"unvoiced": self.resynthesis(periphery.centred, mask)}
         return Estimate(sources, {"unvoiced": mask}, pitch_hz, {}, {"unvoiced": margins})
 

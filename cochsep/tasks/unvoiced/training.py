@@ -85,7 +85,8 @@ def fit_model(
     solver_name, solver = choose_solver(settings.svm, settings.seed, device)
     tracked, limit = tracked_pitch(analyser), settings.svm.max_units
     source = tracked if settings.training_pitch == "tracked" else praat_pitch()
-    development = StoredUnits(store, parts.development, source, None, limit)
+    # Accuracy and HIT-FA count the reference UV frames, so the thresholds are chosen on those.
+    development = StoredUnits(store, parts.development, praat_pitch(), None, limit)
     units = StoredUnits(store, parts.training, source, parts.folds, limit)
     problem = replace(settings.svm, solver=solver_name, threshold="accuracy"), settings.seed
     checkpoints = output / "checkpoints" / f"svm-{digest(units.key, problem, code_digest(BankFit))}"

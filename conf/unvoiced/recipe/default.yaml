@@ -7,6 +7,7 @@ defaults:
 recipe: default
 training_pitch: tracked
 development_share: 0.2
+mask_levels: 4
 mixing:
   count: 300
   augment: 0.5

@@ -41,7 +41,7 @@ def train(output: Path, *keys: str) -> float:
 
 
 def memory(scratch: Path, keys: list[str]) -> None:
-    keys += ["recipe=paper", "features=none", "+features.custom.w._target_=benchmark_training.wide"]
+    keys += ["recipe=paper", "features=none", "+features.custom.w._target_=sweep_costs.wide"]
     peak = train(scratch / "whole", *keys, "svm.C=2", "svm.gamma=0.003")
     units = json.loads((scratch / "whole/model.json").read_bytes())["data"]["training"]
     print(f"128 channels of {units['units_per_channel']:,} units, one C and gamma: {peak:.2f} GB")
