@@ -30,7 +30,16 @@ _CLUSTER_ODDS = 10.0  # Voices outweigh the shared samples once one order is a f
 
 
 def _traits(voices: Tensor) -> Tensor:
-    return voices[:, :-1] / voices[:, -1:].clamp_min(1)
+    return voices[:, :-1] / voices[:, -1:].clamp_min(1e-9)
+
+
+def _cluster_voices(labels: Tensor, vectors: Tensor, pitch_hz: Tensor, alone: Tensor) -> Tensor:
+    """Sum each talker's spectral shape and pitch, over the frames that no other pitch shares."""
+    labels = labels.where(~alone, labels.abs()) * (pitch_hz.flip(1) == 0)
+    traits = torch.cat([F.normalize(vectors, dim=-1), pitch_hz.clamp_min(1).log2()[..., None]], -1)
+    # One talker may really be two in turn, so such a chunk adds little to what is known.
+    groups = torch.stack([labels > 0, labels < 0], 1).flatten(2) * torch.where(alone, 0.01, 1.0)
+    return groups @ F.pad(traits.flatten(1, 2), (0, 1), value=1.0)
 
 
 class TalkersModel(Model):
@@ -108,12 +117,10 @@ class ClusteringModel(TalkersModel):
         own, other = own.where(first, -other), other.where(second, -own)
         mask = 0.5 + 0.5 * (own * share + other * (1 - share))
         rows = torch.stack([(pitch_hz * (labels == sign)).amax(1) for sign in (1, -1)], 1)
-        labels = labels.where(~alone, labels.abs())
-        groups = torch.stack([labels > 0, labels < 0], 1).flatten(2).float()
         return (
             mask.where(~alone, 1.0),
             rows.where(~alone, F.pad(pitch_hz.amax(1, keepdim=True), (0, 0, 0, 1))),
-            groups @ F.pad(vectors.flatten(1, 2), (0, 1), value=1.0),
+            _cluster_voices(labels, vectors, pitch_hz, alone),
         )
 
     def _likeness(self, voices: Tensor, earlier: Tensor) -> Tensor:
