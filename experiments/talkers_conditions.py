@@ -30,21 +30,21 @@ def monologue(utterances: list[torch.Tensor], seconds: int, rng: Random) -> torc
     return torch.cat(parts)[: seconds * SAMPLE_RATE]
 
 
-def improvement_db(separator: Separator, mixtures: list[Mixture]) -> float:
-    """Give the mean SI-SNRi, with one order of the tracks for each mixture."""
+def improvements_db(separator: Separator, mixtures: list[Mixture]) -> list[float]:
+    """Give each mixture's SI-SNRi, with one order of the tracks for the whole of it."""
     results = separator.each([mixture.waveform for mixture in mixtures], SAMPLE_RATE)
     gains = []
     for (waveform, sources), result in zip(mixtures, results, strict=True):
         tracks = best_order(sources, tracks_of(result).tracks.cpu())
         gains.append(float((si_snr_db(sources, tracks) - si_snr_db(sources, waveform)).mean()))
-    return fmean(gains)
+    return gains
 
 
-def in_turns(mixture: Mixture) -> Mixture:
-    """Let each talker speak for five seconds of every eight, so that they overlap for two."""
+def in_turns(mixture: Mixture, turn_s: float) -> Mixture:
+    """Let each talker speak for ``turn_s`` of every eight seconds; over four, they overlap."""
     time_s = torch.arange(len(mixture.waveform)) / SAMPLE_RATE
     since = (time_s - torch.tensor([[0.0], [4.0]])) % 8
-    sources = mixture.sources * (since.minimum(5 - since) / 0.05).clamp(0, 1)
+    sources = mixture.sources * (since.minimum(turn_s - since) / 0.05).clamp(0, 1)
     return Mixture(sources.sum(0), sources)
 
 
@@ -72,15 +72,16 @@ def main() -> None:
                 *(part.split(3 * SAMPLE_RATE, -1)[:10] for part in mixture), strict=True
             )
         ]
-        turns = [in_turns(Mixture(*(part[..., : 40 * SAMPLE_RATE] for part in m))) for m in long]
-        scores = (improvement_db(separator, mixtures) for mixtures in (long, short, turns))
-        print(
-            "{}: SI-SNRi {:.1f} dB long, {:.1f} dB short, {:.1f} dB in turns".format(name, *scores)
-        )
+        starts = [Mixture(*(part[..., : 16 * SAMPLE_RATE] for part in one)) for one in long]
+        conditions = {"long": long, "short": short}
+        conditions |= {f"turns of {s} s": [in_turns(one, s) for one in starts] for s in (5, 4)}
+        for condition, mixtures in conditions.items():
+            gains = improvements_db(separator, mixtures)
+            print(f"{name}, {condition}: SI-SNRi {fmean(gains):.1f} dB, at worst {min(gains):.1f}")
 
     for name, recordings in (
-        ("utterances", [utterance for many in speech.values() for utterance in many[:5]]),
-        ("monologues", [monologue(many, 40, rng) for many in speech.values()]),
+        ("utterances", [utterance for many in speech.values() for utterance in many[:3]]),
+        ("monologues", [monologue(many, 25, rng) for many in speech.values()]),
     ):
         levels_db = [
             20

@@ -21,12 +21,13 @@ from cochsep.data.partition import partition_corpus
 from cochsep.features.network import EMBEDDING_SIZE
 from cochsep.settings import MixingSettings
 from cochsep.svm.thresholds import best_thresholds, graded_mask
-from cochsep.tasks.unvoiced.cached import FeatureStore, PitchSource, tracked_pitch
+from cochsep.tasks.unvoiced.cached import FeatureStore, PitchSource, praat_pitch, tracked_pitch
 from cochsep.tasks.unvoiced.scoring import Guess, Scorer, summarise
 from cochsep.tasks.unvoiced.target import one_pitch_frames
 from cochsep.tasks.unvoiced.units import StoredUnits
 
 KEYS = ("accuracy", "hit_fa", "output_snr_db")
+OWN_FRAMES = "Thresholds from the tracker's frames"
 
 
 def linear_readout(units, svms):
@@ -63,6 +64,7 @@ def variants(mixture, readouts, thresholds, tracked):
     masks = {name: mask_of(name, tracked) for name in readouts}
     model, (pitch_hz, ideal) = masks["The model"], mixture.truth
     masks["A binary mask"] = mask_of("The model", tracked, 2)
+    masks["Those thresholds, and a binary mask"] = mask_of(OWN_FRAMES, tracked, 2)
     untracked = PitchSource(f"{tracked.key} by frame", frame_by_frame)
     masks["No HMM: each frame's likeliest count"] = mask_of("The model", untracked)
     frames = one_pitch_frames(pitch_hz)
@@ -100,9 +102,13 @@ def main() -> None:
     )
     with open_cache(default_cache()) as cache:
         store, tracked = FeatureStore(model.analyser, cache), tracked_pitch(model.analyser)
-        training, development = (
-            StoredUnits(store, plans, tracked, None, settings.svm.max_units).read(range(128))
-            for plans in (parts.training, parts.development)
+        training, development, as_tracked = (
+            StoredUnits(store, plans, source, None, settings.svm.max_units).read(range(128))
+            for plans, source in (
+                (parts.training, tracked),
+                (parts.development, praat_pitch()),
+                (parts.development, tracked),
+            )
         )
         readouts = {
             "The model": model.svms,
@@ -117,6 +123,10 @@ def main() -> None:
             )
             for name, readout in readouts.items()
         }
+        readouts[OWN_FRAMES] = model.svms
+        thresholds[OWN_FRAMES] = best_thresholds(
+            model.svms(as_tracked.features), as_tracked.labels, settings.svm.threshold
+        )
         scores, scorer = {}, Scorer(model.bank)
         plans = plan_mixtures(read_corpus([args.test]), MixingSettings(count=60), 0)
         for _, mixture in store.each(plans, "Scoring"):

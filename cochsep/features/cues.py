@@ -59,6 +59,8 @@ class Cues(NamedTuple):
     """Level and modulation, ``(..., bands, BAND_CUES)``, then any onset cues."""
     spectra: Tensor
     """Power in a short and a long window, ``(..., 2, 512)``."""
+    channel_power: Tensor
+    """What each channel passes of that, ``(..., 2, channels)``."""
     tuning: Tensor
     """Where in each bin the pitch would lie: weights ``(..., bins, 4)``."""
     envelope_correlation: Tensor
@@ -107,6 +109,7 @@ class CueExtractor(nn.Module):
     envelope_basis: Tensor
     envelope_combs: Tensor
     channel_gains: Tensor
+    channel_combs: Tensor
 
     def __init__(self, bank: GammatoneBank, *, onsets: bool = False) -> None:
         super().__init__()
@@ -122,6 +125,8 @@ class CueExtractor(nn.Module):
         combs = _cosines(torch.arange(_SPECTRUM_BINS) * bin_hz, fine_hz)
         by_step = combs.view(-1, PITCH_BINS, _STEPS_PER_BIN).mT.flatten(1)
         inputs, outputs = zip(*map(_factors, [*by_step.split(_OCTAVE_BINS), by_step]), strict=True)
+        gains = _power(torch.fft.rfft(bank.taps, _FFT_SIZE))[:, :_SPECTRUM_BINS].T
+        gains = gains.float().clamp_min(1e-12).to(combs.device)
         buffers = {
             "comb_inputs": torch.cat(inputs),
             "comb_outputs": torch.stack(outputs),
@@ -130,9 +135,8 @@ class CueExtractor(nn.Module):
             "combs": combs,
             "envelope_basis": torch.stack([phases.cos(), phases.sin()]),
             "envelope_combs": _cosines(modulation_hz, pitch_hz) / _ENVELOPE_WINDOW,
-            "channel_gains": _power(torch.fft.rfft(bank.taps, _FFT_SIZE))[:, :_SPECTRUM_BINS]
-            .T.float()
-            .clamp_min(1e-12),
+            "channel_gains": gains,
+            "channel_combs": combs.T @ (gains / gains.sum(0)),
         }
         for name, value in buffers.items():
             self.register_buffer(name, value, persistent=False)
@@ -157,6 +161,7 @@ class CueExtractor(nn.Module):
             candidates=candidates.unflatten(-1, (PITCH_BINS, -1)),
             bands=torch.cat(bands, -1),
             spectra=spectra,
+            channel_power=(spectra + 1e-5) @ self.channel_gains,
             tuning=(8 * periodicity[:-1, :, :, 0].sum(0)).softmax(-2).transpose(2, 3),
             envelope_correlation=correlation,
         )
@@ -172,11 +177,10 @@ class CueExtractor(nn.Module):
             ``(batch, frames, bands, PITCHED_CUES)``: per channel, the autocorrelation at the pitch
             in both windows and the nearness of a harmonic; per band, the envelope's.
         """
-        comb = (belief[..., None] * cues.tuning).flatten(-2) @ self.combs.T
-        power = cues.spectra + 1e-5
-        weighted = torch.cat([power * comb[:, :, None], comb[:, :, None]], 2) @ self.channel_gains
-        flat = self.channel_gains.sum(0).expand_as(weighted[:, :, :1])
-        agreement = weighted / torch.cat([power @ self.channel_gains, flat], 2)
+        fine = (belief[..., None] * cues.tuning).flatten(-2)
+        combed = (cues.spectra + 1e-5) * (fine @ self.combs.T)[:, :, None]
+        nearness = (fine @ self.channel_combs)[:, :, None]
+        agreement = torch.cat([combed @ self.channel_gains / cues.channel_power, nearness], 2)
         envelope = (cues.envelope_correlation * belief[:, :, None]).sum(-1, keepdim=True)
         per_band = agreement.transpose(2, 3).unflatten(2, (-1, CHANNELS_PER_BAND)).flatten(3)
         return 2 * torch.cat([per_band, envelope], -1)
@@ -199,8 +203,8 @@ class CueExtractor(nn.Module):
         miss_hz = hz - (hz / pitch_hz).round().clamp_min(1) * pitch_hz
         nearness = (-0.5 * (miss_hz / (14 + 0.012 * hz)).square()).clamp_min(-10).exp() * pitched
         share = nearness / (nearness.sum(1, keepdim=True) + 0.1)
-        power = cues.spectra[:, None] + 1e-5
-        shares = (power * share[..., None, :]) @ self.channel_gains / (power @ self.channel_gains)
+        power = (cues.spectra[:, None] + 1e-5) * share[..., None, :]
+        shares = power @ self.channel_gains / cues.channel_power[:, None]
         return torch.unflatten(shares.mT, 3, (-1, CHANNELS_PER_BAND)).flatten(4)
 
     def _periodicity(self, spectra: Tensor) -> Tensor:

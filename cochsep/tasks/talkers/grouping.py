@@ -27,6 +27,7 @@ _DISTANT_WEIGHT = 0.15
 _VOICE_DILATIONS = ((1, 2, 4), (8, 16, 1), (3, 24))
 _PITCH_BUMPS = 32
 _STARTS = 6
+_VOTING_STRIDE = 3  # Neighbouring frames say much the same, and all pairs of a chunk are many.
 _SOLO_OVERLAP = 0.05
 
 
@@ -36,7 +37,7 @@ class Grouping(NamedTuple):
     streams: Tensor
     """That the first stream leads in a unit, ``(batch, frames, channels)``."""
     pairs: Tensor
-    """That two frames' first streams are one talker, ``(batch, frames, frames)``."""
+    """That two frames' first streams are one talker; in training, ``(batch, frames, frames)``."""
     order: Tensor
     """From 1 where the first stream is the first talker to -1, ``(batch, frames)``."""
     talkers: Tensor
@@ -144,7 +145,7 @@ class GroupingNetwork(nn.Module):
         overlap = (pitched.prod(1) * weight).sum(1, keepdim=True) / total
         solo = alone * self.solo_bias * (-overlap / _SOLO_OVERLAP).exp()
         voices = torch.cat([solo[..., None], voices], -1)
-        pairs, field = _compare(voices, nearby, weight)
+        pairs, field = _compare(voices, nearby, weight, 1 if self.training else _VOTING_STRIDE)
         # The first talker is the one who is more often pitched alone.
         field = field.where((field * weight * alone).sum(1, keepdim=True) >= 0, -field)
         order = torch.tanh(self.decisiveness * field)
@@ -195,17 +196,19 @@ def same_order(first: Tensor, second: Tensor) -> Tensor:
     return first @ torch.cat([alike, -opposed], -1).mT
 
 
-def _compare(voices: Tensor, nearby: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
-    """Give every pair's log odds, and each frame's mean agreement with the best labelling."""
+def _compare(voices: Tensor, nearby: Tensor, weight: Tensor, stride: int) -> tuple[Tensor, Tensor]:
+    """Give each frame's log odds against every ``stride``-th, and its support from them."""
     frames = weight.shape[1]
     distance = torch.arange(1 - frames, frames, device=weight.device).abs()
 
     def fading(constant: float, floor: float) -> Tensor:
-        return ((-distance / constant).clamp_min(-20).exp() + floor).unfold(0, frames, 1).flip(0)
+        curve = (-distance / constant).clamp_min(-20).exp() + floor
+        return curve.unfold(0, frames, 1)[:, ::stride].flip(0)
 
-    pairs = same_order(voices, voices).addcmul_(nearby @ nearby.mT, fading(_NEARBY_FRAMES, 0.0))
-    attention = fading(_ATTENTION_FRAMES, _DISTANT_WEIGHT)
+    local = nearby @ nearby[:, ::stride].mT
+    pairs = same_order(voices, voices[:, ::stride]).addcmul_(local, fading(_NEARBY_FRAMES, 0.0))
+    attention, weight = fading(_ATTENTION_FRAMES, _DISTANT_WEIGHT), weight[:, ::stride]
     correlation = (pairs.sigmoid() - 0.5).mul_(attention)
-    signs = agree(correlation.detach(), weight)
-    field = ((signs * weight)[:, None] @ correlation)[:, 0]
-    return pairs, 2 * field / (weight @ attention).clamp_min(1e-12)
+    signs = agree(correlation.detach()[:, ::stride].contiguous(), weight)
+    field = (correlation @ (signs * weight)[..., None])[..., 0]
+    return pairs, 2 * field / (weight @ attention.T).clamp_min(1e-12)
