@@ -34,7 +34,7 @@ class Separator:
     Attributes:
         card: The model's ``model.json``: its id, settings, training data and scores.
         chunk_s: Longer recordings are analysed in overlapping pieces of this length, which bounds
-            memory. It is rounded to 0.5 s, and the default is the model's own.
+            memory. It is rounded to 0.5 s, and is 30 by default, or 12 for the papers' recipes.
     """
 
     def __init__(self, model: Model, card: dict[str, Any], chunk_s: float | None = None) -> None:
@@ -46,7 +46,7 @@ class Separator:
             f"a positive number of seconds, up to {model.longest_chunk_s:g}",
         )
         self.model, self.card = model, card
-        chunk_s = chunk_s or model.chunk_s or (12.0 if model.heavy else 30.0)
+        chunk_s = chunk_s or (12.0 if model.heavy else 30.0)
         self.chunk_s = chunk_frames(chunk_s) / FRAME_RATE
 
     @classmethod

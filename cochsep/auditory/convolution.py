@@ -68,7 +68,7 @@ class Filters(nn.Module):
         spectra = torch.fft.rfft(segments)[..., : responses.shape[-1]]
         if valid is not None:
             valid = _as_blocks(valid.to(signal.dtype), self.step)[..., :: self.stride].contiguous()
-        whole = (self.count, *spectra.shape[:2])
+        whole = (self.count, spectra.shape[0], spectra.shape[1])
         tile = cache_size(self.size // self.stride, signal.device)
         height = min(self.count, TOGETHER * max(2, tile // (TOGETHER * whole[1] * whole[2])))
         shape = (height, max(1, tile // (height * whole[2])), max(1, tile // height))

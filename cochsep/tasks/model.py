@@ -46,9 +46,6 @@ class Model(nn.Module, ABC):
     heavy = False
     """Whether it holds correlograms, which take about 130 MB for each second of audio."""
 
-    chunk_s: float | None = None
-    """The default length of a chunk, if it is not 30 s, or 12 s for a heavy model."""
-
     longest_chunk_s = 3600.0
     """A model that compares every pair of a chunk's frames sets a lower limit."""
 
