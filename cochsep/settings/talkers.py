@@ -36,7 +36,7 @@ class ClusteringSettings:
 
     beam: int = 16
     overlap_weight: float = 0.5
-    least_overlap: float = 0.08
+    least_overlap: float = 0.03
 
     def __post_init__(self) -> None:
         require_range("clustering.", self, 1, 4096, "beam")
