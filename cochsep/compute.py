@@ -43,6 +43,14 @@ def at_least_float32(values: Tensor) -> Tensor:
     return values if values.dtype == torch.float64 else values.float()
 
 
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Draw initial weights from ``seed``, and leave the caller's generator as it was."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
+
+
 def no_autocast(device: torch.device) -> AbstractContextManager[object]:
     """Suspend a caller's autocast region."""
     if torch.amp.is_autocast_available(device.type):

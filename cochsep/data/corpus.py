@@ -17,7 +17,7 @@ AUDIO_SUFFIXES = frozenset(
 _GROUP_FOLDER = re.compile(
     r"train|test|dev|val|eval|extra|dr\d$|wav|audio|data|timit", re.IGNORECASE
 )
-_TIMIT_SPEAKER = re.compile(r"(?:dr\d)?([fm][a-z]{3}\d)")
+TIMIT_SPEAKER = re.compile(r"(?:dr\d)?([fm][a-z]{3}\d)")
 # Converters from SPHERE often leave a RIFF copy beside the original, under a name like these.
 _TIMIT_COPY = re.compile(r"(s[aix]\d+)[_.-]?(?:riff?|wav|new|converted)?")
 _TEST_FOLDER = re.compile(r"test($|[-_])", re.IGNORECASE)
@@ -61,7 +61,7 @@ def speaker_key(name: str) -> str:
 
 def person(speaker: str) -> str:
     """Drop the dialect region that some copies of TIMIT put before a speaker's name."""
-    timit = _TIMIT_SPEAKER.fullmatch(speaker)
+    timit = TIMIT_SPEAKER.fullmatch(speaker)
     return timit[1] if timit else speaker
 
 
@@ -88,7 +88,7 @@ def speakers_set_aside(corpus: Corpus, roots: Sequence[Path]) -> set[str]:
 
 def _recording(speaker: str, path: Path) -> str:
     name = utterance_name(path).lower()
-    copy = _TIMIT_SPEAKER.fullmatch(speaker) and _TIMIT_COPY.fullmatch(name)
+    copy = TIMIT_SPEAKER.fullmatch(speaker) and _TIMIT_COPY.fullmatch(name)
     return copy[1] if copy else name
 
 

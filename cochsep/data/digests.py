@@ -25,13 +25,18 @@ _INERT = (
 )
 
 
+def file_sha256(path: Path) -> str:
+    """Hash a file's bytes."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def _canonical(value: object) -> object:
     if isinstance(value, Tensor):
         data = value.detach().cpu().contiguous().flatten().view(torch.uint8).numpy()
         return str(value.dtype), tuple(value.shape), hashlib.sha256(data.data).hexdigest()
     if isinstance(value, Path):
-        with value.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        return file_sha256(value)
     if is_dataclass(value):
         return _canonical({key.name: getattr(value, key.name) for key in fields(value)})
     if isinstance(value, Mapping):

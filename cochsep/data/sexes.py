@@ -4,13 +4,12 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from cochsep.data.corpus import speaker_key
+from cochsep.data.corpus import TIMIT_SPEAKER, speaker_key
 from cochsep.data.text import read_lines
 from cochsep.errors import CorpusError
 
 _TABLES = ("speakers.txt", "speakers.tsv", "speakers.csv", "spk2gender")
 _SEXES = {"f": "f", "female": "f", "m": "m", "male": "m"}
-_TIMIT_NAME = re.compile(r"(?:dr\d)?([fm])[a-z]{3}\d")
 
 
 def _read_table(path: Path) -> dict[str, str]:
@@ -40,7 +39,7 @@ def read_sexes(
                 f"{table}: has no row that starts with one of these speakers and has F or M."
             )
         return sexes
-    sexes = {name: match[1] for name in speakers if (match := _TIMIT_NAME.fullmatch(name))}
+    sexes = {name: match[1][0] for name in speakers if (match := TIMIT_SPEAKER.fullmatch(name))}
     sexes = sexes if len(sexes) == len(speakers) else {}
     for folder in (folder for root in roots for folder in (root.absolute().parent, root)):
         for path in sorted(folder.glob("[sS][pP]*")):

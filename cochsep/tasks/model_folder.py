@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from cochsep.data.storage import read_tensors, write_json, write_tensors
+from cochsep.data.atomic import write_json
+from cochsep.data.digests import file_sha256
+from cochsep.data.storage import read_tensors, write_tensors
 from cochsep.errors import ConfigError, ModelError
 from cochsep.records import library_versions
 from cochsep.settings import TASKS, TaskSettings
@@ -43,11 +45,6 @@ class StoredModel(NamedTuple):
     parts: dict[str, dict[str, Tensor]]
 
 
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def _identity(card: Mapping[str, Any]) -> str:
     content = json.dumps([card["settings"], card["sha256"]], sort_keys=True)
     return hashlib.sha256(content.encode()).hexdigest()[:16]
@@ -63,7 +60,7 @@ def write_model(
     digests = {}
     for name, tensors in parts.items():
         write_tensors(folder / f"{name}.safetensors", tensors)
-        digests[name] = _digest(folder / f"{name}.safetensors")
+        digests[name] = file_sha256(folder / f"{name}.safetensors")
     content = {"settings": asdict(settings), "sha256": digests}
     card = {
         "format_version": FORMAT_VERSION,
@@ -117,6 +114,6 @@ def read_model(folder: Path) -> StoredModel:
     for name, digest in card["sha256"].items():
         path = folder / f"{name}.safetensors"
         parts[name] = read_tensors(path)
-        if _digest(path) != digest:
+        if file_sha256(path) != digest:
             raise ModelError(f"{path}: is damaged (its checksum differs). Copy or train it again.")
     return StoredModel(settings, card, parts)

@@ -84,6 +84,12 @@ def checkpoint_path(output: Path, settings: ModelSettings, data: Iterable[Tensor
     return output / "checkpoints" / f"network-{digest.hexdigest()[:16]}.safetensors"
 
 
+def weighted_loss(logits: Tensor, target: Tensor, weight: Tensor) -> Tensor:
+    """Give the weighted mean of binary cross-entropies."""
+    loss = F.binary_cross_entropy_with_logits(logits, target, weight, reduction="sum")
+    return loss / weight.sum().clamp_min(1e-12)
+
+
 def pitch_loss(output: NetworkOutput, pitch_hz: Tensor) -> Tensor:
     """Add the cross-entropies of salience and pitch count, given ``(batch, talkers, frames)``."""
     bins = torch.arange(PITCH_BINS, device=pitch_hz.device)

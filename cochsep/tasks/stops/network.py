@@ -23,16 +23,12 @@ from cochsep.tasks.network_training import (
     pitch_loss,
     read_in_turn,
     train_network,
+    weighted_loss,
 )
 from cochsep.tasks.stops.examples import MANNERS, RELEASE_MANNERS, NoisyBatch, NoisyPool
 
 EVENTS = 1 + len(MANNERS)
 """Per frame: the log odds that a stop starts, then a logit for each manner."""
-
-
-def _weighted_loss(logits: Tensor, target: Tensor, weight: Tensor) -> Tensor:
-    loss = F.binary_cross_entropy_with_logits(logits, target, weight, reduction="sum")
-    return loss / weight.sum().clamp_min(1e-12)
 
 
 def network_loss(output: NetworkOutput, truth: NoisyBatch) -> Tensor:
@@ -42,9 +38,9 @@ def network_loss(output: NetworkOutput, truth: NoisyBatch) -> Tensor:
     # Each mixture counts alike, and its units by level, since the scores are energies.
     weight = (total / total.mean((1, 2), keepdim=True).clamp_min(1e-20)).sqrt()
     near_pitch = F.max_pool1d((truth.audio.pitch_hz > 0).float(), 3, 1, 1).mT
-    voiced = _weighted_loss(output.dominance[..., 0], near_pitch * speech / (total + 1e-12), weight)
+    voiced = weighted_loss(output.dominance[..., 0], near_pitch * speech / (total + 1e-12), weight)
     in_release = F.max_pool1d((truth.manner < RELEASE_MANNERS.stop).float()[:, None], 5, 1, 2).mT
-    leads = _weighted_loss(
+    leads = weighted_loss(
         output.dominance[..., 1], (speech > noise).float(), weight * (in_release + 0.03)
     )
     onset = F.binary_cross_entropy_with_logits(output.events[..., 0], truth.onset)

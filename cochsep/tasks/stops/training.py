@@ -10,7 +10,7 @@ from torch import Tensor
 
 from cochsep.auditory.frames import FRAME_RATE, SAMPLE_RATE
 from cochsep.auditory.periphery import Periphery
-from cochsep.compute import true_float32
+from cochsep.compute import seeded, true_float32
 from cochsep.data.digests import digest
 from cochsep.data.labels import Phone, stops_of
 from cochsep.data.noises import fingerprint
@@ -48,8 +48,7 @@ def train(
     if settings.method == "onsets":
         paper = OnsetModel(settings).to(device)
         return write_model(output, settings, *_train_onsets(paper, utterances, noises))
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(settings.seed)
+    with seeded(settings.seed):
         model = NetworkModel(settings).to(device)
     record = _train_network(model, stops, noises, output)
     return write_model(output, settings, model.parts(), record)

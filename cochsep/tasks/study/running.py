@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from cochsep.compute import true_float32
+from cochsep.compute import seeded, true_float32
 from cochsep.data.cache import Cache, Entry
 from cochsep.data.digests import code_digest, digest
 from cochsep.data.mixing import fingerprint_of
@@ -100,8 +100,7 @@ class Study:
                 features=FeatureSettings(names),
                 tandem=replace(proposed.tandem, train=False),
             )
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(settings.seed)
+        with seeded(settings.seed):
             self._stores = {
                 system: FeatureStore(Analyser(own).to(device), cache)
                 for system, own in systems.items()

@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from cochsep.auditory.masks import Resynthesis
 from cochsep.data.mixing import Mixture
+from cochsep.tasks.network_training import weighted_loss
 from cochsep.tasks.talkers.grouping import Grouping
 
 _BEST_SNR = 10**2.5
@@ -27,19 +27,15 @@ def make_target(mixture: Mixture, energy: Tensor) -> Target:
     return Target(mixture, energy[:, 0].mT / total, total / total.mean((1, 2), keepdim=True))
 
 
-def _mask_loss(logits: Tensor, share: Tensor, weight: Tensor) -> Tensor:
-    return F.binary_cross_entropy_with_logits(logits, share, weight, reduction="sum") / weight.sum()
-
-
 def grouping_loss(output: Grouping, target: Target, resynthesis: Resynthesis) -> Tensor:
     """Add four terms: the streams' mask, their pairs, and the talkers' mask and waveform."""
     (waveform, sources), share, energy = target
     amplitude = energy.sqrt()
     # Each frame's true order is the one under which its streams' mask fits better.
     fit = (torch.tanh(output.streams.detach() / 2) * (2 * share - 1) * amplitude).sum(-1)
-    streams = _mask_loss(output.streams, share.where(fit[..., None] > 0, 1 - share), amplitude)
+    streams = weighted_loss(output.streams, share.where(fit[..., None] > 0, 1 - share), amplitude)
     both = fit[:, :, None] * fit[:, None]
-    pairs = _mask_loss(output.pairs, (both > 0).float(), both.abs() + 1e-12)
+    pairs = weighted_loss(output.pairs, (both > 0).float(), both.abs() + 1e-12)
 
     estimate = resynthesis(waveform, output.talkers.sigmoid().mT)
     estimates = torch.stack([estimate, waveform - estimate], 1)
@@ -47,7 +43,7 @@ def grouping_loss(output: Grouping, target: Target, resynthesis: Resynthesis) ->
     error, swapped = errors.min(0)
     signal = (error / sources.square().sum((1, 2)).clamp_min(1e-9) + 1 / _BEST_SNR).log().mean()
     # The waveform's error hardly notices weak sounds, such as most fricatives.
-    talkers = _mask_loss(
+    talkers = weighted_loss(
         output.talkers, share.where(swapped[:, None, None] == 0, 1 - share), energy**0.25
     )
     loss: Tensor = 3 * streams + 3 * pairs + talkers + signal

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from cochsep.auditory.periphery import Periphery
+from cochsep.compute import seeded
 from cochsep.data.audio import read_speech
 from cochsep.data.corpus import Corpus, person
 from cochsep.data.digests import digest
@@ -71,8 +72,7 @@ def train(
     if not isinstance(front, UnvoicedSettings):
         raise ConfigError(f"{unvoiced}: is a model for task={front.task}, not unvoiced.")
     settings = TalkersSettings(**vars(choices), unvoiced=front)
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(settings.seed)
+    with seeded(settings.seed):
         model = build_talkers(settings, base.parts).to(device)
     record: dict[str, Any] = {
         "base": {"id": base.card["id"], "speakers": sorted(speakers_heard(base.card))}

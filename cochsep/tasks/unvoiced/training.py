@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from cochsep.compute import seeded
 from cochsep.data.cache import Cache
 from cochsep.data.corpus import Corpus
 from cochsep.data.digests import code_digest, digest
@@ -55,8 +56,7 @@ def train(
         shards: How many jobs share them. The last to finish writes the model.
     """
     choose_solver(settings.svm, settings.seed, device)  # A missing library fails now.
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(settings.seed)
+    with seeded(settings.seed):
         analyser = Analyser(settings).to(device)
     output.mkdir(parents=True, exist_ok=True)
     with locked(output / _LOCK):  # One shard trains the network, and the others load it.
