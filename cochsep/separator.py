@@ -16,14 +16,15 @@ from cochsep.auditory.frames import FRAME_RATE, SAMPLE_RATE, frame_count, frame_
 from cochsep.auditory.resampling import check_rate, resampled_length
 from cochsep.compute import resolve_device
 from cochsep.errors import AudioError, ConfigError
-from cochsep.settings import DEFAULT_TASK, TASKS, ModelSettings, PitchSettings
+from cochsep.inference.chunks import Recording, chunk_frames, cut
+from cochsep.inference.model import Model
+from cochsep.inference.separation import Separation, concatenate
+from cochsep.inference.streaming import Failure, Stream
+from cochsep.settings import ModelSettings, PitchSettings
 from cochsep.settings.checks import require, require_choice
-from cochsep.tasks.chunks import Recording, chunk_frames, cut
+from cochsep.store.model_folder import PRETRAINED, read_model
+from cochsep.tasks import DEFAULT_TASK, TASKS
 from cochsep.tasks.loading import load_model
-from cochsep.tasks.model import Model
-from cochsep.tasks.model_folder import PRETRAINED, read_model
-from cochsep.tasks.separation import Separation, concatenate
-from cochsep.tasks.streaming import Failure, Stream
 
 __all__ = ["Separation", "Separator"]
 

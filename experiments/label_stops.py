@@ -16,9 +16,9 @@ from pocketsphinx import Decoder
 
 from cochsep.auditory.frames import HOP_SAMPLES, hop_sums
 from cochsep.auditory.gammatone import GammatoneBank
-from cochsep.data.audio import read_speech
-from cochsep.data.corpus import audio_files, utterance_name
-from cochsep.data.labels import STOPS
+from cochsep.corpora.corpus import audio_files, utterance_name
+from cochsep.formats.audio import read_speech
+from cochsep.formats.labels import STOPS
 from cochsep.progress import progress
 
 MS = 16  # Samples.

@@ -16,8 +16,8 @@ from piper import PiperVoice
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.auditory.resampling import resample
 from cochsep.cli.demo import CLIPS
-from cochsep.data.audio import read_speech
-from cochsep.data.mixing import mix
+from cochsep.corpora.mixing import mix
+from cochsep.formats.audio import read_speech
 from cochsep.pitch.praat import reference_pitch
 
 LINES = {

@@ -10,8 +10,8 @@ from scipy import signal, stats
 from cochsep import Separator
 from cochsep.auditory.frames import SAMPLE_RATE, STEP_RATE
 from cochsep.auditory.periphery import Periphery
-from cochsep.data.labels import STOPS, stops_of
-from cochsep.data.mixing import mix
+from cochsep.corpora.mixing import mix
+from cochsep.formats.labels import STOPS, stops_of
 from cochsep.scoring.figures import save_figure
 from cochsep.tasks.stops.bayes import BurstFeatures
 from cochsep.tasks.stops.model import OnsetModel

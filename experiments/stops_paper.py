@@ -19,19 +19,21 @@ from rich.table import Table
 from cochsep import Separator
 from cochsep.auditory.frames import STEP_RATE, frame_times_s
 from cochsep.auditory.periphery import Periphery
-from cochsep.data.labels import stops_of
-from cochsep.data.noises import read_noises
-from cochsep.data.noisy import plan_noisy, read_labelled_corpus
-from cochsep.data.storage import write_csv, write_json
+from cochsep.corpora.noises import read_noises
+from cochsep.corpora.noisy import plan_noisy, read_labelled_corpus
+from cochsep.formats.labels import stops_of
 from cochsep.progress import progress
 from cochsep.scoring.figures import draw_by_local_snr
 from cochsep.scoring.tables import print_stops
-from cochsep.settings import BayesSettings, NoisyMixingSettings, OnsetSettings, StopsSettings
+from cochsep.settings import NoisyMixingSettings
+from cochsep.store.atomic import write_json
+from cochsep.store.files import write_csv
 from cochsep.tasks.stops.evaluation import score_model
 from cochsep.tasks.stops.fitting import fit_onset_model, listen, measure_noise, measure_stops
 from cochsep.tasks.stops.model import OnsetModel
 from cochsep.tasks.stops.onsets import burst_mask, channel_onsets
 from cochsep.tasks.stops.scoring import Guess, Scorer, summarise
+from cochsep.tasks.stops.settings import BayesSettings, OnsetSettings, StopsSettings
 
 PUBLISHED = {
     "e_m": (8.6, 24.8, 62.6, 84.0),

@@ -15,8 +15,8 @@ from tempfile import TemporaryDirectory
 
 import torch
 
-from cochsep.data.storage import write_tensors
 from cochsep.settings import SvmSettings
+from cochsep.store.files import write_tensors
 from cochsep.svm.bank import Machine
 from cochsep.svm.exact import ExactSolver
 from cochsep.svm.training import BankFit, Units

@@ -14,10 +14,10 @@ import torch
 
 from cochsep import Separator
 from cochsep.auditory.frames import SAMPLE_RATE
-from cochsep.data.audio import read_speech
-from cochsep.data.corpus import read_corpus
-from cochsep.data.mixing import Mixture, mix
-from cochsep.data.sexes import read_sexes
+from cochsep.corpora.corpus import read_corpus
+from cochsep.corpora.mixing import Mixture, mix
+from cochsep.corpora.sexes import read_sexes
+from cochsep.formats.audio import read_speech
 from cochsep.scoring.metrics import best_order, si_snr_db
 from cochsep.tasks.talkers.evaluation import tracks_of
 

@@ -14,12 +14,12 @@ from rich.table import Table
 
 from cochsep import Separator
 from cochsep.cli.schemas.shared import default_cache
-from cochsep.data.cache import open_cache
-from cochsep.data.corpus import read_corpus
-from cochsep.data.mixing import plan_mixtures
-from cochsep.data.partition import partition_corpus
-from cochsep.features.network import EMBEDDING_SIZE
+from cochsep.corpora.corpus import read_corpus
+from cochsep.corpora.mixing import plan_mixtures
+from cochsep.corpora.partition import partition_corpus
+from cochsep.network.network import EMBEDDING_SIZE
 from cochsep.settings import MixingSettings
+from cochsep.store.cache import open_cache
 from cochsep.svm.thresholds import best_thresholds, graded_mask
 from cochsep.tasks.unvoiced.cached import FeatureStore, PitchSource, praat_pitch, tracked_pitch
 from cochsep.tasks.unvoiced.scoring import Guess, Scorer, summarise

@@ -13,10 +13,10 @@ from rich.console import Console
 from rich.table import Table
 
 from cochsep import Separator
-from cochsep.data.augmentation import narrow_band
-from cochsep.data.corpus import read_corpus
-from cochsep.data.mixing import Mixture, Pairing, mix, plan_mixtures
-from cochsep.data.noises import excerpt, read_noises
+from cochsep.corpora.augmentation import narrow_band
+from cochsep.corpora.corpus import read_corpus
+from cochsep.corpora.mixing import Mixture, Pairing, mix, plan_mixtures
+from cochsep.corpora.noises import excerpt, read_noises
 from cochsep.settings import MixingSettings
 from cochsep.tasks.unvoiced.evaluation import score_model
 from cochsep.tasks.unvoiced.scoring import summarise

@@ -11,8 +11,8 @@ import torch
 from cochsep import Separator
 from cochsep.cli.demo import CLIPS
 from cochsep.cli.main import main
-from cochsep.data.audio import read_speech
-from cochsep.data.mixing import mix
+from cochsep.corpora.mixing import mix
+from cochsep.formats.audio import read_speech
 from tests.signals import RATE, noise, talker
 
 

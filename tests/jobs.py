@@ -11,8 +11,8 @@ from pathlib import Path
 
 import torch
 
-from cochsep.tasks.files.layout import Layout
-from cochsep.tasks.files.run import separate_files
+from cochsep.datasets.layout import Layout
+from cochsep.datasets.run import separate_files
 from tests.models import Shares, separator_of
 
 
@@ -33,7 +33,7 @@ def rows(folder="out"):
 def start(function, *arguments, **keys):
     """Call a function in a process of its own, forked from one that has the imports."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["cochsep.tasks.files.run"])
+    context.set_forkserver_preload(["cochsep.datasets.run"])
     process = context.Process(target=function, args=arguments, kwargs=keys, daemon=True)
     process.start()
     return process

@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from cochsep import Separator
 from cochsep.auditory.frames import frame_count, frame_sums, hop_sums
 from cochsep.auditory.gammatone import GammatoneBank
-from cochsep.tasks.model import Estimate, Model
+from cochsep.inference.model import Estimate, Model
 
 
 class Shares(Model):

@@ -14,23 +14,17 @@ from cochsep.auditory.masks import Resynthesis
 from cochsep.auditory.periphery import Periphery
 from cochsep.compute import true_float32
 from cochsep.features.gfcc import UnitGfcc
-from cochsep.features.network import Network
 from cochsep.features.pitch_based import pitch_features
+from cochsep.network.network import Network
 from cochsep.pitch.correlogram_salience import CorrelogramSalience
 from cochsep.pitch.network_salience import network_salience
 from cochsep.pitch.tracker import PitchTracker
-from cochsep.settings import (
-    TASKS,
-    BankSettings,
-    NetworkSettings,
-    OnsetSettings,
-    PitchSettings,
-    StopsSettings,
-    SvmSettings,
-)
+from cochsep.settings import BankSettings, NetworkSettings, PitchSettings, SvmSettings
 from cochsep.svm.compact import CompactSolver
 from cochsep.svm.thresholds import best_thresholds
+from cochsep.tasks import TASKS
 from cochsep.tasks.stops.model import OnsetModel
+from cochsep.tasks.stops.settings import OnsetSettings, StopsSettings
 from tests.signals import RATE, talker
 from tests.svm.problems import CPU, fit_bank, rings
 

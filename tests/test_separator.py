@@ -6,7 +6,7 @@ import torch
 
 from cochsep import CochsepError, Separator
 from cochsep.auditory.resampling import resample
-from cochsep.tasks.chunks import CONTEXT_FRAMES, pad_together
+from cochsep.inference.chunks import CONTEXT_FRAMES, pad_together
 from tests.signals import RATE, noise
 
 # Rounding differs between batch shapes, which can flip a unit that lies on its threshold.

@@ -5,11 +5,11 @@ import pytest
 import torch
 
 from cochsep import Separator
-from cochsep.data.noises import read_noises, synthetic_noises
-from cochsep.data.noisy import plan_noisy, read_labelled_corpus
+from cochsep.corpora.noises import read_noises, synthetic_noises
+from cochsep.corpora.noisy import plan_noisy, read_labelled_corpus
+from cochsep.inference.chunks import CONTEXT_FRAMES
 from cochsep.settings import NoisyMixingSettings
-from cochsep.tasks.chunks import CONTEXT_FRAMES
-from cochsep.tasks.model_folder import speakers_heard
+from cochsep.store.model_folder import speakers_heard
 from cochsep.tasks.stops.evaluation import score_model
 from cochsep.tasks.stops.scoring import summarise
 from tests.signals import RATE, noise

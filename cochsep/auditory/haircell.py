@@ -8,8 +8,7 @@ from torch import Tensor
 
 from cochsep.auditory.ear import middle_ear_gain
 from cochsep.auditory.frames import SAMPLE_RATE
-from cochsep.compute import at_least_float32
-from cochsep.kernels import Fused
+from cochsep.compute import Fused, at_least_float32
 
 RMS_AT_80_DB = 1e4
 """The cell's input scale: an RMS of 1 is 0 dB."""
@@ -83,7 +82,7 @@ def _scan(release_rates: Tensor) -> Tensor:
     return torch.stack(contents).movedim(0, -1).flatten(-2)[..., :samples]
 
 
-clefts = Fused(_scan, "cochsep.kernels.haircell.clefts")
+clefts = Fused(_scan, "cochsep.auditory.haircell_kernel.clefts")
 
 
 def hair_cell(response: Tensor) -> Tensor:

@@ -12,8 +12,8 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 
 from cochsep.errors import ConfigError
-from cochsep.settings import DEFAULT_TASK, TASKS
 from cochsep.settings.checks import require_choice
+from cochsep.tasks import DEFAULT_TASK, TASKS
 
 PATH_KEYS = (
     "unvoiced",

@@ -1,7 +1,7 @@
 """``cochsep cache``."""
 
 from cochsep.cli.schemas.cache import CacheJob
-from cochsep.data.cache import Cache
+from cochsep.store.cache import Cache
 
 
 def run(job: CacheJob) -> None:

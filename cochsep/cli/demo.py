@@ -7,16 +7,16 @@ import torch
 
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.cli.schemas.demo import DemoJob
-from cochsep.data.audio import read_speech, write_audio
-from cochsep.data.labels import stops_of
-from cochsep.data.mixing import Mixture, mix
-from cochsep.data.noises import synthetic_noises
-from cochsep.data.noisy import Utterance
-from cochsep.data.storage import protect_scores, write_scores_json
+from cochsep.corpora.mixing import Mixture, mix
+from cochsep.corpora.noises import synthetic_noises
+from cochsep.corpora.noisy import Utterance
+from cochsep.datasets import draw_result, write_result
+from cochsep.formats.audio import read_speech, write_audio
+from cochsep.formats.labels import stops_of
 from cochsep.scoring.tables import PRINTERS
 from cochsep.separator import Separation, Separator
-from cochsep.tasks.files import draw_result, write_result
-from cochsep.tasks.model_folder import PRETRAINED
+from cochsep.store.files import protect_scores, write_scores_json
+from cochsep.store.model_folder import PRETRAINED
 from cochsep.tasks.stops import scoring as stops
 from cochsep.tasks.stops.evaluation import guess_of
 from cochsep.tasks.talkers import scoring as talkers

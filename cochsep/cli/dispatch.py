@@ -33,8 +33,8 @@ from cochsep.cli.sweep import Sweep
 from cochsep.cli.verbs import run_verb
 from cochsep.errors import ConfigError
 from cochsep.scoring.ranking import RANKINGS
-from cochsep.settings import DEFAULT_TASK
 from cochsep.settings.checks import parse
+from cochsep.tasks import DEFAULT_TASK
 
 
 class _JobFailed(BaseException):

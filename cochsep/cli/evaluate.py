@@ -15,18 +15,18 @@ from cochsep.cli.schemas.evaluate import (
 )
 from cochsep.cli.sources import noisy_mixtures, sexes_of, talker_mixtures
 from cochsep.compute import resolve_device
-from cochsep.data.cache import Cache, open_cache
-from cochsep.data.corpus import person
-from cochsep.data.digests import code_digest
-from cochsep.data.mixing import MixturePlan, speakers_of
-from cochsep.data.partition import refuse_shared_speakers
-from cochsep.data.storage import protect_scores
-from cochsep.records import library_versions
+from cochsep.corpora.corpus import person
+from cochsep.corpora.mixing import MixturePlan, speakers_of
+from cochsep.corpora.partition import refuse_shared_speakers
 from cochsep.scoring.ranking import RANKINGS
-from cochsep.scoring.sweeps import development_of
 from cochsep.scoring.tables import PRINTERS
 from cochsep.separator import Separator
-from cochsep.tasks.model_folder import speakers_heard
+from cochsep.store.cache import Cache, open_cache
+from cochsep.store.digests import code_digest
+from cochsep.store.files import protect_scores
+from cochsep.store.libraries import library_versions
+from cochsep.store.model_folder import speakers_heard
+from cochsep.sweeps.ranking import development_of
 from cochsep.tasks.stops import evaluation as stops
 from cochsep.tasks.talkers import evaluation as talkers
 from cochsep.tasks.unvoiced import evaluation as unvoiced

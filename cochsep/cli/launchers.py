@@ -13,9 +13,9 @@ from typing import Any
 from hydra.core.config_store import ConfigStore
 from omegaconf import OmegaConf
 
-from cochsep.data.locks import locked
 from cochsep.errors import CochsepError, ConfigError, DependencyError
 from cochsep.settings.checks import require_choice
+from cochsep.store.locks import locked
 
 _PLUGINS = {
     "launcher": {"joblib": "hydra_joblib_launcher", "slurm": "hydra_submitit_launcher"},

@@ -4,8 +4,8 @@ from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.cli.runs import Run
 from cochsep.cli.schemas.mix import MixJob, MixStopsJob
 from cochsep.cli.sources import noisy_mixtures, talker_mixtures
-from cochsep.data.labels import write_phn
-from cochsep.data.premixed import write_premixed
+from cochsep.corpora.premixed import write_premixed
+from cochsep.formats.labels import write_phn
 
 
 def run(job: MixJob | MixStopsJob) -> None:

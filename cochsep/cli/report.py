@@ -10,12 +10,12 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from cochsep.cli.runs import RUN, read_record
 from cochsep.cli.schemas.report import ReportJob
 from cochsep.cli.sweep import UNFINISHED, read_jobs
-from cochsep.data.storage import write_csv
 from cochsep.errors import ConfigError
 from cochsep.scoring.ranking import RANKINGS
-from cochsep.scoring.sweep_views import draw_report, print_report
-from cochsep.scoring.sweeps import SweepJob, job_of_evaluation, job_of_model, rank
-from cochsep.tasks.model_folder import CARD
+from cochsep.store.files import write_csv
+from cochsep.store.model_folder import CARD
+from cochsep.sweeps.ranking import SweepJob, job_of_evaluation, job_of_model, rank
+from cochsep.sweeps.views import draw_report, print_report
 
 
 def _result(folder: Path, name: str) -> SweepJob | None:

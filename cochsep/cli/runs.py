@@ -12,14 +12,14 @@ from typing import Any
 
 from cochsep.cli.arguments import CIRCUMSTANCES
 from cochsep.cli.schemas.shared import CorpusJob
-from cochsep.data.atomic import write_json
-from cochsep.data.cache import Cache
-from cochsep.data.corpus import AUDIO_SUFFIXES, audio_files
-from cochsep.data.digests import digest
-from cochsep.data.labels import LABEL_SUFFIXES
-from cochsep.data.locks import locked
+from cochsep.corpora.corpus import AUDIO_SUFFIXES, audio_files
 from cochsep.errors import ConfigError
-from cochsep.records import library_versions
+from cochsep.formats.labels import LABEL_SUFFIXES
+from cochsep.store.atomic import write_json
+from cochsep.store.cache import Cache
+from cochsep.store.digests import digest
+from cochsep.store.libraries import library_versions
+from cochsep.store.locks import locked
 
 _log = logging.getLogger(__name__)
 

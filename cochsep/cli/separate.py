@@ -1,11 +1,11 @@
 """``cochsep separate``."""
 
 from cochsep.cli.schemas.separate import SeparateJob
+from cochsep.datasets.journal import TABLE
+from cochsep.datasets.layout import Layout
+from cochsep.datasets.run import Summary, separate_files
 from cochsep.errors import AudioError
 from cochsep.separator import Separator
-from cochsep.tasks.files.journal import TABLE
-from cochsep.tasks.files.layout import Layout
-from cochsep.tasks.files.run import Summary, separate_files
 
 
 def _describe(job: SeparateJob, summary: Summary) -> str:

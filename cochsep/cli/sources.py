@@ -9,18 +9,18 @@ from cochsep.cli.schemas.evaluate import EvaluateJob, EvaluateStopsJob, Evaluate
 from cochsep.cli.schemas.mix import MixJob, MixStopsJob
 from cochsep.cli.schemas.shared import CorpusJob
 from cochsep.cli.schemas.train import TrainStopsJob, TrainTalkersJob
-from cochsep.data.corpus import Corpus, read_corpus, speakers_set_aside
-from cochsep.data.mixing import MixturePlan, plan_mixtures
-from cochsep.data.noises import read_noise, read_noises
-from cochsep.data.noisy import (
+from cochsep.corpora.corpus import Corpus, read_corpus, speakers_set_aside
+from cochsep.corpora.mixing import MixturePlan, plan_mixtures
+from cochsep.corpora.noises import read_noise, read_noises
+from cochsep.corpora.noisy import (
     NoisyPlan,
     Utterance,
     plan_noisy,
     read_labelled_corpus,
     read_noisy_premixed,
 )
-from cochsep.data.premixed import read_premixed
-from cochsep.data.sexes import read_sexes
+from cochsep.corpora.premixed import read_premixed
+from cochsep.corpora.sexes import read_sexes
 from cochsep.errors import ConfigError
 
 _log = logging.getLogger(__name__)

@@ -7,15 +7,15 @@ from dataclasses import asdict, fields
 from cochsep.cli.runs import read_record
 from cochsep.cli.schemas.study import StudyJob
 from cochsep.compute import resolve_device
-from cochsep.data.atomic import write_json
-from cochsep.data.cache import open_cache
-from cochsep.data.digests import digest
-from cochsep.data.protocol import plan_protocol, read_speakers
 from cochsep.errors import ConfigError
-from cochsep.records import library_versions
-from cochsep.settings.study import StudySettings
-from cochsep.tasks.study import outputs
-from cochsep.tasks.study.running import MODELS, Study, model_settings
+from cochsep.store.atomic import write_json
+from cochsep.store.cache import open_cache
+from cochsep.store.digests import digest
+from cochsep.store.libraries import library_versions
+from cochsep.study import outputs
+from cochsep.study.protocol import plan_protocol, read_speakers
+from cochsep.study.running import MODELS, Study, model_settings
+from cochsep.study.settings import StudySettings
 from cochsep.tasks.unvoiced.training import describe_mixtures
 
 RECORD = "study.json"

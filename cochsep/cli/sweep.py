@@ -16,9 +16,9 @@ from omegaconf import DictConfig, OmegaConf
 
 from cochsep.cli.arguments import job_keys, job_name
 from cochsep.cli.failures import EXPECTED, one_line
-from cochsep.data.atomic import write_json
-from cochsep.data.locks import locked
 from cochsep.errors import CochsepError, ConfigError
+from cochsep.store.atomic import write_json
+from cochsep.store.locks import locked
 
 JOBS = ".jobs"
 UNFINISHED = "It was killed, or is still running."

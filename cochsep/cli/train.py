@@ -13,20 +13,20 @@ from cochsep.cli.schemas.shared import MixturesJob
 from cochsep.cli.schemas.train import TrainJob, TrainStopsJob, TrainTalkersJob
 from cochsep.cli.sources import sexes_of, speech_and_noise, training_corpus
 from cochsep.compute import resolve_device
-from cochsep.data.atomic import write_json
-from cochsep.data.cache import Cache, open_cache
-from cochsep.data.corpus import Corpus
-from cochsep.data.digests import code_digest
-from cochsep.data.mixing import speakers_of
-from cochsep.data.premixed import Premixed, read_premixed
+from cochsep.corpora.corpus import Corpus
+from cochsep.corpora.mixing import speakers_of
+from cochsep.corpora.premixed import Premixed, read_premixed
 from cochsep.errors import ConfigError, ModelError
 from cochsep.scoring.ranking import RANKINGS
 from cochsep.scoring.tables import PRINTERS
-from cochsep.settings import TASKS
-from cochsep.settings.talkers import TalkersChoices
-from cochsep.tasks.model_folder import CARD, read_card, read_model
+from cochsep.store.atomic import write_json
+from cochsep.store.cache import Cache, open_cache
+from cochsep.store.digests import code_digest
+from cochsep.store.model_folder import CARD, read_card, read_model
+from cochsep.tasks import TASKS
 from cochsep.tasks.stops import training as stops
 from cochsep.tasks.talkers import training as talkers
+from cochsep.tasks.talkers.settings import TalkersChoices
 from cochsep.tasks.unvoiced import training as unvoiced
 
 _TITLE = "Development mixtures (any thresholds were chosen on these)"

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from cochsep.features.network import NetworkOutput
+from cochsep.network.network import NetworkOutput
 
 
 def learned_features(output: NetworkOutput) -> Tensor:

@@ -4,8 +4,8 @@ import math
 
 import torch.nn.functional as F
 
-from cochsep.features.cues import bin_to_hz
-from cochsep.features.network import NetworkOutput
+from cochsep.network.cues import bin_to_hz
+from cochsep.network.network import NetworkOutput
 from cochsep.pitch.tracker import Salience, best_bins
 from cochsep.settings import PitchSettings
 

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cochsep.kernels import Fused
+from cochsep.compute import Fused
 
 _Scores = tuple[Tensor, Tensor, Tensor]
 
@@ -77,4 +77,4 @@ def _best_path(none: Tensor, one: Tensor, two: Tensor, moves: Tensor, changes: T
     return torch.stack(path[::-1], 1)
 
 
-best_path = Fused(_best_path, "cochsep.kernels.viterbi.best_path")
+best_path = Fused(_best_path, "cochsep.pitch.viterbi_kernel.best_path")

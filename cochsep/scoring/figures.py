@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from cochsep.auditory.frames import FRAME_RATE
-from cochsep.data.storage import replacing
 from cochsep.scoring.metrics import UnitCounts
+from cochsep.store.atomic import replacing
 
 _RANGE_DB = 70
 _BLUE, _ORANGE, _GREY = "#0072b2", "#d55e00", "#777777"

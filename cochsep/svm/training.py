@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from cochsep.compute import true_float32
-from cochsep.data.storage import read_tensors, write_tensors
 from cochsep.errors import CorpusError, DependencyError
 from cochsep.progress import progress
 from cochsep.settings import SvmSettings
+from cochsep.store.files import read_tensors, write_tensors
 from cochsep.svm.bank import Machine, SvmBank, stack_machines
 from cochsep.svm.compact import CompactSolver
 from cochsep.svm.exact import ExactSolver, cuml_classifier, libsvm_classifier

@@ -2,8 +2,11 @@
 
 import torch
 
-from cochsep.settings import StopsSettings, TalkersSettings, TaskSettings, UnvoicedSettings
-from cochsep.tasks.model import Model, Parts
+from cochsep.inference.model import Model, Parts
+from cochsep.settings import TaskSettings
+from cochsep.tasks.stops.settings import StopsSettings
+from cochsep.tasks.talkers.settings import TalkersSettings
+from cochsep.tasks.unvoiced.settings import UnvoicedSettings
 
 
 def load_model(settings: TaskSettings, parts: Parts) -> Model:

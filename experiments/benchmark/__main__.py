@@ -17,8 +17,8 @@ from svms import svm_table
 
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.compute import resolve_device, true_float32
-from cochsep.data.corpus import read_corpus
-from cochsep.data.mixing import plan_mixtures
+from cochsep.corpora.corpus import read_corpus
+from cochsep.corpora.mixing import plan_mixtures
 from cochsep.settings import MixingSettings
 
 PARTS = ("tasks", "memory", "filterbank", "features", "stages", "launches", "svm", "training")

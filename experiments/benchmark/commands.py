@@ -17,10 +17,10 @@ from rich.table import Table
 
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.auditory.gammatone import GammatoneBank
-from cochsep.data.audio import read_speech
-from cochsep.data.mixing import MixturePlan
-from cochsep.data.premixed import write_premixed
-from cochsep.settings import TASKS
+from cochsep.corpora.mixing import MixturePlan
+from cochsep.corpora.premixed import write_premixed
+from cochsep.formats.audio import read_speech
+from cochsep.tasks import TASKS
 
 # A child's peak memory starts at its parent's, so a small process stands between the two.
 _METER = """

@@ -14,7 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import flop_registry
 
-from cochsep.kernels import Fused
+from cochsep.compute import Fused
 
 _NO_WORK = ("empty", "new_empty", "empty_like", "empty_strided", "_unsafe_view")
 _LAUNCHES_WHEN_FUSED = 5  # The kernel, and copies of its arguments.

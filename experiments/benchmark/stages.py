@@ -22,11 +22,12 @@ from cochsep.features.ams import ams_features
 from cochsep.features.gfcc import UnitGfcc
 from cochsep.features.learned import learned_features
 from cochsep.features.pitch_based import pitch_features
+from cochsep.inference.chunks import batch_samples
 from cochsep.pitch.correlogram_salience import CorrelogramSalience
 from cochsep.pitch.network_salience import network_salience
 from cochsep.pitch.tracker import PitchTracker
-from cochsep.settings import TASKS, PitchSettings
-from cochsep.tasks.chunks import batch_samples
+from cochsep.settings import PitchSettings
+from cochsep.tasks import TASKS
 from cochsep.tasks.unvoiced.feature_set import Scene
 
 CPU = torch.device("cpu")

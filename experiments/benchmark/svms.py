@@ -8,8 +8,8 @@ from measure import seconds, tally
 from rich.table import Table
 
 from cochsep.auditory.gammatone import GammatoneBank
-from cochsep.data.corpus import Corpus
-from cochsep.data.mixing import plan_mixtures
+from cochsep.corpora.corpus import Corpus
+from cochsep.corpora.mixing import plan_mixtures
 from cochsep.errors import DependencyError
 from cochsep.features.gfcc import UnitGfcc
 from cochsep.features.pitch_based import pitch_features

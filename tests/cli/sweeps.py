@@ -58,7 +58,7 @@ def wait_for(name, process):
 @contextmanager
 def held(lock):
     """Hold a lock in another process, until the block ends or the process is killed."""
-    code = "import sys, pathlib; from cochsep.data.locks import locked\n"
+    code = "import sys, pathlib; from cochsep.store.locks import locked\n"
     code += "with locked(pathlib.Path(sys.argv[1])): print(flush=True); sys.stdin.read()"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", code, lock], cwd=ROOT, **pipes) as process:

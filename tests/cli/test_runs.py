@@ -14,8 +14,8 @@ from cochsep.cli.schemas.evaluate import EvaluateTalkersJob
 from cochsep.cli.schemas.shared import default_cache
 from cochsep.cli.schemas.train import TrainJob, TrainStopsJob
 from cochsep.cli.sources import speech_and_noise, training_corpus
-from cochsep.data import digests
-from cochsep.data.storage import write_csv
+from cochsep.store import digests
+from cochsep.store.files import write_csv
 from tests.cli.sweeps import TINY, held, read_json
 
 QUICK = [*TINY, "features=ams", "svm.C=1"]

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from cochsep.tasks.model_folder import PRETRAINED
+from cochsep.store.model_folder import PRETRAINED
 from tests.jobs import rows
 from tests.signals import RATE
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from cochsep import Separator
-from cochsep.data.audio import read_speech
-from cochsep.tasks.study import outputs, running
+from cochsep.formats.audio import read_speech
+from cochsep.study import outputs, running
 from tests.conftest import run_command
 
 MODEL = ["bank.channels=8", "mixing.pairs=3", "mixing.count=6", "development_share=0.3"]

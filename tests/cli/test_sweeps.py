@@ -9,8 +9,8 @@ from omegaconf import OmegaConf
 
 from cochsep import Separator
 from cochsep.cli.arguments import for_hydra, job_name, only_shards_vary, task_of
-from cochsep.data import digests
-from cochsep.tasks.model_folder import PRETRAINED
+from cochsep.store import digests
+from cochsep.store.model_folder import PRETRAINED
 from tests.cli.sweeps import TINY, WATCHED, read_json, read_report, started, wait_for, written
 
 

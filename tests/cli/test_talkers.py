@@ -8,8 +8,8 @@ import torch
 
 from cochsep import CochsepError, Separator
 from cochsep.cli.demo import CLIPS
-from cochsep.data.audio import read_speech
-from cochsep.data.mixing import mix
+from cochsep.corpora.mixing import mix
+from cochsep.formats.audio import read_speech
 from cochsep.scoring.metrics import best_order, si_snr_db
 from cochsep.tasks.talkers.evaluation import tracks_of
 from tests.conftest import run_command

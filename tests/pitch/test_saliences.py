@@ -4,7 +4,7 @@ import torch
 
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.periphery import Periphery
-from cochsep.data.audio import read_speech
+from cochsep.formats.audio import read_speech
 from cochsep.pitch.correlogram_salience import CorrelogramSalience, correlogram_scores
 from cochsep.pitch.praat import reference_pitch
 from cochsep.pitch.tracker import PitchTracker

@@ -7,17 +7,18 @@ import pytest
 import torch
 
 from cochsep.auditory.periphery import Periphery
-from cochsep.data.cache import Cache
-from cochsep.data.corpus import read_corpus
-from cochsep.data.mixing import plan_mixtures
+from cochsep.corpora.corpus import read_corpus
+from cochsep.corpora.mixing import plan_mixtures
 from cochsep.errors import CacheError
-from cochsep.settings import BankSettings, FeatureSettings, MixingSettings, UnvoicedSettings
+from cochsep.settings import BankSettings, FeatureSettings, MixingSettings
+from cochsep.store.cache import Cache
 from cochsep.tasks.unvoiced import evaluation
 from cochsep.tasks.unvoiced.cached import FeatureStore, praat_pitch, tracked_pitch
 from cochsep.tasks.unvoiced.evaluation import score_model, score_through_cache
 from cochsep.tasks.unvoiced.feature_set import Scene
 from cochsep.tasks.unvoiced.model import Analyser
 from cochsep.tasks.unvoiced.scoring import as_row, find_truth
+from cochsep.tasks.unvoiced.settings import UnvoicedSettings
 from cochsep.tasks.unvoiced.units import StoredUnits
 from tests.cli.sweeps import held
 

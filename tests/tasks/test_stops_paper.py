@@ -8,7 +8,6 @@ from scipy import signal, stats
 from cochsep.auditory.haircell import RESTING_RATE
 from cochsep.auditory.periphery import Periphery
 from cochsep.pitch.contour import smooth_contour
-from cochsep.settings import BayesSettings, OnsetSettings, StopsSettings
 from cochsep.tasks.stops.bayes import BurstFeatures, StopClassifier
 from cochsep.tasks.stops.model import OnsetModel
 from cochsep.tasks.stops.onsets import (
@@ -18,6 +17,7 @@ from cochsep.tasks.stops.onsets import (
     find_candidates,
     rise_durations,
 )
+from cochsep.tasks.stops.settings import BayesSettings, OnsetSettings, StopsSettings
 from cochsep.tasks.stops.voiced import final_grouping
 from tests.signals import RATE, harmonic, noise
 

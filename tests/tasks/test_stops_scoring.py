@@ -3,8 +3,8 @@ import torch
 
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.masks import ideal_binary_mask
-from cochsep.data.labels import Phone
-from cochsep.data.mixing import Mixture
+from cochsep.corpora.mixing import Mixture
+from cochsep.formats.labels import Phone
 from cochsep.tasks.stops.scoring import Guess, Scorer, summarise
 from cochsep.tasks.stops.target import near_stops, near_times, release_frames
 from tests.signals import noise

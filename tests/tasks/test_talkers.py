@@ -8,17 +8,17 @@ import pytest
 import torch
 
 from cochsep.auditory.gammatone import GammatoneBank
-from cochsep.data.mixing import Mixture
+from cochsep.corpora.mixing import Mixture
+from cochsep.inference.chunks import CONTEXT_FRAMES
+from cochsep.inference.model import Estimate
+from cochsep.learning.trainer import fresh_batches
 from cochsep.scoring.metrics import best_order
-from cochsep.settings.talkers import ClusteringSettings
-from cochsep.tasks.chunks import CONTEXT_FRAMES
-from cochsep.tasks.model import Estimate
-from cochsep.tasks.network_training import fresh_batches
 from cochsep.tasks.talkers.clustering import cluster_streams, number_streams
 from cochsep.tasks.talkers.examples import Conversations
 from cochsep.tasks.talkers.following import TalkerFollower
 from cochsep.tasks.talkers.grouping import agree
 from cochsep.tasks.talkers.scoring import Guess, Scorer, summarise
+from cochsep.tasks.talkers.settings import ClusteringSettings
 from cochsep.tasks.talkers.streams import follow_contours
 from tests.signals import noise, talker
 

@@ -7,12 +7,12 @@ import torch
 
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.periphery import Periphery
-from cochsep.data.corpus import read_corpus
-from cochsep.data.mixing import mix, plan_mixtures
-from cochsep.features.network import Network
+from cochsep.corpora.corpus import read_corpus
+from cochsep.corpora.mixing import mix, plan_mixtures
+from cochsep.learning import trainer as network_training
+from cochsep.network.network import Network
 from cochsep.settings import MixingSettings, NetworkSettings
-from cochsep.tasks import network_training
-from cochsep.tasks.model_folder import PRETRAINED, speakers_heard
+from cochsep.store.model_folder import PRETRAINED, speakers_heard
 from cochsep.tasks.unvoiced.evaluation import score_model
 from cochsep.tasks.unvoiced.examples import VoicePool
 from cochsep.tasks.unvoiced.network import network_loss

@@ -6,11 +6,7 @@ from typing import Any
 
 from cochsep.cli.schemas.shared import MixturesJob, NoiseJob
 from cochsep.errors import ConfigError
-from cochsep.settings import (
-    MixingSettings,
-    NoisyMixingSettings,
-    PitchSettings,
-)
+from cochsep.settings import MixingSettings, NoisyMixingSettings, PitchSettings
 from cochsep.settings.checks import parse, require
 
 

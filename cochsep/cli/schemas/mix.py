@@ -3,10 +3,7 @@
 from dataclasses import dataclass, field
 
 from cochsep.cli.schemas.shared import CorpusJob, NoiseJob
-from cochsep.settings import (
-    MixingSettings,
-    NoisyMixingSettings,
-)
+from cochsep.settings import MixingSettings, NoisyMixingSettings
 
 
 @dataclass(frozen=True, kw_only=True)

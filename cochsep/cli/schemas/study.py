@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from cochsep.cli.schemas.shared import CorpusJob, default_cache
-from cochsep.settings.study import StudySettings
+from cochsep.study.settings import StudySettings
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,12 +4,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cochsep.cli.schemas.shared import MixturesJob, NoiseJob
-from cochsep.settings import (
-    StopsSettings,
-    UnvoicedSettings,
-)
 from cochsep.settings.checks import require
-from cochsep.settings.talkers import TalkersChoices
+from cochsep.tasks.stops.settings import StopsSettings
+from cochsep.tasks.talkers.settings import TalkersChoices
+from cochsep.tasks.unvoiced.settings import UnvoicedSettings
 
 
 @dataclass(frozen=True, kw_only=True)

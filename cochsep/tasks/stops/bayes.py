@@ -7,9 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from cochsep.data.labels import STOPS
 from cochsep.features.bursts import DECAY_REACH, template_match
-from cochsep.settings import BayesSettings
+from cochsep.formats.labels import STOPS
+from cochsep.tasks.stops.settings import BayesSettings
 
 _DECAY_BINS = 2 * DECAY_REACH + 1
 _INTENSITY_RANGE_DB = (-20.0, 60.0)

@@ -6,13 +6,13 @@ from typing import Any
 
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.auditory.gammatone import GammatoneBank
-from cochsep.data.noisy import NoisyPlan, read_stops
-from cochsep.data.storage import write_csv, write_scores_json
+from cochsep.corpora.noisy import NoisyPlan, read_stops
 from cochsep.errors import CorpusError
+from cochsep.inference.chunks import in_groups
 from cochsep.progress import progress
+from cochsep.scoring.estimates import Estimates
 from cochsep.separator import Separation, Separator
-from cochsep.tasks.chunks import in_groups
-from cochsep.tasks.estimates import Estimates
+from cochsep.store.files import write_csv, write_scores_json
 from cochsep.tasks.stops.scoring import Guess, MixtureScore, Scorer, as_row, summarise
 
 

@@ -9,12 +9,10 @@ from torch import Tensor
 
 from cochsep.auditory.frames import FRAME_RATE, HOP_SAMPLES, frame_times_s
 from cochsep.auditory.gammatone import GammatoneBank
-from cochsep.data.augmentation import narrow_band
-from cochsep.data.labels import STOPS, Phone, stops_of
-from cochsep.data.noises import random_noise
-from cochsep.progress import progress
-from cochsep.settings import ModelSettings
-from cochsep.tasks.voices import (
+from cochsep.corpora.augmentation import narrow_band
+from cochsep.corpora.noises import random_noise
+from cochsep.formats.labels import STOPS, Phone, stops_of
+from cochsep.learning.voices import (
     CROP_HOPS,
     Excerpt,
     Voice,
@@ -22,6 +20,8 @@ from cochsep.tasks.voices import (
     prepare_voices,
     stack_excerpts,
 )
+from cochsep.progress import progress
+from cochsep.settings import ModelSettings
 
 # Naming the other manners too teaches the network what a stop is not. The last takes the rest.
 MANNERS = (

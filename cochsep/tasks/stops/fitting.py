@@ -8,8 +8,8 @@ from torch import Tensor
 
 from cochsep.auditory.frames import SAMPLE_RATE, STEP_RATE
 from cochsep.auditory.periphery import Periphery
-from cochsep.data.labels import STOPS, Phone
 from cochsep.errors import CorpusError
+from cochsep.formats.labels import STOPS, Phone
 from cochsep.scoring.metrics import MATCH_S
 from cochsep.tasks.stops.bayes import BurstFeatures
 from cochsep.tasks.stops.model import Hearing, OnsetModel

@@ -19,12 +19,11 @@ from cochsep.features.bursts import (
     intensity_profile,
     relative_intensity,
 )
-from cochsep.features.cues import PITCH_BINS
-from cochsep.features.network import Network
+from cochsep.inference.model import Estimate, Model, Parts
+from cochsep.network.cues import PITCH_BINS
+from cochsep.network.network import Network
 from cochsep.pitch.network_salience import network_salience
 from cochsep.pitch.tracker import PitchTracker
-from cochsep.settings import StopsSettings
-from cochsep.tasks.model import Estimate, Model, Parts
 from cochsep.tasks.stops.bayes import BurstFeatures, StopClassifier
 from cochsep.tasks.stops.examples import RELEASE_MANNERS
 from cochsep.tasks.stops.network import EVENTS
@@ -35,6 +34,7 @@ from cochsep.tasks.stops.onsets import (
     channel_onsets,
     find_candidates,
 )
+from cochsep.tasks.stops.settings import StopsSettings
 from cochsep.tasks.stops.target import near_stops
 from cochsep.tasks.stops.voiced import VoicedSegregation
 

@@ -12,11 +12,9 @@ from torch import Tensor
 
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.periphery import Periphery
-from cochsep.data.noises import fingerprint
-from cochsep.data.noisy import Utterance
-from cochsep.features.network import Network, NetworkOutput
-from cochsep.settings import ModelSettings
-from cochsep.tasks.network_training import (
+from cochsep.corpora.noises import fingerprint
+from cochsep.corpora.noisy import Utterance
+from cochsep.learning.trainer import (
     checkpoint_path,
     describe_speech,
     fresh_batches,
@@ -25,6 +23,8 @@ from cochsep.tasks.network_training import (
     train_network,
     weighted_loss,
 )
+from cochsep.network.network import Network, NetworkOutput
+from cochsep.settings import ModelSettings
 from cochsep.tasks.stops.examples import MANNERS, RELEASE_MANNERS, NoisyBatch, NoisyPool
 
 EVENTS = 1 + len(MANNERS)

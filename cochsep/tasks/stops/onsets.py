@@ -17,7 +17,7 @@ from cochsep.auditory.frames import (
 )
 from cochsep.auditory.haircell import RESTING_RATE
 from cochsep.auditory.regions import last_marked, local_best, next_marked
-from cochsep.settings import OnsetSettings
+from cochsep.tasks.stops.settings import OnsetSettings
 
 PUBLISHED_RISE_STEPS = 23  # 14.375 ms.
 _PEAK_REACH_SAMPLES = 48

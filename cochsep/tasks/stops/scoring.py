@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.masks import Resynthesis, ideal_binary_mask
-from cochsep.data.labels import Phone
-from cochsep.data.mixing import Mixture
+from cochsep.corpora.mixing import Mixture
+from cochsep.formats.labels import Phone
 from cochsep.scoring.metrics import MATCH_S, finite, match_times, si_snr_db, stoi
 from cochsep.tasks.stops.target import near_times, release_frames
 

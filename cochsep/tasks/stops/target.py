@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from cochsep.auditory.frames import FRAME_RATE, HOP_SAMPLES, SAMPLE_RATE
-from cochsep.data.labels import Phone
+from cochsep.formats.labels import Phone
 
 _BEFORE_FRAMES, _AFTER_FRAMES = 3, 15
 _SLACK_FRAMES = 1e-3  # For times that are on the grid but for rounding.

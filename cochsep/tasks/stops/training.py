@@ -11,23 +11,23 @@ from torch import Tensor
 from cochsep.auditory.frames import FRAME_RATE, SAMPLE_RATE
 from cochsep.auditory.periphery import Periphery
 from cochsep.compute import seeded, true_float32
-from cochsep.data.digests import digest
-from cochsep.data.labels import Phone, stops_of
-from cochsep.data.noises import fingerprint
-from cochsep.data.noisy import NoisyPairing, Utterance, plan_noisy, read_stops
-from cochsep.data.partition import shuffled
+from cochsep.corpora.noises import fingerprint
+from cochsep.corpora.noisy import NoisyPairing, Utterance, plan_noisy, read_stops
+from cochsep.corpora.partition import shuffled
 from cochsep.errors import CorpusError
+from cochsep.formats.labels import Phone, stops_of
+from cochsep.learning.trainer import load_bundled_network
 from cochsep.progress import progress
 from cochsep.scoring.metrics import match_times
 from cochsep.separator import Separator
-from cochsep.settings import StopsSettings
-from cochsep.tasks.model_folder import write_model
-from cochsep.tasks.network_training import load_bundled_network
+from cochsep.store.digests import digest
+from cochsep.store.model_folder import write_model
 from cochsep.tasks.stops.evaluation import score_model
 from cochsep.tasks.stops.fitting import Heard, fit_onset_model, listen
 from cochsep.tasks.stops.model import CANDIDATE_LOG_ODDS, NetworkModel, OnsetModel
 from cochsep.tasks.stops.network import train_own_network
 from cochsep.tasks.stops.scoring import summarise
+from cochsep.tasks.stops.settings import StopsSettings
 
 _log = logging.getLogger(__name__)
 _NOISE_PIECE_SAMPLES = 30 * SAMPLE_RATE

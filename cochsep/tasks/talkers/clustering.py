@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cochsep.settings.talkers import ClusteringSettings
+from cochsep.tasks.talkers.settings import ClusteringSettings
 
 _TOLERATED_OVERLAP = 0.1
 _CONTINUITY = 0.2

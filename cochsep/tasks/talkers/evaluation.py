@@ -8,13 +8,13 @@ import torch
 
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.auditory.gammatone import GammatoneBank
-from cochsep.data.mixing import MixturePlan
-from cochsep.data.storage import write_csv, write_scores_json
+from cochsep.corpora.mixing import MixturePlan
 from cochsep.errors import CorpusError
+from cochsep.inference.chunks import in_groups
 from cochsep.progress import progress
+from cochsep.scoring.estimates import Estimates
 from cochsep.separator import Separation, Separator
-from cochsep.tasks.chunks import in_groups
-from cochsep.tasks.estimates import Estimates
+from cochsep.store.files import write_csv, write_scores_json
 from cochsep.tasks.talkers.following import TALKERS
 from cochsep.tasks.talkers.scoring import PAIRS, Guess, MixtureScore, Scorer, as_row, summarise
 

@@ -8,8 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from cochsep.auditory.frames import SAMPLE_RATE
-from cochsep.data.augmentation import change_speed, colour, mild_noise, narrow_band
-from cochsep.data.mixing import Mixture
+from cochsep.corpora.augmentation import change_speed, colour, mild_noise, narrow_band
+from cochsep.corpora.mixing import Mixture
 from cochsep.errors import CorpusError
 
 _SAMPLES = 4 * SAMPLE_RATE

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from cochsep.auditory.frames import HOP_SAMPLES
-from cochsep.tasks.chunks import CONTEXT_FRAMES
-from cochsep.tasks.model import Estimate
+from cochsep.inference.chunks import CONTEXT_FRAMES
+from cochsep.inference.model import Estimate
 
 TALKERS = ("talker1", "talker2")
 

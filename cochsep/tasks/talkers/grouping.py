@@ -13,9 +13,9 @@ from torch import Tensor, nn
 
 from cochsep.auditory.periphery import CHANNELS_PER_BAND
 from cochsep.compute import no_autocast
-from cochsep.features.cues import PITCH_BINS, hz_to_bin
-from cochsep.features.layers import FrameStack, Gather, Spread, Stack
-from cochsep.settings.talkers import GroupingSettings
+from cochsep.network.cues import PITCH_BINS, hz_to_bin
+from cochsep.network.layers import FrameStack, Gather, Spread, Stack
+from cochsep.tasks.talkers.settings import GroupingSettings
 from cochsep.tasks.talkers.streams import SHARED_CUES, STREAM_CUES, StreamCues
 
 _VOICE_SIZE = 44

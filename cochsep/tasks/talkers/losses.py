@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from cochsep.auditory.masks import Resynthesis
-from cochsep.data.mixing import Mixture
-from cochsep.tasks.network_training import weighted_loss
+from cochsep.corpora.mixing import Mixture
+from cochsep.learning.trainer import weighted_loss
 from cochsep.tasks.talkers.grouping import Grouping
 
 _BEST_SNR = 10**2.5

@@ -8,13 +8,13 @@ from torch import Tensor
 
 from cochsep.auditory.periphery import Periphery
 from cochsep.errors import ConfigError
-from cochsep.features.cues import CueExtractor
 from cochsep.features.gfcc import cosine_transform, gammatone_feature
-from cochsep.settings import TalkersSettings
-from cochsep.tasks.model import Estimate, Follower, Model, Parts
+from cochsep.inference.model import Estimate, Follower, Model, Parts
+from cochsep.network.cues import CueExtractor
 from cochsep.tasks.talkers.clustering import cluster_streams, number_streams
 from cochsep.tasks.talkers.following import TALKERS, TalkerFollower
 from cochsep.tasks.talkers.grouping import GroupingNetwork, same_order
+from cochsep.tasks.talkers.settings import TalkersSettings
 from cochsep.tasks.talkers.streams import (
     StreamCues,
     describe_streams,

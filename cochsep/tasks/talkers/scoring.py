@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.masks import Resynthesis, ideal_binary_mask
-from cochsep.data.mixing import Mixture
+from cochsep.corpora.mixing import Mixture
 from cochsep.errors import AudioError
 from cochsep.scoring.metrics import best_order, finite, si_snr_db, stoi
 

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from cochsep.auditory.periphery import CHANNELS_PER_BAND
 from cochsep.auditory.regions import last_marked
-from cochsep.features.cues import BAND_CUES, PITCH_BINS, PITCHED_CUES, CueExtractor, Cues, hz_to_bin
-from cochsep.features.network import NetworkOutput
+from cochsep.network.cues import BAND_CUES, PITCH_BINS, PITCHED_CUES, CueExtractor, Cues, hz_to_bin
+from cochsep.network.network import NetworkOutput
 
 _JUMP_OCTAVES = 0.25
 """A pitch this far from the last frame's starts a new contour."""

@@ -13,36 +13,31 @@ from torch import Tensor
 
 from cochsep.auditory.periphery import Periphery
 from cochsep.compute import seeded
-from cochsep.data.audio import read_speech
-from cochsep.data.corpus import Corpus, person
-from cochsep.data.digests import digest
-from cochsep.data.mixing import Mixture, MixturePlan, fingerprint_of, plan_mixtures, speakers_of
-from cochsep.data.partition import partition_premixed, shuffled
-from cochsep.data.premixed import Premixed
+from cochsep.corpora.corpus import Corpus, person
+from cochsep.corpora.mixing import Mixture, MixturePlan, fingerprint_of, plan_mixtures, speakers_of
+from cochsep.corpora.partition import partition_premixed, shuffled
+from cochsep.corpora.premixed import Premixed
 from cochsep.errors import ConfigError, CorpusError
+from cochsep.formats.audio import read_speech
+from cochsep.learning.trainer import describe_speech, fresh_batches, read_in_turn, train_network
 from cochsep.separator import Separator
-from cochsep.settings import TalkersSettings, UnvoicedSettings
-from cochsep.settings.talkers import TalkersChoices
-from cochsep.tasks.model_folder import (
+from cochsep.store.digests import digest
+from cochsep.store.model_folder import (
     PRETRAINED,
     StoredModel,
     read_model,
     speakers_heard,
     write_model,
 )
-from cochsep.tasks.network_training import (
-    describe_speech,
-    fresh_batches,
-    read_in_turn,
-    train_network,
-)
 from cochsep.tasks.talkers.evaluation import score_model
 from cochsep.tasks.talkers.examples import Conversations
 from cochsep.tasks.talkers.losses import Target, grouping_loss, make_target
 from cochsep.tasks.talkers.model import GroupingModel, build_talkers
 from cochsep.tasks.talkers.scoring import summarise
+from cochsep.tasks.talkers.settings import TalkersChoices, TalkersSettings
 from cochsep.tasks.talkers.streams import StreamCues
 from cochsep.tasks.unvoiced.feature_set import Scene
+from cochsep.tasks.unvoiced.settings import UnvoicedSettings
 
 _log = logging.getLogger(__name__)
 _ADAPTATION_RATE = 0.1

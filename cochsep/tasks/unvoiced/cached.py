@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 
 from cochsep.auditory.periphery import Periphery
-from cochsep.data.cache import Cache, Entry
-from cochsep.data.digests import code_digest, digest
-from cochsep.data.mixing import Mixture, MixturePlan, plan_digest
+from cochsep.corpora.mixing import Mixture, MixturePlan, plan_digest
 from cochsep.pitch.praat import reference_pitch
 from cochsep.progress import progress
-from cochsep.records import installed_version
-from cochsep.tasks.model_folder import DEFINITIONS
+from cochsep.store.cache import Cache, Entry
+from cochsep.store.digests import code_digest, digest
+from cochsep.store.libraries import installed_version
+from cochsep.store.model_folder import DEFINITIONS
 from cochsep.tasks.unvoiced.feature_set import CustomFeature, Feature, Scene
 from cochsep.tasks.unvoiced.model import Analyser
 from cochsep.tasks.unvoiced.scoring import Truth, find_truth

@@ -11,16 +11,16 @@ from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.masks import ideal_binary_mask
 from cochsep.compute import true_float32
-from cochsep.data.cache import Cache
-from cochsep.data.mixing import MixturePlan
-from cochsep.data.storage import write_csv, write_scores_json
+from cochsep.corpora.mixing import MixturePlan
 from cochsep.errors import CorpusError
+from cochsep.inference.chunks import in_groups
 from cochsep.progress import progress
+from cochsep.scoring.estimates import Estimates
 from cochsep.separator import Separator
+from cochsep.store.cache import Cache
+from cochsep.store.files import write_csv, write_scores_json
 from cochsep.svm.bank import SvmBank
 from cochsep.svm.thresholds import graded_mask
-from cochsep.tasks.chunks import in_groups
-from cochsep.tasks.estimates import Estimates
 from cochsep.tasks.unvoiced.cached import (
     CachedMixture,
     FeatureStore,

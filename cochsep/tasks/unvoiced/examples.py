@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from cochsep.auditory.gammatone import GammatoneBank
-from cochsep.data.augmentation import colour, mild_noise, narrow_band
-from cochsep.tasks.voices import Excerpt, cumulative_lengths, prepare_voices, stack_excerpts
+from cochsep.corpora.augmentation import colour, mild_noise, narrow_band
+from cochsep.learning.voices import Excerpt, cumulative_lengths, prepare_voices, stack_excerpts
 
 
 class VoicePool:

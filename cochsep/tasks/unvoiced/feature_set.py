@@ -11,16 +11,16 @@ from torch import Tensor, nn
 
 from cochsep.auditory.periphery import Periphery
 from cochsep.compute import true_float32
-from cochsep.data.digests import code_digest, digest
 from cochsep.errors import ConfigError, ModelError
 from cochsep.features.ams import ams_features
-from cochsep.features.cues import Cues
 from cochsep.features.gfcc import UnitGfcc
 from cochsep.features.learned import learned_features
-from cochsep.features.network import Network, NetworkOutput
 from cochsep.features.pitch_based import pitch_features
+from cochsep.network.cues import Cues
+from cochsep.network.network import Network, NetworkOutput
 from cochsep.settings import FeatureSettings
-from cochsep.tasks.model_folder import DEFINITIONS
+from cochsep.store.digests import code_digest, digest
+from cochsep.store.model_folder import DEFINITIONS
 
 TRUST_VARIABLE = "COCHSEP_TRUST"
 

@@ -9,18 +9,17 @@ from torch import Tensor, nn
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.periphery import Periphery
 from cochsep.compute import true_float32
-from cochsep.data.digests import code_digest, digest
 from cochsep.errors import ConfigError, ModelError
-from cochsep.features.cues import PITCH_BINS
-from cochsep.features.network import Network
+from cochsep.inference.model import Estimate, Model, Parts
+from cochsep.network.cues import PITCH_BINS
+from cochsep.network.network import Network
 from cochsep.pitch.correlogram_salience import CorrelogramSalience
 from cochsep.pitch.network_salience import network_salience
 from cochsep.pitch.tracker import PitchTracker
-from cochsep.settings import UnvoicedSettings
+from cochsep.store.digests import code_digest, digest
+from cochsep.store.model_folder import DEFINITIONS
 from cochsep.svm.bank import SvmBank
 from cochsep.svm.thresholds import graded_mask
-from cochsep.tasks.model import Estimate, Model, Parts
-from cochsep.tasks.model_folder import DEFINITIONS
 from cochsep.tasks.unvoiced.feature_set import (
     CustomFeature,
     Feature,
@@ -28,6 +27,7 @@ from cochsep.tasks.unvoiced.feature_set import (
     build_features,
     require_trust,
 )
+from cochsep.tasks.unvoiced.settings import UnvoicedSettings
 from cochsep.tasks.unvoiced.target import one_pitch_frames
 
 if TYPE_CHECKING:

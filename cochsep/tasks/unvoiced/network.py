@@ -11,13 +11,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from cochsep.auditory.periphery import Periphery
-from cochsep.data.audio import read_speech
-from cochsep.data.corpus import Corpus
-from cochsep.data.partition import shuffled
+from cochsep.corpora.corpus import Corpus
+from cochsep.corpora.partition import shuffled
 from cochsep.errors import CorpusError
-from cochsep.features.cues import Cues
-from cochsep.features.network import NetworkOutput
-from cochsep.tasks.network_training import (
+from cochsep.formats.audio import read_speech
+from cochsep.learning.trainer import (
     checkpoint_path,
     describe_speech,
     fresh_batches,
@@ -25,10 +23,12 @@ from cochsep.tasks.network_training import (
     read_in_turn,
     train_network,
 )
+from cochsep.learning.voices import Excerpt
+from cochsep.network.cues import Cues
+from cochsep.network.network import NetworkOutput
 from cochsep.tasks.unvoiced.examples import VoicePool
 from cochsep.tasks.unvoiced.model import Analyser
 from cochsep.tasks.unvoiced.target import ideal_unvoiced_mask, one_pitch_frames
-from cochsep.tasks.voices import Excerpt
 
 
 def network_loss(output: NetworkOutput, truth: Excerpt) -> Tensor:

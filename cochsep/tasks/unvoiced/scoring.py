@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.masks import Resynthesis
-from cochsep.data.mixing import Mixture
+from cochsep.corpora.mixing import Mixture
 from cochsep.pitch.praat import reference_pitch
 from cochsep.scoring.metrics import (
     PitchCounts,

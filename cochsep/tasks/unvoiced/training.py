@@ -11,23 +11,28 @@ from typing import Any
 import torch
 
 from cochsep.compute import seeded
-from cochsep.data.cache import Cache
-from cochsep.data.corpus import Corpus
-from cochsep.data.digests import code_digest, digest
-from cochsep.data.locks import locked
-from cochsep.data.mixing import MixturePlan, fingerprint_of, speakers_of
-from cochsep.data.partition import Partition, partition_corpus, partition_premixed, speakers_needed
+from cochsep.corpora.corpus import Corpus
+from cochsep.corpora.mixing import MixturePlan, fingerprint_of, speakers_of
+from cochsep.corpora.partition import (
+    Partition,
+    partition_corpus,
+    partition_premixed,
+    speakers_needed,
+)
 from cochsep.errors import ConfigError
-from cochsep.settings import UnvoicedSettings
+from cochsep.learning.trainer import load_bundled_network
+from cochsep.store.cache import Cache
+from cochsep.store.digests import code_digest, digest
+from cochsep.store.locks import locked
+from cochsep.store.model_folder import write_model
 from cochsep.svm.thresholds import best_thresholds
 from cochsep.svm.training import BankFit, choose_solver
-from cochsep.tasks.model_folder import write_model
-from cochsep.tasks.network_training import load_bundled_network
 from cochsep.tasks.unvoiced.cached import FeatureStore, praat_pitch, tracked_pitch
 from cochsep.tasks.unvoiced.evaluation import score_bank
 from cochsep.tasks.unvoiced.model import Analyser, UnvoicedModel
 from cochsep.tasks.unvoiced.network import train_own_network
 from cochsep.tasks.unvoiced.scoring import summarise
+from cochsep.tasks.unvoiced.settings import UnvoicedSettings
 from cochsep.tasks.unvoiced.tandem import train_tandem
 from cochsep.tasks.unvoiced.units import StoredUnits
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor
 
-from cochsep.data.digests import digest
-from cochsep.data.mixing import MixturePlan
+from cochsep.corpora.mixing import MixturePlan
 from cochsep.errors import CorpusError
+from cochsep.store.digests import digest
 from cochsep.svm.bank import SvmBank
 from cochsep.svm.training import Units, evenly_spread
 from cochsep.tasks.unvoiced.cached import CachedMixture, FeatureStore, PitchSource

@@ -1,0 +1,1 @@
+"""Speakers, mixtures, noises and partitions."""

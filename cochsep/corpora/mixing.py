@@ -1,0 +1,170 @@
+"""Seeded two-talker mixtures, planned first and made when they are needed."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, fields, is_dataclass
+from itertools import cycle, islice
+from pathlib import Path
+from random import Random
+from typing import NamedTuple, Protocol
+
+import torch
+from torch import Tensor
+
+from cochsep.corpora.augmentation import change_speed, colour, mild_noise, narrow_band
+from cochsep.corpora.corpus import Corpus, utterance_name
+from cochsep.corpora.pairs import Match, Pair, match_utterances, pair_up
+from cochsep.errors import AudioError
+from cochsep.formats.audio import read_speech
+from cochsep.settings import MixingSettings
+from cochsep.store.digests import digest
+
+_log = logging.getLogger(__name__)
+_PEAK = 0.9
+
+
+class Mixture(NamedTuple):
+    """A mixture ``(samples,)`` and its sources ``(2, samples)``, at 16 kHz."""
+
+    waveform: Tensor
+    sources: Tensor
+
+
+class MixturePlan(Protocol):
+    """A mixture that has not been read yet."""
+
+    @property
+    def id(self) -> str:
+        """A name that is unique in its set and safe as a file name."""
+
+    @property
+    def speakers(self) -> tuple[str, ...]:
+        """Its two talkers, or nothing if they are not known."""
+
+    def load(self) -> Mixture:
+        """Read or make the audio."""
+
+
+def mix(first: Tensor, second: Tensor, snr_db: float = 0.0) -> Mixture:
+    """Cut or loop ``second`` to the length of ``first``, and add it ``snr_db`` below.
+
+    Offsets do not count as energy. If a peak would pass 0.9, everything is scaled down together.
+    """
+    second = second.repeat(-(-len(first) // len(second)))[: len(first)]
+    levels = torch.stack([first, second]).std(1, correction=0)
+    if not (levels > 0).all():
+        raise AudioError("a source is silent, so no SNR can be set")
+    sources = torch.stack([first, second * (levels[0] / levels[1] * 10 ** (-snr_db / 20))])
+    peak = sources.sum(0).abs().max().maximum(sources.abs().max())
+    sources = sources * (_PEAK / peak).clamp_max(1)
+    return Mixture(sources.sum(0), sources)
+
+
+def _harder_mix(first: Tensor, second: Tensor, snr_db: float, rng: Random) -> Mixture:
+    voices = [colour(change_speed(voice, rng), rng, 3.5) for voice in (first, second)]
+    mixture = mix(voices[0], voices[1], snr_db + rng.gauss(0, 4.0))
+    if rng.random() < 0.25:
+        mixture = mixture._replace(waveform=mixture.waveform + mild_noise(mixture.waveform, rng))
+    return Mixture(*map(narrow_band, mixture)) if rng.random() < 0.2 else mixture
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """Two utterances to be mixed; with ``augmentation_seed``, after random changes."""
+
+    id: str
+    speakers: tuple[str, str]
+    paths: tuple[Path, Path]
+    snr_db: float
+    augmentation_seed: int | None = None
+
+    def load(self) -> Mixture:
+        """Read both files and mix them."""
+        first, second = map(read_speech, self.paths)
+        try:
+            if self.augmentation_seed is None:
+                return mix(first, second, self.snr_db)
+            return _harder_mix(first, second, self.snr_db, Random(self.augmentation_seed))
+        except AudioError as error:
+            raise AudioError(
+                f"{self.paths[0]} with {self.paths[1]}: {error}. Remove it."
+            ) from error
+
+
+def utterance_label(speaker: str, path: Path) -> str:
+    """Write ``speaker-utterance`` without the underscore that separates the two talkers."""
+    name = re.sub(r"[\W_]+", "-", utterance_name(path))
+    return f"{speaker}-{name.removeprefix(f'{speaker}-')}"
+
+
+def plan_mixtures(corpus: Corpus, settings: MixingSettings, seed: int | str) -> list[Pairing]:
+    """Pair utterances of different speakers. A larger count extends a smaller one's list.
+
+    Speakers take turns as the first talker, and go through their utterances before repeating one.
+    With ``settings.pairs``, each speaker has one partner.
+    """
+    rng = Random(f"mixing/{seed}")
+    order = rng.sample(sorted(corpus), len(corpus))
+    if settings.pairs is not None:
+        return plan_pairs(corpus, pair_up(order, settings.pairs), settings, seed)
+    return _plan(_any_partners(corpus, order, rng), settings, rng)
+
+
+def plan_pairs(
+    corpus: Corpus, pairs: Sequence[Pair], settings: MixingSettings, seed: int | str
+) -> list[Pairing]:
+    """Mix within fixed pairs. No mixture is repeated, so there may be fewer than were asked for."""
+    plans = _plan(match_utterances(corpus, pairs, seed), settings, Random(f"changes/{seed}"))
+    if len(plans) < settings.count:
+        _log.warning(
+            "%d pairs of speakers make only %d different mixtures, not %d.",
+            *(len(pairs), len(plans), settings.count),
+        )
+    return plans
+
+
+def _any_partners(corpus: Corpus, order: Sequence[str], rng: Random) -> Iterator[Match]:
+    unused: dict[str, list[Path]] = {speaker: [] for speaker in order}
+
+    def draw(speaker: str) -> Path:
+        if not unused[speaker]:
+            unused[speaker] = rng.sample(corpus[speaker], len(corpus[speaker]))
+        return unused[speaker].pop()
+
+    for index in cycle(range(len(order))):
+        partner = order[(index + rng.randrange(1, len(order))) % len(order)]
+        yield (order[index], partner), (draw(order[index]), draw(partner))
+
+
+def _plan(matches: Iterator[Match], settings: MixingSettings, rng: Random) -> list[Pairing]:
+    plans, seen = [], Counter[str]()
+    for speakers, paths in islice(matches, settings.count):
+        name = "_".join(map(utterance_label, speakers, paths))
+        seen[name] += 1
+        name += f"_{seen[name]}" if seen[name] > 1 else ""
+        chance, augmentation_seed = rng.random(), rng.getrandbits(63)
+        harder = augmentation_seed if chance < settings.augment else None
+        plans.append(Pairing(name, speakers, paths, settings.snr_db, harder))
+    return plans
+
+
+def plan_digest(plan: MixturePlan) -> str:
+    """Digest what a mixture is made from: its files' bytes and its settings, but not its names."""
+    if is_dataclass(plan):
+        recipe = [getattr(plan, f.name) for f in fields(plan) if f.name not in ("id", "speakers")]
+        with suppress(TypeError, OSError):  # Loading says what is wrong with a file.
+            return digest(type(plan).__name__, recipe)
+    return digest(plan.load())
+
+
+def fingerprint_of(plans: Sequence[MixturePlan]) -> str:
+    """Name a set of mixtures by their content, wherever its files are kept."""
+    return digest([plan_digest(plan) for plan in plans])[:16]
+
+
+def speakers_of(plans: Sequence[MixturePlan]) -> list[str]:
+    """List everyone known to talk in these mixtures."""
+    return sorted({speaker for plan in plans for speaker in plan.speakers})

@@ -1,0 +1,125 @@
+"""Interference: recordings, three standard synthetic noises, and random ones for training."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from random import Random
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from cochsep.auditory.frames import SAMPLE_RATE
+from cochsep.auditory.resampling import resample
+from cochsep.corpora.augmentation import colour, white_noise
+from cochsep.corpora.corpus import audio_files
+from cochsep.errors import AudioError, CorpusError
+from cochsep.formats.audio import read_speech
+
+
+def read_noise(path: Path) -> Tensor:
+    """Read a noise at 16 kHz, without any offset."""
+    noise = read_speech(path)
+    if not noise.std(correction=0) > 0:
+        raise AudioError(f"{path}: is silent, so it is no noise. Remove it.")
+    return noise - noise.mean()
+
+
+def read_noises(folder: Path) -> dict[str, Tensor]:
+    """Read a tree of noises, each under its path."""
+    noises = {path.relative_to(folder).as_posix(): read_noise(path) for path in audio_files(folder)}
+    if not noises:
+        raise CorpusError(f"{folder}: holds no audio files.")
+    return noises
+
+
+def fingerprint(noise: Tensor) -> str:
+    """Identify a recording under any name, by signs that no rounding of its mean can change."""
+    return hashlib.sha256((noise.diff() > 0).numpy().tobytes()).hexdigest()[:12]
+
+
+def synthetic_noises(seed: int) -> dict[str, Tensor]:
+    """Make ten seconds each of white noise, pink noise and white bursts (100 ms in every 400)."""
+    rng, samples = Random(f"noise/{seed}"), 10 * SAMPLE_RATE
+    hz = torch.fft.rfftfreq(samples, 1 / SAMPLE_RATE)
+    # Below 50 Hz, pink noise would spend a third of its energy where no channel listens.
+    pink = torch.fft.irfft(
+        torch.fft.rfft(white_noise(samples, rng)) * hz.rsqrt().where(hz >= 50, 0)
+    )
+    gate = torch.arange(samples) % 6400 < 1600
+    return {
+        "white": white_noise(samples, rng),
+        "pink": pink,
+        "burst": white_noise(samples, rng) * gate,
+    }
+
+
+def excerpt(noise: Tensor, samples: int, rng: Random) -> Tensor:
+    """Loop ``noise`` from a random start, avoiding the near silence between sparse sounds."""
+    # Of a few tries, the first with a tenth of the recording's mean power; else its peak.
+    starts = [rng.randrange(len(noise)) for _ in range(8)]
+    for start in [*starts, int(noise.abs().argmax()) - samples // 2]:
+        chosen = noise[(start + torch.arange(samples)) % len(noise)]
+        if chosen.square().mean() >= 0.1 * noise.square().mean():
+            break
+    return chosen
+
+
+def _recorded(recordings: Sequence[Tensor], samples: int, rng: Random) -> Tensor:
+    speed = rng.randint(5, 14)
+    noise = resample(excerpt(rng.choice(recordings), samples * speed // 8 + 1, rng), speed, 8)[
+        :samples
+    ]
+    return noise.flip(0) if rng.random() < 0.15 else noise
+
+
+def _wander(samples: int, rng: Random, rate_hz: float) -> Tensor:
+    """Make a random curve of about unit size that turns ``rate_hz`` times a second."""
+    knots = white_noise(2 + int(rate_hz * samples / SAMPLE_RATE), rng)
+    return F.interpolate(knots[None, None], samples, mode="linear", align_corners=True)[0, 0]
+
+
+def _steady(samples: int, rng: Random) -> Tensor:
+    depth = rng.choice((0.0, 0.0, 0.3, 1.0))
+    return white_noise(samples, rng) * torch.exp(depth * _wander(samples, rng, rng.uniform(1, 30)))
+
+
+def _impacts(samples: int, rng: Random) -> Tensor:
+    """Make clicks, knocks, bangs or gated bursts, over a faint floor."""
+    t = torch.arange(samples) / SAMPLE_RATE
+    length_s, gated = 0.001 * 150 ** rng.random(), rng.random() < 0.25
+    outline = torch.full((samples,), 10 ** -rng.uniform(1.5, 4))
+    for _ in range(rng.randint(1, 4 if gated else 14)):
+        since = (t - rng.uniform(0, float(t[-1]))) / (length_s * rng.uniform(0.5, 2))
+        shape = since < 3 if gated else torch.exp(-since.clamp(0, 30))
+        outline += math.exp(rng.gauss(0, 0.6)) * shape * (since >= 0)
+    return colour(white_noise(samples, rng) * outline, rng, 7.0)
+
+
+def _tonal(samples: int, rng: Random) -> Tensor:
+    """Make a hum, or a wailing tone above the pitch of speech."""
+    wailing = rng.random() < 0.7
+    hz = rng.uniform(450, 1800) if wailing else rng.uniform(25, 140)
+    glide = torch.exp((0.25 if wailing else 0.01) * _wander(samples, rng, rng.uniform(0.3, 8)))
+    phase = (2 * math.pi * hz / SAMPLE_RATE * glide.double()).cumsum(0)
+    orders = torch.arange(1, min(40, max(2, int(7800 / (hz * glide.max())) + 1)))[:, None]
+    weights = white_noise(len(orders), rng)[:, None].exp() / orders
+    tone: Tensor = (weights * torch.sin(orders * phase).float()).sum(0)
+    return tone + 10 ** -rng.uniform(0.5, 2.5) * white_noise(samples, rng)
+
+
+def random_noise(
+    recordings: Sequence[Tensor], speech: Sequence[Tensor], samples: int, rng: Random
+) -> Tensor:
+    """Make a training noise at RMS 1, from a changed recording, from nothing or from babble."""
+    kind = rng.random()
+    if kind < 0.55:
+        noise = _recorded(recordings, samples, rng)
+    elif kind < 0.62:
+        voices = [excerpt(rng.choice(speech), samples, rng) for _ in range(rng.randint(8, 20))]
+        noise = F.normalize(torch.stack(voices)).sum(0)
+    else:
+        make = _steady if kind < 0.76 else _impacts if kind < 0.93 else _tonal
+        noise = colour(make(samples, rng), rng, 0.0, rng.uniform(-40, 5))
+    return F.normalize(colour(noise, rng, rng.uniform(0, 6)), dim=0) * math.sqrt(samples)

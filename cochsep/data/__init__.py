@@ -1,1 +1,0 @@
-"""Audio files, corpora and mixtures."""

@@ -1,0 +1,52 @@
+"""What can be written for a recording, and where it goes in the output folder."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from cochsep.formats.audio import FORMATS
+from cochsep.settings.checks import require, require_choice
+
+LAYOUTS = ("folders", "librimix")
+_LIBRIMIX_FOLDERS = {"talker1": "s1", "talker2": "s2"}
+_OTHER_FILES = {
+    "analysis": ("analysis.npz",),
+    "decisions": ("analysis.npz",),
+    "pitchtier": ("pitch1.PitchTier", "pitch2.PitchTier"),
+    "textgrid": ("labels.TextGrid",),
+    "plot": ("separation.png",),
+}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The files of a model with these ``sources``, of which the last is ``rest``."""
+
+    sources: tuple[str, ...]
+    layout: str = "folders"
+    format: str = "wav32"
+
+    def __post_init__(self) -> None:
+        require_choice("layout", self.layout, LAYOUTS)
+        require_choice("format", self.format, FORMATS)
+
+    def items(self, save: Collection[str]) -> list[str]:
+        """Check ``save=``, and spell out ``audio`` as the sources."""
+        require(bool(save), "save", "[]", "at least one thing")
+        for item in save:
+            require_choice("save", item.lower(), ("audio", *self.sources, *_OTHER_FILES))
+        asked = {item.lower() for item in save}
+        asked |= set(self.sources) if "audio" in asked else set()
+        asked |= {"analysis"} if "decisions" in asked else set()
+        return [item for item in (*self.sources, *_OTHER_FILES) if item in asked]
+
+    def files(self, items: Collection[str]) -> list[str]:
+        """Name the files that hold these items, as they are called in a recording's own folder."""
+        suffix = FORMATS[self.format].suffix
+        return list(dict.fromkeys(f for i in items for f in _OTHER_FILES.get(i, [i + suffix])))
+
+    def path(self, name: str, file: str) -> str:
+        """Place one of the ``files`` of the recording ``name``, relative to the output folder."""
+        if self.layout == "folders":
+            return f"{name}/{file}"
+        kind, suffix = file.split(".")
+        return f"{_LIBRIMIX_FOLDERS.get(kind, kind)}/{name}.{suffix}"

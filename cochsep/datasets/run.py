@@ -1,0 +1,143 @@
+"""One run over a dataset, or over a shard of it: plan, read, separate and write."""
+
+import time
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from cochsep.auditory.frames import SAMPLE_RATE
+from cochsep.datasets.inputs import find_inputs
+from cochsep.datasets.journal import Journal, Row
+from cochsep.datasets.layout import Layout
+from cochsep.datasets.plan import Job, Planner
+from cochsep.datasets.reading import FileRecording, ahead, read_chunks
+from cochsep.datasets.result import ANALYSIS_FORMAT_VERSION
+from cochsep.datasets.writing import Writer
+from cochsep.errors import CochsepError, ConfigError
+from cochsep.inference.streaming import Failure, Piece, Stream
+from cochsep.progress import Meter
+from cochsep.separator import Separator
+
+_LEAST_PUBLISHING_INTERVAL_S = 2.0
+_PUBLISHING_SHARE = 0.003
+
+
+@dataclass
+class Summary:
+    """What became of a shard's inputs."""
+
+    already_done: int = 0
+    separated: int = 0
+    failed: int = 0
+    scaled: int = 0
+    """How many results were turned down to fit into 16 bits."""
+    first_cause: str | None = None
+    audio_s: float = 0.0
+    wall_s: float = 0.0
+
+    def count(self, rows: Iterable[Row]) -> None:
+        """Add finished inputs."""
+        for row in rows:
+            if row["status"] == "ok":
+                self.separated += 1
+                self.scaled += row["gain"] < 1
+                self.audio_s += row["duration_s"]
+            else:
+                self.failed += 1
+                self.first_cause = self.first_cause or row["cause"]
+
+
+def separate_files(
+    separator: Separator,
+    source: Path,
+    output: Path,
+    layout: Layout,
+    save: Collection[str],
+    *,
+    channel: int | None = None,
+    shard: int = 0,
+    shards: int = 1,
+) -> Summary:
+    """Separate those inputs of a shard that have no result in ``output`` yet.
+
+    An input that cannot be used costs only itself. An output that cannot be written ends the run.
+    """
+    items = layout.items(save)
+    if "decisions" in items and not separator(torch.zeros(1), SAMPLE_RATE).decisions:
+        raise ConfigError("save=decisions needs a model with SVMs that decide its masks.")
+    settings = {
+        "format_version": ANALYSIS_FORMAT_VERSION,
+        "task": separator.card["settings"]["task"],
+        "model_id": separator.card["id"],
+        "chunk_s": separator.chunk_s,
+        "channel": channel,
+        "layout": layout.layout,
+        "format": layout.format,
+    }
+    # Listed before the journals are read, which then claim every result that the listing holds.
+    entries = find_inputs(source)
+    try:
+        journal = Journal(output, layout, settings)
+        planner = Planner(source, journal, layout)
+        plan = planner.plan(entries, items, shard, shards)
+        summary = Summary(already_done=plan.done)
+        label = "Separating" if shards == 1 else f"Shard {shard} of {shards}"
+        try:
+            with (
+                Writer(separator, journal, layout, planner.source_name, shards > 1) as writer,
+                Meter(label, len(plan.jobs), sum(job.weight for job in plan.jobs)) as meter,
+            ):
+                _work(separator, plan.jobs, channel, journal, writer, meter, summary)
+        except BaseException:
+            with suppress(OSError, ConfigError):
+                journal.close()
+            raise
+        journal.close()
+    except OSError as error:
+        raise CochsepError(
+            f"{error.filename or output}: cannot be written ({error.strerror}). Finished results "
+            "are kept: mend this, and the same command will do the rest."
+        ) from error
+    return summary
+
+
+def _amount(outcome: Piece | Failure, recording: FileRecording) -> tuple[float, float]:
+    """Give the seconds of audio in an outcome, and the part of its job's weight."""
+    if isinstance(outcome, Failure):
+        return 0.0, recording.job.weight
+    seconds = len(outcome.result.sources["rest"]) / recording.sample_rate
+    share = min(1.0, seconds / recording.expected_s) if recording.expected_s else outcome.final
+    return seconds, share * recording.job.weight
+
+
+def _work(
+    separator: Separator,
+    jobs: Sequence[Job],
+    channel: int | None,
+    journal: Journal,
+    writer: Writer,
+    meter: Meter,
+    summary: Summary,
+) -> None:
+    stream, started = Stream(separator.model), time.monotonic()
+    due = started + _LEAST_PUBLISHING_INTERVAL_S
+    for pool in ahead(stream.pools(read_chunks(jobs, channel, separator.chunk_s))):
+        for outcome in stream.separate(pool):
+            recording = outcome.recording
+            assert isinstance(recording, FileRecording)
+            if isinstance(outcome, Failure):
+                writer.fail(recording, str(outcome.error))
+            else:
+                writer.add(recording, outcome.result, outcome.final)
+            summary.count(writer.rows())
+            ended = isinstance(outcome, Failure) or outcome.final
+            meter.advance(*_amount(outcome, recording), ended, summary.failed)
+            if (now := time.monotonic()) >= due:
+                journal.publish()
+                pause_s = (time.monotonic() - now) / _PUBLISHING_SHARE
+                due = now + max(_LEAST_PUBLISHING_INTERVAL_S, pause_s)
+    summary.count(writer.rows(wait=True))
+    summary.wall_s = time.monotonic() - started

@@ -1,0 +1,1 @@
+"""Audio, label and Praat files."""

@@ -1,0 +1,1 @@
+"""Running any model over recordings of any length."""

@@ -1,0 +1,106 @@
+"""Cut recordings into overlapping chunks as their samples arrive, and group them into batches."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from cochsep.auditory import periphery
+from cochsep.auditory.frames import FRAME_RATE, HOP_SAMPLES, SAMPLE_RATE, frame_count
+from cochsep.auditory.resampling import REACH_SAMPLES, resampled_length, shared_instant
+from cochsep.network import network
+from cochsep.pitch.tracker import BLOCK_FRAMES, MARGIN_FRAMES
+
+Item = TypeVar("Item")
+
+_REACH_FRAMES = periphery.CONTEXT_FRAMES + network.CONTEXT_FRAMES + BLOCK_FRAMES + MARGIN_FRAMES
+CONTEXT_FRAMES = -(-_REACH_FRAMES // BLOCK_FRAMES) * BLOCK_FRAMES
+"""Frames added on each side of a chunk: whole tracker blocks, past the reach of every stage."""
+
+
+@dataclass(eq=False)
+class Recording:
+    """What a recording's chunks share. ``pitch_hz``, ``(2, frames)``, replaces the tracker's."""
+
+    sample_rate: int
+    pitch_hz: Tensor | None = None
+
+
+class Chunk(NamedTuple):
+    """Frames ``[first, last)`` of a recording, analysed in ``samples`` at 16 kHz from ``start``."""
+
+    recording: Recording
+    start: int
+    first: int
+    last: int
+    samples: int
+    audio: Tensor
+    """All that it takes to make those samples, at the recording's own rate."""
+    origin: int
+    """The place of ``audio`` in the recording: a sample that the two rates share."""
+    final: bool
+
+
+def chunk_frames(chunk_s: float) -> int:
+    """Round a chunk's length to whole tracker blocks."""
+    return max(1, round(chunk_s * FRAME_RATE / BLOCK_FRAMES)) * BLOCK_FRAMES
+
+
+def cut(recording: Recording, blocks: Iterable[Tensor], chunk_s: float) -> Iterator[Chunk]:
+    """Cut consecutive blocks ``(samples,)``, holding no more of them than the next chunk needs.
+
+    The chunks do not depend on the blocks' sizes, and the length need not be known.
+    """
+    rate, size, stream = recording.sample_rate, chunk_frames(chunk_s), iter(blocks)
+    held: list[Tensor] = []
+    origin = arrived = first = 0
+    while True:
+        start, last = max(0, first - CONTEXT_FRAMES), first + size
+        stop = (last + CONTEXT_FRAMES) * HOP_SAMPLES
+        needed = resampled_length(stop + REACH_SAMPLES, SAMPLE_RATE, rate)
+        while arrived < needed and (block := next(stream, None)) is not None:
+            held.append(block)
+            arrived += len(block)
+        audio = held[0] if len(held) == 1 else torch.cat(held)
+        length = resampled_length(arrived, rate, SAMPLE_RATE)
+        samples = min(length, stop) - start * HOP_SAMPLES
+        # A remainder within this chunk's context is analysed anyway, so it needs no chunk.
+        if frame_count(length) <= last + CONTEXT_FRAMES:
+            yield Chunk(recording, start, first, frame_count(length), samples, audio, origin, True)
+            return
+        yield Chunk(recording, start, first, last, samples, audio[: needed - origin], origin, False)
+        wanted = max(0, (last - CONTEXT_FRAMES) * HOP_SAMPLES - REACH_SAMPLES)
+        _, moved = shared_instant(wanted, rate)
+        held, origin, first = [audio[moved - origin :]], moved, last
+
+
+def batch_samples(device: torch.device, heavy: bool = False) -> int:
+    """Give the amount of 16 kHz audio to analyse at once."""
+    return (16 if device.type == "cpu" else 32 if heavy else 240) * SAMPLE_RATE
+
+
+def batches(
+    items: Sequence[Item], length: Callable[[Item], int], limit: int
+) -> Iterator[list[Item]]:
+    """Group items of similar length, so that no padded batch of two or more exceeds ``limit``."""
+    batch: list[Item] = []
+    for item in sorted(items, key=length):
+        if batch and (len(batch) + 1) * length(item) > limit:
+            yield batch
+            batch = []
+        batch.append(item)
+    if batch:
+        yield batch
+
+
+def in_groups(items: Sequence[Item], size: int = 20) -> list[Sequence[Item]]:
+    """Cut a list into runs that are small enough to hold, and large enough to batch by length."""
+    return [items[first : first + size] for first in range(0, len(items), size)]
+
+
+def pad_together(signals: Sequence[Tensor]) -> Tensor:
+    """Stack tensors ``(..., time)``, with zeros after the shorter ones."""
+    time_first = [signal.movedim(-1, 0) for signal in signals]
+    return nn.utils.rnn.pad_sequence(time_first).movedim(0, -1).contiguous()

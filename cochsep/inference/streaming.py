@@ -1,0 +1,233 @@
+"""Run a model over chunks in batches of bounded size, and join each recording's chunks again.
+
+Recordings in memory and in files take this one path.
+"""
+
+import logging
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+from weakref import WeakKeyDictionary, WeakSet
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from cochsep.auditory.frames import FRAME_RATE, HOP_SAMPLES, SAMPLE_RATE, frame_count
+from cochsep.auditory.resampling import resample, resampled_length, shared_instant, to_analysis_rate
+from cochsep.compute import true_float32
+from cochsep.errors import CochsepError
+from cochsep.inference.chunks import Chunk, Recording, batch_samples, batches, pad_together
+from cochsep.inference.model import Estimate, Model
+from cochsep.inference.separation import Separation
+
+_log = logging.getLogger(__name__)
+_BATCHES_IN_A_POOL = 8  # Enough to find chunks of similar length.
+_LEAST_COST_SAMPLES = SAMPLE_RATE // 2  # The filters run in blocks of about this length.
+_FADE_S = 0.02
+
+
+class Piece(NamedTuple):
+    """The next stretch of a recording's result, on the device of its audio."""
+
+    recording: Recording
+    result: Separation
+    final: bool
+
+
+class Failure(NamedTuple):
+    """The end of a recording that cannot be separated. No piece of it follows."""
+
+    recording: Recording
+    error: CochsepError
+
+
+def _cost(chunk: Chunk) -> int:
+    return max(chunk.samples, _LEAST_COST_SAMPLES)
+
+
+def _out_of_memory(error: RuntimeError) -> bool:
+    """Recognise torch's own error, its CPU allocator's, and those of the CUDA libraries."""
+    signs = ("out of memory", "can't allocate memory", "ALLOC_FAILED")
+    return isinstance(error, torch.OutOfMemoryError) or any(sign in str(error) for sign in signs)
+
+
+def _row(estimate: Estimate, row: int, samples: int) -> Estimate:
+    """Take one recording from a batch, as a batch of one without padding."""
+
+    def take(group: Mapping[str, Tensor], size: int) -> dict[str, Tensor]:
+        return {name: values[row : row + 1, ..., :size] for name, values in group.items()}
+
+    frames = frame_count(samples)
+    return Estimate(
+        sources=take(estimate.sources, samples),
+        masks=take(estimate.masks, frames),
+        pitch_hz=estimate.pitch_hz[row : row + 1, :, :frames],
+        events=take(estimate.events, frames),
+        decisions=take(estimate.decisions, frames),
+        voices=None if estimate.voices is None else estimate.voices[row : row + 1],
+    )
+
+
+class _Joiner:
+    """Turn one recording's estimates, which come in any order, into consecutive pieces."""
+
+    def __init__(self, model: Model) -> None:
+        self._model, self._follow = model, model.follower()
+        self._next_frame = 0
+        self._early: dict[int, tuple[Chunk, Estimate]] = {}
+        self._overhang: Tensor | None = None
+
+    def add(self, chunk: Chunk, estimate: Estimate) -> list[Piece]:
+        self._early[chunk.first] = chunk, estimate
+        pieces = []
+        while self._next_frame in self._early:
+            chunk, estimate = self._early.pop(self._next_frame)
+            pieces.append(Piece(chunk.recording, self._keep(chunk, estimate), chunk.final))
+            self._next_frame = chunk.last
+        return pieces
+
+    def _keep(self, chunk: Chunk, estimate: Estimate) -> Separation:
+        device, kept = (
+            chunk.audio.device,
+            slice(chunk.first - chunk.start, chunk.last - chunk.start),
+        )
+        estimate = self._follow(estimate, kept)
+
+        def frames(group: Mapping[str, Tensor]) -> dict[str, Tensor]:
+            return {name: values[0, ..., kept].to(device) for name, values in group.items()}
+
+        times_s = torch.arange(chunk.first, chunk.last, dtype=torch.float64, device=device)
+        times_s /= FRAME_RATE
+        end_s = (chunk.origin + len(chunk.audio)) / chunk.recording.sample_rate
+        return Separation(
+            sources=self._sources(chunk, estimate.sources),
+            masks=frames(estimate.masks),
+            center_hz={n: self._model.bank.center_hz.to(device, copy=True) for n in estimate.masks},
+            pitch_hz=estimate.pitch_hz[0, :, kept].to(device),
+            times_s=times_s,
+            event_times_s={
+                name: (times_s + offset_s)[~offset_s.isnan()].clamp(0, end_s).sort().values
+                for name, offset_s in frames(estimate.events).items()
+            },
+            decisions=frames(estimate.decisions),
+        )
+
+    def _sources(self, chunk: Chunk, sources: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """Give the kept samples at the recording's rate, faded in from the chunk before."""
+        rate, start = chunk.recording.sample_rate, chunk.start * HOP_SAMPLES
+        shared, origin = shared_instant(start, rate)
+        signals = F.pad(torch.cat(list(sources.values())), (start - shared, 0))
+        signals = resample(signals, SAMPLE_RATE, rate).to(chunk.audio.device)
+        begin, end = (
+            resampled_length(frame * HOP_SAMPLES, SAMPLE_RATE, rate)
+            for frame in (chunk.first, chunk.last)
+        )
+        mixture = chunk.audio[begin - chunk.origin : end - chunk.origin]
+        kept, after = signals[:, begin - origin :].tensor_split([len(mixture)], 1)
+        if self._overhang is not None:
+            # A model that groups within a chunk can give neighbours different signals.
+            size = self._overhang.shape[1]
+            rise = torch.hann_window(2 * size, device=kept.device)[:size]
+            kept[:, :size] = self._overhang.lerp(kept[:, :size], rise)
+        self._overhang = after[:, : round(_FADE_S * rate)].clone()
+        named = dict(zip(sources, kept, strict=True))
+        return named | {"rest": mixture - sum(named[n] for n in self._model.extracted_names)}
+
+
+class Stream:
+    """Separate the chunks of any number of recordings.
+
+    Attributes:
+        limit: The most 16 kHz samples in a batch. It halves when the device runs out of memory.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self._model, self._device = model, next(model.buffers()).device
+        self.limit = batch_samples(self._device, model.heavy)
+        self._joiners: WeakKeyDictionary[Recording, _Joiner] = WeakKeyDictionary()
+        self._failed: WeakSet[Recording] = WeakSet()
+
+    def pools(self, items: Iterable[Chunk | Failure]) -> Iterator[list[Chunk | Failure]]:
+        """Gather a few batches' worth at a time, and less of audio above 48 kHz."""
+        pool: list[Chunk | Failure] = []
+        held = 0
+        for item in items:
+            pool.append(item)
+            if isinstance(item, Chunk):
+                held += max(_cost(item), len(item.audio) // 3)
+            else:
+                held += _LEAST_COST_SAMPLES
+            if held >= _BATCHES_IN_A_POOL * batch_samples(self._device):
+                yield pool
+                pool, held = [], 0
+        if pool:
+            yield pool
+
+    def separate(self, pool: list[Chunk | Failure]) -> Iterator[Piece | Failure]:
+        """Separate the next pool. Each recording's pieces come in time order."""
+        for item in pool:
+            if isinstance(item, Failure):
+                yield from self._fail(item)
+        todo = deque(batches([i for i in pool if isinstance(i, Chunk)], _cost, self.limit))
+        while todo:
+            batch = [chunk for chunk in todo.popleft() if chunk.recording not in self._failed]
+            estimate = self._analyse(batch) if batch else None
+            if estimate is not None:
+                for row, chunk in enumerate(batch):
+                    yield from self._join(chunk, _row(estimate, row, chunk.samples))
+            elif len(batch) > 1:
+                self.limit = len(batch) * _cost(batch[-1]) // 2
+                seconds = self.limit / SAMPLE_RATE
+                _log.warning("Out of memory on %s. Batches are now %g s.", self._device, seconds)
+                waiting = [chunk for group in (batch, *todo) for chunk in group]
+                todo = deque(batches(waiting, _cost, self.limit))
+            elif batch:
+                error = CochsepError(
+                    f"{self._device} has too little free memory for one chunk of "
+                    f"{batch[0].samples / SAMPLE_RATE:.1f} s. Free some, or lower chunk_s."
+                )
+                yield from self._fail(Failure(batch[0].recording, error))
+
+    def _fail(self, failure: Failure) -> Iterator[Failure]:
+        if failure.recording not in self._failed:
+            self._failed.add(failure.recording)
+            self._joiners.pop(failure.recording, None)
+            yield failure
+
+    @torch.no_grad()
+    def _analyse(self, batch: list[Chunk]) -> Estimate | None:
+        """Run the model, or give None if memory runs out."""
+        try:
+            with true_float32(self._device):
+                audio = pad_together([self._at_analysis_rate(chunk) for chunk in batch])
+                sizes = torch.tensor([chunk.samples for chunk in batch], device=self._device)
+                tracks = [
+                    chunk.recording.pitch_hz.narrow(1, chunk.start, frame_count(chunk.samples))
+                    for chunk in batch
+                    if chunk.recording.pitch_hz is not None
+                ]
+                estimate: Estimate = self._model(
+                    audio, sizes, pad_together(tracks) if tracks else None
+                )
+                return estimate
+        except RuntimeError as error:
+            if not _out_of_memory(error):
+                raise
+        # Only here has the traceback let go of the batch's tensors.
+        torch.cuda.empty_cache()
+        return None
+
+    def _at_analysis_rate(self, chunk: Chunk) -> Tensor:
+        rate = chunk.recording.sample_rate
+        skipped = chunk.start * HOP_SAMPLES - chunk.origin * SAMPLE_RATE // rate
+        return to_analysis_rate(chunk.audio.to(self._device), rate).narrow(
+            0, skipped, chunk.samples
+        )
+
+    @torch.no_grad()
+    def _join(self, chunk: Chunk, estimate: Estimate) -> list[Piece]:
+        if chunk.recording not in self._joiners:
+            self._joiners[chunk.recording] = _Joiner(self._model)
+        with true_float32(self._device):
+            return self._joiners[chunk.recording].add(chunk, estimate)

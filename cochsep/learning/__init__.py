@@ -1,0 +1,1 @@
+"""The one trainer of networks, its optimiser and its voices."""

@@ -1,0 +1,1 @@
+"""The learned front end: its cues, its layers and the network."""

@@ -1,0 +1,89 @@
+"""Read another system's output for a set of mixtures."""
+
+from pathlib import Path
+from zipfile import BadZipFile
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from cochsep.auditory.frames import HOP_SAMPLES, frame_count
+from cochsep.auditory.gammatone import GammatoneBank
+from cochsep.corpora.premixed import files_by_id
+from cochsep.errors import CorpusError
+from cochsep.formats.audio import read_speech
+
+
+class Analysis:
+    """The numeric arrays of one ``analysis.npz``."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            with np.load(path) as stored:
+                arrays = {name: stored[name] for name in stored}
+        except (ValueError, TypeError, EOFError, BadZipFile) as error:
+            raise CorpusError(f"{path}: is damaged ({error}).") from error
+        self.arrays = {
+            n: torch.tensor(a.astype(float)) for n, a in arrays.items() if a.dtype.kind in "biuf"
+        }
+
+    def require(self, name: str) -> Tensor:
+        """Give an array that must be there, and finite."""
+        if name not in self.arrays or not self.arrays[name].isfinite().all():
+            raise CorpusError(f"{self.path}: needs an array of finite numbers named {name}.")
+        return self.arrays[name]
+
+    def mask(self, name: str, bank: GammatoneBank, samples: int) -> Tensor:
+        """Give ``mask_<name>``, checked against the bank and the mixture's length."""
+        mask, shape = self.require(f"mask_{name}"), (len(bank.center_hz), frame_count(samples))
+        if mask.shape != shape or mask.min() < 0 or mask.max() > 1:
+            raise CorpusError(
+                f"{self.path}: mask_{name} needs the shape {shape}, and values from 0 to 1."
+            )
+        center_hz = self.arrays.get(f"center_hz_{name}", bank.center_hz.cpu())
+        if center_hz.shape != shape[:1] or not center_hz.allclose(bank.center_hz.cpu(), 1e-3):
+            raise CorpusError(
+                f"{self.path}: center_hz_{name} is not the ERB spacing of {bank.settings}."
+            )
+        return mask.float()
+
+    def pitch(self, samples: int) -> Tensor | None:
+        """Give ``pitch_hz`` if it is there, checked against the mixture's length."""
+        pitch_hz, shape = self.arrays.get("pitch_hz"), (2, frame_count(samples))
+        if pitch_hz is not None and pitch_hz.shape != shape:
+            raise CorpusError(f"{self.path}: pitch_hz needs the shape {shape}.")
+        return pitch_hz
+
+
+class Estimates:
+    """A folder with audio, ``<id>/analysis.npz`` or both for each mixture."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._files = files_by_id(folder)
+
+    def analysis(self, mixture: str) -> Analysis | None:
+        """Read a mixture's arrays, if they are there."""
+        paths = (
+            self.folder / mixture / "analysis.npz",
+            self.folder / "analysis" / f"{mixture}.npz",
+        )
+        return next((Analysis(path) for path in paths if path.exists()), None)
+
+    def audio(self, mixture: str, source: str, samples: int, *, only: bool = True) -> Tensor | None:
+        """Read a signal at 16 kHz, if it is there. It must be ``samples`` long, within a hop.
+
+        A task's ``only`` signal may also be named by the mixture alone.
+        """
+        names = (f"{mixture}/{source}", f"{source}/{mixture}", *[mixture] * only)
+        path = next((self._files[name] for name in names if name in self._files), None)
+        if path is None:
+            return None
+        waveform = read_speech(path)
+        if abs(len(waveform) - samples) > HOP_SAMPLES:  # Resamplers round lengths differently.
+            raise CorpusError(
+                f"{path}: has {len(waveform)} samples at 16 kHz, and its mixture {samples}."
+            )
+        return F.pad(waveform, (0, samples - len(waveform)))

@@ -1,0 +1,41 @@
+"""The settings of the SVMs."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from cochsep.settings.checks import as_numbers, require_choice, require_range
+
+
+@dataclass(frozen=True)
+class SvmSettings:
+    """The per-channel SVMs. ``C`` and ``gamma`` take a value or a list to cross-validate."""
+
+    solver: str = "auto"
+    C: Any = (0.5, 2.0, 8.0)
+    gamma: Any = (0.001, 0.003, 0.01)
+    folds: int = 5
+    vectors: int = 256
+    max_units: int | None = None
+    search_units: int | None = None
+    threshold: str = "accuracy"
+
+    def __post_init__(self) -> None:
+        require_choice("svm.solver", self.solver, ("auto", "compact", "libsvm", "cuml"))
+        require_choice("svm.threshold", self.threshold, ("accuracy", "hit_fa"))
+        require_range("svm.", self, 2, math.inf, "folds", "vectors")
+        limits = [name for name in ("max_units", "search_units") if getattr(self, name) is not None]
+        require_range("svm.", self, 10, math.inf, *limits)
+        for name in ("C", "gamma"):
+            grid = as_numbers(f"svm.{name}", getattr(self, name), 0, math.inf, "a positive number")
+            object.__setattr__(self, name, grid)
+
+    @property
+    def searches(self) -> bool:
+        """Whether there is more than one pair of C and gamma to choose from."""
+        return len(self.C) * len(self.gamma) > 1
+
+    @property
+    def folds_used(self) -> int:
+        """The number of parts to divide the training speakers into."""
+        return self.folds if self.searches else 1

@@ -1,0 +1,65 @@
+"""Scores, tables and tensors on disk, in files that appear whole or not at all."""
+
+import csv
+import json
+import os
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import safetensors.torch
+from safetensors import SafetensorError
+from torch import Tensor
+
+from cochsep.errors import ConfigError, ModelError
+from cochsep.store.atomic import replacing, write_json
+
+SCORES_FORMAT_VERSION = 1
+
+_FORMULA = re.compile(r"(?!-\d+(\.\d+)?(e[-+]?\d+)?\Z)[=+\-@\t\r]")  # A negative number is none.
+
+
+def protect_scores(folder: Path, config: object, remedy: str) -> None:
+    """Refuse a folder whose ``scores.json`` was made with another config."""
+    path = folder / "scores.json"
+    with suppress(ValueError, AttributeError):
+        if not path.exists() or json.loads(path.read_bytes()).get("config") == config:
+            return
+    raise ConfigError(f"{folder}: holds the scores of another evaluation. {remedy}")
+
+
+def write_scores_json(folder: Path, content: Mapping[str, object]) -> None:
+    """Write an evaluation's ``scores.json``, with its format version."""
+    write_json(folder / "scores.json", {"format_version": SCORES_FORMAT_VERSION, **content})
+
+
+def write_csv(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
+    """Write rows under a header. Text that a spreadsheet would run as a formula gets a ``'``."""
+
+    def inert(value: object) -> object:
+        return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+
+    with (
+        replacing(path) as partial,
+        partial.open("w", encoding="utf-8", errors="replace", newline="") as file,
+    ):
+        csv.writer(file).writerows([rows[0], *(map(inert, row.values()) for row in rows)])
+
+
+def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
+    """Write safetensors with the user's umask; the library's own writer makes files private."""
+    plain = {name: value.detach().cpu().contiguous() for name, value in tensors.items()}
+    with replacing(path) as partial, partial.open("wb") as file:
+        file.write(safetensors.torch.save(plain))
+        # Otherwise a node's crash can leave a file of the right name and size, full of zeros.
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def read_tensors(path: Path) -> dict[str, Tensor]:
+    """Read safetensors onto the CPU."""
+    try:
+        return safetensors.torch.load_file(path)
+    except (SafetensorError, OSError) as error:
+        raise ModelError(f"{path}: is missing or damaged ({error}).") from error

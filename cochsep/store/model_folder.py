@@ -1,0 +1,120 @@
+"""A model on disk: ``model.json`` beside one safetensors file for each part. No pickle."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from torch import Tensor
+
+from cochsep.errors import ConfigError, ModelError
+from cochsep.settings import TaskSettings
+from cochsep.settings.checks import parse, require_choice
+from cochsep.store.atomic import write_json
+from cochsep.store.digests import file_sha256
+from cochsep.store.files import read_tensors, write_tensors
+from cochsep.store.libraries import library_versions
+from cochsep.tasks import TASKS
+
+FORMAT_VERSION = 1
+DEFINITIONS = {
+    "periphery": 1,
+    "pitch": 1,
+    "gfcc": 1,
+    "ams": 1,
+    "learned": 1,
+    "correlogram": 1,
+    "network": 1,
+    "tandem": 1,
+    "onsets": 1,
+    "clustering": 1,
+    "grouping": 1,
+}
+"""The version of each computation that weights depend on. Raise one when its values change."""
+
+PRETRAINED = Path(__file__).parents[1] / "pretrained"
+CARD = "model.json"
+
+
+class StoredModel(NamedTuple):
+    """The contents of a model folder."""
+
+    settings: TaskSettings
+    card: dict[str, Any]
+    parts: dict[str, dict[str, Tensor]]
+
+
+def _identity(card: Mapping[str, Any]) -> str:
+    content = json.dumps([card["settings"], card["sha256"]], sort_keys=True)
+    return hashlib.sha256(content.encode()).hexdigest()[:16]
+
+
+def write_model(
+    folder: Path,
+    settings: TaskSettings,
+    parts: Mapping[str, Mapping[str, Tensor]],
+    record: Mapping[str, Any],
+) -> dict[str, Any]:
+    """Write the parts, then the card that vouches for them. ``record`` says how they were made."""
+    digests = {}
+    for name, tensors in parts.items():
+        write_tensors(folder / f"{name}.safetensors", tensors)
+        digests[name] = file_sha256(folder / f"{name}.safetensors")
+    content = {"settings": asdict(settings), "sha256": digests}
+    card = {
+        "format_version": FORMAT_VERSION,
+        "id": _identity(content),
+        "definitions": {name: DEFINITIONS[name] for name in settings.computations},
+        "libraries": library_versions(),
+        **content,
+        **record,
+    }
+    write_json(folder / CARD, card)
+    return card
+
+
+def read_card(folder: Path) -> dict[str, Any]:
+    """Read ``model.json``, and check that this version of cochsep computes what it expects."""
+    path = folder / CARD
+    if not path.is_file():
+        cause = f"has no {CARD}, so it is not a model" if folder.exists() else "does not exist"
+        raise ModelError(f"{folder}: {cause}. Give a folder that `cochsep train` wrote.")
+    try:
+        card: dict[str, Any] = json.loads(path.read_bytes())
+        if card["format_version"] != FORMAT_VERSION:
+            raise ModelError(
+                f"{path}: has format version {card['format_version']}, and this cochsep reads "
+                f"version {FORMAT_VERSION}. Upgrade cochsep."
+            )
+        for name, stored in card["definitions"].items():
+            if DEFINITIONS.get(name) != stored:
+                raise ModelError(f"{path}: needs version {stored} of '{name}'. Upgrade cochsep.")
+        if card["id"] != _identity(card):
+            raise ModelError(f"{path}: is damaged or was edited (it does not match its id).")
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise ModelError(f"{path}: is damaged ({type(error).__name__}: {error}).") from error
+    return card
+
+
+def speakers_heard(card: Mapping[str, Any]) -> set[str]:
+    """List everyone whom any part of a model was fitted or tuned on."""
+    return {speaker for part in card["data"].values() if part for speaker in part["speakers"]}
+
+
+def read_model(folder: Path) -> StoredModel:
+    """Read a folder, refusing any file that differs from what was written."""
+    card = read_card(folder)
+    try:
+        require_choice("task", card["settings"]["task"], TASKS)
+        settings = parse(TASKS[card["settings"]["task"]], card["settings"])
+    except ConfigError as error:
+        raise ModelError(f"{folder / CARD}: {error} Upgrade cochsep.") from error
+    parts = {}
+    for name, digest in card["sha256"].items():
+        path = folder / f"{name}.safetensors"
+        parts[name] = read_tensors(path)
+        if file_sha256(path) != digest:
+            raise ModelError(f"{path}: is damaged (its checksum differs). Copy or train it again.")
+    return StoredModel(settings, card, parts)

@@ -1,0 +1,228 @@
+"""Train every system of the study, and score it under every pitch source."""
+
+import logging
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import fields, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from cochsep.compute import seeded, true_float32
+from cochsep.corpora.mixing import fingerprint_of
+from cochsep.errors import ModelError
+from cochsep.scoring.metrics import PitchCounts, UnitCounts
+from cochsep.settings import FeatureSettings
+from cochsep.store.cache import Cache, Entry
+from cochsep.store.digests import code_digest, digest
+from cochsep.store.model_folder import read_model
+from cochsep.study.agreement import Agreement, compare_solvers
+from cochsep.study.paper import (
+    BASELINE,
+    HMM,
+    HMM_TANDEM,
+    IDEAL,
+    NOTHING,
+    PROPOSED,
+    TANDEM,
+    Condition,
+)
+from cochsep.study.protocol import Protocol
+from cochsep.study.settings import FEATURE_LABELS, StudySettings
+from cochsep.svm.bank import SvmBank
+from cochsep.svm.training import choose_solver
+from cochsep.tasks.unvoiced.cached import (
+    CachedMixture,
+    FeatureStore,
+    PitchSource,
+    praat_pitch,
+    tracked_pitch,
+)
+from cochsep.tasks.unvoiced.evaluation import score_cached
+from cochsep.tasks.unvoiced.model import Analyser
+from cochsep.tasks.unvoiced.scoring import Guess, MixtureScore, Scorer, Truth
+from cochsep.tasks.unvoiced.settings import UnvoicedSettings
+from cochsep.tasks.unvoiced.tandem import train_tandem
+from cochsep.tasks.unvoiced.training import describe_mixtures, fit_model
+
+MODELS = "models"
+
+_log = logging.getLogger(__name__)
+
+_Scoring = tuple[object, Callable[[CachedMixture], MixtureScore]]
+"""All that a score depends on, apart from the mixture; and the way to compute it."""
+
+
+class Results(NamedTuple):
+    """Everything that the tables and the figure are made from."""
+
+    scores: dict[Condition, list[MixtureScore]]
+    speakers: list[tuple[str, str]]
+    """Of each test mixture."""
+    center_hz: Tensor
+    cards: dict[str, dict[str, Any]]
+    """Each SVM system's model."""
+    agreement: Agreement | None
+
+    @property
+    def development_score(self) -> float | None:
+        """The proposed system's HIT-FA on the development mixtures."""
+        score: float | None = self.cards[PROPOSED]["scores"]["hit_fa"]
+        return score
+
+
+def model_settings(settings: StudySettings) -> UnvoicedSettings:
+    """Give the settings of the proposed system alone."""
+    return UnvoicedSettings(**{k.name: getattr(settings, k.name) for k in fields(UnvoicedSettings)})
+
+
+class Study:
+    """One run. It resumes, since models stay in the output folder and all else in the cache."""
+
+    def __init__(
+        self,
+        settings: StudySettings,
+        protocol: Protocol,
+        output: Path,
+        device: torch.device,
+        cache: Cache,
+    ) -> None:
+        """Build every system, so that a setting which cannot work fails before anything is run."""
+        choose_solver(settings.svm, settings.seed, device)
+        self._settings, self._protocol, self._models = settings, protocol, output / MODELS
+        proposed = model_settings(settings)
+        systems = {PROPOSED: proposed}
+        for names in settings.rivals:
+            systems[" + ".join(FEATURE_LABELS[name] for name in names)] = replace(
+                proposed,
+                features=FeatureSettings(names),
+                tandem=replace(proposed.tandem, train=False),
+            )
+        with seeded(settings.seed):
+            self._stores = {
+                system: FeatureStore(Analyser(own).to(device), cache)
+                for system, own in systems.items()
+            }
+        self._store = self._stores[PROPOSED]
+        self._hmm = tracked_pitch(self._store.analyser)
+        self._scorer = Scorer(self._store.analyser.bank)
+
+    def run(self) -> Results:
+        """Train and score whatever an earlier run has not."""
+        _log.info("Tandem networks")
+        taught = describe_mixtures(train_tandem(self._store, self._protocol.parts.training))
+        self._tandem_key = digest(self._store.analyser.tandem_key(), self._hmm.key)
+        sources = {HMM: self._hmm, IDEAL: praat_pitch()}
+        tandem = {pitch: self._tandem_pitch(pitch) for pitch in (HMM_TANDEM, TANDEM)}
+        scores: dict[Condition, list[MixtureScore]] = {}
+        cards, agreement = {}, None
+        for system, store in self._stores.items():
+            _log.info("System: %s", system)
+            ours = system == PROPOSED
+            cards[system], svms = self._model(system, {"tandem": taught} if ours else {})
+            ways = self._svm_scorings(system, svms, sources | tandem if ours else sources)
+            for pitch in tandem if ours else ():
+                way = partial(self._score_baseline, pitch=pitch)
+                ways[Condition(BASELINE, pitch)] = tandem[pitch].key, way
+            scores |= self._score(store, ways)
+            if ours and (count := self._settings.exact_channels):
+                agreement = compare_solvers(store, svms, cards[system], self._protocol, count)
+        scores[NOTHING] = [_of_all_zero_mask(score) for score in scores[Condition(PROPOSED, HMM)]]
+        speakers = [plan.speakers for plan in self._protocol.test]
+        return Results(
+            scores, speakers, self._store.analyser.bank.center_hz.cpu(), cards, agreement
+        )
+
+    def _model(self, system: str, earlier: dict[str, Any]) -> tuple[dict[str, Any], SvmBank]:
+        """Train a system, unless its folder holds the model that the same request made."""
+        store, parts = self._stores[system], self._protocol.parts
+        folder = self._models / system.lower().replace(" ", "")
+        data = fingerprint_of(parts.training), fingerprint_of(parts.development), parts.folds
+        code = store.front_end_key, [key for _, key in store.features], code_digest(fit_model)
+        request, receipt = digest(store.analyser.settings, data, code), folder / ".request"
+        stored = None
+        with suppress(ModelError, OSError, ValueError):
+            found = read_model(folder)
+            stored = found if receipt.read_text() == f"{request} {found.card['id']}" else None
+        if stored is None:
+            fit_model(store, parts, folder, {"network": None} | earlier)
+            stored = read_model(folder)
+            receipt.write_text(f"{request} {stored.card['id']}")
+        return stored.card, SvmBank.from_tensors(stored.parts["svm"]).to(store.device)
+
+    def _svm_scorings(
+        self, system: str, svms: SvmBank, sources: Mapping[str, PitchSource]
+    ) -> dict[Condition, _Scoring]:
+        key = digest(svms.tensors(), [key for _, key in self._stores[system].features])
+        return {
+            Condition(system, pitch): (
+                (key, source.key),
+                partial(score_cached, self._scorer, svms, source=source),
+            )
+            for pitch, source in sources.items()
+        }
+
+    def _score(
+        self, store: FeatureStore, ways: Mapping[Condition, _Scoring]
+    ) -> dict[Condition, list[MixtureScore]]:
+        """Take one mixture through every condition, so that it is filtered once."""
+        plans, code = self._protocol.test, (code_digest(Study), store.truth_key)
+        found: dict[tuple[Condition, int], MixtureScore] = {}
+        for index, mixture in store.each(plans, "Scoring"):
+            for condition, (key, way) in ways.items():
+                entry = mixture.fetch("score", (key, code), partial(_as_entry, way, mixture))
+                found[condition, index] = _from_entry(mixture.plan.id, entry)
+        return {name: [found[name, index] for index in range(len(plans))] for name in ways}
+
+    def _tandem(self, mixture: CachedMixture) -> dict[str, Tensor]:
+        """Run the tandem algorithm from both starts, which share its costly part."""
+
+        def compute() -> Entry:
+            tandem, entry = self._store.analyser.tandem, dict[str, Tensor]()
+            assert tandem is not None
+            observation = tandem.observe(mixture.scene.periphery)
+            hmm_hz = mixture.pitch(self._hmm).pitch_hz[None].to(self._store.device)
+            for pitch, start_hz in ((HMM_TANDEM, hmm_hz), (TANDEM, None)):
+                voices = tandem(observation, start_hz)
+                entry |= {pitch: voices.pitch_hz[0], f"{pitch} mask": voices.unvoiced_mask[0]}
+            return entry
+
+        return mixture.fetch("tandem", self._tandem_key, compute)
+
+    def _tandem_pitch(self, pitch: str) -> PitchSource:
+        return PitchSource(digest(self._tandem_key, pitch), lambda m: self._tandem(m)[pitch])
+
+    def _score_baseline(self, mixture: CachedMixture, pitch: str) -> MixtureScore:
+        device, found = self._store.device, self._tandem(mixture)
+        mask, truth = (
+            found[f"{pitch} mask"].to(device),
+            Truth(*(t.to(device) for t in mixture.truth)),
+        )
+        with true_float32(device):
+            waveform = self._scorer.resynthesis(mixture.scene.periphery.centred[0], mask.float())
+        guess = Guess(mask, waveform, found[pitch])
+        score: MixtureScore = self._scorer(mixture.plan.id, mixture.audio, truth, guess)
+        return score
+
+
+def _as_entry(way: Callable[[CachedMixture], MixtureScore], mixture: CachedMixture) -> Entry:
+    score = way(mixture)
+    assert score.pitch is not None
+    snr_db = torch.tensor([score.input_snr_db, score.output_snr_db], dtype=torch.float64)
+    return {"units": torch.stack(score.units), "snr_db": snr_db, **score.pitch._asdict()}
+
+
+def _from_entry(name: str, entry: Entry) -> MixtureScore:
+    pitch = PitchCounts(*(entry[field] for field in PitchCounts._fields))
+    return MixtureScore(name, UnitCounts(*entry["units"]), pitch, *entry["snr_db"].tolist())
+
+
+def _of_all_zero_mask(score: MixtureScore) -> MixtureScore:
+    """Silence misses exactly the reference's energy, which is 0 dB; an undefined SNR stays NaN."""
+    output_snr_db = 0.0 * abs(score.output_snr_db)
+    return score._replace(
+        units=score.units.of_all_zero_mask(), pitch=None, output_snr_db=output_snr_db
+    )

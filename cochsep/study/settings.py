@@ -1,0 +1,47 @@
+"""What the 2012 paper's study needs, beyond the settings of its proposed system."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from cochsep.settings import MixingSettings
+from cochsep.settings.checks import require, require_range
+from cochsep.settings.tandem import TandemSettings
+from cochsep.tasks.unvoiced.settings import UnvoicedSettings
+
+FEATURE_LABELS = {"pitch": "6F", "gfcc": "GFCC_D", "ams": "AMS_DD"}
+_RIVALS = (["pitch"], ["gfcc"], ["ams"], ["pitch", "ams"], ["pitch", "gfcc", "ams"])
+
+
+@dataclass(frozen=True)
+class StudySettings(UnvoicedSettings):
+    """The inherited settings are the proposed system's.
+
+    Attributes:
+        rivals: The other feature sets, each a list of names.
+        test: The test mixtures.
+        exact_channels: How many channels to fit again with LIBSVM, as a check on the solver.
+    """
+
+    mixing: MixingSettings = field(default_factory=lambda: MixingSettings(pairs=50))
+    tandem: TandemSettings = field(default_factory=lambda: TandemSettings(train=True))
+    rivals: Any = field(default_factory=lambda: [list(names) for names in _RIVALS])
+    test: MixingSettings = field(default_factory=lambda: MixingSettings(count=60, pairs=6))
+    exact_channels: int = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        hmm = self.pitch.salience == "correlogram" and not self.pitch.refine
+        require(hmm, "pitch", "changed", "the HMM's, since the study runs every pitch source")
+        require(self.tandem.train, "tandem.train", "false", "true in the study")
+        expected = "the paper's kinds or your own; score learned ones with train and evaluate"
+        require(not self.uses_network, "features", "learned", expected)
+        require_range("", self, 0, self.bank.channels, "exact_channels")
+        require_range("test.", self.test, 2, math.inf, "count")
+        proper = isinstance(self.rivals, list) and all(
+            isinstance(names, list) and names and all(str(n) in FEATURE_LABELS for n in names)
+            for names in self.rivals
+        )
+        require(proper, "rivals", self.rivals, "lists of pitch, gfcc and ams: [[pitch],[gfcc,ams]]")
+        ordered = (tuple(n for n in FEATURE_LABELS if n in names) for names in self.rivals)
+        object.__setattr__(self, "rivals", [list(names) for names in dict.fromkeys(ordered)])

@@ -1,0 +1,209 @@
+"""Rank the jobs of a sweep, each against only those that were scored on the same mixtures."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from cochsep.corpora.corpus import person
+from cochsep.errors import ConfigError
+from cochsep.scoring.ranking import RANKINGS
+from cochsep.settings.checks import require_choice
+from cochsep.store.digests import digest
+
+Row = dict[str, Any]
+STAGES = ("dev", "test")
+_SOLVER = "svm.solver"
+
+
+@dataclass(frozen=True)
+class Scores:
+    """A flattened summary, and a name for the mixtures and the reference that it is of."""
+
+    mixtures: str
+    values: Mapping[str, Any]
+    heard: int = 0
+    """How many of their speakers the model had learned from."""
+
+
+@dataclass
+class SweepJob:
+    """One job of a sweep. One that has no result has only a name, keys and a cause."""
+
+    name: str
+    status: str = "finished"
+    cause: str | None = None
+    task: str | None = None
+    model_id: str | None = None
+    keys: Mapping[str, str] | None = None
+    """As they were typed, if that is known."""
+    config: Mapping[str, Any] = field(default_factory=dict)
+    """Resolved and flattened."""
+    scores: dict[str, Scores] = field(default_factory=dict)
+    """By stage: ``dev``, and for an evaluation also ``test``."""
+
+
+def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Join nested keys with dots."""
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        nested = isinstance(value, Mapping)
+        flat |= flatten(value, f"{prefix}{key}.") if nested else {prefix + key: value}
+    return flat
+
+
+def development_of(card: Mapping[str, Any]) -> dict[str, Any] | None:
+    """Give a model's development scores, with a name for the mixtures that they are of."""
+    if not card["scores"]:
+        return None
+    data, settings = card["data"]["development"], card["settings"]
+    mixtures = data.get("fingerprint") or digest(data, settings["mixing"], settings["seed"])[:16]
+    if settings["task"] == "unvoiced":  # Its ideal mask is made of the model's own channels.
+        mixtures = digest(mixtures, settings["bank"])[:16]
+    earlier = (part for name, part in card["data"].items() if part and name != "development")
+    learned = {person(speaker) for part in earlier for speaker in part["speakers"]}
+    heard = [speaker for speaker in data["speakers"] if person(speaker) in learned]
+    scores = {k: v for k, v in card["scores"].items() if not isinstance(v, list)}
+    return {"fingerprint": mixtures, "speakers_heard_in_training": heard, "scores": scores}
+
+
+def _development_scores(development: Mapping[str, Any]) -> Scores:
+    heard = len(development["speakers_heard_in_training"])
+    return Scores(development["fingerprint"], flatten(development["scores"]), heard)
+
+
+def job_of_model(name: str, card: Mapping[str, Any]) -> SweepJob:
+    """Describe the job that wrote a ``model.json``."""
+    settings = card["settings"]
+    job = SweepJob(name, task=settings["task"], model_id=card["id"], config=flatten(settings))
+    if "solver" in card:
+        job.config = {**job.config, _SOLVER: card["solver"]}
+    if development := development_of(card):
+        job.scores["dev"] = _development_scores(development)
+    return job
+
+
+def job_of_evaluation(name: str, summary: Mapping[str, Any]) -> SweepJob:
+    """Describe the job that wrote a ``scores.json``."""
+    config = summary["config"]
+    job = SweepJob(name, task=summary["task"], model_id=summary.get("model_id"))
+    job.config = flatten(config)
+    made = summary.get("data_fingerprint"), config["mixing"], config["mixing"] and config["seed"]
+    heard = len(summary.get("speakers_heard_in_training", ()))
+    job.scores["test"] = Scores(digest(made, summary.get("bank")), flatten(summary), heard)
+    if development := summary.get("development"):
+        job.scores["dev"] = _development_scores(development)
+    return job
+
+
+def _text(value: object) -> str:
+    if isinstance(value, list):
+        return _text(value[0]) if len(value) == 1 else f"[{','.join(map(_text, value))}]"
+    if isinstance(value, float):
+        return f"{value:.12g}"
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def varied_keys(jobs: Sequence[SweepJob]) -> list[dict[str, str]]:
+    """Give each job's values of the keys that differ: typed ones if known, else resolved ones."""
+    typed = all(job.keys is not None for job in jobs)
+    given = [(job.keys or {}) if typed or not job.config else job.config for job in jobs]
+    columns, keys = {}, {key for values in given for key in values}
+    if len({job.config[_SOLVER] for job in jobs if _SOLVER in job.config}) > 1:
+        keys.add(_SOLVER)  # What ``auto`` means depends on where a job ran.
+    for key in sorted(keys):
+        column = [
+            _text(values.get(key, job.config.get(key, "(default)")))
+            for job, values in zip(jobs, given, strict=True)
+        ]
+        if len({value for value, job in zip(column, jobs, strict=True) if typed or job.config}) > 1:
+            columns[key] = column
+    return [{key: column[index] for key, column in columns.items()} for index in range(len(jobs))]
+
+
+def _flattery(job: SweepJob) -> str | None:
+    """Warn of scores on speakers that the model had learned from."""
+    heard = [f"{one.heard} of its {part} speakers" for part, one in job.scores.items() if one.heard]
+    return f"It was trained on {' and '.join(heard)}, which flatters it." if heard else None
+
+
+@dataclass(frozen=True)
+class Report:
+    """A ranked sweep."""
+
+    rows: list[Row]
+    """Each set of mixtures from best to worst, then its baseline; last the jobs with no score."""
+    keys: list[str]
+    scores: list[str]
+    by: str
+    higher_is_better: bool
+    notes: list[str]
+
+
+def rank(jobs: Sequence[SweepJob], by: str | None = None) -> Report:
+    """Rank by a column such as ``dev_hit_fa``; by default, the task's own development score."""
+    tasks = sorted({job.task for job in jobs if job.task})
+    if len(tasks) > 1:
+        raise ConfigError(f"The folder holds jobs of {' and '.join(tasks)}. Report one at a time.")
+    ranking = RANKINGS[tasks[0] if tasks else next(iter(RANKINGS))]
+    stages = [stage for stage in STAGES if any(stage in job.scores for job in jobs)]
+    columns = [f"{stage}_{score}" for stage in stages for score in ranking.higher_is_better]
+    if by is not None:
+        by = f"dev_{by}" if by in ranking.higher_is_better else by
+        require_choice("by", by, columns)
+    asked, by = by is not None, by or f"dev_{ranking.score}"
+    stage, _, score = by.partition("_")
+    higher, notes = ranking.higher_is_better[score], []
+    # Evaluations of one model share its development score, which then says nothing about them.
+    ranks = (
+        asked or len({job.model_id for job in jobs if "dev" in job.scores}) > 1 or stages == ["dev"]
+    )
+    if not ranks and stages:
+        stage, by = "test", f"test_{score}"
+        notes.append(f"No development score tells these jobs apart. by={by} ranks by the test.")
+    elif stage == "test":
+        notes.append("Ranked by test scores, so the best of them is no longer a fair estimate.")
+
+    varied = varied_keys(jobs)
+    sizes = Counter(job.scores[stage].mixtures for job in jobs if stage in job.scores)
+    sets = {mixtures: number for number, (mixtures, _) in enumerate(sizes.most_common(), 1)}
+    if len(sets) > 1:
+        notes.append(
+            f"The jobs have {len(sets)} sets of {stage} mixtures or banks: compare within one."
+        )
+
+    def row(job: SweepJob, keys: Mapping[str, str], prefix: str = "") -> Row:
+        values = {
+            f"{part}_{name}": job.scores[part].values.get(prefix + name)
+            if part in job.scores
+            else None
+            for part in stages
+            for name in ranking.higher_is_better
+        }
+        group = sets[job.scores[stage].mixtures] if stage in job.scores else None
+        about = {
+            "status": job.status,
+            "cause": job.cause or (None if job.status == "baseline" else _flattery(job)),
+            "job": job.name,
+            "model_id": job.model_id,
+        }
+        return {"set": group, "rank": None, **keys, **values, **about}
+
+    rows, unranked = [], [row(job, keys) for job, keys in zip(jobs, varied, strict=True)]
+    for mixtures, number in sets.items():
+        members = [one for one in unranked if one["set"] == number and one[by] is not None]
+        if ranks:
+            members.sort(key=lambda one: one[by], reverse=higher)
+            order = [one[by] for one in members]
+            members = [one | {"rank": order.index(one[by]) + 1} for one in members]
+        peers = [j for j in jobs if stage in j.scores and j.scores[stage].mixtures == mixtures]
+        shared = {
+            part: scores
+            for part, scores in peers[0].scores.items()
+            if all(part in j.scores and j.scores[part].mixtures == scores.mixtures for j in peers)
+        }
+        baseline = SweepJob(ranking.baseline, "baseline", scores=shared)
+        rows += [*members, row(baseline, dict.fromkeys(varied[0], ""), ranking.baseline_prefix)]
+    rows += [one for one in unranked if one.get(by) is None]
+    return Report(rows, list(varied[0]), columns, by, higher, notes)

@@ -1,5 +1,0 @@
-"""Separate audio files into an output folder."""
-
-from cochsep.tasks.files.result import draw_result, write_result
-
-__all__ = ["draw_result", "write_result"]

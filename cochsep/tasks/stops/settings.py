@@ -1,0 +1,64 @@
+"""The settings of ``task=stops``. Defaults are the 2003 paper's values where it gives one."""
+
+import math
+from dataclasses import dataclass, field
+
+from cochsep.settings import NoisyMixingSettings
+from cochsep.settings.checks import require_choice, require_range
+from cochsep.settings.shared import BankSettings, ModelSettings
+
+
+@dataclass(frozen=True)
+class OnsetSettings:
+    """The paper's onset detector and grouping, and the readings that its text leaves open."""
+
+    threshold: float = 45.0
+    min_channels: int = 10
+    coincidence_ms: float = 5.0
+    align: bool = True
+    position: str = "frame"
+    region: str = "minimum"
+
+    def __post_init__(self) -> None:
+        require_range("onsets.", self, 1, 1024, "threshold", "min_channels")
+        require_range("onsets.", self, 0.5, 25, "coincidence_ms")
+        require_choice("onsets.position", self.position, ("frame", "onsets"))
+        require_choice("onsets.region", self.region, ("minimum", "offset"))
+
+
+@dataclass(frozen=True)
+class BayesSettings:
+    """The paper's classifier. It accepts a candidate whose posterior odds exceed ``odds``."""
+
+    densities: str = "fitted"
+    correlation: str = "pearson"
+    odds: float = 1.0
+
+    def __post_init__(self) -> None:
+        require_choice("bayes.densities", self.densities, ("fitted", "published"))
+        require_choice("bayes.correlation", self.correlation, ("pearson", "cosine"))
+        require_range("bayes.", self, 1e-12, 1e12, "odds")
+
+
+@dataclass(frozen=True)
+class StopsSettings(ModelSettings):
+    """A model for ``task=stops``."""
+
+    task: str = "stops"
+    bank: BankSettings = field(default_factory=lambda: BankSettings(150, 80.0, 7000.0))
+    method: str = "onsets"
+    onsets: OnsetSettings = field(default_factory=OnsetSettings)
+    bayes: BayesSettings = field(default_factory=BayesSettings)
+    mixing: NoisyMixingSettings = field(default_factory=lambda: NoisyMixingSettings(count=120))
+    false_stops_per_minute: float = 36.0
+
+    def __post_init__(self) -> None:
+        require_choice("method", self.method, ("onsets", "network"))
+        super().__post_init__()
+        require_choice("task", self.task, ("stops",))
+        require_range("", self, 0, math.inf, "false_stops_per_minute")
+
+    @property
+    def computations(self) -> list[str]:
+        """See ``ModelSettings``."""
+        return [*super().computations, self.method]
