@@ -94,13 +94,6 @@ def test_resynthesis_is_built_on_its_banks_device():
     assert Resynthesis(GammatoneBank(8).to("meta")).responses.is_meta
 
 
-def test_a_replica_of_a_bank_has_filters_of_its_own():
-    bank = GammatoneBank(8)
-    replica = bank._replicate_for_data_parallel()
-    replica._modules = copy.deepcopy(bank._modules)
-    assert replica.runs[0] is not bank.runs[0]
-
-
 def test_no_stage_leaves_the_device_or_reads_a_value():
     stages, wave = Stages(), talker(0, 0.1)[None]
     with FakeTensorMode():

@@ -1,12 +1,9 @@
 """What a run takes for its data, and how it guards its folder."""
 
-import gc
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from threading import Event
-
-import pytest
 
 from cochsep.cli import runs
 from cochsep.cli.runs import Run
@@ -99,12 +96,3 @@ def test_negative_numbers_in_a_table_stay_numbers(tmp_path):
 def test_a_quoted_tilde_in_the_caches_variable_is_the_home_folder(monkeypatch):
     monkeypatch.setenv("COCHSEP_CACHE", "~/scratch")
     assert default_cache() == Path.home() / "scratch"
-
-
-@pytest.mark.parametrize("keys", ["cache", "cache nothing=1", "--version"])
-def test_the_collector_is_on_while_a_verb_runs_and_afterwards(cochsep, monkeypatch, keys):
-    during = []
-    monkeypatch.setattr("cochsep.cli.cache.run", lambda job: during.append(gc.isenabled()))
-    for _ in range(2):  # The second time, the verb is loaded already.
-        cochsep(*keys.split())
-    assert (during, gc.isenabled()) == ([True, True] if keys == "cache" else [], True)

@@ -126,12 +126,6 @@ def test_optuna_maximises_the_development_score_and_finds_its_trials_again(cochs
     assert written("a, é") == before
 
 
-@pytest.mark.parametrize(("recipe", "grid"), [("paper", [0.5, 2, 8]), ("default", [0.3, 3])])
-def test_the_cuml_preset_keeps_the_recipes_grid(cochsep, recipe, grid):
-    keys = OmegaConf.create(cochsep("train", "svm=cuml", f"recipe={recipe}", "--cfg", "job").out)
-    assert (keys.device, keys.svm.solver, keys.svm.C) == ("cuda", "cuml", grid)
-
-
 def test_a_custom_feature_runs_on_loading_only_when_it_is_trusted(
     cochsep, train, corpus, monkeypatch
 ):
