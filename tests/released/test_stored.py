@@ -1,0 +1,103 @@
+"""What users stored with the first release opens whole, and its models give the same results."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors.torch import load_file
+
+from cochsep import Separator
+from tests.cli.sweeps import read_json, read_report
+from tests.released import make
+
+STORED = Path(__file__).with_name("stored")
+IDS = read_json(STORED, "expected/ids.json")
+
+
+@pytest.fixture
+def run_again(cochsep, tmp_path):
+    """Work in a copy of the stored folders, and give a way to repeat the command that made one."""
+    shutil.copytree(STORED, tmp_path, dirs_exist_ok=True)
+    make.add_labelled_speech(tmp_path)
+    make.replace_in_files(tmp_path, make.HERE, str(tmp_path))
+    return lambda name, *keys: cochsep(*make.arguments(name), *keys)
+
+
+def contents(folder, pattern="*"):
+    return {path: path.read_bytes() for path in Path(folder).rglob(pattern) if path.is_file()}
+
+
+def assert_same(name, found, expected):
+    """Allow for rounding, and for the few units and frames that it tips over a threshold."""
+    assert found.shape == expected.shape, name
+    if name.startswith("times"):
+        np.testing.assert_allclose(found, expected, atol=1e-3, err_msg=name)
+        return
+    # The share is of the values that say something, or an empty mask would pass for a sparse one.
+    telling = np.count_nonzero(np.nan_to_num(expected))
+    atol = 0.01 * np.nanstd(expected)
+    moved = ~np.isclose(found, expected, rtol=1e-3, atol=atol, equal_nan=True)
+    assert moved.sum() <= 0.02 * telling, f"{name}: {moved.sum()} of {telling} values moved"
+
+
+@pytest.mark.parametrize("name", IDS)
+def test_a_model_keeps_its_id_and_gives_the_same_results(name):
+    choice = {"task": name} if name in make.TASKS else {"model": STORED / "models" / name}
+    separator = Separator.load(**choice, device="cpu")
+    assert separator.card["id"] == IDS[name]
+    found = make.outputs(separator)
+    with np.load(STORED / "expected" / f"{name}.npz") as expected:
+        for key, values in expected.items():
+            assert_same(key, found[key], values)
+
+
+@pytest.mark.parametrize("name", make.MODELS)
+def test_every_stored_weight_is_loaded(name):
+    parts = Separator.load(model=STORED / "models" / name, device="cpu").model.parts()
+    files = {path.stem: load_file(path) for path in STORED.glob(f"models/{name}/*.safetensors")}
+    assert files.keys() == parts.keys()
+    for part, tensors in files.items():
+        assert [key for key, one in tensors.items() if not one.equal(parts[part][key])] == []
+
+
+@pytest.mark.parametrize("name", make.MODELS)
+def test_a_model_counts_as_already_trained(run_again, name):
+    outcome = run_again(name)
+    assert f"Already trained: model {IDS[name]}" in outcome.out, outcome.err
+
+
+def test_separated_files_count_as_already_done(run_again):
+    results, (row,) = contents("separated/take"), contents("separated", "results.jsonl").values()
+    outcome = run_again("separate")
+    assert "1 already done" in outcome.out, outcome.err
+    assert contents("separated/take") == results
+    # The copy has other times, so the stamp is renewed.
+    kept = {key: value for key, value in json.loads(row).items() if key != "stamp"}
+    assert kept.items() <= read_json("separated/results.jsonl").items()
+
+
+def test_an_evaluation_is_reported_and_comes_out_the_same_again(run_again, cochsep):
+    stored = read_json("scores/scores.json")
+    assert cochsep("report", "input=scores").status == 0
+    assert float(read_report("scores")[0]["test_hit_fa"]) == stored["hit_fa"]
+    outcome = run_again("evaluate")
+    assert outcome.status == 0, outcome.err
+    again = read_json("scores/scores.json")
+    assert again.keys() >= stored.keys()
+    assert again["data_fingerprint"] == stored["data_fingerprint"]
+    for key in ("hit", "fa", "accuracy", "output_snr_db"):
+        assert again[key] == pytest.approx(stored[key], abs=0.2)  # About one unit.
+
+
+def test_a_sweep_is_ranked(run_again, cochsep):
+    cards = [read_json(path) for path in Path("sweep").glob("*/model.json")]
+    cards.sort(key=lambda card: -card["scores"]["hit_fa"])
+    assert cochsep("report", "input=sweep").status == 0
+    *jobs, baseline = read_report("sweep")
+    assert [(row["rank"], row["status"]) for row in jobs] == [("1", "finished"), ("2", "finished")]
+    assert baseline["status"] == "baseline"
+    for row, card in zip(jobs, cards, strict=True):
+        assert (row["model_id"], float(row["dev_hit_fa"])) == (card["id"], card["scores"]["hit_fa"])
+        assert float(row["pitch.one_pitch_bonus"]) == card["settings"]["pitch"]["one_pitch_bonus"]
