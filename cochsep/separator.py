@@ -12,19 +12,15 @@ import torch.nn.functional as F
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from cochsep.auditory.frames import FRAME_RATE, SAMPLE_RATE, frame_count, frame_times_s, within
+from cochsep.auditory.frames import SAMPLE_RATE, frame_count, frame_times_s, within
 from cochsep.auditory.resampling import check_rate, resampled_length
 from cochsep.compute import resolve_device
 from cochsep.errors import AudioError, ConfigError
-from cochsep.inference.chunks import Recording, chunk_frames, cut
 from cochsep.inference.model import Model
-from cochsep.inference.separation import Separation, concatenate
-from cochsep.inference.streaming import Failure, Stream
+from cochsep.inference.separation import Separation
+from cochsep.inference.streaming import separate_each
 from cochsep.settings import ModelSettings, PitchSettings
-from cochsep.settings.checks import require, require_choice
-from cochsep.store.model_folder import PRETRAINED, read_model
-from cochsep.tasks import DEFAULT_TASK, TASKS
-from cochsep.tasks.loading import load_model
+from cochsep.tasks.stored import build_model, find_model
 
 __all__ = ["Separation", "Separator"]
 
@@ -39,16 +35,9 @@ class Separator:
     """
 
     def __init__(self, model: Model, card: dict[str, Any], chunk_s: float | None = None) -> None:
-        fits = chunk_s is None or 0 < chunk_s <= model.longest_chunk_s
-        require(
-            fits,
-            "chunk_s",
-            chunk_s,
-            f"a positive number of seconds, up to {model.longest_chunk_s:g}",
-        )
         self.model, self.card = model, card
-        chunk_s = chunk_s or (12.0 if model.heavy else 30.0)
-        self.chunk_s = chunk_frames(chunk_s) / FRAME_RATE
+        self.chunking = model.chunking(chunk_s)
+        self.chunk_s = self.chunking.chunk_s
 
     @classmethod
     def load(
@@ -57,30 +46,39 @@ class Separator:
         model: str | Path | None = None,
         device: str | torch.device = "auto",
         *,
+        recipe: str | None = None,
         chunk_s: float | None = None,
         pitch: PitchSettings | None = None,
     ) -> Self:
-        """Load the folder ``model``, or else the bundled model of ``task`` (``unvoiced``).
+        """Load a bundled model, or one that ``cochsep train`` wrote.
 
-        ``pitch`` replaces the tracker that the model was trained with.
+        Args:
+            task: ``unvoiced``, ``stops`` or ``talkers``. By default the model's, or ``unvoiced``.
+            model: A model's folder. Without it, the bundled model of ``task`` and ``recipe``.
+            device: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
+            recipe: ``default`` or ``paper``.
+            chunk_s: The length of the pieces in which long recordings are analysed.
+            pitch: Replaces the tracker that the model was trained with.
+
+        Returns:
+            The separator, on ``device``.
+
+        Example:
+            >>> Separator.load("talkers", device="cpu").source_names
+            ('talker1', 'talker2', 'rest')
         """
-        if task is not None:
-            require_choice("task", task, TASKS)
         target = resolve_device(device)
-        stored = read_model(PRETRAINED / (task or DEFAULT_TASK) if model is None else Path(model))
-        if task not in (None, stored.settings.task):
-            raise ConfigError(f"{model}: is a model for task={stored.settings.task}, not {task}.")
-        settings = stored.settings
+        settings, stored = find_model(task, recipe, None if model is None else Path(model))
         if pitch is not None:
             if not isinstance(settings, ModelSettings):
                 raise ConfigError(f"task={settings.task} keeps the tracker that it was built on.")
             settings = replace(settings, pitch=pitch)
-        return cls(load_model(settings, stored.parts).to(target), stored.card, chunk_s)
+        return cls(build_model(settings, stored.parts).to(target), stored.card, chunk_s)
 
     @property
     def device(self) -> torch.device:
         """Where the model and its results are."""
-        return next(self.model.buffers()).device
+        return self.model.device
 
     @property
     def source_names(self) -> tuple[str, ...]:
@@ -101,15 +99,12 @@ class Separator:
         if any(waveform.ndim != 1 for waveform in audio):
             raise AudioError("each takes recordings of the shape (samples,).")
         audio = [_checked_audio(waveform, None)[0][0] for waveform in audio]
-        if pitch_hz is None:
-            return self._separate([(waveform, None) for waveform in audio], rate)
-        return self._separate(
-            [
-                (waveform, _checked_pitch(given, (), _frames(len(waveform), rate))[0].to(waveform))
+        if pitch_hz is not None:
+            pitch_hz = [
+                _checked_pitch(given, (), _frames(len(waveform), rate))[0].to(waveform)
                 for waveform, given in zip(audio, pitch_hz, strict=True)
-            ],
-            rate,
-        )
+            ]
+        return separate_each(self.model, audio, rate, pitch_hz, self.chunking)
 
     @torch.no_grad()
     def __call__(
@@ -131,27 +126,10 @@ class Separator:
         rate = _checked_rate(sample_rate)
         audio, sizes, shape = _checked_audio(_tensor(waveform).to(self.device), lengths)
         samples, frames = audio.shape[1], _frames(audio.shape[1], rate)
-        given = None if pitch_hz is None else _checked_pitch(pitch_hz, shape, frames).to(audio)
-        rows = [
-            (audio[row, :size], None if given is None else given[row])
-            for row, size in enumerate(sizes.tolist())
-        ]
-        return _stack(self._separate(rows, rate), shape, samples, frames)
-
-    def _separate(
-        self, rows: Sequence[tuple[Tensor, Tensor | None]], rate: int
-    ) -> list[Separation]:
-        audio = {Recording(rate, pitch_hz): waveform for waveform, pitch_hz in rows}
-        parts: dict[Recording, list[Separation]] = {recording: [] for recording in audio}
-        by_length = sorted(audio, key=lambda recording: len(audio[recording]))
-        chunks = (chunk for r in by_length for chunk in cut(r, [audio[r]], self.chunk_s))
-        stream = Stream(self.model)
-        for pool in stream.pools(chunks):
-            for outcome in stream.separate(pool):
-                if isinstance(outcome, Failure):
-                    raise outcome.error
-                parts[outcome.recording].append(outcome.result)
-        return [concatenate(parts.pop(recording)) for recording in audio]
+        given = None if pitch_hz is None else [*_checked_pitch(pitch_hz, shape, frames).to(audio)]
+        rows = [audio[row, :size] for row, size in enumerate(sizes.tolist())]
+        results = separate_each(self.model, rows, rate, given, self.chunking)
+        return _stack(results, shape, samples, frames)
 
 
 def _stack(

@@ -15,7 +15,7 @@ from piper import PiperVoice
 
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.auditory.resampling import resample
-from cochsep.cli.demo import CLIPS
+from cochsep.corpora.demo import CLIPS
 from cochsep.corpora.mixing import mix
 from cochsep.formats.audio import read_speech
 from cochsep.pitch.praat import reference_pitch

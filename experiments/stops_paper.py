@@ -17,23 +17,24 @@ from rich.console import Console
 from rich.table import Table
 
 from cochsep import Separator
-from cochsep.auditory.frames import STEP_RATE, frame_times_s
+from cochsep.auditory.frames import STEP_RATE
 from cochsep.auditory.periphery import Periphery
 from cochsep.corpora.noises import read_noises
 from cochsep.corpora.noisy import plan_noisy, read_labelled_corpus
 from cochsep.formats.labels import stops_of
+from cochsep.inference.separation import Separation
 from cochsep.progress import progress
-from cochsep.scoring.figures import draw_by_local_snr
-from cochsep.scoring.tables import print_stops
 from cochsep.settings import NoisyMixingSettings
 from cochsep.store.atomic import write_json
 from cochsep.store.files import write_csv
-from cochsep.tasks.stops.evaluation import score_model
+from cochsep.tasks.stops.figures import draw_by_local_snr
 from cochsep.tasks.stops.fitting import fit_onset_model, listen, measure_noise, measure_stops
+from cochsep.tasks.stops.measures import Measure, summarise
 from cochsep.tasks.stops.model import OnsetModel
 from cochsep.tasks.stops.onsets import burst_mask, channel_onsets
-from cochsep.tasks.stops.scoring import Guess, Scorer, summarise
+from cochsep.tasks.stops.scoring import Scorer
 from cochsep.tasks.stops.settings import BayesSettings, OnsetSettings, StopsSettings
+from cochsep.tasks.stops.tables import show
 
 PUBLISHED = {
     "e_m": (8.6, 24.8, 62.6, 84.0),
@@ -92,7 +93,7 @@ def fit_readings(data: Path, output: Path) -> dict[str, OnsetModel]:
 
 def score_readings(models: dict[str, OnsetModel], plans) -> dict[str, dict]:
     """Score every reading, and the grouping alone when it is told the true times."""
-    scorer, scores = Scorer(models[RECIPE].bank), {name: [] for name in [*models, *ORACLES]}
+    scorer, scores = Measure(models[RECIPE].bank), {name: [] for name in [*models, *ORACLES]}
     for plan in progress(plans, "Scoring the readings"):
         mixture, stops = plan.load(), stops_of(plan.utterance.read()[1])
         periphery = Periphery(scorer.bank, mixture.waveform[None])
@@ -101,17 +102,16 @@ def score_readings(models: dict[str, OnsetModel], plans) -> dict[str, dict]:
             hearing = aligned
             if not model.settings.onsets.align:
                 hearing = aligned._replace(average=model.hear(periphery, voiced=False).average)
-            estimate = model.decide(periphery, hearing)
-            times_s = frame_times_s(aligned.voiced.shape[-1]) + torch.cat(
-                list(estimate.events.values())
+            result = model.decide(periphery, hearing)
+            whole = name == RECIPE
+            guesses[name] = Separation(
+                {"speech": result.sources["speech"][0]} if whole else {},
+                {"stops": result.masks["stops"][0]}
+                | ({"voiced": aligned.voiced[0]} if whole else {}),
+                event_times_s={
+                    kind: row[~row.isnan()] for kind, row in result.event_times_s.items()
+                },
             )
-            found_s, candidates_s = (row[~row.isnan()].tolist() for row in times_s)
-            speech = (
-                (estimate.sources["speech"][0], aligned.voiced[0])
-                if name == RECIPE
-                else (None, None)
-            )
-            guesses[name] = Guess(found_s, estimate.masks["stops"][0], *speech, candidates_s)
         starts_s = [stop.start_s for stop in stops]
         steps = torch.zeros_like(aligned.average[:, 0], dtype=torch.bool)
         steps[0, [round(start_s * STEP_RATE) for start_s in starts_s]] = True
@@ -120,7 +120,9 @@ def score_readings(models: dict[str, OnsetModel], plans) -> dict[str, dict]:
                 aligned.average, model.timing[0], model.settings.onsets.threshold
             )
             mask = burst_mask(aligned.average, onsets, steps, model.timing, model.settings.onsets)
-            guesses[name] = Guess(starts_s, mask[0].float(), None, None, None)
+            guesses[name] = Separation(
+                {}, {"stops": mask[0].float()}, event_times_s={"stop": torch.tensor(starts_s)}
+            )
         truth = scorer.truth(mixture, stops)
         for name, guess in guesses.items():
             scores[name].append(scorer(plan.id, truth, guess))
@@ -169,15 +171,14 @@ def main() -> None:
         models = fit_readings(args.data, args.output)
         stops_figures.draw_example(args.output / "figure6.png", models[RECIPE], utterances, noises)
         summaries = score_readings(models, plans)
-    summaries["bundled model"] = summarise(
-        score_model(Separator.load("stops", device="cpu"), plans)
-    )
+    bundled = Separator.load("stops", device="cpu").model
+    summaries["bundled model"] = summarise(Scorer(bundled.bank, plans).of_model(bundled))
 
     write_json(args.output / "scores.json", summaries)
     detectors = {name: summary for name, summary in summaries.items() if name not in ORACLES}
     report(args.output / "table1.csv", ("e_m", "e_f", "false_stops_per_minute"), detectors)
     report(args.output / "table2.csv", ("p_el", "p_nr", "p_outside"), summaries)
-    print_stops(summaries[RECIPE], RECIPE)
+    show(summaries[RECIPE], RECIPE)
     curves = {name: summaries[name]["by_local_snr"] for name in (RECIPE, "bundled model")}
     draw_by_local_snr(args.output / "figure4.png", curves, ["e_m"])
     draw_by_local_snr(args.output / "figure5.png", curves, ["p_el"])

@@ -19,7 +19,7 @@ from cochsep.corpora.mixing import Mixture, mix
 from cochsep.corpora.sexes import read_sexes
 from cochsep.formats.audio import read_speech
 from cochsep.scoring.metrics import best_order, si_snr_db
-from cochsep.tasks.talkers.evaluation import tracks_of
+from cochsep.tasks.talkers.measures import both
 
 
 def monologue(utterances: list[torch.Tensor], seconds: int, rng: Random) -> torch.Tensor:
@@ -35,7 +35,7 @@ def improvements_db(separator: Separator, mixtures: list[Mixture]) -> list[float
     results = separator.each([mixture.waveform for mixture in mixtures], SAMPLE_RATE)
     gains = []
     for (waveform, sources), result in zip(mixtures, results, strict=True):
-        tracks = best_order(sources, tracks_of(result).tracks.cpu())
+        tracks = best_order(sources, both(result.sources).cpu())
         gains.append(float((si_snr_db(sources, tracks) - si_snr_db(sources, waveform)).mean()))
     return gains
 

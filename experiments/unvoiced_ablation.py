@@ -13,16 +13,17 @@ from rich.console import Console
 from rich.table import Table
 
 from cochsep import Separator
-from cochsep.cli.schemas.shared import default_cache
 from cochsep.corpora.corpus import read_corpus
 from cochsep.corpora.mixing import plan_mixtures
 from cochsep.corpora.partition import partition_corpus
+from cochsep.inference.separation import Separation
 from cochsep.network.network import EMBEDDING_SIZE
 from cochsep.settings import MixingSettings
+from cochsep.settings.verbs import default_cache
 from cochsep.store.cache import open_cache
 from cochsep.svm.thresholds import best_thresholds, graded_mask
 from cochsep.tasks.unvoiced.cached import FeatureStore, PitchSource, praat_pitch, tracked_pitch
-from cochsep.tasks.unvoiced.scoring import Guess, Scorer, summarise
+from cochsep.tasks.unvoiced.measures import Measure, summarise
 from cochsep.tasks.unvoiced.target import one_pitch_frames
 from cochsep.tasks.unvoiced.units import StoredUnits
 
@@ -127,12 +128,12 @@ def main() -> None:
         thresholds[OWN_FRAMES] = best_thresholds(
             model.svms(as_tracked.features), as_tracked.labels, settings.svm.threshold
         )
-        scores, scorer = {}, Scorer(model.bank)
+        scores, scorer = {}, Measure(model.bank)
         plans = plan_mixtures(read_corpus([args.test]), MixingSettings(count=60), 0)
         for _, mixture in store.each(plans, "Scoring"):
             for name, mask in variants(mixture, readouts, thresholds, tracked).items():
                 scores.setdefault(name, []).append(
-                    scorer(name, mixture.audio, mixture.truth, Guess(mask))
+                    scorer(name, mixture.audio, mixture.truth, Separation({}, {"unvoiced": mask}))
                 )
 
     summaries = {name: summarise(values) for name, values in scores.items()}

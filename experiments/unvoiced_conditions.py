@@ -18,8 +18,8 @@ from cochsep.corpora.corpus import read_corpus
 from cochsep.corpora.mixing import Mixture, Pairing, mix, plan_mixtures
 from cochsep.corpora.noises import excerpt, read_noises
 from cochsep.settings import MixingSettings
-from cochsep.tasks.unvoiced.evaluation import score_model
-from cochsep.tasks.unvoiced.scoring import summarise
+from cochsep.tasks.unvoiced.measures import summarise
+from cochsep.tasks.unvoiced.scoring import Scorer
 
 KEYS = ("accuracy", "hit_fa", "output_snr_db")
 
@@ -55,12 +55,12 @@ def main() -> None:
         "One talker 6 dB louder": lambda mixture, _: mix(*mixture.sources, 6.0),
         "Noise 20 dB below": noisy,
     }
-    separator = Separator.load("unvoiced", args.model)
+    model = Separator.load("unvoiced", args.model).model
     plans = plan_mixtures(read_corpus([args.corpus]), MixingSettings(count=60), 0)
     table = Table("Condition", *KEYS, "all-zero accuracy")
     for name, change in conditions.items():
         summary = summarise(
-            score_model(separator, [Changed(plan.id, plan, change) for plan in plans])
+            Scorer(model.bank, [Changed(plan.id, plan, change) for plan in plans]).of_model(model)
         )
         values = [*(summary[key] for key in KEYS), summary["all_zero_mask"]["accuracy"]]
         table.add_row(name, *(f"{value:.1f}" for value in values))

@@ -9,8 +9,8 @@ import soundfile
 import torch
 
 from cochsep import Separator
-from cochsep.cli.demo import CLIPS
 from cochsep.cli.main import main
+from cochsep.corpora.demo import CLIPS
 from cochsep.corpora.mixing import mix
 from cochsep.formats.audio import read_speech
 from tests.signals import RATE, noise, talker

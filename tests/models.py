@@ -6,7 +6,8 @@ import torch.nn.functional as F
 from cochsep import Separator
 from cochsep.auditory.frames import frame_count, frame_sums, hop_sums
 from cochsep.auditory.gammatone import GammatoneBank
-from cochsep.inference.model import Estimate, Model
+from cochsep.inference.model import Model
+from cochsep.inference.separation import Separation
 
 
 class Shares(Model):
@@ -27,13 +28,12 @@ class Shares(Model):
         mask = (energy / (1 + energy))[:, None].expand(-1, 4, -1)
         pitch = (energy > 0.1)[:, None] * torch.tensor([[100.0], [250.0]])
         assert pitch.shape[-1] == frame_count(waveform.shape[1])
-        return Estimate(
+        return Separation(
             {"talker1": waveform / 2, "talker2": waveform / 4},
             {"talker1": mask, "talker2": mask / 2},
-            pitch if pitch_hz is None else pitch_hz,
-            {},
-            {"talker1": mask - 0.5},
-            F.pad(lengths[:, None, None], (0, 0, 0, 1)),
+            pitch_hz=pitch if pitch_hz is None else pitch_hz,
+            decisions={"talker1": mask - 0.5},
+            voices=F.pad(lengths[:, None, None], (0, 0, 0, 1)),
         )
 
 

@@ -6,7 +6,8 @@ import torch
 
 from cochsep import CochsepError, Separator
 from cochsep.auditory.resampling import resample
-from cochsep.inference.chunks import CONTEXT_FRAMES, pad_together
+from cochsep.inference.chunks import pad_together
+from cochsep.inference.model import Model
 from tests.signals import RATE, noise
 
 # Rounding differs between batch shapes, which can flip a unit that lies on its threshold.
@@ -58,7 +59,9 @@ def test_a_result_does_not_depend_on_its_batch(separator, excerpt, plain):
 
 
 def test_chunks_equal_the_whole(separator, speech):
-    recording = torch.cat([speech, 0.05 * speech, speech])[: (2 * CONTEXT_FRAMES + 270) * 160 + 7]
+    recording = torch.cat([speech, 0.05 * speech, speech])[
+        : (2 * Model.context_frames + 270) * 160 + 7
+    ]
     whole = separator(recording, RATE)
     chunked = Separator(separator.model, separator.card, chunk_s=4.5)(recording, RATE)
     assert_same(chunked.masks["unvoiced"], chunked.pitch_hz, whole)

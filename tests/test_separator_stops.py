@@ -7,11 +7,11 @@ import torch
 from cochsep import Separator
 from cochsep.corpora.noises import read_noises, synthetic_noises
 from cochsep.corpora.noisy import plan_noisy, read_labelled_corpus
-from cochsep.inference.chunks import CONTEXT_FRAMES
+from cochsep.inference.model import Model
 from cochsep.settings import NoisyMixingSettings
 from cochsep.store.model_folder import speakers_heard
-from cochsep.tasks.stops.evaluation import score_model
-from cochsep.tasks.stops.scoring import summarise
+from cochsep.tasks.stops.measures import summarise
+from cochsep.tasks.stops.scoring import Scorer
 from tests.signals import RATE, noise
 
 
@@ -47,7 +47,7 @@ def test_level_offset_and_batch_change_nothing(stops_separator, noisy_speech, pl
 
 def test_chunks_equal_the_whole(stops_separator, noisy_speech):
     recording = torch.cat([noisy_speech, 0.05 * noisy_speech, noisy_speech])[
-        : (2 * CONTEXT_FRAMES + 270) * 160
+        : (2 * Model.context_frames + 270) * 160
     ]
     chunked = Separator(stops_separator.model, {}, chunk_s=4.5)(recording, RATE)
     assert_same(chunked.masks, chunked.stop_times_s, stops_separator(recording, RATE))
@@ -73,7 +73,9 @@ def test_bundled_model_reaches_its_targets_on_unseen_speakers_and_noises(bundled
     plans = plan_noisy(
         utterances, read_noises(recordings / "noise" / "test"), NoisyMixingSettings(count=70), 0
     )
-    groups = summarise(score_model(bundled_stops, plans))["by_snr"]
+    groups = summarise(Scorer(bundled_stops.model.bank, plans).of_model(bundled_stops.model))[
+        "by_snr"
+    ]
     ceilings = {
         "e_m": (12, 20, 35, 55),
         "false_stops_per_minute": (45,) * 4,

@@ -11,28 +11,13 @@ from pathlib import Path
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 
+from cochsep.cli.keys import CIRCUMSTANCES, PATH_KEYS
 from cochsep.errors import ConfigError
 from cochsep.settings.checks import require_choice
 from cochsep.tasks import DEFAULT_TASK, TASKS
 
-PATH_KEYS = (
-    "unvoiced",
-    "speakers",
-    "input",
-    "output",
-    "corpus",
-    "test_corpus",
-    "mixtures",
-    "model",
-    "estimates",
-    "noise",
-    "labels",
-    "cache",
-)
 MULTIRUN_FLAGS = ("-m", "--multirun")
 _PRESETS = ("launcher", "sweeper")
-CIRCUMSTANCES = ("output", "device", "overwrite", "allow_heard", "cache", "shard", "shards")
-"""The keys that say where and how a job runs, and not what it computes."""
 _FLAGS_WITH_VALUE = ("-c", "--cfg", "-p", "--package", "-cd", "--config-dir", "-i", "--info")
 _FLAGS = (*MULTIRUN_FLAGS, *_FLAGS_WITH_VALUE, "-h", "--help", "--hydra-help", "--resolve")
 

@@ -2,7 +2,6 @@
 
 import argparse
 import gc
-import json
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -27,14 +26,12 @@ from cochsep.cli.arguments import (
     with_presets,
 )
 from cochsep.cli.failures import EXPECTED, one_line
+from cochsep.cli.keys import VERBS, defaults
 from cochsep.cli.launchers import Machine, register_preset, slurm_logs, visible_gpus
-from cochsep.cli.schemas import COMMON, SCHEMAS, VERBS
 from cochsep.cli.sweep import Sweep
 from cochsep.cli.verbs import run_verb
 from cochsep.errors import ConfigError
-from cochsep.scoring.ranking import RANKINGS
-from cochsep.settings.checks import parse
-from cochsep.tasks import DEFAULT_TASK
+from cochsep.tasks import Task
 
 
 class _JobFailed(BaseException):
@@ -48,7 +45,7 @@ def config_folder() -> Path:
 
 
 def _usage() -> str:
-    verbs = "\n".join(f"  {verb:<10}{summary}" for verb, summary in VERBS.items())
+    verbs = "\n".join(f"  {name:<10}{verb.summary}" for name, verb in VERBS.items())
     return (
         f"usage: cochsep VERB [-m] key=value ...\n\n{verbs}\n\n"
         "`cochsep VERB --help` lists a verb's keys; add task=stops or task=talkers for theirs.\n"
@@ -56,12 +53,10 @@ def _usage() -> str:
     )
 
 
-def _register_defaults(schema: type, verb: str, multirun: bool) -> None:
+def _register_defaults(verb: str, task: str, multirun: bool) -> None:
     """Give Hydra the configs that every file in ``conf/<task>`` starts from."""
     store = ConfigStore.instance()
-    # Plain nodes, since Hydra cannot override frozen dataclasses, and with paths as text.
-    keys = OmegaConf.to_container(OmegaConf.structured(schema))
-    store.store("keys", json.loads(json.dumps(keys, default=str)))
+    store.store("keys", defaults(verb, task))
     command = OmegaConf.load(config_folder() / "command.yaml")
     command.hydra.job.name = verb
     if multirun:
@@ -86,7 +81,8 @@ def _register_presets(arguments: Sequence[str], task: str, stack: ExitStack) -> 
             values = {"gres": None} if value_of("device", arguments) == "cpu" else {}
             OmegaConf.register_new_resolver("slurm_logs", slurm_logs, replace=True)
         elif group == "sweeper":
-            higher = RANKINGS[task].higher_is_better[RANKINGS[task].score]
+            ranking = Task(task).settings.RANKING
+            higher = ranking.higher_is_better[ranking.score]
             values = {"direction": "maximize" if higher else "minimize"}
         register_preset(config_folder(), group, name, values)
     return machine
@@ -96,10 +92,10 @@ def _values(config: DictConfig) -> dict[str, Any]:
     return cast(dict[str, Any], OmegaConf.to_container(config))
 
 
-def _run_once(verb: str, schema: type, start: Callable[[Any], None]) -> None:
+def _run_once(verb: str, start: Callable[[Any], None]) -> None:
     def run_job(config: DictConfig) -> object:
         try:
-            return run_verb(verb, parse(schema, _values(config)))
+            return run_verb(verb, _values(config))
         except EXPECTED as error:
             raise _JobFailed from error
 
@@ -107,14 +103,14 @@ def _run_once(verb: str, schema: type, start: Callable[[Any], None]) -> None:
 
 
 def _run_sweep(
-    verb: str, schema: type, sweep: Sweep, machine: Machine | None, start: Callable[[Any], None]
+    verb: str, sweep: Sweep, machine: Machine | None, start: Callable[[Any], None]
 ) -> None:
     def run_job(config: DictConfig) -> object:
         """Launchers may call this in another process."""
         runtime = HydraConfig.get()
 
         def run(folder: Path) -> object:
-            job: object = parse(schema, _values(config) | {"output": folder})
+            job = _values(config) | {"output": folder}
             if machine is None:
                 return run_verb(verb, job)
             return machine.run(runtime.launcher.n_jobs, run_verb, verb, job)
@@ -127,11 +123,8 @@ def _run_sweep(
 def _dispatch(verb: str, arguments: list[str]) -> None:
     if verb not in VERBS:
         raise ConfigError(f"'{verb}' is not a verb. Choose from: {', '.join(VERBS)}.")
-    task = DEFAULT_TASK if verb in COMMON else task_of(arguments)
-    schema = COMMON.get(verb) or SCHEMAS[task].get(verb)
-    if schema is None:
-        raise ConfigError(f"task={task} has no verb {verb}.")
-    _register_defaults(schema, verb, is_multirun(arguments))
+    task = task_of(arguments)
+    _register_defaults(verb, task, is_multirun(arguments))
     if sys.version_info >= (3, 14):  # Its argparse rejects one of Hydra's help strings.
         argparse.ArgumentParser._check_help = lambda *_: None
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises errors, and prints none itself.
@@ -141,6 +134,8 @@ def _dispatch(verb: str, arguments: list[str]) -> None:
     # A verb without groups to choose from needs no file of its own.
     name = verb if (folder / f"{verb}.yaml").exists() else "plain"
 
+    folder = folder if folder.is_dir() else config_folder()
+
     def start(run_job: Any) -> None:
         if any(argument[0] == "-" or "hydra" in argument for argument in prepared):
             hydra.main(str(folder), name, version_base="1.3")(run_job)()
@@ -149,13 +144,13 @@ def _dispatch(verb: str, arguments: list[str]) -> None:
                 run_job(hydra.compose(name, prepared))
 
     if not is_multirun(arguments):
-        return _run_once(verb, schema, start)
+        return _run_once(verb, start)
     gc.enable()  # With a launcher, this process never loads the verb.
     sweep = Sweep(flat=verb == "separate" and only_shards_vary(prepared))
     with ExitStack() as stack:
         machine = _register_presets(arguments, task, stack)
         with sweep.summarised():
-            return _run_sweep(verb, schema, sweep, machine, start)
+            return _run_sweep(verb, sweep, machine, start)
 
 
 def run_command(command: Sequence[str]) -> int:

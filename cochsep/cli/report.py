@@ -7,15 +7,15 @@ from pathlib import Path
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
-from cochsep.cli.runs import RUN, read_record
-from cochsep.cli.schemas.report import ReportJob
 from cochsep.cli.sweep import UNFINISHED, read_jobs
 from cochsep.errors import ConfigError
-from cochsep.scoring.ranking import RANKINGS
+from cochsep.settings.verbs import ReportKeys
 from cochsep.store.files import write_csv
 from cochsep.store.model_folder import CARD
+from cochsep.store.runs import RUN, read_record
 from cochsep.sweeps.ranking import SweepJob, job_of_evaluation, job_of_model, rank
 from cochsep.sweeps.views import draw_report, print_report
+from cochsep.tasks import TASKS
 
 
 def _result(folder: Path, name: str) -> SweepJob | None:
@@ -27,7 +27,7 @@ def _result(folder: Path, name: str) -> SweepJob | None:
             job = job_of_model(name, json.loads((folder / CARD).read_bytes()))
         else:
             return None
-        if job.task in RANKINGS:
+        if job.task in TASKS:
             return job
     except (ValueError, LookupError, TypeError, AttributeError):
         pass
@@ -76,15 +76,15 @@ def _find_jobs(root: Path) -> Iterator[SweepJob]:
         yield job
 
 
-def run(job: ReportJob) -> None:
+def run(keys: ReportKeys) -> None:
     """Rank the models or evaluations below a folder."""
-    if not job.input.is_dir():
-        cause = "is not a folder" if job.input.exists() else "does not exist"
-        raise ConfigError(f"{job.input}: {cause}.")
-    jobs = list(_find_jobs(job.input))
+    if not keys.input.is_dir():
+        cause = "is not a folder" if keys.input.exists() else "does not exist"
+        raise ConfigError(f"{keys.input}: {cause}.")
+    jobs = list(_find_jobs(keys.input))
     if not jobs:
-        raise ConfigError(f"{job.input}: holds no job of `cochsep train` or `cochsep evaluate`.")
-    report, output = rank(jobs, job.by), job.output or job.input
+        raise ConfigError(f"{keys.input}: holds no job of `cochsep train` or `cochsep evaluate`.")
+    report, output = rank(jobs, keys.by), keys.output or keys.input
     print_report(report)
     write_csv(output / "report.csv", report.rows)
     draw_report(output / "report.png", report)

@@ -1,17 +1,17 @@
 """``cochsep separate``."""
 
-from cochsep.cli.schemas.separate import SeparateJob
 from cochsep.datasets.journal import TABLE
 from cochsep.datasets.layout import Layout
 from cochsep.datasets.run import Summary, separate_files
 from cochsep.errors import AudioError
 from cochsep.separator import Separator
+from cochsep.settings.verbs import SeparateKeys
 
 
-def _describe(job: SeparateJob, summary: Summary) -> str:
+def _describe(keys: SeparateKeys, summary: Summary) -> str:
     total = summary.separated + summary.already_done + summary.failed
-    shard = f" of shard {job.shard}" if job.shards > 1 else ""
-    text = f"Separated {summary.separated} of {total} files{shard} into {job.output}"
+    shard = f" of shard {keys.shard}" if keys.shards > 1 else ""
+    text = f"Separated {summary.separated} of {total} files{shard} into {keys.output}"
     if summary.separated:
         speed = summary.audio_s / summary.wall_s
         text += f" ({summary.audio_s:.0f} s of audio, {speed:.1f}x real time)"
@@ -22,23 +22,25 @@ def _describe(job: SeparateJob, summary: Summary) -> str:
     return text
 
 
-def run(job: SeparateJob) -> None:
+def run(keys: SeparateKeys) -> None:
     """Separate every input that has no result yet, and fail at the end if any could not be."""
-    separator = Separator.load(job.task, job.model, job.device, chunk_s=job.chunk_s)
+    separator = Separator.load(
+        keys.task, keys.model, keys.device, recipe=keys.recipe, chunk_s=keys.chunk_s
+    )
     summary = separate_files(
         separator,
-        job.input,
-        job.output,
-        Layout(separator.source_names, job.layout, job.format),
-        job.saved,
-        channel=job.channel,
-        shard=job.shard,
-        shards=job.shards,
+        keys.input,
+        keys.output,
+        Layout(separator.source_names, keys.layout, keys.format),
+        keys.saved,
+        channel=keys.channel,
+        shard=keys.shard,
+        shards=keys.shards,
     )
-    print(_describe(job, summary), flush=True)
+    print(_describe(keys, summary), flush=True)
     if summary.failed > 1:
         raise AudioError(
-            f"{summary.failed} files failed; {job.output / TABLE} lists them. "
+            f"{summary.failed} files failed; {keys.output / TABLE} lists them. "
             f"The first: {summary.first_cause}"
         )
     if summary.failed:

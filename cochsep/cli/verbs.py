@@ -4,9 +4,13 @@ import ctypes
 import gc
 import logging
 import platform
+from collections.abc import Mapping
 from functools import cache
 from importlib import import_module
 from types import ModuleType
+from typing import Any
+
+from cochsep.cli.keys import parse_keys
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 
@@ -28,8 +32,9 @@ def _load(verb: str) -> ModuleType:
     return module
 
 
-def run_verb(verb: str, job: object) -> object:
-    """Run a job whose keys have been checked, and give its score if it has one."""
+def run_verb(verb: str, values: Mapping[str, Any]) -> object:
+    """Check a job's keys, run it, and give its score if it has one."""
+    job = parse_keys(verb, values)
     log = logging.getLogger("cochsep")
     log.setLevel(logging.INFO)
     log.handlers, log.propagate = [logging.StreamHandler()], False
@@ -37,4 +42,4 @@ def run_verb(verb: str, job: object) -> object:
         module = _load(verb)
     finally:
         gc.enable()
-    return module.run(job)
+    return module.run(*job)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, fields, is_dataclass
 from itertools import cycle, islice
 from pathlib import Path
 from random import Random
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -168,3 +168,12 @@ def fingerprint_of(plans: Sequence[MixturePlan]) -> str:
 def speakers_of(plans: Sequence[MixturePlan]) -> list[str]:
     """List everyone known to talk in these mixtures."""
     return sorted({speaker for plan in plans for speaker in plan.speakers})
+
+
+def describe_mixtures(plans: Sequence[MixturePlan]) -> dict[str, Any]:
+    """Record how many mixtures there are, who talks in them, and their content's fingerprint."""
+    return {
+        "mixtures": len(plans),
+        "speakers": speakers_of(plans),
+        "fingerprint": fingerprint_of(plans),
+    }

@@ -15,7 +15,7 @@ from cochsep.datasets.plan import Job, stamp
 from cochsep.datasets.result import PLOTTED_S
 from cochsep.errors import AudioError
 from cochsep.formats.decoding import AudioFile
-from cochsep.inference.chunks import Chunk, Recording, cut
+from cochsep.inference.chunks import Chunk, Chunking, Recording, cut
 from cochsep.inference.streaming import Failure
 
 Item = TypeVar("Item")
@@ -46,7 +46,7 @@ def _blocks(file: AudioFile, recording: FileRecording, channel: int | None) -> I
 
 
 def read_chunks(
-    jobs: Iterable[Job], channel: int | None, chunk_s: float
+    jobs: Iterable[Job], channel: int | None, chunking: Chunking
 ) -> Iterator[Chunk | Failure]:
     """Decode each job's audio. A file stays open for as long as its segments follow one another."""
     for path, group in groupby(jobs, lambda job: job.entry.path):
@@ -61,7 +61,7 @@ def read_chunks(
                     # Stamped first: if it changes while we decode, the next run will redo it.
                     stamped = stamped or stamp(path)
                     recording.sample_rate, recording.stamp = file.sample_rate, stamped
-                    yield from cut(recording, _blocks(file, recording, channel), chunk_s)
+                    yield from cut(recording, _blocks(file, recording, channel), chunking)
                 except AudioError as error:
                     yield Failure(recording, AudioError(str(error)))  # Without its traceback.
                 except OSError as error:

@@ -6,9 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import torch
-
-from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.datasets.inputs import find_inputs
 from cochsep.datasets.journal import Journal, Row
 from cochsep.datasets.layout import Layout
@@ -66,7 +63,7 @@ def separate_files(
     An input that cannot be used costs only itself. An output that cannot be written ends the run.
     """
     items = layout.items(save)
-    if "decisions" in items and not separator(torch.zeros(1), SAMPLE_RATE).decisions:
+    if "decisions" in items and not separator.model.has_decisions:
         raise ConfigError("save=decisions needs a model with SVMs that decide its masks.")
     settings = {
         "format_version": ANALYSIS_FORMAT_VERSION,
@@ -124,7 +121,7 @@ def _work(
 ) -> None:
     stream, started = Stream(separator.model), time.monotonic()
     due = started + _LEAST_PUBLISHING_INTERVAL_S
-    for pool in ahead(stream.pools(read_chunks(jobs, channel, separator.chunk_s))):
+    for pool in ahead(stream.pools(read_chunks(jobs, channel, separator.chunking))):
         for outcome in stream.separate(pool):
             recording = outcome.recording
             assert isinstance(recording, FileRecording)

@@ -2,22 +2,34 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from cochsep.auditory import periphery
 from cochsep.auditory.frames import FRAME_RATE, HOP_SAMPLES, SAMPLE_RATE, frame_count
 from cochsep.auditory.resampling import REACH_SAMPLES, resampled_length, shared_instant
-from cochsep.network import network
-from cochsep.pitch.tracker import BLOCK_FRAMES, MARGIN_FRAMES
+from cochsep.pitch.tracker import BLOCK_FRAMES
 
 Item = TypeVar("Item")
 
-_REACH_FRAMES = periphery.CONTEXT_FRAMES + network.CONTEXT_FRAMES + BLOCK_FRAMES + MARGIN_FRAMES
-CONTEXT_FRAMES = -(-_REACH_FRAMES // BLOCK_FRAMES) * BLOCK_FRAMES
-"""Frames added on each side of a chunk: whole tracker blocks, past the reach of every stage."""
+
+class Chunking(NamedTuple):
+    """The frames that a chunk keeps, and those added on each side of it."""
+
+    frames: int
+    context_frames: int
+
+    @classmethod
+    def of(cls, chunk_s: float, context_frames: int) -> Self:
+        """Round a chunk's length to whole tracker blocks."""
+        blocks = max(1, round(chunk_s * FRAME_RATE / BLOCK_FRAMES))
+        return cls(blocks * BLOCK_FRAMES, context_frames)
+
+    @property
+    def chunk_s(self) -> float:
+        """The length that is kept."""
+        return self.frames / FRAME_RATE
 
 
 @dataclass(eq=False)
@@ -43,22 +55,17 @@ class Chunk(NamedTuple):
     final: bool
 
 
-def chunk_frames(chunk_s: float) -> int:
-    """Round a chunk's length to whole tracker blocks."""
-    return max(1, round(chunk_s * FRAME_RATE / BLOCK_FRAMES)) * BLOCK_FRAMES
-
-
-def cut(recording: Recording, blocks: Iterable[Tensor], chunk_s: float) -> Iterator[Chunk]:
+def cut(recording: Recording, blocks: Iterable[Tensor], chunking: Chunking) -> Iterator[Chunk]:
     """Cut consecutive blocks ``(samples,)``, holding no more of them than the next chunk needs.
 
     The chunks do not depend on the blocks' sizes, and the length need not be known.
     """
-    rate, size, stream = recording.sample_rate, chunk_frames(chunk_s), iter(blocks)
+    rate, (size, context), stream = recording.sample_rate, chunking, iter(blocks)
     held: list[Tensor] = []
     origin = arrived = first = 0
     while True:
-        start, last = max(0, first - CONTEXT_FRAMES), first + size
-        stop = (last + CONTEXT_FRAMES) * HOP_SAMPLES
+        start, last = max(0, first - context), first + size
+        stop = (last + context) * HOP_SAMPLES
         needed = resampled_length(stop + REACH_SAMPLES, SAMPLE_RATE, rate)
         while arrived < needed and (block := next(stream, None)) is not None:
             held.append(block)
@@ -67,11 +74,11 @@ def cut(recording: Recording, blocks: Iterable[Tensor], chunk_s: float) -> Itera
         length = resampled_length(arrived, rate, SAMPLE_RATE)
         samples = min(length, stop) - start * HOP_SAMPLES
         # A remainder within this chunk's context is analysed anyway, so it needs no chunk.
-        if frame_count(length) <= last + CONTEXT_FRAMES:
+        if frame_count(length) <= last + context:
             yield Chunk(recording, start, first, frame_count(length), samples, audio, origin, True)
             return
         yield Chunk(recording, start, first, last, samples, audio[: needed - origin], origin, False)
-        wanted = max(0, (last - CONTEXT_FRAMES) * HOP_SAMPLES - REACH_SAMPLES)
+        wanted = max(0, (last - context) * HOP_SAMPLES - REACH_SAMPLES)
         _, moved = shared_instant(wanted, rate)
         held, origin, first = [audio[moved - origin :]], moved, last
 

@@ -2,35 +2,22 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
+import torch
 from torch import Tensor, nn
 
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.masks import Resynthesis
+from cochsep.inference.chunks import Chunking
+from cochsep.inference.separation import Separation
+from cochsep.settings.checks import require
 
 Parts = Mapping[str, Mapping[str, Tensor]]
 """A model's learned state, by file."""
 
 
-class Estimate(NamedTuple):
-    """A model's output for a batch at 16 kHz."""
-
-    sources: dict[str, Tensor]
-    """``(batch, samples)``."""
-    masks: dict[str, Tensor]
-    """``(batch, channels, frames)``."""
-    pitch_hz: Tensor
-    """``(batch, 2, frames)``."""
-    events: dict[str, Tensor]
-    """``(batch, frames)``: seconds from the frame's centre to its event, or NaN for none."""
-    decisions: Mapping[str, Tensor] = {}
-    """SVM outputs less their thresholds, shaped like masks; NaN in frames not classified."""
-    voices: Tensor | None = None
-    """For the ``follower``, ``(batch, 2, size)``: each talker's summed traits, and their count."""
-
-
-Follower = Callable[[Estimate, slice], Estimate]
+Follower = Callable[[Separation, slice], Separation]
 """Sees each chunk of one recording in turn, as a batch of one, with the frames that are kept."""
 
 
@@ -46,6 +33,15 @@ class Model(nn.Module, ABC):
     heavy = False
     """Whether it holds correlograms, which take about 130 MB for each second of audio."""
 
+    has_decisions = False
+    """Whether its results have ``decisions``."""
+
+    context_frames = 350
+    """The overlap on each side of a chunk: whole tracker blocks, past the reach of every stage.
+
+    This is enough for the periphery, the network and the tracker in turn.
+    """
+
     longest_chunk_s = 3600.0
     """A model that compares every pair of a chunk's frames sets a lower limit."""
 
@@ -54,13 +50,29 @@ class Model(nn.Module, ABC):
         self.bank = bank
         self.resynthesis = Resynthesis(bank)
 
+    @property
+    def device(self) -> torch.device:
+        """Where it computes."""
+        return self.bank.taps.device
+
+    def chunking(self, chunk_s: float | None = None) -> Chunking:
+        """Say how long recordings are cut: by default every 30 s, or 12 s if it is ``heavy``."""
+        fits = chunk_s is None or 0 < chunk_s <= self.longest_chunk_s
+        expected = f"a positive number of seconds, up to {self.longest_chunk_s:g}"
+        require(fits, "chunk_s", chunk_s, expected)
+        return Chunking.of(chunk_s or (12.0 if self.heavy else 30.0), self.context_frames)
+
     @abstractmethod
-    def forward(self, waveform: Tensor, lengths: Tensor, pitch_hz: Tensor | None) -> Estimate:
-        """Separate ``(batch, samples)`` at 16 kHz in one piece."""
+    def forward(self, waveform: Tensor, lengths: Tensor, pitch_hz: Tensor | None) -> Separation:
+        """Separate ``(batch, samples)`` at 16 kHz in one piece.
+
+        The result needs ``sources`` without ``rest``, ``masks`` and ``pitch_hz``; the engine adds
+        the axes' values. Its ``event_times_s`` are ``(batch, frames)``: each frame's event, or NaN.
+        """
 
     def follower(self) -> Follower:
         """Start on a recording. The result makes each chunk agree with those before it."""
-        return lambda estimate, kept: estimate
+        return lambda result, kept: result
 
     @abstractmethod
     def parts(self) -> Parts:

@@ -1,4 +1,4 @@
-"""The result of separating a recording, or a stretch of one."""
+"""What a model gives for a batch, a recording or a stretch of one."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -22,15 +22,17 @@ class Separation:
             ``(..., events)``, filled out with NaN where a recording has fewer than another.
         decisions: For each mask that SVMs decide, their outputs less their thresholds, shaped
             like it. Frames that were not classified hold NaN.
+        voices: Only between a model and its ``follower``: what is known of each source's voice.
     """
 
     sources: dict[str, Tensor]
-    masks: dict[str, Tensor]
-    center_hz: dict[str, Tensor]
-    pitch_hz: Tensor
-    times_s: Tensor
-    event_times_s: dict[str, Tensor]
+    masks: dict[str, Tensor] = field(default_factory=dict)
+    center_hz: dict[str, Tensor] = field(default_factory=dict)
+    pitch_hz: Tensor = field(default_factory=lambda: torch.empty(0))
+    times_s: Tensor = field(default_factory=lambda: torch.empty(0))
+    event_times_s: dict[str, Tensor] = field(default_factory=dict)
     decisions: dict[str, Tensor] = field(default_factory=dict)
+    voices: Tensor | None = None
 
     @property
     def stop_times_s(self) -> Tensor:

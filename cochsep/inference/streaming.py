@@ -5,7 +5,7 @@ Recordings in memory and in files take this one path.
 
 import logging
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -17,9 +17,17 @@ from cochsep.auditory.frames import FRAME_RATE, HOP_SAMPLES, SAMPLE_RATE, frame_
 from cochsep.auditory.resampling import resample, resampled_length, shared_instant, to_analysis_rate
 from cochsep.compute import true_float32
 from cochsep.errors import CochsepError
-from cochsep.inference.chunks import Chunk, Recording, batch_samples, batches, pad_together
-from cochsep.inference.model import Estimate, Model
-from cochsep.inference.separation import Separation
+from cochsep.inference.chunks import (
+    Chunk,
+    Chunking,
+    Recording,
+    batch_samples,
+    batches,
+    cut,
+    pad_together,
+)
+from cochsep.inference.model import Model
+from cochsep.inference.separation import Separation, concatenate
 
 _log = logging.getLogger(__name__)
 _BATCHES_IN_A_POOL = 8  # Enough to find chunks of similar length.
@@ -52,65 +60,66 @@ def _out_of_memory(error: RuntimeError) -> bool:
     return isinstance(error, torch.OutOfMemoryError) or any(sign in str(error) for sign in signs)
 
 
-def _row(estimate: Estimate, row: int, samples: int) -> Estimate:
+def _row(result: Separation, row: int, samples: int) -> Separation:
     """Take one recording from a batch, as a batch of one without padding."""
 
     def take(group: Mapping[str, Tensor], size: int) -> dict[str, Tensor]:
         return {name: values[row : row + 1, ..., :size] for name, values in group.items()}
 
     frames = frame_count(samples)
-    return Estimate(
-        sources=take(estimate.sources, samples),
-        masks=take(estimate.masks, frames),
-        pitch_hz=estimate.pitch_hz[row : row + 1, :, :frames],
-        events=take(estimate.events, frames),
-        decisions=take(estimate.decisions, frames),
-        voices=None if estimate.voices is None else estimate.voices[row : row + 1],
+    return Separation(
+        sources=take(result.sources, samples),
+        masks=take(result.masks, frames),
+        pitch_hz=result.pitch_hz[row : row + 1, :, :frames],
+        event_times_s=take(result.event_times_s, frames),
+        decisions=take(result.decisions, frames),
+        voices=None if result.voices is None else result.voices[row : row + 1],
     )
 
 
 class _Joiner:
-    """Turn one recording's estimates, which come in any order, into consecutive pieces."""
+    """Turn one recording's results, which come in any order, into consecutive pieces."""
 
     def __init__(self, model: Model) -> None:
         self._model, self._follow = model, model.follower()
         self._next_frame = 0
-        self._early: dict[int, tuple[Chunk, Estimate]] = {}
+        self._early: dict[int, tuple[Chunk, Separation]] = {}
         self._overhang: Tensor | None = None
 
-    def add(self, chunk: Chunk, estimate: Estimate) -> list[Piece]:
-        self._early[chunk.first] = chunk, estimate
+    def add(self, chunk: Chunk, result: Separation) -> list[Piece]:
+        self._early[chunk.first] = chunk, result
         pieces = []
         while self._next_frame in self._early:
-            chunk, estimate = self._early.pop(self._next_frame)
-            pieces.append(Piece(chunk.recording, self._keep(chunk, estimate), chunk.final))
+            chunk, result = self._early.pop(self._next_frame)
+            pieces.append(Piece(chunk.recording, self._keep(chunk, result), chunk.final))
             self._next_frame = chunk.last
         return pieces
 
-    def _keep(self, chunk: Chunk, estimate: Estimate) -> Separation:
+    def _keep(self, chunk: Chunk, result: Separation) -> Separation:
         device, kept = (
             chunk.audio.device,
             slice(chunk.first - chunk.start, chunk.last - chunk.start),
         )
-        estimate = self._follow(estimate, kept)
+        result = self._follow(result, kept)
 
         def frames(group: Mapping[str, Tensor]) -> dict[str, Tensor]:
             return {name: values[0, ..., kept].to(device) for name, values in group.items()}
 
         times_s = torch.arange(chunk.first, chunk.last, dtype=torch.float64, device=device)
         times_s /= FRAME_RATE
+        start_s = chunk.start / FRAME_RATE
         end_s = (chunk.origin + len(chunk.audio)) / chunk.recording.sample_rate
         return Separation(
-            sources=self._sources(chunk, estimate.sources),
-            masks=frames(estimate.masks),
-            center_hz={n: self._model.bank.center_hz.to(device, copy=True) for n in estimate.masks},
-            pitch_hz=estimate.pitch_hz[0, :, kept].to(device),
+            sources=self._sources(chunk, result.sources),
+            masks=frames(result.masks),
+            center_hz={n: self._model.bank.center_hz.to(device, copy=True) for n in result.masks},
+            pitch_hz=result.pitch_hz[0, :, kept].to(device),
             times_s=times_s,
             event_times_s={
-                name: (times_s + offset_s)[~offset_s.isnan()].clamp(0, end_s).sort().values
-                for name, offset_s in frames(estimate.events).items()
+                name: (start_s + at_s[~at_s.isnan()]).clamp(0, end_s).sort().values
+                for name, at_s in frames(result.event_times_s).items()
             },
-            decisions=frames(estimate.decisions),
+            decisions=frames(result.decisions),
         )
 
     def _sources(self, chunk: Chunk, sources: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -143,7 +152,7 @@ class Stream:
     """
 
     def __init__(self, model: Model) -> None:
-        self._model, self._device = model, next(model.buffers()).device
+        self._model, self._device = model, model.device
         self.limit = batch_samples(self._device, model.heavy)
         self._joiners: WeakKeyDictionary[Recording, _Joiner] = WeakKeyDictionary()
         self._failed: WeakSet[Recording] = WeakSet()
@@ -172,10 +181,10 @@ class Stream:
         todo = deque(batches([i for i in pool if isinstance(i, Chunk)], _cost, self.limit))
         while todo:
             batch = [chunk for chunk in todo.popleft() if chunk.recording not in self._failed]
-            estimate = self._analyse(batch) if batch else None
-            if estimate is not None:
+            result = self._analyse(batch) if batch else None
+            if result is not None:
                 for row, chunk in enumerate(batch):
-                    yield from self._join(chunk, _row(estimate, row, chunk.samples))
+                    yield from self._join(chunk, _row(result, row, chunk.samples))
             elif len(batch) > 1:
                 self.limit = len(batch) * _cost(batch[-1]) // 2
                 seconds = self.limit / SAMPLE_RATE
@@ -196,7 +205,7 @@ class Stream:
             yield failure
 
     @torch.no_grad()
-    def _analyse(self, batch: list[Chunk]) -> Estimate | None:
+    def _analyse(self, batch: list[Chunk]) -> Separation | None:
         """Run the model, or give None if memory runs out."""
         try:
             with true_float32(self._device):
@@ -207,10 +216,10 @@ class Stream:
                     for chunk in batch
                     if chunk.recording.pitch_hz is not None
                 ]
-                estimate: Estimate = self._model(
+                result: Separation = self._model(
                     audio, sizes, pad_together(tracks) if tracks else None
                 )
-                return estimate
+                return result
         except RuntimeError as error:
             if not _out_of_memory(error):
                 raise
@@ -226,8 +235,30 @@ class Stream:
         )
 
     @torch.no_grad()
-    def _join(self, chunk: Chunk, estimate: Estimate) -> list[Piece]:
+    def _join(self, chunk: Chunk, result: Separation) -> list[Piece]:
         if chunk.recording not in self._joiners:
             self._joiners[chunk.recording] = _Joiner(self._model)
         with true_float32(self._device):
-            return self._joiners[chunk.recording].add(chunk, estimate)
+            return self._joiners[chunk.recording].add(chunk, result)
+
+
+@torch.no_grad()
+def separate_each(
+    model: Model,
+    waveforms: Sequence[Tensor],
+    sample_rate: int,
+    pitch_hz: Sequence[Tensor] | None = None,
+    chunking: Chunking | None = None,
+) -> list[Separation]:
+    """Separate recordings ``(samples,)`` in batches. ``pitch_hz`` replaces the tracker's."""
+    tracks = [None] * len(waveforms) if pitch_hz is None else pitch_hz
+    audio = {Recording(sample_rate, one): wave for wave, one in zip(waveforms, tracks, strict=True)}
+    parts: dict[Recording, list[Separation]] = {recording: [] for recording in audio}
+    by_length = sorted(audio, key=lambda recording: len(audio[recording]))
+    chunking, stream = chunking or model.chunking(), Stream(model)
+    for pool in stream.pools(chunk for r in by_length for chunk in cut(r, [audio[r]], chunking)):
+        for outcome in stream.separate(pool):
+            if isinstance(outcome, Failure):
+                raise outcome.error
+            parts[outcome.recording].append(outcome.result)
+    return [concatenate(parts.pop(recording)) for recording in audio]

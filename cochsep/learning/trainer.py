@@ -1,56 +1,77 @@
 """Give a task its network: the bundled one, or one trained with checkpoints."""
 
-import hashlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from pathlib import Path
 from random import Random
-from typing import Any, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.errors import ConfigError, ModelError
 from cochsep.learning.optimiser import Optimiser
-from cochsep.network.cues import PITCH_BINS, hz_to_bin
-from cochsep.network.network import NetworkOutput
 from cochsep.progress import progress
 from cochsep.settings import ModelSettings
+from cochsep.store.digests import digest
 from cochsep.store.files import read_tensors, write_tensors
-from cochsep.store.model_folder import PRETRAINED, read_model
+from cochsep.store.model_folder import bundled, read_model
 
 _CHECKPOINT_STEPS = 200
 _REUSE_GAP = 40  # Fresh batches between two uses of one.
 
 Item = TypeVar("Item")
 Batch = TypeVar("Batch")
+Drawn = TypeVar("Drawn")
+Target = TypeVar("Target")
 
 
 class Schedule(Protocol):
-    """How long and how fast to train."""
+    """How long, how fast and how precisely to train. It is a dataclass."""
 
     @property
     def steps(self) -> int: ...
 
     @property
+    def uses(self) -> int: ...
+
+    @property
     def learning_rate(self) -> float: ...
+
+    @property
+    def bfloat16(self) -> bool: ...
+
+
+@dataclass(frozen=True)
+class Course(Generic[Drawn, Target]):
+    """What a network is taught."""
+
+    network: nn.Module
+    """It takes one input, and gives a named tuple of tensors."""
+    draw: Callable[[Random], Drawn]
+    """Mixes a batch on the CPU, from the generator alone."""
+    prepare: Callable[[Drawn], tuple[Any, Target]]
+    """Makes the network's input and the target, on the network's device."""
+    loss: Callable[[Any, Target], Tensor]
+    """Compares the network's output, in float32, with the target."""
+    material: object
+    """All that the batches depend on, in a form that has a ``digest``."""
 
 
 def load_bundled_network(network: nn.Module, settings: ModelSettings) -> dict[str, Any]:
     """Copy the task's bundled weights in, and give the record of their training."""
-    bundled = read_model(PRETRAINED / settings.task)
-    assert isinstance(bundled.settings, ModelSettings)
-    wanted = replace(settings.network, train=True, bfloat16=bundled.settings.network.bfloat16)
-    if (settings.bank, wanted) != (bundled.settings.bank, bundled.settings.network):
+    stored = read_model(bundled(settings.task))
+    own = stored.settings(type(settings))
+    wanted = replace(settings.network, train=True, bfloat16=own.network.bfloat16)
+    if (settings.bank, wanted) != (own.bank, own.network):
         raise ConfigError(
             "The bundled network does not have these bank.* or network.* settings. "
             "Add network.train=true to train one that does."
         )
-    network.load_state_dict(bundled.parts["network"])
-    record: dict[str, Any] = bundled.card["data"]["network"]
+    network.load_state_dict(stored.parts["network"])
+    record: dict[str, Any] = stored.card["data"]["network"]
     return record
 
 
@@ -72,30 +93,6 @@ def describe_speech(speech: Mapping[str, Sequence[Tensor]]) -> dict[str, Any]:
     """Record who the network heard, and for how long."""
     samples = sum(len(utterance) for utterances in speech.values() for utterance in utterances)
     return {"speakers": sorted(speech), "minutes": round(samples / SAMPLE_RATE / 60, 1)}
-
-
-def checkpoint_path(output: Path, settings: ModelSettings, data: Iterable[Tensor]) -> Path:
-    """Name a checkpoint by all that the network depends on, so that no other run's is resumed."""
-    digest = hashlib.sha256(
-        repr((settings.task, settings.seed, settings.bank, settings.network)).encode()
-    )
-    for values in data:
-        digest.update(values.numpy().tobytes())
-    return output / "checkpoints" / f"network-{digest.hexdigest()[:16]}.safetensors"
-
-
-def weighted_loss(logits: Tensor, target: Tensor, weight: Tensor) -> Tensor:
-    """Give the weighted mean of binary cross-entropies."""
-    loss = F.binary_cross_entropy_with_logits(logits, target, weight, reduction="sum")
-    return loss / weight.sum().clamp_min(1e-12)
-
-
-def pitch_loss(output: NetworkOutput, pitch_hz: Tensor) -> Tensor:
-    """Add the cross-entropies of salience and pitch count, given ``(batch, talkers, frames)``."""
-    bins = torch.arange(PITCH_BINS, device=pitch_hz.device)
-    peaks = torch.exp(-(hz_to_bin(pitch_hz)[..., None] - bins).square()).amax(1)
-    salience = F.binary_cross_entropy_with_logits(output.salience, peaks)
-    return 8 * salience + F.nll_loss(output.pitch_count.mT, (pitch_hz > 0).sum(1))
 
 
 def fresh_batches(
@@ -120,16 +117,22 @@ def fresh_batches(
     return batch
 
 
-def train_network(
-    network: nn.Module, loss_at: Callable[[int], Tensor], schedule: Schedule, checkpoint: Path
-) -> None:
-    """Train in place on each step's loss, continuing from ``checkpoint`` if it exists."""
-    optimiser, steps = Optimiser(network.parameters()), schedule.steps
+def train_network(course: Course[Any, Any], schedule: Schedule, seed: int, output: Path) -> None:
+    """Train in place, continuing from the checkpoint that the same request left in ``output``."""
+    name = digest(seed, schedule, course.material)[:16]
+    checkpoint = output / "checkpoints" / f"network-{name}.safetensors"
+    network, steps = course.network, schedule.steps
+    device_type = next(network.parameters()).device.type
+    make = torch.no_grad()(lambda rng: course.prepare(course.draw(rng)))
+    batch, optimiser = fresh_batches(make, seed, schedule.uses), Optimiser(network.parameters())
     first = _restore(checkpoint, network, optimiser) if checkpoint.exists() else 0
     network.train()
     for step in progress(range(first, steps), "Training the network"):
         network.zero_grad()
-        loss_at(step).backward()
+        inputs, target = batch(step)
+        with torch.autocast(device_type, torch.bfloat16, schedule.bfloat16):
+            answer = network(inputs)
+        course.loss(type(answer)(*(part.float() for part in answer)), target).backward()
         nn.utils.clip_grad_norm_(network.parameters(), 2.0)
         warm_up, cool_down = (step + 1) / 30, (1 - step / steps) / 0.7
         optimiser.step(schedule.learning_rate * min(1.0, warm_up, cool_down))

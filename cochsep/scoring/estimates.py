@@ -49,12 +49,12 @@ class Analysis:
             )
         return mask.float()
 
-    def pitch(self, samples: int) -> Tensor | None:
-        """Give ``pitch_hz`` if it is there, checked against the mixture's length."""
+    def pitch(self, samples: int) -> Tensor:
+        """Give ``pitch_hz``, checked against the mixture's length, or else an empty tensor."""
         pitch_hz, shape = self.arrays.get("pitch_hz"), (2, frame_count(samples))
         if pitch_hz is not None and pitch_hz.shape != shape:
             raise CorpusError(f"{self.path}: pitch_hz needs the shape {shape}.")
-        return pitch_hz
+        return torch.empty(0) if pitch_hz is None else pitch_hz
 
 
 class Estimates:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -11,11 +10,10 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from cochsep.auditory.frames import FRAME_RATE
-from cochsep.scoring.metrics import UnitCounts
 from cochsep.store.atomic import replacing
 
 _RANGE_DB = 70
-_BLUE, _ORANGE, _GREY = "#0072b2", "#d55e00", "#777777"
+BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#777777"
 
 
 def save_figure(figure: Figure, path: Path) -> None:
@@ -76,7 +74,7 @@ def draw_separation(
         kinds = {name: np.arange(2)[:, None] == row for row, name in enumerate(masks)}
     else:
         kinds = {"one pitch": (pitch > 0).sum(0) == 1, "two pitches": (pitch > 0).all(0)}
-    for (label, chosen), colour in zip(kinds.items(), (_ORANGE, _BLUE), strict=True):
+    for (label, chosen), colour in zip(kinds.items(), (ORANGE, BLUE), strict=True):
         rows, frames = np.nonzero((pitch > 0) & chosen)
         middle.plot(
             frames / FRAME_RATE, pitch[rows, frames], ".", color=colour, markersize=4, label=label
@@ -91,68 +89,8 @@ def draw_separation(
         axes.set_title(f"Mask: {name} (black is kept)", loc="left")
     if stops_s:
         bottom[-1].plot(
-            stops_s, [len(center_hz) - 4] * len(stops_s), "v", color=_ORANGE, label="detected stop"
+            stops_s, [len(center_hz) - 4] * len(stops_s), "v", color=ORANGE, label="detected stop"
         )
         _legend_above(bottom[-1])
     bottom[-1].set_xlabel("Time (s)")
-    save_figure(figure, path)
-
-
-def draw_channel_scores(path: Path, center_hz: Tensor, counts: UnitCounts) -> None:
-    """Draw accuracy, HIT and FA by channel, beside the all-zero mask's accuracy."""
-    figure = Figure((10, 4), layout="constrained")
-    left, right = figure.subplots(1, 2, sharex=True)
-    hz = center_hz.numpy(force=True)
-    left.plot(hz, counts.accuracy, color=_BLUE, label="estimate")
-    left.plot(hz, counts.of_all_zero_mask().accuracy, "--", color=_GREY, label="all-zero mask")
-    right.plot(hz, counts.hit, color=_BLUE, label="HIT")
-    right.plot(hz, counts.fa, color=_ORANGE, label="FA")
-    for axes, label in ((left, "Accuracy (%)"), (right, "Rate (%)")):
-        axes.set(xscale="log", xlabel="Centre frequency (Hz)", ylabel=label)
-        axes.grid(alpha=0.3)
-        axes.legend()
-    save_figure(figure, path)
-
-
-def draw_snr(path: Path, input_snr_db: Sequence[float], output_snr_db: Sequence[float]) -> None:
-    """Draw each mixture's output SNR against its input SNR."""
-    figure = Figure((6, 4), layout="constrained")
-    axes = figure.subplots()
-    axes.plot(input_snr_db, output_snr_db, "o", color=_BLUE, markersize=4, label="a mixture")
-    axes.axhline(0, linestyle="--", color=_GREY, label="all-zero mask")
-    axes.set(xlabel="Input SNR (dB)", ylabel="Output SNR (dB)")
-    axes.legend()
-    save_figure(figure, path)
-
-
-def draw_by_local_snr(
-    path: Path, systems: Mapping[str, Sequence[Mapping[str, Any]]], keys: Sequence[str]
-) -> None:
-    """Draw ``e_m``, ``p_el`` or both against local SNR, with a line for each system."""
-    figure = Figure((6.5 * len(keys), 4), layout="constrained")
-    for axes, key in zip(figure.subplots(1, len(keys), squeeze=False)[0], keys, strict=True):
-        for name, rows in systems.items():
-            values = [np.nan if row[key] is None else row[key] for row in rows]
-            axes.plot([row["local_snr_db"] for row in rows], values, "o-", label=name)
-        label = "Stops missed, $E_M$ (%)" if key == "e_m" else "Energy lost, $P_{EL}$ (%)"
-        axes.set(xlabel="Local SNR (dB)", ylabel=label, ylim=(0, 100))
-        axes.grid(alpha=0.3)
-        axes.legend()
-    save_figure(figure, path)
-
-
-def draw_improvements(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
-    """Draw each mixture's SI-SNR improvement against the ideal binary mask's, by kind of pair."""
-    figure = Figure((6, 4.5), layout="constrained")
-    axes = figure.subplots()
-    for pair, colour in zip(
-        sorted({row["pair"] for row in rows}), (_BLUE, _ORANGE, _GREY), strict=False
-    ):
-        points = [
-            (r["ideal_binary_mask_si_snri_db"], r["si_snri_db"]) for r in rows if r["pair"] == pair
-        ]
-        axes.plot(*zip(*points, strict=True), "o", color=colour, markersize=4, label=pair)
-    axes.axhline(0, linestyle="--", color=_GREY, label="the mixture")
-    axes.set(xlabel="SI-SNRi of the ideal binary mask (dB)", ylabel="SI-SNRi (dB)")
-    axes.legend()
     save_figure(figure, path)

@@ -12,21 +12,10 @@ class Ranking(NamedTuple):
     """The name of the trivial baseline."""
     baseline_prefix: str
     """What comes before a score's key to give the baseline's, with a dot for a nested summary."""
+    depends_on_bank: bool = False
+    """Whether the reference is made of a model's channels, so that banks cannot be compared."""
 
     @property
     def score(self) -> str:
         """The key that ranks."""
         return next(iter(self.higher_is_better))
-
-
-RANKINGS = {
-    "unvoiced": Ranking(
-        {"hit_fa": True, "accuracy": True, "output_snr_db": True}, "all-zero mask", "all_zero_mask."
-    ),
-    "stops": Ranking(
-        {"e_m": False, "false_stops_per_minute": False, "p_el": False, "p_nr": False},
-        "50 ms metronome",
-        "metronome_",
-    ),
-    "talkers": Ranking({"si_snri_db": True, "stoi": True}, "the mixture", "mixture."),
-}

@@ -2,11 +2,32 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from cochsep.settings.checks import require, require_choice
 
-FEATURES = ("pitch", "gfcc", "ams", "learned")
+
+class FeatureKind(NamedTuple):
+    """A built-in feature of a unit."""
+
+    target: str
+    """A function or class that is called as a user's own feature is; see ``uses_network``."""
+    label: str
+    """Its name in the study's tables."""
+    uses_pitch: bool = False
+    """If false, one result serves every pitch source."""
+    uses_network: bool = False
+    """If true, it is called with the network's output instead."""
+    version: int = 1
+    """Raise it when the values change, since stored weights depend on them."""
+
+
+FEATURES = {
+    "pitch": FeatureKind("cochsep.features.built_in.pitch", "6F", uses_pitch=True),
+    "gfcc": FeatureKind("cochsep.features.built_in.Gfcc", "GFCC_D"),
+    "ams": FeatureKind("cochsep.features.built_in.ams", "AMS_DD"),
+    "learned": FeatureKind("cochsep.features.learned.learned_features", "", uses_network=True),
+}
 _DOTTED_NAME = re.compile(r"\w+(\.\w+)+")
 
 

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field
 
 from cochsep.settings.checks import require, require_choice, require_range
+from cochsep.settings.features import FEATURES
 
 _HMM_SALIENCES = ("correlogram", "network")
 
@@ -127,4 +128,5 @@ class ModelSettings(TaskSettings):
     @property
     def uses_network(self) -> bool:
         """Whether any stage needs the network."""
-        return not {"learned", "network"}.isdisjoint(self.computations)
+        learned = (name for name, kind in FEATURES.items() if kind.uses_network)
+        return not {"network", *learned}.isdisjoint(self.computations)

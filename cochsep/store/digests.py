@@ -125,3 +125,9 @@ def code_digest(*objects: object) -> str:
             found[name], followed = _scan(name)
             waiting += followed
     return digest(found)
+
+
+@cache
+def package_digest() -> str:
+    """Hash all of cochsep's source, some of which is imported by name and cannot be followed."""
+    return digest(sorted(Path(__file__).parents[1].rglob("*.py")))

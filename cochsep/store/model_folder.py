@@ -5,45 +5,66 @@ import json
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from torch import Tensor
 
 from cochsep.errors import ConfigError, ModelError
 from cochsep.settings import TaskSettings
-from cochsep.settings.checks import parse, require_choice
+from cochsep.settings.checks import parse
+from cochsep.settings.features import FEATURES
 from cochsep.store.atomic import write_json
 from cochsep.store.digests import file_sha256
 from cochsep.store.files import read_tensors, write_tensors
 from cochsep.store.libraries import library_versions
-from cochsep.tasks import TASKS
 
 FORMAT_VERSION = 1
-DEFINITIONS = {
-    "periphery": 1,
-    "pitch": 1,
-    "gfcc": 1,
-    "ams": 1,
-    "learned": 1,
-    "correlogram": 1,
-    "network": 1,
-    "tandem": 1,
-    "onsets": 1,
-    "clustering": 1,
-    "grouping": 1,
-}
-"""The version of each computation that weights depend on. Raise one when its values change."""
+_VERSIONS = {name: kind.version for name, kind in FEATURES.items()}
 
 PRETRAINED = Path(__file__).parents[1] / "pretrained"
 CARD = "model.json"
 
 
+Settings = TypeVar("Settings", bound=TaskSettings)
+
+
 class StoredModel(NamedTuple):
     """The contents of a model folder."""
 
-    settings: TaskSettings
+    folder: Path
     card: dict[str, Any]
     parts: dict[str, dict[str, Tensor]]
+
+    @property
+    def task(self) -> str:
+        """The task's name."""
+        return str(self.card["settings"].get("task"))
+
+    def settings(self, schema: type[Settings]) -> Settings:
+        """Give the stored settings. Those that are newer than the model have their defaults."""
+        try:
+            return parse(schema, self.card["settings"])
+        except ConfigError as error:
+            raise ModelError(f"{self.folder / CARD}: {error} Upgrade cochsep.") from error
+
+
+def version_of(computation: str) -> int:
+    """Give the version of a computation that weights depend on.
+
+    Each starts at 1. When its values change, raise it in ``_VERSIONS``, or in a feature's row.
+    """
+    return _VERSIONS.get(computation, 1)
+
+
+def bundled(task: str, recipe: str = "default") -> Path:
+    """Find a bundled model's folder."""
+    folder = PRETRAINED / (task if recipe == "default" else f"{task}-{recipe}")
+    if not (folder / CARD).is_file():
+        raise ConfigError(
+            f"No model of task={task} with recipe={recipe} is bundled. The recipes are default and "
+            "paper; give a model of your own as model=."
+        )
+    return folder
 
 
 def _identity(card: Mapping[str, Any]) -> str:
@@ -66,7 +87,7 @@ def write_model(
     card = {
         "format_version": FORMAT_VERSION,
         "id": _identity(content),
-        "definitions": {name: DEFINITIONS[name] for name in settings.computations},
+        "definitions": {name: version_of(name) for name in settings.computations},
         "libraries": library_versions(),
         **content,
         **record,
@@ -89,7 +110,7 @@ def read_card(folder: Path) -> dict[str, Any]:
                 f"version {FORMAT_VERSION}. Upgrade cochsep."
             )
         for name, stored in card["definitions"].items():
-            if DEFINITIONS.get(name) != stored:
+            if version_of(name) != stored:
                 raise ModelError(f"{path}: needs version {stored} of '{name}'. Upgrade cochsep.")
         if card["id"] != _identity(card):
             raise ModelError(f"{path}: is damaged or was edited (it does not match its id).")
@@ -106,15 +127,10 @@ def speakers_heard(card: Mapping[str, Any]) -> set[str]:
 def read_model(folder: Path) -> StoredModel:
     """Read a folder, refusing any file that differs from what was written."""
     card = read_card(folder)
-    try:
-        require_choice("task", card["settings"]["task"], TASKS)
-        settings = parse(TASKS[card["settings"]["task"]], card["settings"])
-    except ConfigError as error:
-        raise ModelError(f"{folder / CARD}: {error} Upgrade cochsep.") from error
     parts = {}
     for name, digest in card["sha256"].items():
         path = folder / f"{name}.safetensors"
         parts[name] = read_tensors(path)
         if file_sha256(path) != digest:
             raise ModelError(f"{path}: is damaged (its checksum differs). Copy or train it again.")
-    return StoredModel(settings, card, parts)
+    return StoredModel(folder, card, parts)

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from cochsep.scoring.metrics import UnitCounts
-from cochsep.tasks.unvoiced.scoring import MixtureScore
+from cochsep.tasks.unvoiced.measures import MixtureScore
 
 DRAWS = 2000
 ALIKE = 1.0

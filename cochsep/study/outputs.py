@@ -11,7 +11,7 @@ from cochsep.study import tables
 from cochsep.study.figures import figure_1, table_picture
 from cochsep.study.intervals import measures, resample
 from cochsep.study.running import Results
-from cochsep.tasks.unvoiced.scoring import as_row
+from cochsep.tasks.unvoiced.measures import as_row
 
 _PICTURED = ("figure1", "features", "table1", "table2", "claims")
 _FORMATS = ("png", "pdf")

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from cochsep.compute import seeded, true_float32
-from cochsep.corpora.mixing import fingerprint_of
+from cochsep.compute import seeded
+from cochsep.corpora.mixing import describe_mixtures, fingerprint_of
 from cochsep.errors import ModelError
 from cochsep.scoring.metrics import PitchCounts, UnitCounts
 from cochsep.settings import FeatureSettings
 from cochsep.store.cache import Cache, Entry
 from cochsep.store.digests import code_digest, digest
-from cochsep.store.model_folder import read_model
+from cochsep.store.model_folder import read_model, write_model
 from cochsep.study.agreement import Agreement, compare_solvers
 from cochsep.study.paper import (
     BASELINE,
@@ -34,6 +34,7 @@ from cochsep.study.protocol import Protocol
 from cochsep.study.settings import FEATURE_LABELS, StudySettings
 from cochsep.svm.bank import SvmBank
 from cochsep.svm.training import choose_solver
+from cochsep.tasks.interface import Workspace
 from cochsep.tasks.unvoiced.cached import (
     CachedMixture,
     FeatureStore,
@@ -41,12 +42,12 @@ from cochsep.tasks.unvoiced.cached import (
     praat_pitch,
     tracked_pitch,
 )
-from cochsep.tasks.unvoiced.evaluation import score_cached
+from cochsep.tasks.unvoiced.measures import Measure, MixtureScore
 from cochsep.tasks.unvoiced.model import Analyser
-from cochsep.tasks.unvoiced.scoring import Guess, MixtureScore, Scorer, Truth
+from cochsep.tasks.unvoiced.scoring import score_cached, score_mask
 from cochsep.tasks.unvoiced.settings import UnvoicedSettings
 from cochsep.tasks.unvoiced.tandem import train_tandem
-from cochsep.tasks.unvoiced.training import describe_mixtures, fit_model
+from cochsep.tasks.unvoiced.training import fit_model
 
 MODELS = "models"
 
@@ -108,7 +109,7 @@ class Study:
             }
         self._store = self._stores[PROPOSED]
         self._hmm = tracked_pitch(self._store.analyser)
-        self._scorer = Scorer(self._store.analyser.bank)
+        self._measure = Measure(self._store.analyser.bank)
 
     def run(self) -> Results:
         """Train and score whatever an earlier run has not."""
@@ -148,7 +149,11 @@ class Study:
             found = read_model(folder)
             stored = found if receipt.read_text() == f"{request} {found.card['id']}" else None
         if stored is None:
-            fit_model(store, parts, folder, {"network": None} | earlier)
+            with ExitStack() as until_written:
+                workspace = Workspace(folder, store.device, store.cache, until_written)
+                fitted = fit_model(store, parts, workspace, {"network": None} | earlier)
+                assert fitted is not None
+                write_model(folder, *fitted)
             stored = read_model(folder)
             receipt.write_text(f"{request} {stored.card['id']}")
         return stored.card, SvmBank.from_tensors(stored.parts["svm"]).to(store.device)
@@ -160,7 +165,7 @@ class Study:
         return {
             Condition(system, pitch): (
                 (key, source.key),
-                partial(score_cached, self._scorer, svms, source=source),
+                partial(score_cached, self._measure, svms, source=source),
             )
             for pitch, source in sources.items()
         }
@@ -196,16 +201,8 @@ class Study:
         return PitchSource(digest(self._tandem_key, pitch), lambda m: self._tandem(m)[pitch])
 
     def _score_baseline(self, mixture: CachedMixture, pitch: str) -> MixtureScore:
-        device, found = self._store.device, self._tandem(mixture)
-        mask, truth = (
-            found[f"{pitch} mask"].to(device),
-            Truth(*(t.to(device) for t in mixture.truth)),
-        )
-        with true_float32(device):
-            waveform = self._scorer.resynthesis(mixture.scene.periphery.centred[0], mask.float())
-        guess = Guess(mask, waveform, found[pitch])
-        score: MixtureScore = self._scorer(mixture.plan.id, mixture.audio, truth, guess)
-        return score
+        found = self._tandem(mixture)
+        return score_mask(self._measure, mixture, found[f"{pitch} mask"], found[pitch])
 
 
 def _as_entry(way: Callable[[CachedMixture], MixtureScore], mixture: CachedMixture) -> Entry:

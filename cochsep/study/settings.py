@@ -6,11 +6,21 @@ from typing import Any
 
 from cochsep.settings import MixingSettings
 from cochsep.settings.checks import require, require_range
+from cochsep.settings.data import Data
+from cochsep.settings.features import FEATURES
+from cochsep.settings.keys import key
 from cochsep.settings.tandem import TandemSettings
 from cochsep.tasks.unvoiced.settings import UnvoicedSettings
 
-FEATURE_LABELS = {"pitch": "6F", "gfcc": "GFCC_D", "ams": "AMS_DD"}
+FEATURE_LABELS = {name: kind.label for name, kind in FEATURES.items() if not kind.uses_network}
 _RIVALS = (["pitch"], ["gfcc"], ["ams"], ["pitch", "ams"], ["pitch", "gfcc", "ams"])
+
+
+@dataclass(frozen=True, kw_only=True)
+class StudyData(Data):
+    """Without ``test_corpus``, the test speakers come from ``corpus``."""
+
+    test_corpus: Any = key(role="data")
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from cochsep.study import paper
 from cochsep.study.agreement import Agreement
 from cochsep.study.intervals import Interval, interval, rates, verdict
 from cochsep.study.paper import HMM, HMM_TANDEM, IDEAL, NOTHING, PROPOSED, TANDEM, Condition
-from cochsep.tasks.unvoiced.scoring import MixtureScore, summarise
+from cochsep.tasks.unvoiced.measures import MixtureScore, summarise
 
 Measured = Mapping[Condition, Mapping[str, Tensor]]
 """Each condition's measures, under every draw of the bootstrap."""

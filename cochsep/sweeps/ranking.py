@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from cochsep.corpora.corpus import person
 from cochsep.errors import ConfigError
-from cochsep.scoring.ranking import RANKINGS
 from cochsep.settings.checks import require_choice
 from cochsep.store.digests import digest
+from cochsep.tasks import DEFAULT_TASK, Task
+from cochsep.tasks.stored import development_of
 
 Row = dict[str, Any]
 STAGES = ("dev", "test")
@@ -51,21 +51,6 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         nested = isinstance(value, Mapping)
         flat |= flatten(value, f"{prefix}{key}.") if nested else {prefix + key: value}
     return flat
-
-
-def development_of(card: Mapping[str, Any]) -> dict[str, Any] | None:
-    """Give a model's development scores, with a name for the mixtures that they are of."""
-    if not card["scores"]:
-        return None
-    data, settings = card["data"]["development"], card["settings"]
-    mixtures = data.get("fingerprint") or digest(data, settings["mixing"], settings["seed"])[:16]
-    if settings["task"] == "unvoiced":  # Its ideal mask is made of the model's own channels.
-        mixtures = digest(mixtures, settings["bank"])[:16]
-    earlier = (part for name, part in card["data"].items() if part and name != "development")
-    learned = {person(speaker) for part in earlier for speaker in part["speakers"]}
-    heard = [speaker for speaker in data["speakers"] if person(speaker) in learned]
-    scores = {k: v for k, v in card["scores"].items() if not isinstance(v, list)}
-    return {"fingerprint": mixtures, "speakers_heard_in_training": heard, "scores": scores}
 
 
 def _development_scores(development: Mapping[str, Any]) -> Scores:
@@ -146,7 +131,7 @@ def rank(jobs: Sequence[SweepJob], by: str | None = None) -> Report:
     tasks = sorted({job.task for job in jobs if job.task})
     if len(tasks) > 1:
         raise ConfigError(f"The folder holds jobs of {' and '.join(tasks)}. Report one at a time.")
-    ranking = RANKINGS[tasks[0] if tasks else next(iter(RANKINGS))]
+    ranking = Task(tasks[0] if tasks else DEFAULT_TASK).settings.RANKING
     stages = [stage for stage in STAGES if any(stage in job.scores for job in jobs)]
     columns = [f"{stage}_{score}" for stage in stages for score in ranking.higher_is_better]
     if by is not None:

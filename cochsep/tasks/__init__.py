@@ -1,13 +1,49 @@
-"""Whole systems: their models, training and evaluation."""
+"""The tasks. Each is a package of four modules, which ``interface`` describes."""
 
-from cochsep.settings import TaskSettings
-from cochsep.tasks.stops.settings import StopsSettings
-from cochsep.tasks.talkers.settings import TalkersSettings
-from cochsep.tasks.unvoiced.settings import UnvoicedSettings
+from dataclasses import dataclass
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, cast
 
-TASKS: dict[str, type[TaskSettings]] = {
-    "unvoiced": UnvoicedSettings,
-    "stops": StopsSettings,
-    "talkers": TalkersSettings,
-}
-DEFAULT_TASK = "unvoiced"
+from cochsep.settings.checks import require_choice
+
+if TYPE_CHECKING:
+    from cochsep.tasks.interface import ModelModule, ScoringModule, SettingsModule, TrainingModule
+
+TASKS = ("unvoiced", "stops", "talkers")
+DEFAULT_TASK = TASKS[0]
+
+
+@dataclass(frozen=True)
+class Task:
+    """A task's modules, each imported when it is first used.
+
+    So ``--help`` needs no torch, and separating needs no training code.
+    """
+
+    name: str
+
+    def __post_init__(self) -> None:
+        require_choice("task", self.name, TASKS)
+
+    def _module(self, part: str) -> Any:
+        return import_module(f"{__name__}.{self.name}.{part}")
+
+    @property
+    def settings(self) -> "SettingsModule":
+        """Its keys."""
+        return cast("SettingsModule", self._module("settings"))
+
+    @property
+    def model(self) -> "ModelModule":
+        """How a stored model is rebuilt."""
+        return cast("ModelModule", self._module("model"))
+
+    @property
+    def training(self) -> "TrainingModule":
+        """How a model is fitted."""
+        return cast("TrainingModule", self._module("training"))
+
+    @property
+    def scoring(self) -> "ScoringModule":
+        """Its test mixtures, and how results are scored and shown."""
+        return cast("ScoringModule", self._module("scoring"))

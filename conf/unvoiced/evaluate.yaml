@@ -1,4 +1,4 @@
-# The keys and their defaults are in cochsep/cli/schemas.
+# The keys and their defaults are in cochsep/settings/verbs.py and cochsep/tasks/unvoiced/settings.py.
 defaults:
   - keys
   - command

@@ -19,6 +19,7 @@ from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.haircell import hair_cell
 from cochsep.auditory.periphery import Periphery
 from cochsep.features.ams import ams_features
+from cochsep.features.feature_set import Scene
 from cochsep.features.gfcc import UnitGfcc
 from cochsep.features.learned import learned_features
 from cochsep.features.pitch_based import pitch_features
@@ -28,7 +29,6 @@ from cochsep.pitch.network_salience import network_salience
 from cochsep.pitch.tracker import PitchTracker
 from cochsep.settings import PitchSettings
 from cochsep.tasks import TASKS
-from cochsep.tasks.unvoiced.feature_set import Scene
 
 CPU = torch.device("cpu")
 

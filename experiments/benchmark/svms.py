@@ -17,7 +17,7 @@ from cochsep.settings import MixingSettings, SvmSettings
 from cochsep.svm.bank import decision_values, stack_machines
 from cochsep.svm.compact import CompactSolver
 from cochsep.svm.exact import cuml_classifier, libsvm_classifier
-from cochsep.tasks.unvoiced.scoring import find_truth
+from cochsep.tasks.unvoiced.measures import find_truth
 from cochsep.tasks.unvoiced.target import one_pitch_frames
 
 

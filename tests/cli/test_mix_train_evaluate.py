@@ -13,7 +13,7 @@ import soundfile
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.masks import Resynthesis
 from cochsep.corpora.premixed import read_premixed
-from cochsep.tasks.unvoiced.scoring import find_truth
+from cochsep.tasks.unvoiced.measures import find_truth
 
 QUICK = ["mixing.count=6", "svm.C=1", "svm.gamma=0.02", "svm.vectors=16"]
 

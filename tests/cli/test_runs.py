@@ -5,14 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from threading import Event
 
-from cochsep.cli import runs
-from cochsep.cli.runs import Run
-from cochsep.cli.schemas.evaluate import EvaluateTalkersJob
-from cochsep.cli.schemas.shared import default_cache
-from cochsep.cli.schemas.train import TrainJob, TrainStopsJob
-from cochsep.cli.sources import speech_and_noise, training_corpus
-from cochsep.store import digests
+from cochsep.corpora.sources import training_corpus
+from cochsep.settings.data import Data
+from cochsep.settings.verbs import EvaluateKeys, default_cache
+from cochsep.store import digests, runs
 from cochsep.store.files import write_csv
+from cochsep.tasks import Task
+from cochsep.tasks.stops.training import speech_and_noise
 from tests.cli.sweeps import TINY, held, read_json
 
 QUICK = [*TINY, "features=ams", "svm.C=1"]
@@ -23,12 +22,13 @@ def test_labels_behind_a_link_and_a_table_of_sexes_are_part_of_the_data(tmp_path
         (tmp_path / folder).mkdir()
     (tmp_path / "corpus/ann").symlink_to(tmp_path / "store")
     labels, table = tmp_path / "store/a.PHN", tmp_path / "sexes.txt"
-    job = EvaluateTalkersJob(corpus=tmp_path / "corpus", speakers=table, output=tmp_path / "out")
+    data = Task("talkers").settings.Data(corpus=tmp_path / "corpus", speakers=table)
+    job = [EvaluateKeys(output=tmp_path / "out"), data]
     requests = set()
     for phone, sex in (("p", "F"), ("t", "F"), ("t", "M")):
         labels.write_text(f"0 100 {phone}")
         table.write_text(f"ann {sex}")
-        requests.add(Run("evaluate", job).request)
+        requests.add(runs.Run("evaluate", job).request)
     assert len(requests) == 3
 
 
@@ -37,9 +37,9 @@ def test_training_leaves_out_a_corpuss_own_test_folder_unless_it_is_listed(tmp_p
         (tmp_path / name).mkdir(parents=True)
         for file in ("SA1.WAV", "SA1.PHN"):
             (tmp_path / name / file).touch()
-    assert set(training_corpus(TrainJob(corpus=tmp_path))) == {"fcjf0", "mdab0"}
-    assert len(training_corpus(TrainJob(corpus=[tmp_path / "TRAIN", tmp_path / "TEST"]))) == 3
-    job = TrainStopsJob(corpus=tmp_path, noise=Path(labelled[2].partition("=")[2]))
+    assert set(training_corpus(Data(corpus=tmp_path))) == {"fcjf0", "mdab0"}
+    assert len(training_corpus(Data(corpus=[tmp_path / "TRAIN", tmp_path / "TEST"]))) == 3
+    job = Task("stops").settings.Data(corpus=tmp_path, noise=Path(labelled[2].partition("=")[2]))
     assert {one.speaker for one in speech_and_noise(job)[0]} == {"fcjf0", "mdab0"}
 
 

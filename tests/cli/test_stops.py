@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cochsep.cli.demo import CLIPS
+from cochsep.corpora.demo import CLIPS
 
 
 def read_json(*parts):

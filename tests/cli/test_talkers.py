@@ -7,11 +7,11 @@ import pytest
 import torch
 
 from cochsep import CochsepError, Separator
-from cochsep.cli.demo import CLIPS
+from cochsep.corpora.demo import CLIPS
 from cochsep.corpora.mixing import mix
 from cochsep.formats.audio import read_speech
 from cochsep.scoring.metrics import best_order, si_snr_db
-from cochsep.tasks.talkers.evaluation import tracks_of
+from cochsep.tasks.talkers.measures import both
 from tests.conftest import run_command
 from tests.signals import RATE
 
@@ -36,7 +36,7 @@ def talkers(request, tmp_path_factory, corpus):
 
 
 def improvement_db(separator, mixture):
-    tracks = best_order(mixture.sources, tracks_of(separator(mixture.waveform, RATE)).tracks)
+    tracks = best_order(mixture.sources, both(separator(mixture.waveform, RATE).sources))
     return (
         si_snr_db(mixture.sources, tracks) - si_snr_db(mixture.sources, mixture.waveform)
     ).mean()
@@ -49,10 +49,10 @@ def test_two_voices_come_apart_and_each_pitch_row_is_one_voice(talkers, voices):
     torch.testing.assert_close(sum(result.sources.values()), mixture.waveform)
     assert result.sources["rest"].norm() < 0.1 * mixture.waveform.norm()
     reference = torch.tensor(read_json(CLIPS, "pitch_hz.json"))
-    if si_snr_db(mixture.sources, tracks_of(result).tracks).mean() < 0:
+    if si_snr_db(mixture.sources, both(result.sources)).mean() < 0:
         reference = reference.flip(0)
-    both = (reference > 0) & (result.pitch_hz > 0)
-    assert ((result.pitch_hz / reference - 1).abs()[both] < 0.2).float().mean() > 0.8
+    pitched = (reference > 0) & (result.pitch_hz > 0)
+    assert ((result.pitch_hz / reference - 1).abs()[pitched] < 0.2).float().mean() > 0.8
 
 
 def test_one_talker_comes_out_on_the_first_track(talkers, voices):
@@ -75,7 +75,7 @@ def test_a_talker_keeps_the_track_when_chunks_differ_in_who_talks_most(voices):
     sources[0, half:] *= 0.4
     sources[1, :half] *= 0.4
     separator = Separator.load("talkers", device="cpu", chunk_s=5)
-    tracks = best_order(sources, tracks_of(separator(sources.sum(0), RATE)).tracks)
+    tracks = best_order(sources, both(separator(sources.sum(0), RATE).sources))
     for part in (slice(0, half), slice(half, None)):
         assert si_snr_db(sources[:, part], tracks[:, part]).mean() > 4
 
@@ -85,7 +85,7 @@ def test_a_talker_who_goes_on_alone_keeps_the_track(talkers, voices):
     part = sources.shape[1] // 4
     sources[0, part : 5 * part // 2] = sources[1, 5 * part // 2 :] = 0
     separator = Separator(talkers.model, {}, chunk_s=3)
-    tracks = tracks_of(separator(sources.sum(0), RATE)).tracks
+    tracks = both(separator(sources.sum(0), RATE).sources)
     if si_snr_db(sources[:, :part], tracks[:, :part]).mean() < 0:
         tracks = tracks.flip(0)
     second, first = (

@@ -1,12 +1,17 @@
 import random
+from dataclasses import replace
 
 import pytest
 import torch
 
 from cochsep import CochsepError, Separator
+from cochsep.auditory import periphery
 from cochsep.auditory.frames import frame_count
 from cochsep.auditory.resampling import resample, to_analysis_rate
-from cochsep.inference.chunks import CONTEXT_FRAMES, Recording, cut
+from cochsep.inference.chunks import Chunking, Recording, cut
+from cochsep.inference.model import Model
+from cochsep.network import network
+from cochsep.pitch.tracker import BLOCK_FRAMES, MARGIN_FRAMES
 from tests.models import Shares, separator_of
 from tests.signals import RATE, noise
 
@@ -14,11 +19,14 @@ from tests.signals import RATE, noise
 @pytest.mark.parametrize("rate", [8000, 11_025, RATE, 44_101])
 def test_chunks_cover_each_frame_once_whatever_the_blocks(rate):
     rng = random.Random(rate)
-    for frames in (0, CONTEXT_FRAMES + 99, CONTEXT_FRAMES + 100, 1234):
+    for frames in (0, Model.context_frames + 99, Model.context_frames + 100, 1234):
         for extra in (1, rate // 100):
             wave = torch.arange(frames * rate // 100 + extra).float()
             blocks = wave.tensor_split(sorted(rng.choices(range(len(wave)), k=9)))
-            whole, streamed = (list(cut(Recording(rate), b, 1.0)) for b in ([wave], blocks))
+            whole, streamed = (
+                list(cut(Recording(rate), b, Chunking(100, Model.context_frames)))
+                for b in ([wave], blocks)
+            )
             edges = [0, *(chunk.last for chunk in whole)]
             assert [chunk.first for chunk in whole] == edges[:-1]
             assert edges[-1] == frame_count(-(-len(wave) * RATE // rate))
@@ -30,7 +38,7 @@ def test_chunks_cover_each_frame_once_whatever_the_blocks(rate):
 
 def test_an_endless_recording_is_read_only_as_far_as_the_next_chunk_needs():
     seconds = iter(range(10**9))
-    chunks = cut(Recording(RATE), (torch.zeros(RATE) for _ in seconds), 10.0)
+    chunks = cut(Recording(RATE), (torch.zeros(RATE) for _ in seconds), Chunking(1000, 350))
     assert max(len(next(chunks).audio) for _ in range(50)) < 18 * RATE
     assert next(seconds) == 504
 
@@ -66,10 +74,10 @@ class Counting(Shares):
             assert estimate.voices.shape == (1, 2, 1)
             assert estimate.sources["talker1"].shape == (1, samples)
             assert estimate.masks["talker1"].shape == (1, 4, frame_count(samples))
-            assert kept.start == (CONTEXT_FRAMES if seen else 0)
+            assert kept.start == (Model.context_frames if seen else 0)
             seen.append(kept)
-            return estimate._replace(
-                sources={n: len(seen) * s for n, s in estimate.sources.items()}
+            return replace(
+                estimate, sources={n: len(seen) * s for n, s in estimate.sources.items()}
             )
 
         return follow
@@ -123,3 +131,9 @@ def test_decisions_are_positive_where_the_mask_is_and_nan_in_the_padding(bundled
     assert result.masks["unvoiced"].any()
     assert torch.equal(result.decisions["unvoiced"] > 0, result.masks["unvoiced"] > 0.5)
     assert result.decisions["unvoiced"][1, :, 51:].isnan().all()
+
+
+def test_chunks_overlap_by_whole_blocks_that_cover_every_shared_stage():
+    reach = periphery.CONTEXT_FRAMES + network.CONTEXT_FRAMES + BLOCK_FRAMES + MARGIN_FRAMES
+    assert Model.context_frames >= reach
+    assert Model.context_frames % BLOCK_FRAMES == 0

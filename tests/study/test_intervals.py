@@ -7,7 +7,7 @@ import torch
 from cochsep.scoring.metrics import UnitCounts
 from cochsep.study import paper
 from cochsep.study.intervals import Interval, interval, measures, resample, verdict
-from cochsep.tasks.unvoiced.scoring import MixtureScore, summarise
+from cochsep.tasks.unvoiced.measures import MixtureScore, summarise
 
 
 def scores(seed, count=12):

@@ -10,15 +10,15 @@ from cochsep.auditory.periphery import Periphery
 from cochsep.corpora.corpus import read_corpus
 from cochsep.corpora.mixing import plan_mixtures
 from cochsep.errors import CacheError
+from cochsep.features.feature_set import Scene
 from cochsep.settings import BankSettings, FeatureSettings, MixingSettings
 from cochsep.store.cache import Cache
-from cochsep.tasks.unvoiced import evaluation
+from cochsep.tasks.unvoiced import scoring
 from cochsep.tasks.unvoiced.cached import FeatureStore, praat_pitch, tracked_pitch
-from cochsep.tasks.unvoiced.evaluation import score_model, score_through_cache
-from cochsep.tasks.unvoiced.feature_set import Scene
+from cochsep.tasks.unvoiced.measures import as_row, find_truth
 from cochsep.tasks.unvoiced.model import Analyser
-from cochsep.tasks.unvoiced.scoring import as_row, find_truth
-from cochsep.tasks.unvoiced.settings import UnvoicedSettings
+from cochsep.tasks.unvoiced.scoring import Scorer
+from cochsep.tasks.unvoiced.settings import Data, UnvoicedSettings
 from cochsep.tasks.unvoiced.units import StoredUnits
 from tests.cli.sweeps import held
 
@@ -106,23 +106,28 @@ def test_a_cache_that_cannot_be_written_is_named(tmp_path, plans):
         gather(tmp_path / "file", plans)
 
 
+def scored(separator, plans, data=None, cache=None):
+    return Scorer(separator.model.bank, plans[:1], data, cache).of_model(separator.model)
+
+
 @pytest.mark.parametrize("reference", [False, True])
 def test_cached_scores_are_the_separators(separator, tmp_path, plans, reference):
     def rows(scores):
         return [as_row(score) for score in scores]
 
-    expected = rows(score_model(separator, plans[:1], reference_pitch=reference))
+    data = Data(corpus="speech", pitch={"salience": "reference"} if reference else None)
+    expected = rows(scored(separator, plans, data))
     cold, warm = Cache(tmp_path), Cache(tmp_path)
     for cache in (cold, warm):
-        found = rows(score_through_cache(separator, plans[:1], cache, reference_pitch=reference))
+        found = rows(scored(separator, plans, data, cache))
         assert found == [pytest.approx(row, abs=1e-4) for row in expected]
     assert cold.computed
     assert not warm.computed
 
 
 def test_long_mixtures_are_scored_in_chunks(bundled, tmp_path, plans, monkeypatch):
-    monkeypatch.setattr(evaluation, "_LONGEST_CACHED_S", 0.5)
+    monkeypatch.setattr(scoring, "_LONGEST_CACHED_S", 0.5)
     cache = Cache(tmp_path)
-    (score,) = score_through_cache(bundled, plans[:1], cache)
-    assert as_row(score) == as_row(*score_model(bundled, plans[:1]))
+    (score,) = scored(bundled, plans, None, cache)
+    assert as_row(score) == as_row(*scored(bundled, plans))
     assert set(cache.computed) == {"mixture"}

@@ -5,7 +5,8 @@ from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.masks import ideal_binary_mask
 from cochsep.corpora.mixing import Mixture
 from cochsep.formats.labels import Phone
-from cochsep.tasks.stops.scoring import Guess, Scorer, summarise
+from cochsep.inference.separation import Separation
+from cochsep.tasks.stops.measures import Measure, summarise
 from cochsep.tasks.stops.target import near_stops, near_times, release_frames
 from tests.signals import noise
 
@@ -19,9 +20,15 @@ MIXTURE = Mixture(SOURCES.sum(0), SOURCES)
 IDEAL = ideal_binary_mask(*BANK.cochleagram(SOURCES)).float()
 
 
+def found(times_s, mask=IDEAL, candidates_s=None):
+    events = {"stop": times_s, "candidate": candidates_s}
+    events = {k: torch.tensor(v, dtype=torch.float64) for k, v in events.items() if v is not None}
+    return Separation({"speech": MIXTURE.waveform}, {"stops": mask}, event_times_s=events)
+
+
 def score(times_s, mask=IDEAL, candidates_s=None):
-    guess = Guess(times_s, mask, MIXTURE.waveform, None, candidates_s)
-    return summarise([Scorer(BANK)("a", Scorer(BANK).truth(MIXTURE, STOPS), guess)])
+    guess = found(times_s, mask, candidates_s)
+    return summarise([Measure(BANK)("a", Measure(BANK).truth(MIXTURE, STOPS), guess)])
 
 
 def test_release_frames_lie_wholly_inside():
@@ -61,9 +68,7 @@ def test_a_missed_stop_loses_its_energy_even_under_an_all_one_mask():
 
 def test_stops_are_binned_by_their_local_snr():
     quiet = Mixture(SOURCES[0] + 7.5 * SOURCES[1], SOURCES * torch.tensor([[1], [7.5]]))
-    summary = summarise(
-        [Scorer(BANK)("a", Scorer(BANK).truth(quiet, STOPS), Guess([0.3], IDEAL, None, None, None))]
-    )
+    summary = summarise([Measure(BANK)("a", Measure(BANK).truth(quiet, STOPS), found([0.3]))])
     # 60 ms of burst against 90 ms of noise at 0.075 is 20.7 dB, and 6 dB less for the second.
     rows = {row["local_snr_db"]: row["e_m"] for row in summary["by_local_snr"] if row["stops"]}
     assert rows == {"10 to 15": 100, "20 to 25": 0}

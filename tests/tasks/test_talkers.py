@@ -9,15 +9,15 @@ import torch
 
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.corpora.mixing import Mixture
-from cochsep.inference.chunks import CONTEXT_FRAMES
-from cochsep.inference.model import Estimate
+from cochsep.inference.model import Model
+from cochsep.inference.separation import Separation
 from cochsep.learning.trainer import fresh_batches
 from cochsep.scoring.metrics import best_order
 from cochsep.tasks.talkers.clustering import cluster_streams, number_streams
 from cochsep.tasks.talkers.examples import Conversations
-from cochsep.tasks.talkers.following import TalkerFollower
+from cochsep.tasks.talkers.following import TALKERS, TalkerFollower
 from cochsep.tasks.talkers.grouping import agree
-from cochsep.tasks.talkers.scoring import Guess, Scorer, summarise
+from cochsep.tasks.talkers.measures import Measure, summarise
 from cochsep.tasks.talkers.settings import ClusteringSettings
 from cochsep.tasks.talkers.streams import follow_contours
 from tests.signals import noise, talker
@@ -97,21 +97,24 @@ def chunk_estimate(tracks, voices):
         for name, track in zip(("talker1", "talker2"), tracks, strict=True)
     }
     sources = dict(zip(masks, tracks[:, None], strict=True))
-    return Estimate(sources, masks, tracks[None, :, :frames].abs() + 1, {}, voices=voices[None])
+    return Separation(
+        sources, masks, pitch_hz=tracks[None, :, :frames].abs() + 1, voices=voices[None]
+    )
 
 
 @pytest.mark.parametrize("cue", ["voices", "shared samples"])
 def test_a_swapped_chunk_is_put_back(cue):
-    tracks, size = noise(2, 160 * 5 * CONTEXT_FRAMES).float(), CONTEXT_FRAMES
+    tracks, size = noise(2, 160 * 5 * Model.context_frames).float(), Model.context_frames
     follow, voices = (
-        TalkerFollower(lambda now, before: now[0] @ before[0]),
+        TalkerFollower(lambda now, before: now[0] @ before[0], size),
         torch.tensor([[2.0], [-2.0]]) * (cue == "voices"),
     )
     follow(chunk_estimate(tracks[:, : 160 * 3 * size], voices), slice(0, 2 * size))
     later = tracks[:, 160 * size :] if cue != "voices" else noise(2, 160 * 4 * size, seed=1).float()
     found = follow(chunk_estimate(later.flip(0), -voices), slice(size, 4 * size))
     expected = chunk_estimate(later, voices)
-    torch.testing.assert_close(found[:3], expected[:3])
+    for part in ("sources", "masks", "pitch_hz"):
+        torch.testing.assert_close(getattr(found, part), getattr(expected, part))
 
 
 def test_order_of_tracks_is_chosen_for_each_mixture():
@@ -124,9 +127,14 @@ def test_scores_follow_from_a_known_leak():
     first, second = (wave - wave.mean() for wave in (talker(0), talker(1)))
     second = second - first * (first @ second) / (first @ first)
     sources = torch.stack([first, second * first.norm() / second.norm()])
-    mixture, scorer = Mixture(sources.sum(0), sources), Scorer(GammatoneBank(32))
+    mixture, scorer = Mixture(sources.sum(0), sources), Measure(GammatoneBank(32))
     scores = [
-        scorer("a", pair, mixture, Guess(3 * (sources.flip(0) + leak * sources)))
+        scorer(
+            "a",
+            pair,
+            mixture,
+            Separation(dict(zip(TALKERS, 3 * (sources.flip(0) + leak * sources), strict=True))),
+        )
         for pair, leak in (("same sex", 0.1), ("different sex", 0.01))
     ]
     summary = summarise(scores)

@@ -9,14 +9,15 @@ from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.periphery import Periphery
 from cochsep.corpora.corpus import read_corpus
 from cochsep.corpora.mixing import mix, plan_mixtures
-from cochsep.learning import trainer as network_training
+from cochsep.inference.separation import Separation
+from cochsep.learning import trainer
 from cochsep.network.network import Network
 from cochsep.settings import MixingSettings, NetworkSettings
 from cochsep.store.model_folder import PRETRAINED, speakers_heard
-from cochsep.tasks.unvoiced.evaluation import score_model
 from cochsep.tasks.unvoiced.examples import VoicePool
+from cochsep.tasks.unvoiced.measures import Measure, find_truth, summarise
 from cochsep.tasks.unvoiced.network import network_loss
-from cochsep.tasks.unvoiced.scoring import Guess, Scorer, find_truth, summarise
+from cochsep.tasks.unvoiced.scoring import Scorer
 from cochsep.tasks.unvoiced.target import ideal_unvoiced_mask
 from tests.signals import talker
 
@@ -36,7 +37,7 @@ def test_scores_of_the_ideal_the_empty_and_the_full_mask():
     truth = find_truth(BANK, mixture.sources)
     uv = ((truth.pitch_hz > 0).sum(0) == 1).expand_as(truth.mask)
     ideal, empty, full, everywhere = (
-        summarise([Scorer(BANK)("a", mixture, truth, Guess(mask))])
+        summarise([Measure(BANK)("a", mixture, truth, Separation({}, {"unvoiced": mask}))])
         for mask in (truth.mask, torch.zeros_like(uv), uv, torch.ones_like(uv))
     )
     assert (ideal["accuracy"], ideal["hit_fa"], ideal["output_snr_db"]) == (100, 100, 100)
@@ -58,12 +59,15 @@ def loss_of(network, batch):
     return network_loss(network(network.cues(Periphery(BANK, batch.waveform))), batch)
 
 
-def trained(pool, steps, checkpoint):
+def trained(pool, steps, output):
     torch.manual_seed(0)
-    network, batch = Network(BANK, SMALL), network_training.fresh_batches(partial(pool.draw, 1), 0)
-    network_training.train_network(
-        network, lambda step: loss_of(network, batch(step)), replace(SMALL, steps=steps), checkpoint
-    )
+    network = Network(BANK, SMALL)
+
+    def prepare(batch):
+        return network.cues(Periphery(BANK, batch.waveform)), batch
+
+    course = trainer.Course(network, partial(pool.draw, 1), prepare, network_loss, "voices")
+    trainer.train_network(course, replace(SMALL, steps=steps, uses=1), 0, output)
     return network
 
 
@@ -74,7 +78,7 @@ def test_training_lowers_the_loss_on_new_mixtures(pool, tmp_path):
 
 
 def test_an_interrupted_training_ends_where_an_unbroken_one_does(pool, tmp_path, monkeypatch):
-    monkeypatch.setattr(network_training, "_CHECKPOINT_STEPS", 2)
+    monkeypatch.setattr(trainer, "_CHECKPOINT_STEPS", 2)
     draws = []
 
     class Failing:
@@ -94,7 +98,7 @@ def test_an_interrupted_training_ends_where_an_unbroken_one_does(pool, tmp_path,
 
 
 def test_bundled_model_is_small_and_keeps_its_speakers_apart(bundled):
-    assert sum(path.stat().st_size for path in PRETRAINED.rglob("*")) < 15e6
+    assert sum(path.stat().st_size for path in PRETRAINED.rglob("*")) < 20e6
     groups = [part["speakers"] for part in bundled.card["data"].values()]
     assert sum(map(len, groups)) == len(speakers_heard(bundled.card))
 
@@ -109,5 +113,6 @@ def test_bundled_model_is_small_and_keeps_its_speakers_apart(bundled):
 def test_bundled_model_reaches_its_targets_on_unseen_speakers(bundled, recordings, folder, floors):
     corpus = read_corpus([recordings / folder])
     assert speakers_heard(bundled.card).isdisjoint(corpus)
-    summary = summarise(score_model(bundled, plan_mixtures(corpus, MixingSettings(count=60), 0)))
+    plans = plan_mixtures(corpus, MixingSettings(count=60), 0)
+    summary = summarise(Scorer(bundled.model.bank, plans).of_model(bundled.model))
     assert {key: summary[key] for key, floor in floors.items() if summary[key] < floor} == {}

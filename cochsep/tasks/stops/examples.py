@@ -22,20 +22,8 @@ from cochsep.learning.voices import (
 )
 from cochsep.progress import progress
 from cochsep.settings import ModelSettings
+from cochsep.tasks.stops.target import MANNERS
 
-# Naming the other manners too teaches the network what a stop is not. The last takes the rest.
-MANNERS = (
-    STOPS[:3],
-    STOPS[3:],
-    tuple(f"{stop}cl" for stop in STOPS),
-    ("ch", "jh"),
-    ("s", "z", "sh", "zh"),
-    ("f", "v", "th", "dh", "hh", "hv"),
-    ("m", "n", "ng", "em", "en", "eng", "nx"),
-    ("", "sil", "sp", "spn", "h#", "pau", "epi", "+nsn+", "+spn+"),
-    (),
-)
-RELEASE_MANNERS = slice(0, 2)
 _SILENCE = len(MANNERS) - 2
 _NOISES_PER_STEP = 0.5
 

@@ -7,7 +7,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cochsep.auditory.frames import FRAME_RATE, HOP_SAMPLES, SAMPLE_RATE, STEP_SAMPLES
+from cochsep.auditory.frames import (
+    FRAME_RATE,
+    HOP_SAMPLES,
+    SAMPLE_RATE,
+    STEP_SAMPLES,
+    frame_times_s,
+)
 from cochsep.auditory.gammatone import GammatoneBank, remove_delay
 from cochsep.auditory.haircell import at_80_db, hair_cell
 from cochsep.auditory.periphery import Periphery
@@ -19,14 +25,13 @@ from cochsep.features.bursts import (
     intensity_profile,
     relative_intensity,
 )
-from cochsep.inference.model import Estimate, Model, Parts
+from cochsep.inference.model import Model, Parts
+from cochsep.inference.separation import Separation
 from cochsep.network.cues import PITCH_BINS
 from cochsep.network.network import Network
 from cochsep.pitch.network_salience import network_salience
 from cochsep.pitch.tracker import PitchTracker
 from cochsep.tasks.stops.bayes import BurstFeatures, StopClassifier
-from cochsep.tasks.stops.examples import RELEASE_MANNERS
-from cochsep.tasks.stops.network import EVENTS
 from cochsep.tasks.stops.onsets import (
     PUBLISHED_RISE_STEPS,
     average_firing_rate,
@@ -35,7 +40,7 @@ from cochsep.tasks.stops.onsets import (
     find_candidates,
 )
 from cochsep.tasks.stops.settings import StopsSettings
-from cochsep.tasks.stops.target import near_stops
+from cochsep.tasks.stops.target import EVENTS, RELEASE_MANNERS, near_stops
 from cochsep.tasks.stops.voiced import VoicedSegregation
 
 CANDIDATE_LOG_ODDS = -5.0
@@ -64,7 +69,7 @@ class StopsModel(Model):
         bursts: Tensor,
         pitch_hz: Tensor,
         events: dict[str, Tensor],
-    ) -> Estimate:
+    ) -> Separation:
         audible = periphery.audible_frames[:, None]
         voiced = voiced.float() * audible
         stops = (bursts & near_stops(events["stop"])[:, None] & audible).float()
@@ -72,7 +77,13 @@ class StopsModel(Model):
         sources = self.resynthesis(
             periphery.centred, torch.stack([masks[n] for n in self.source_names])
         )
-        return Estimate(dict(zip(self.source_names, sources, strict=True)), masks, pitch_hz, events)
+        centres_s = frame_times_s(audible.shape[-1], audible.device)
+        return Separation(
+            dict(zip(self.source_names, sources, strict=True)),
+            masks,
+            pitch_hz=pitch_hz,
+            event_times_s={name: centres_s + offset_s for name, offset_s in events.items()},
+        )
 
 
 class Hearing(NamedTuple):
@@ -135,7 +146,7 @@ class OnsetModel(StopsModel):
         )
         return onsets, found, position, features
 
-    def decide(self, periphery: Periphery, hearing: Hearing) -> Estimate:
+    def decide(self, periphery: Periphery, hearing: Hearing) -> Separation:
         """Detect the stops, group their bursts, and resynthesise."""
         onsets, found, position, features = self.candidates(periphery.centred, hearing)
         found = found & periphery.audible_frames
@@ -153,7 +164,7 @@ class OnsetModel(StopsModel):
         pitch_hz = F.pad(hearing.pitch_hz[:, None], (0, 0, 0, 1))
         return self._join(periphery, hearing.voiced, bursts, pitch_hz, events)
 
-    def forward(self, waveform: Tensor, lengths: Tensor, pitch_hz: Tensor | None) -> Estimate:
+    def forward(self, waveform: Tensor, lengths: Tensor, pitch_hz: Tensor | None) -> Separation:
         """See ``Model``."""
         periphery = self._prepare(waveform, lengths, pitch_hz)
         return self.decide(periphery, self.hear(periphery))
@@ -185,7 +196,7 @@ class NetworkModel(StopsModel):
         offset_s = (around[..., 2] - around[..., 0]) / (around.sum(-1) + 1e-12) / FRAME_RATE
         return log_odds.where(local_best(log_odds, 4), -math.inf), offset_s
 
-    def forward(self, waveform: Tensor, lengths: Tensor, pitch_hz: Tensor | None) -> Estimate:
+    def forward(self, waveform: Tensor, lengths: Tensor, pitch_hz: Tensor | None) -> Separation:
         """See ``Model``."""
         periphery = self._prepare(waveform, lengths, pitch_hz)
         output = self.network(self.network.cues(periphery), periphery.valid_frames)
@@ -204,7 +215,7 @@ class NetworkModel(StopsModel):
         )
 
 
-def load_stops(settings: StopsSettings, parts: Parts) -> StopsModel:
+def load(settings: StopsSettings, parts: Parts) -> StopsModel:
     """Rebuild a model from what its ``parts`` gave."""
     if settings.method == "network":
         learned = NetworkModel(settings)

@@ -2,11 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cache
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -14,21 +12,18 @@ from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.periphery import Periphery
 from cochsep.corpora.noises import fingerprint
 from cochsep.corpora.noisy import Utterance
+from cochsep.learning.losses import pitch_loss, weighted_loss
 from cochsep.learning.trainer import (
-    checkpoint_path,
+    Course,
     describe_speech,
-    fresh_batches,
-    pitch_loss,
     read_in_turn,
     train_network,
-    weighted_loss,
 )
+from cochsep.network.cues import Cues
 from cochsep.network.network import Network, NetworkOutput
 from cochsep.settings import ModelSettings
-from cochsep.tasks.stops.examples import MANNERS, RELEASE_MANNERS, NoisyBatch, NoisyPool
-
-EVENTS = 1 + len(MANNERS)
-"""Per frame: the log odds that a stop starts, then a logit for each manner."""
+from cochsep.tasks.stops.examples import NoisyBatch, NoisyPool
+from cochsep.tasks.stops.target import RELEASE_MANNERS
 
 
 def network_loss(output: NetworkOutput, truth: NoisyBatch) -> Tensor:
@@ -65,20 +60,14 @@ def train_own_network(
     # Built on first use, since a finished checkpoint needs none.
     pool = cache(lambda: NoisyPool(speech, phones, list(noises.values()), bank, settings))
 
-    size, uses = settings.network.batch_size, settings.network.uses
-    batch = fresh_batches(lambda rng: pool().draw(size, rng), settings.seed, uses)
+    def prepare(drawn: NoisyBatch) -> tuple[Cues, NoisyBatch]:
+        truth = NoisyBatch(drawn.audio.to(device), drawn.manner.to(device), drawn.onset.to(device))
+        return network.cues(Periphery(bank, truth.audio.waveform)), truth
 
-    def loss_at(step: int) -> Tensor:
-        audio, manner, onset = batch(step)
-        device = bank.taps.device
-        truth = NoisyBatch(audio.to(device), manner.to(device), onset.to(device))
-        return network_loss(network(network.cues(Periphery(bank, truth.audio.waveform))), truth)
-
-    labels = torch.tensor(list(repr(phones).encode()), dtype=torch.uint8)
-    checkpoint = checkpoint_path(
-        output, settings, chain(*speech.values(), noises.values(), [labels])
-    )
-    train_network(network, loss_at, settings.network, checkpoint)
+    device, size = bank.taps.device, settings.network.batch_size
+    material = settings.task, settings.bank, speech, phones, list(noises.values())
+    course = Course(network, lambda rng: pool().draw(size, rng), prepare, network_loss, material)
+    train_network(course, settings.network, settings.seed, output)
     return describe_speech(speech) | {
         "noises": {name: fingerprint(noise) for name, noise in noises.items()}
     }

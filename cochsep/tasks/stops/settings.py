@@ -2,9 +2,13 @@
 
 import math
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from cochsep.settings import NoisyMixingSettings
+from cochsep.errors import ConfigError
+from cochsep.scoring.ranking import Ranking
+from cochsep.settings import NoisyMixingSettings, data
 from cochsep.settings.checks import require_choice, require_range
+from cochsep.settings.keys import key
 from cochsep.settings.shared import BankSettings, ModelSettings
 
 
@@ -62,3 +66,30 @@ class StopsSettings(ModelSettings):
     def computations(self) -> list[str]:
         """See ``ModelSettings``."""
         return [*super().computations, self.method]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Data(data.Data):
+    """Speech with phone labels, which are beside it or in the tree ``labels``; and noises."""
+
+    noise: Path | None = key(role="data")
+    labels: Path | None = key(role="data")
+    mixing: NoisyMixingSettings = key(  # type: ignore[assignment]
+        verbs=data.TESTING, factory=NoisyMixingSettings
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, value in (("noise", self.noise), ("labels", self.labels)):
+            if value is not None and self.mixtures is not None:
+                raise ConfigError(
+                    f"{name}= goes with corpus=. Premixed sets hold their own, in s1/ and s2/."
+                )
+
+
+Settings = StopsSettings
+RANKING = Ranking(
+    {"e_m": False, "false_stops_per_minute": False, "p_el": False, "p_nr": False},
+    "50 ms metronome",
+    "metronome_",
+)

@@ -11,23 +11,30 @@ from torch import Tensor
 from cochsep.auditory.frames import FRAME_RATE, SAMPLE_RATE
 from cochsep.auditory.periphery import Periphery
 from cochsep.compute import seeded, true_float32
-from cochsep.corpora.noises import fingerprint
-from cochsep.corpora.noisy import NoisyPairing, Utterance, plan_noisy, read_stops
+from cochsep.corpora.noises import fingerprint, read_noise, read_noises
+from cochsep.corpora.noisy import (
+    NoisyPairing,
+    Utterance,
+    plan_noisy,
+    read_labelled_corpus,
+    read_noisy_premixed,
+    read_stops,
+)
 from cochsep.corpora.partition import shuffled
-from cochsep.errors import CorpusError
+from cochsep.corpora.sources import training_corpus
+from cochsep.errors import ConfigError, CorpusError
 from cochsep.formats.labels import Phone, stops_of
 from cochsep.learning.trainer import load_bundled_network
 from cochsep.progress import progress
 from cochsep.scoring.metrics import match_times
-from cochsep.separator import Separator
 from cochsep.store.digests import digest
-from cochsep.store.model_folder import write_model
-from cochsep.tasks.stops.evaluation import score_model
+from cochsep.tasks.interface import Fitted, Workspace
 from cochsep.tasks.stops.fitting import Heard, fit_onset_model, listen
+from cochsep.tasks.stops.measures import summarise
 from cochsep.tasks.stops.model import CANDIDATE_LOG_ODDS, NetworkModel, OnsetModel
 from cochsep.tasks.stops.network import train_own_network
-from cochsep.tasks.stops.scoring import summarise
-from cochsep.tasks.stops.settings import StopsSettings
+from cochsep.tasks.stops.scoring import Scorer
+from cochsep.tasks.stops.settings import Data, StopsSettings
 
 _log = logging.getLogger(__name__)
 _NOISE_PIECE_SAMPLES = 30 * SAMPLE_RATE
@@ -35,23 +42,34 @@ _NOISE_PIECE_SAMPLES = 30 * SAMPLE_RATE
 _Stops = Mapping[Utterance, Sequence[Phone]]
 
 
-def train(
-    settings: StopsSettings,
-    utterances: Sequence[Utterance],
-    noises: Mapping[str, Tensor],
-    output: Path,
-    device: torch.device,
-) -> dict[str, Any]:
-    """Write a model to ``output``, and give its card."""
+def speech_and_noise(data: Data) -> tuple[list[Utterance], dict[str, Tensor]]:
+    """Give the labelled speech and the noises to train on, which a premixed set holds apart."""
+    if data.mixtures is not None:
+        plans = read_noisy_premixed(data.mixtures)
+        noises = {plan.id: read_noise(plan.paths[2]) for plan in plans}
+        return [plan.utterance for plan in plans], noises
+    utterances = read_labelled_corpus(data.roots, data.labels, data.speaker_level)
+    if data.noise is None:
+        raise ConfigError("noise= is required: a folder of noise recordings.")
+    speakers = training_corpus(data, least=1)
+    return [one for one in utterances if one.speaker in speakers], read_noises(data.noise)
+
+
+def fit(settings: StopsSettings, data: Data, workspace: Workspace) -> Fitted:
+    """Fit the paper's classifier, or a network's threshold and, if asked, the network."""
+    (utterances, noises), output, device = (
+        speech_and_noise(data),
+        workspace.output,
+        workspace.device,
+    )
     stops = read_stops(utterances)
-    output.mkdir(parents=True, exist_ok=True)
     if settings.method == "onsets":
         paper = OnsetModel(settings).to(device)
-        return write_model(output, settings, *_train_onsets(paper, utterances, noises))
+        return Fitted(settings, *_train_onsets(paper, utterances, noises))
     with seeded(settings.seed):
         model = NetworkModel(settings).to(device)
     record = _train_network(model, stops, noises, output)
-    return write_model(output, settings, model.parts(), record)
+    return Fitted(settings, model.parts(), record)
 
 
 def _describe(utterances: Sequence[Utterance], noises: Mapping[str, Tensor]) -> dict[str, Any]:
@@ -118,7 +136,7 @@ def _train_network(
     return {
         "fitted": {"threshold": float(model.threshold)},
         "data": {"network": network, "development": development},
-        "scores": summarise(score_model(Separator(model, {}), plans)),
+        "scores": summarise(Scorer(model.bank, plans).of_model(model)),
     }
 
 

@@ -1,13 +1,13 @@
 """Keep each talker on one track, from one chunk of a recording to the next."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from cochsep.auditory.frames import HOP_SAMPLES
-from cochsep.inference.chunks import CONTEXT_FRAMES
-from cochsep.inference.model import Estimate
+from cochsep.inference.separation import Separation
 
 TALKERS = ("talker1", "talker2")
 
@@ -19,29 +19,30 @@ class TalkerFollower:
     The samples that neighbouring chunks share decide when the voices are alike.
     """
 
-    def __init__(self, likeness: Callable[[Tensor, Tensor], Tensor]) -> None:
+    def __init__(self, likeness: Callable[[Tensor, Tensor], Tensor], context_frames: int) -> None:
         """``likeness`` gives the log odds that two ``voices`` have their talkers in one order."""
-        self._likeness = likeness
+        self._likeness, self._context_frames = likeness, context_frames
         self._memory: tuple[Tensor, Tensor] | None = None
 
-    def __call__(self, estimate: Estimate, kept: slice) -> Estimate:
+    def __call__(self, result: Separation, kept: slice) -> Separation:
         """See ``Follower``."""
-        assert estimate.voices is not None
-        voices, (first, second) = estimate.voices[0], (estimate.sources[n][0] for n in TALKERS)
+        assert result.voices is not None
+        voices, (first, second) = result.voices[0], (result.sources[n][0] for n in TALKERS)
         contrast, total, sign = first - second, torch.zeros_like(voices), voices.new_ones(())
         if self._memory is not None:
             total, tail = self._memory
             shared = torch.cosine_similarity(contrast[: len(tail)], tail[: len(contrast)], 0, 1e-20)
             sign = sign.copysign(self._likeness(voices, total) + shared + 1e-9)
-        tail = contrast[max(0, kept.stop - CONTEXT_FRAMES) * HOP_SAMPLES :]
+        tail = contrast[max(0, kept.stop - self._context_frames) * HOP_SAMPLES :]
         self._memory = total + voices.where(sign > 0, voices.flip(0)), sign * tail
 
         def ordered(pair: dict[str, Tensor]) -> dict[str, Tensor]:
             others = zip(TALKERS, reversed(TALKERS), strict=True)
             return {name: pair[name].where(sign > 0, pair[other]) for name, other in others}
 
-        return estimate._replace(
-            sources=ordered(estimate.sources),
-            masks=ordered(estimate.masks),
-            pitch_hz=estimate.pitch_hz.where(sign > 0, estimate.pitch_hz.flip(1)),
+        return replace(
+            result,
+            sources=ordered(result.sources),
+            masks=ordered(result.masks),
+            pitch_hz=result.pitch_hz.where(sign > 0, result.pitch_hz.flip(1)),
         )

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from cochsep.auditory.masks import Resynthesis
 from cochsep.corpora.mixing import Mixture
-from cochsep.learning.trainer import weighted_loss
+from cochsep.learning.losses import weighted_loss
 from cochsep.tasks.talkers.grouping import Grouping
 
 _BEST_SNR = 10**2.5

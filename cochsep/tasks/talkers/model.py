@@ -8,8 +8,10 @@ from torch import Tensor
 
 from cochsep.auditory.periphery import Periphery
 from cochsep.errors import ConfigError
+from cochsep.features.feature_set import Scene
 from cochsep.features.gfcc import cosine_transform, gammatone_feature
-from cochsep.inference.model import Estimate, Follower, Model, Parts
+from cochsep.inference.model import Follower, Model, Parts
+from cochsep.inference.separation import Separation
 from cochsep.network.cues import CueExtractor
 from cochsep.tasks.talkers.clustering import cluster_streams, number_streams
 from cochsep.tasks.talkers.following import TALKERS, TalkerFollower
@@ -22,8 +24,8 @@ from cochsep.tasks.talkers.streams import (
     harmonic_lead,
     swap_where,
 )
-from cochsep.tasks.unvoiced.feature_set import Scene
-from cochsep.tasks.unvoiced.model import UnvoicedModel, load_unvoiced
+from cochsep.tasks.unvoiced.model import UnvoicedModel
+from cochsep.tasks.unvoiced.model import load as load_unvoiced
 
 _COEFFICIENTS = 30
 _CLUSTER_ODDS = 10.0  # Voices outweigh the shared samples once one order is a fifth nearer.
@@ -58,16 +60,16 @@ class TalkersModel(Model):
 
     def follower(self) -> Follower:
         """See ``Model``."""
-        return TalkerFollower(self._likeness)
+        return TalkerFollower(self._likeness, self.context_frames)
 
-    def forward(self, waveform: Tensor, lengths: Tensor, pitch_hz: Tensor | None) -> Estimate:
+    def forward(self, waveform: Tensor, lengths: Tensor, pitch_hz: Tensor | None) -> Separation:
         """See ``Model``."""
         scene = Scene(Periphery(self.bank, waveform, lengths))
         share, pitch_hz, voices = self._share(scene, pitch_hz)
         masks = torch.stack([share, 1 - share]) * scene.periphery.audible_frames[:, None]
         sources = self.resynthesis(scene.periphery.centred, masks)
         named = (dict(zip(TALKERS, pair, strict=True)) for pair in (sources, masks))
-        return Estimate(next(named), next(named), pitch_hz, {}, voices=voices)
+        return Separation(next(named), next(named), pitch_hz=pitch_hz, voices=voices)
 
     def _contours(self, scene: Scene, pitch_hz: Tensor | None) -> Tensor:
         if pitch_hz is None:
@@ -76,7 +78,7 @@ class TalkersModel(Model):
 
     @abstractmethod
     def _share(self, scene: Scene, pitch_hz: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
-        """Give the first talker's mask, each talker's pitch, and the estimate's ``voices``."""
+        """Give the first talker's mask, each talker's pitch, and the result's ``voices``."""
 
     @abstractmethod
     def _likeness(self, voices: Tensor, earlier: Tensor) -> Tensor:
@@ -174,7 +176,7 @@ def build_talkers(settings: TalkersSettings, parts: Parts) -> TalkersModel:
     return kind(settings, load_unvoiced(settings.unvoiced, parts))
 
 
-def load_talkers(settings: TalkersSettings, parts: Parts) -> TalkersModel:
+def load(settings: TalkersSettings, parts: Parts) -> TalkersModel:
     """Rebuild a model from what its ``parts`` gave."""
     model = build_talkers(settings, parts)
     if isinstance(model, GroupingModel):

@@ -1,96 +1,79 @@
-"""Score two tracks against two talkers, in whichever order fits better."""
+"""Two-talker test mixtures, and the scores of two tracks on them."""
 
-import math
+import logging
 from collections.abc import Sequence
-from statistics import fmean
-from typing import Any, NamedTuple
-
-import torch
-from torch import Tensor, nn
+from functools import cached_property, partial
+from pathlib import Path
 
 from cochsep.auditory.gammatone import GammatoneBank
-from cochsep.auditory.masks import Resynthesis, ideal_binary_mask
-from cochsep.corpora.mixing import Mixture
-from cochsep.errors import AudioError
-from cochsep.scoring.metrics import best_order, finite, si_snr_db, stoi
+from cochsep.corpora.demo import TWO_VOICES, two_voices
+from cochsep.corpora.mixing import Mixture, MixturePlan, speakers_of
+from cochsep.corpora.premixed import write_premixed as write_mixtures
+from cochsep.corpora.sexes import read_sexes
+from cochsep.corpora.sources import talker_mixtures as mixtures
+from cochsep.errors import CorpusError
+from cochsep.inference.separation import Separation
+from cochsep.scoring.estimates import Estimates
+from cochsep.tasks import scorer
+from cochsep.tasks.interface import Demo
+from cochsep.tasks.talkers.following import TALKERS
+from cochsep.tasks.talkers.measures import PAIRS, Measure, MixtureScore, as_row, summarise
+from cochsep.tasks.talkers.settings import Data
+from cochsep.tasks.talkers.tables import show
 
-PAIRS = ("same sex", "different sex", "unknown")
-_REFERENCES = ("voiced_only", "ideal_binary_mask", "mixture")
+__all__ = ["Scorer", "as_row", "demo", "draw", "mixtures", "show", "summarise", "write_mixtures"]
 
-
-class Guess(NamedTuple):
-    """A system's output for one mixture. The masks and the pitch may be missing."""
-
-    tracks: Tensor
-    """``(2, samples)``."""
-    masks: Tensor | None = None
-    pitch_hz: Tensor | None = None
-
-
-class MixtureScore(NamedTuple):
-    """Both talkers' mean SI-SNR and STOI, for the estimate and for each of ``_REFERENCES``."""
-
-    id: str
-    pair: str
-    si_snr_db: dict[str, float]
-    stoi: dict[str, float]
+_log = logging.getLogger(__name__)
 
 
-class Scorer(nn.Module):
-    """Score on the filterbank that the masks refer to."""
+class Scorer(scorer.Scorer[MixturePlan, MixtureScore]):
+    """Scores tracks in whichever order fits better, and tells pairs apart by their sexes."""
 
-    def __init__(self, bank: GammatoneBank) -> None:
-        super().__init__()
-        self.bank = bank
-        self.resynthesis = Resynthesis(bank)
+    @cached_property
+    def _measure(self) -> Measure:
+        return Measure(self.bank)
 
-    def forward(self, name: str, pair: str, mixture: Mixture, guess: Guess) -> MixtureScore:
-        """Score one mixture. ``voiced_only`` keeps a talker's mask where that talker is pitched."""
-        (waveform, sources), device = mixture, self.bank.taps.device
-        if not (sources.std(1) > 0).all():
-            raise AudioError(f"Mixture {name}: a source is silent, so it has no SI-SNR. Remove it.")
-        energy = self.bank.cochleagram(sources.to(device))
-        masks = {"ideal_binary_mask": ideal_binary_mask(energy, energy.flip(0)).float()}
-        if guess.masks is not None and guess.pitch_hz is not None:
-            masks["voiced_only"] = guess.masks.to(device) * (guess.pitch_hz[:, None] > 0).to(device)
-        made = self.resynthesis(waveform.to(device), torch.stack(list(masks.values()))).cpu()
-        systems = dict(zip(masks, made, strict=True))
-        systems |= {"estimate": guess.tracks.cpu(), "mixture": waveform.expand(2, -1)}
-        ordered = {system: best_order(sources, tracks) for system, tracks in systems.items()}
-        return MixtureScore(
-            name,
-            pair,
-            {key: float(si_snr_db(sources, tracks).mean()) for key, tracks in ordered.items()},
-            {key: fmean(map(stoi, sources, tracks)) for key, tracks in ordered.items()},
-        )
+    @cached_property
+    def _sexes(self) -> dict[str, str]:
+        if not isinstance(data := self.data, Data):
+            return {}
+        speakers, roots = speakers_of(self.plans), [data.mixtures] if data.mixtures else data.roots
+        sexes = read_sexes(speakers, roots, data.speakers)
+        if not sexes.keys() >= set(speakers):
+            _log.info("To score same-sex and different-sex pairs apart, give a table as speakers=.")
+        return sexes
 
+    def of_result(self, plan: MixturePlan, mixture: Mixture, result: Separation) -> MixtureScore:
+        """See the base class."""
+        (same, different, unknown), sexes = PAIRS, {self._sexes.get(s) for s in plan.speakers}
+        pair = unknown if not sexes or None in sexes else same if len(sexes) == 1 else different
+        score: MixtureScore = self._measure(plan.id, pair, mixture, result)
+        return score
 
-def _rates(scores: Sequence[MixtureScore]) -> dict[str, Any]:
-    def mean(values: list[float]) -> float:
-        return fmean([value for value in values if math.isfinite(value)] or [math.nan])
-
-    def of(system: str) -> dict[str, float | None]:
-        if not all(system in score.si_snr_db for score in scores):
-            return dict.fromkeys(("si_snri_db", "si_snr_db", "stoi"))
-        after, before = (mean([s.si_snr_db[key] for s in scores]) for key in (system, "mixture"))
-        return {
-            "si_snri_db": finite(after - before),
-            "si_snr_db": finite(after),
-            "stoi": finite(mean([score.stoi[system] for score in scores])),
-        }
-
-    return {**of("estimate"), **{system: of(system) for system in _REFERENCES}}
+    def of_files(self, plan: MixturePlan, mixture: Mixture, estimates: Estimates) -> MixtureScore:
+        """Score a mixture's two tracks, with its ``analysis.npz`` if it has one."""
+        analysis, samples = estimates.analysis(plan.id), len(mixture.waveform)
+        found = [estimates.audio(plan.id, n, samples, only=False) for n in (*TALKERS, "s1", "s2")]
+        tracks = dict(zip(TALKERS, (track for track in found if track is not None), strict=False))
+        if len(tracks) < 2:
+            raise CorpusError(
+                f"{estimates.folder}: needs talker1 and talker2, or s1 and s2, for {plan.id}."
+            )
+        result = Separation(tracks)
+        if analysis is not None and f"mask_{TALKERS[0]}" in analysis.arrays:
+            masks = {name: analysis.mask(name, self.bank, samples) for name in TALKERS}
+            result = Separation(tracks, masks, pitch_hz=analysis.pitch(samples))
+        return self.of_result(plan, mixture, result)
 
 
-def as_row(score: MixtureScore) -> dict[str, Any]:
-    """Give a mixture's row of the CSV."""
-    rates = _rates([score])
-    others = {f"{name}_{key}": v for name in _REFERENCES for key, v in rates.pop(name).items()}
-    return {"id": score.id, "pair": score.pair} | rates | others
+def demo(bank: GammatoneBank, seed: int) -> Demo:
+    """Mix the two bundled voices."""
+    mixture = two_voices()
+    return Demo(TWO_VOICES, mixture, partial(Measure(bank), "demo", "unknown", mixture))
 
 
-def summarise(scores: Sequence[MixtureScore]) -> dict[str, Any]:
-    """Average over all mixtures, and over those of each kind of pair."""
-    groups = {pair: [score for score in scores if score.pair == pair] for pair in PAIRS}
-    by_pair = [{"pair": p, "mixtures": len(g)} | _rates(g) for p, g in groups.items() if g]
-    return {"mixtures": len(scores), **_rates(scores), "by_pair": by_pair}
+def draw(folder: Path, scores: Sequence[MixtureScore], bank: GammatoneBank) -> None:
+    """Draw ``si_snri.png``."""
+    from cochsep.tasks.talkers.figures import draw_improvements  # Slow to import.
+
+    draw_improvements(folder / "si_snri.png", [as_row(score) for score in scores])

@@ -2,9 +2,12 @@
 
 import math
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from cochsep.settings import MixingSettings
+from cochsep.scoring.ranking import Ranking
+from cochsep.settings import MixingSettings, data
 from cochsep.settings.checks import require, require_choice, require_range
+from cochsep.settings.keys import key
 from cochsep.settings.shared import TaskSettings
 from cochsep.tasks.unvoiced.settings import UnvoicedSettings
 
@@ -45,8 +48,11 @@ class ClusteringSettings:
 
 
 @dataclass(frozen=True)
-class TalkersChoices(TaskSettings):
-    """What a user chooses when training. ``mixing`` is for the development mixtures."""
+class TalkersSettings(TaskSettings):
+    """A model for ``task=talkers``. ``mixing`` is for the development mixtures.
+
+    ``unvoiced`` is that of the model which it is built on, and training fills it in.
+    """
 
     task: str = "talkers"
     method: str = "clustering"
@@ -54,6 +60,7 @@ class TalkersChoices(TaskSettings):
     network: GroupingSettings = field(default_factory=GroupingSettings)
     mixing: MixingSettings = field(default_factory=lambda: MixingSettings(count=60))
     development_share: float = 0.07
+    unvoiced: UnvoicedSettings = field(default_factory=UnvoicedSettings)
 
     def __post_init__(self) -> None:
         require_choice("task", self.task, ("talkers",))
@@ -63,14 +70,19 @@ class TalkersChoices(TaskSettings):
         used = self.method == "grouping" or not self.network.train
         require(used, "network.train", "true", "false with recipe=paper, which learns nothing")
 
-
-@dataclass(frozen=True)
-class TalkersSettings(TalkersChoices):
-    """A model for ``task=talkers``, with the unvoiced model that it is built on."""
-
-    unvoiced: UnvoicedSettings = field(default_factory=UnvoicedSettings)
-
     @property
     def computations(self) -> list[str]:
         """See ``TaskSettings``."""
         return [*self.unvoiced.computations, self.method]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Data(data.Data):
+    """``speakers`` is a table of their sexes, and ``unvoiced`` the model to build on."""
+
+    speakers: Path | None = key(verbs=["train", "evaluate"])
+    unvoiced: Path | None = key(verbs=["train"])
+
+
+Settings = TalkersSettings
+RANKING = Ranking({"si_snri_db": True, "stoi": True}, "the mixture", "mixture.")

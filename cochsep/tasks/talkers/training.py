@@ -1,100 +1,84 @@
 """Build a separator of talkers on an unvoiced model, and train its network if it has one."""
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from itertools import chain
+from functools import partial
 from pathlib import Path
-from random import Random
 from typing import Any
-
-import torch
-from torch import Tensor
 
 from cochsep.auditory.periphery import Periphery
 from cochsep.compute import seeded
 from cochsep.corpora.corpus import Corpus, person
-from cochsep.corpora.mixing import Mixture, MixturePlan, fingerprint_of, plan_mixtures, speakers_of
+from cochsep.corpora.mixing import (
+    Mixture,
+    MixturePlan,
+    describe_mixtures,
+    plan_mixtures,
+    speakers_of,
+)
 from cochsep.corpora.partition import partition_premixed, shuffled
 from cochsep.corpora.premixed import Premixed
+from cochsep.corpora.sources import training_speech
 from cochsep.errors import ConfigError, CorpusError
+from cochsep.features.feature_set import Scene
 from cochsep.formats.audio import read_speech
-from cochsep.learning.trainer import describe_speech, fresh_batches, read_in_turn, train_network
-from cochsep.separator import Separator
-from cochsep.store.digests import digest
-from cochsep.store.model_folder import (
-    PRETRAINED,
-    StoredModel,
-    read_model,
-    speakers_heard,
-    write_model,
+from cochsep.learning.trainer import (
+    Course,
+    describe_speech,
+    read_in_turn,
+    train_network,
 )
-from cochsep.tasks.talkers.evaluation import score_model
+from cochsep.store.model_folder import (
+    StoredModel,
+    speakers_heard,
+)
+from cochsep.tasks.interface import Fitted, Workspace
+from cochsep.tasks.stored import find_model
 from cochsep.tasks.talkers.examples import Conversations
 from cochsep.tasks.talkers.losses import Target, grouping_loss, make_target
+from cochsep.tasks.talkers.measures import summarise
 from cochsep.tasks.talkers.model import GroupingModel, build_talkers
-from cochsep.tasks.talkers.scoring import summarise
-from cochsep.tasks.talkers.settings import TalkersChoices, TalkersSettings
+from cochsep.tasks.talkers.scoring import Scorer
+from cochsep.tasks.talkers.settings import Data, TalkersSettings
 from cochsep.tasks.talkers.streams import StreamCues
-from cochsep.tasks.unvoiced.feature_set import Scene
 from cochsep.tasks.unvoiced.settings import UnvoicedSettings
 
 _log = logging.getLogger(__name__)
 _ADAPTATION_RATE = 0.1
 
 
-def train(
-    choices: TalkersChoices,
-    unvoiced: Path | None,
-    data: Corpus | Sequence[Premixed],
-    sexes: Mapping[str, str],
-    output: Path,
-    device: torch.device,
-) -> dict[str, Any]:
-    """Write a model to ``output``, and give its card.
-
-    Args:
-        choices: What to train.
-        unvoiced: The folder of the model to build on; the default is the bundled one.
-        data: Speakers' recordings to mix, or mixtures whose sources are mixed anew.
-        sexes: Of the speakers, for the scores.
-        output: The model's folder.
-        device: Where to compute.
-    """
-    adapts = choices.method == "grouping" and not choices.network.train
-    base = _base_model(unvoiced, adapts)
-    front = base.settings.unvoiced if isinstance(base.settings, TalkersSettings) else base.settings
+def fit(settings: TalkersSettings, data: Data, workspace: Workspace) -> Fitted:
+    """Build on the model ``data.unvoiced``, or on a bundled one. Stored sources are mixed anew."""
+    speech, adapts = (
+        training_speech(data),
+        settings.method == "grouping" and not settings.network.train,
+    )
+    if adapts and data.unvoiced is not None:
+        raise ConfigError("The bundled network does not fit unvoiced=. Add network.train=true.")
+    front, base = find_model("talkers" if adapts else None, None, data.unvoiced)
+    front = front.unvoiced if isinstance(front, TalkersSettings) else front
     if not isinstance(front, UnvoicedSettings):
-        raise ConfigError(f"{unvoiced}: is a model for task={front.task}, not unvoiced.")
-    settings = TalkersSettings(**vars(choices), unvoiced=front)
+        raise ConfigError(f"{data.unvoiced}: is a model for task={front.task}, not unvoiced.")
+    settings = replace(settings, unvoiced=front)
     with seeded(settings.seed):
-        model = build_talkers(settings, base.parts).to(device)
+        model = build_talkers(settings, base.parts).to(workspace.device)
     record: dict[str, Any] = {
         "base": {"id": base.card["id"], "speakers": sorted(speakers_heard(base.card))}
     }
     learned = speakers_heard(base.card)
     if isinstance(model, GroupingModel):  # It does not use the SVMs or their thresholds.
         learned = set(base.card["data"].get("network", {"speakers": learned})["speakers"])
-    corpus, development = _divide(settings, data, learned)
+    corpus, development = _divide(settings, speech, learned)
     if heard := set(map(person, learned)) & set(map(person, speakers_of(development))):
         _log.warning("The model has heard %d development speakers, so they flatter.", len(heard))
     if isinstance(model, GroupingModel):
         if adapts:
             _start_from(base, model)
-        record["network"] = _train_grouping(model, corpus, output)
-    record["development"] = {
-        "mixtures": len(development),
-        "speakers": speakers_of(development),
-        "fingerprint": fingerprint_of(development),
-    }
-    scores = summarise(score_model(Separator(model, {}), development, sexes))
-    return write_model(output, settings, model.parts(), {"data": record, "scores": scores})
-
-
-def _base_model(unvoiced: Path | None, adapts: bool) -> StoredModel:
-    if adapts and unvoiced is not None:
-        raise ConfigError("The bundled network does not fit unvoiced=. Add network.train=true.")
-    return read_model(unvoiced or PRETRAINED / ("talkers" if adapts else "unvoiced"))
+        record["network"] = _train_grouping(model, corpus, workspace.output)
+    record["development"] = describe_mixtures(development)
+    scores = summarise(Scorer(model.bank, development, data).of_model(model))
+    return Fitted(settings, model.parts(), {"data": record, "scores": scores})
 
 
 def _start_from(bundled: StoredModel, model: GroupingModel) -> None:
@@ -139,28 +123,17 @@ def _train_grouping(model: GroupingModel, corpus: Corpus, output: Path) -> dict[
     speech = read_in_turn(corpus, read_speech, schedule.minutes)
     conversations = Conversations(speech)
 
-    @torch.no_grad()
-    def make(rng: Random) -> tuple[StreamCues, Target]:
-        mixture = Mixture(
-            *(part.to(device) for part in conversations.draw(schedule.batch_size, rng))
-        )
+    def prepare(drawn: Mixture) -> tuple[StreamCues, Target]:
+        mixture = Mixture(*(part.to(device) for part in drawn))
         cues = model.describe(Scene(Periphery(model.bank, mixture.waveform)))
         return cues, make_target(mixture, model.bank.cochleagram(mixture.sources))
 
-    batch = fresh_batches(make, settings.seed, schedule.uses)
-
-    def loss_at(step: int) -> Tensor:
-        cues, target = batch(step)
-        with torch.autocast(device.type, torch.bfloat16, schedule.bfloat16):
-            grouping = model.network(cues)
-        return grouping_loss(grouping, target, model.resynthesis)
-
-    front = model.unvoiced.parts()["network"], settings.unvoiced.pitch
-    name = digest(settings.seed, schedule, front, list(chain(*speech.values())))
-    train_network(
+    course = Course(
         model.network,
-        loss_at,
-        schedule,
-        output / "checkpoints" / f"network-{name[:16]}.safetensors",
+        partial(conversations.draw, schedule.batch_size),
+        prepare,
+        partial(grouping_loss, resynthesis=model.resynthesis),
+        (model.unvoiced.parts()["network"], settings.unvoiced.pitch, speech),
     )
+    train_network(course, schedule, settings.seed, output)
     return describe_speech(speech)

@@ -9,15 +9,15 @@ from torch import Tensor
 
 from cochsep.auditory.periphery import Periphery
 from cochsep.corpora.mixing import Mixture, MixturePlan, plan_digest
+from cochsep.features.feature_set import CustomFeature, Feature, Scene
 from cochsep.pitch.praat import reference_pitch
 from cochsep.progress import progress
 from cochsep.store.cache import Cache, Entry
 from cochsep.store.digests import code_digest, digest
 from cochsep.store.libraries import installed_version
-from cochsep.store.model_folder import DEFINITIONS
-from cochsep.tasks.unvoiced.feature_set import CustomFeature, Feature, Scene
+from cochsep.store.model_folder import version_of
+from cochsep.tasks.unvoiced.measures import Truth, find_truth
 from cochsep.tasks.unvoiced.model import Analyser
-from cochsep.tasks.unvoiced.scoring import Truth, find_truth
 from cochsep.tasks.unvoiced.target import ideal_unvoiced_mask, one_pitch_frames
 
 
@@ -63,7 +63,7 @@ class FeatureStore:
         with cache.timed():
             # Devices and versions of torch round differently.
             arithmetic = self.device.type, str(torch.__version__)
-            code = DEFINITIONS["periphery"], code_digest(Periphery)
+            code = version_of("periphery"), code_digest(Periphery)
             self.front_end_key = digest(analyser.bank.settings, code, arithmetic)
             self.truth_key = _truth_key()
             self.features = [(feature, feature.key()) for feature in analyser.each_feature()]

@@ -10,23 +10,24 @@ from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.periphery import Periphery
 from cochsep.compute import true_float32
 from cochsep.errors import ConfigError, ModelError
-from cochsep.inference.model import Estimate, Model, Parts
-from cochsep.network.cues import PITCH_BINS
-from cochsep.network.network import Network
-from cochsep.pitch.correlogram_salience import CorrelogramSalience
-from cochsep.pitch.network_salience import network_salience
-from cochsep.pitch.tracker import PitchTracker
-from cochsep.store.digests import code_digest, digest
-from cochsep.store.model_folder import DEFINITIONS
-from cochsep.svm.bank import SvmBank
-from cochsep.svm.thresholds import graded_mask
-from cochsep.tasks.unvoiced.feature_set import (
+from cochsep.features.feature_set import (
     CustomFeature,
     Feature,
     Scene,
     build_features,
     require_trust,
 )
+from cochsep.inference.model import Model, Parts
+from cochsep.inference.separation import Separation
+from cochsep.network.cues import PITCH_BINS
+from cochsep.network.network import Network
+from cochsep.pitch.correlogram_salience import CorrelogramSalience
+from cochsep.pitch.network_salience import network_salience
+from cochsep.pitch.tracker import PitchTracker
+from cochsep.store.digests import code_digest, digest
+from cochsep.store.model_folder import version_of
+from cochsep.svm.bank import SvmBank
+from cochsep.svm.thresholds import graded_mask
 from cochsep.tasks.unvoiced.settings import UnvoicedSettings
 from cochsep.tasks.unvoiced.target import one_pitch_frames
 
@@ -111,13 +112,13 @@ class Analyser(nn.Module):
             evidence = code_digest(network_salience), self.network.state_dict()
         tandem = self.tandem_key() if pitch.uses_tandem else None
         return digest(
-            pitch, DEFINITIONS[pitch.salience], code_digest(PitchTracker), evidence, tandem
+            pitch, version_of(pitch.salience), code_digest(PitchTracker), evidence, tandem
         )
 
     def tandem_key(self) -> str:
         """Digest all that the tandem algorithm depends on, apart from the audio and its start."""
         assert self.tandem is not None
-        code = DEFINITIONS["tandem"], code_digest(type(self.tandem))
+        code = version_of("tandem"), code_digest(type(self.tandem))
         return digest(replace(self.tandem.settings, train=True), self.tandem.state_dict(), code)
 
     def each_feature(self) -> list[Feature]:
@@ -133,6 +134,7 @@ class UnvoicedModel(Model):
     """Estimate the mask of the unpitched talker in frames with one pitch, and resynthesise it."""
 
     source_names = extracted_names = ("unvoiced",)
+    has_decisions = True
 
     def __init__(self, analyser: Analyser, svms: SvmBank) -> None:
         super().__init__(analyser.bank)
@@ -152,16 +154,18 @@ class UnvoicedModel(Model):
         }
         return {name: tensors for name, tensors in parts.items() if tensors}
 
-    def forward(self, waveform: Tensor, lengths: Tensor, pitch_hz: Tensor | None) -> Estimate:
+    def forward(self, waveform: Tensor, lengths: Tensor, pitch_hz: Tensor | None) -> Separation:
         """See ``Model``."""
         periphery = Periphery(self.bank, waveform, lengths)
         margins, pitch_hz = self.decide(Scene(periphery), pitch_hz)
         mask = graded_mask(margins, self.svms.threshold, self.analyser.settings.mask_levels)
         sources = {"unvoiced": self.resynthesis(periphery.centred, mask)}
-        return Estimate(sources, {"unvoiced": mask}, pitch_hz, {}, {"unvoiced": margins})
+        return Separation(
+            sources, {"unvoiced": mask}, pitch_hz=pitch_hz, decisions={"unvoiced": margins}
+        )
 
     def decide(self, scene: Scene, pitch_hz: Tensor | None) -> tuple[Tensor, Tensor]:
-        """Give an estimate's ``decisions``, and the pitch, which is tracked unless it is given."""
+        """Give a result's ``decisions``, and the pitch, which is tracked unless it is given."""
         described = self.analyser(scene, pitch_hz)
         if (size := described.features.shape[-1]) != self.svms.mean.shape[1]:
             raise ModelError(
@@ -178,7 +182,7 @@ class UnvoicedModel(Model):
         return margins.transpose(0, 1), pitch_hz
 
 
-def load_unvoiced(settings: UnvoicedSettings, parts: Parts) -> UnvoicedModel:
+def load(settings: UnvoicedSettings, parts: Parts) -> UnvoicedModel:
     """Rebuild a model from what its ``parts`` gave."""
     require_trust(settings.features)
     analyser = Analyser(settings)

@@ -1,12 +1,9 @@
 """What the network learns for the unvoiced task, and from whom."""
 
 from functools import cache
-from itertools import chain
 from pathlib import Path
-from random import Random
 from typing import Any
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -15,11 +12,10 @@ from cochsep.corpora.corpus import Corpus
 from cochsep.corpora.partition import shuffled
 from cochsep.errors import CorpusError
 from cochsep.formats.audio import read_speech
+from cochsep.learning.losses import pitch_loss
 from cochsep.learning.trainer import (
-    checkpoint_path,
+    Course,
     describe_speech,
-    fresh_batches,
-    pitch_loss,
     read_in_turn,
     train_network,
 )
@@ -61,20 +57,11 @@ def train_own_network(
     # Built on first use, since a finished checkpoint needs none.
     pool = cache(lambda: VoicePool(speech, bank, settings.network.variants, settings.seed))
 
-    device = bank.taps.device
-
-    def make(rng: Random) -> tuple[Cues, Excerpt]:
-        truth = pool().draw(settings.network.batch_size, rng).to(device)
+    def prepare(drawn: Excerpt) -> tuple[Cues, Excerpt]:
+        truth = drawn.to(bank.taps.device)
         return network.cues(Periphery(bank, truth.waveform)), truth
 
-    batch = fresh_batches(make, settings.seed, settings.network.uses)
-
-    def loss_at(step: int) -> Tensor:
-        cues, truth = batch(step)
-        with torch.autocast(device.type, torch.bfloat16, settings.network.bfloat16):
-            output = network(cues)
-        return network_loss(NetworkOutput(*(part.float() for part in output)), truth)
-
-    checkpoint = checkpoint_path(output, settings, chain(*speech.values()))
-    train_network(network, loss_at, settings.network, checkpoint)
+    size, material = settings.network.batch_size, (settings.task, settings.bank, speech)
+    course = Course(network, lambda rng: pool().draw(size, rng), prepare, network_loss, material)
+    train_network(course, settings.network, settings.seed, output)
     return describe_speech(speech)

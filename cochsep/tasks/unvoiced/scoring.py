@@ -1,134 +1,164 @@
-"""Score unvoiced estimates against the ideal mask of their sources."""
+"""Two-talker test mixtures, and the scores of unvoiced speech on them."""
 
-import math
+import json
 from collections.abc import Sequence
-from statistics import fmean
-from typing import Any, NamedTuple
+from functools import cached_property, partial
+from pathlib import Path
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.auditory.gammatone import GammatoneBank
-from cochsep.auditory.masks import Resynthesis
-from cochsep.corpora.mixing import Mixture
-from cochsep.pitch.praat import reference_pitch
-from cochsep.scoring.metrics import (
-    PitchCounts,
-    UnitCounts,
-    count_pitches,
-    count_units,
-    finite,
-    snr_db,
+from cochsep.auditory.masks import ideal_binary_mask
+from cochsep.compute import true_float32
+from cochsep.corpora.demo import CLIPS, TWO_VOICES, two_voices
+from cochsep.corpora.mixing import Mixture, MixturePlan
+from cochsep.corpora.premixed import write_premixed as write_mixtures
+from cochsep.corpora.sources import talker_mixtures as mixtures
+from cochsep.errors import CorpusError
+from cochsep.inference.model import Model
+from cochsep.inference.separation import Separation
+from cochsep.scoring.estimates import Estimates
+from cochsep.svm.bank import SvmBank
+from cochsep.svm.thresholds import graded_mask
+from cochsep.tasks import scorer
+from cochsep.tasks.interface import Demo
+from cochsep.tasks.unvoiced.cached import (
+    CachedMixture,
+    FeatureStore,
+    PitchSource,
+    praat_pitch,
+    tracked_pitch,
 )
-from cochsep.tasks.unvoiced.target import ideal_unvoiced_mask, one_pitch_frames
+from cochsep.tasks.unvoiced.measures import (
+    Measure,
+    MixtureScore,
+    Truth,
+    as_row,
+    channel_counts,
+    find_truth,
+    summarise,
+)
+from cochsep.tasks.unvoiced.model import UnvoicedModel
+from cochsep.tasks.unvoiced.settings import Data
+from cochsep.tasks.unvoiced.tables import show
+from cochsep.tasks.unvoiced.target import ideal_unvoiced_mask
+
+__all__ = ["Scorer", "as_row", "demo", "draw", "mixtures", "show", "summarise", "write_mixtures"]
+
+_LONGEST_CACHED_S = 20
 
 
-class Truth(NamedTuple):
-    """What a mixture's sources say."""
+class Scorer(scorer.Scorer[MixturePlan, MixtureScore]):
+    """Scores against the ideal mask, with a model's own pitch unless the keys ask for Praat's."""
 
-    pitch_hz: Tensor
-    """Praat's, ``(2, frames)``."""
-    mask: Tensor
-    """The ideal mask, boolean ``(channels, frames)``."""
+    @cached_property
+    def _measure(self) -> Measure:
+        return Measure(self.bank)
+
+    @property
+    def _reference_pitch(self) -> bool:
+        return isinstance(self.data, Data) and self.data.reference_pitch
+
+    def of_result(self, plan: MixturePlan, mixture: Mixture, result: Separation) -> MixtureScore:
+        """See the base class."""
+        truth = find_truth(self.bank, mixture.sources)
+        score: MixtureScore = self._measure(plan.id, mixture, truth, result)
+        return score
+
+    def of_files(self, plan: MixturePlan, mixture: Mixture, estimates: Estimates) -> MixtureScore:
+        """Score a mixture's ``unvoiced`` audio, its ``analysis.npz``, or both.
+
+        Without a stored mask, the mask is 1 where the audio has more energy than the rest.
+        """
+        analysis, samples = estimates.analysis(plan.id), len(mixture.waveform)
+        waveform = estimates.audio(plan.id, "unvoiced", samples)
+        sources = {} if waveform is None else {"unvoiced": waveform}
+        if analysis is not None:
+            mask, pitch_hz = analysis.mask("unvoiced", self.bank, samples), analysis.pitch(samples)
+        elif waveform is not None:
+            parts = torch.stack([waveform, mixture.waveform - waveform]).to(self.bank.taps.device)
+            mask, pitch_hz = ideal_binary_mask(*self.bank.cochleagram(parts)), torch.empty(0)
+        else:
+            raise CorpusError(f"{estimates.folder}: has no estimate for mixture {plan.id}.")
+        return self.of_result(plan, mixture, Separation(sources, {"unvoiced": mask}, {}, pitch_hz))
+
+    def given_pitch(self, mixtures: Sequence[Mixture]) -> list[Tensor] | None:
+        """See the base class."""
+        if not self._reference_pitch:
+            return None
+        return [find_truth(self.bank, mixture.sources).pitch_hz for mixture in mixtures]
+
+    @torch.no_grad()
+    def of_model(self, model: Model) -> list[MixtureScore]:
+        """Give what the base class gives, computing only the pitch and features that are new.
+
+        The cache analyses a mixture in one piece, so long ones are separated in chunks.
+        """
+        if self.cache is None:
+            return super().of_model(model)
+        assert isinstance(model, UnvoicedModel)
+        store, scores = FeatureStore(model.analyser, self.cache), {}
+        source = praat_pitch() if self._reference_pitch else tracked_pitch(model.analyser)
+        for index, mixture in store.each(self.plans, "Scoring"):
+            if len(mixture.audio.waveform) > _LONGEST_CACHED_S * SAMPLE_RATE:
+                (scores[index],) = self._separated(model, [mixture.plan])
+            else:
+                scores[index] = score_cached(self._measure, model.svms, mixture, source)
+        return [scores[index] for index in range(len(self.plans))]
 
 
-class Guess(NamedTuple):
-    """A system's output for one mixture. Without a waveform, the mask is resynthesised."""
-
-    mask: Tensor
-    waveform: Tensor | None = None
-    pitch_hz: Tensor | None = None
-
-
-class MixtureScore(NamedTuple):
-    """One mixture's counts and SNRs. The SNRs are NaN if its ideal mask is empty."""
-
-    id: str
-    units: UnitCounts
-    pitch: PitchCounts | None
-    input_snr_db: float
-    output_snr_db: float
-
-
-def find_truth(bank: GammatoneBank, sources: Tensor) -> Truth:
-    """Label a mixture from its sources ``(2, samples)``, on the bank's device."""
-    pitch_hz = torch.stack([reference_pitch(source) for source in sources]).to(bank.taps.device)
-    return Truth(
-        pitch_hz, ideal_unvoiced_mask(bank.cochleagram(sources.to(pitch_hz.device)), pitch_hz)
-    )
-
-
-class Scorer(nn.Module):
-    """Count units in the reference UV frames, and measure SNR over the whole signal."""
-
-    def __init__(self, bank: GammatoneBank) -> None:
-        super().__init__()
-        self.bank = bank
-        self.resynthesis = Resynthesis(bank)
-
-    def forward(self, name: str, mixture: Mixture, truth: Truth, guess: Guess) -> MixtureScore:
-        """Score one mixture. A soft mask counts as 1 above one half."""
-        device, frames = truth.mask.device, one_pitch_frames(truth.pitch_hz)
-        mask = guess.mask.to(device)
-        masks = [truth.mask, frames.expand_as(mask), *([mask] if guess.waveform is None else [])]
-        signals = self.resynthesis(
-            mixture.waveform.to(device), torch.stack([m.float() for m in masks])
-        )
-        estimate = signals[2] if guess.waveform is None else guess.waveform.to(device)
-        pitch = None
-        if guess.pitch_hz is not None:
-            pitch = count_pitches(guess.pitch_hz.cpu(), truth.pitch_hz.cpu())
-        units = UnitCounts(*(count.cpu() for count in count_units(mask > 0.5, truth.mask, frames)))
-        before, after = snr_db(signals[0], torch.stack([signals[1], estimate])).tolist()
-        return MixtureScore(name, units, pitch, before, after)
-
-
-def _rates(units: UnitCounts, input_snr_db: float, output_snr_db: float) -> dict[str, float | None]:
-    values: dict[str, Tensor | float] = {
-        "accuracy": units.accuracy,
-        "hit": units.hit,
-        "fa": units.fa,
-        "hit_fa": units.hit - units.fa,
-        "input_snr_db": input_snr_db,
-        "output_snr_db": output_snr_db,
-        "snr_gain_db": output_snr_db - input_snr_db,
+@torch.no_grad()
+def score_bank(
+    store: FeatureStore, svms: SvmBank, plans: Sequence[MixturePlan], source: PitchSource
+) -> list[MixtureScore]:
+    """Score SVMs and their thresholds on the store's features, with the pitch from ``source``."""
+    measure = Measure(store.analyser.bank)
+    scores = {
+        index: score_cached(measure, svms, mixture, source)
+        for index, mixture in store.each(plans, "Scoring")
     }
-    return {name: finite(value) for name, value in values.items()}
+    return [scores[index] for index in range(len(plans))]
 
 
-def channel_counts(scores: Sequence[MixtureScore]) -> UnitCounts:
-    """Pool the mixtures, keeping the channels apart."""
-    return UnitCounts(*torch.stack([torch.stack(score.units) for score in scores]).sum(0))
+def score_cached(
+    measure: Measure, svms: SvmBank, mixture: CachedMixture, source: PitchSource
+) -> MixtureScore:
+    """Score SVMs and their thresholds on one mixture of a store."""
+    device, track = mixture.store.device, mixture.pitch(source)
+    mask = torch.zeros(mixture.truth.mask.shape, device=device)
+    margins = svms(mixture.features(source).to(device)) - svms.threshold[:, None]
+    levels = mixture.store.analyser.settings.mask_levels
+    mask[:, track.frames.to(device)] = graded_mask(margins, svms.threshold, levels)
+    return score_mask(measure, mixture, mask, track.pitch_hz)
 
 
-def as_row(score: MixtureScore) -> dict[str, Any]:
-    """Give a mixture's row of the CSV: id, counts and scores."""
-    units = score.units.pooled()
-    row = {"id": score.id} | {name: int(count) for name, count in units._asdict().items()}
-    return row | _rates(units, score.input_snr_db, score.output_snr_db) | _pitch_rates([score])
+def score_mask(
+    measure: Measure, mixture: CachedMixture, mask: Tensor, pitch_hz: Tensor
+) -> MixtureScore:
+    """Resynthesise a mask as a model would, and score it."""
+    device = mixture.store.device
+    mask, truth = mask.to(device).float(), Truth(*(part.to(device) for part in mixture.truth))
+    with true_float32(device):
+        waveform = measure.resynthesis(mixture.scene.periphery.centred[0], mask)
+    result = Separation({"unvoiced": waveform}, {"unvoiced": mask}, pitch_hz=pitch_hz)
+    score: MixtureScore = measure(mixture.plan.id, mixture.audio, truth, result)
+    return score
 
 
-def _pitch_rates(scores: Sequence[MixtureScore]) -> dict[str, float | None]:
-    names = ("pitch_count_accuracy", "commonest_pitch_count_accuracy", "gross_pitch_error")
-    tracked = [score.pitch for score in scores if score.pitch is not None]
-    if len(tracked) < len(scores):
-        return dict.fromkeys(names)
-    pitch = PitchCounts(*(torch.stack(parts).sum(0) for parts in zip(*tracked, strict=True)))
-    values = (pitch.count_accuracy, pitch.commonest_count_accuracy, pitch.gross_error)
-    return dict(zip(names, map(finite, values), strict=True))
+def demo(bank: GammatoneBank, seed: int) -> Demo:
+    """Mix the two bundled voices. Their pitch is stored, so that the demo needs no Praat."""
+    mixture, device = two_voices(), bank.taps.device
+    pitch_hz = torch.tensor(json.loads((CLIPS / "pitch_hz.json").read_bytes()), device=device)
+    mask = ideal_unvoiced_mask(bank.cochleagram(mixture.sources.to(device)), pitch_hz)
+    return Demo(TWO_VOICES, mixture, partial(Measure(bank), "demo", mixture, Truth(pitch_hz, mask)))
 
 
-def summarise(scores: Sequence[MixtureScore]) -> dict[str, Any]:
-    """Pool the counts and average the SNRs, for the estimate and for the all-zero mask."""
-    units = channel_counts(scores).pooled()
-    defined = [score for score in scores if math.isfinite(score.output_snr_db)]
-    before = fmean([score.input_snr_db for score in defined] or [math.nan])
-    after = fmean([score.output_snr_db for score in defined] or [math.nan])
-    return {
-        "mixtures": len(scores),
-        "mixtures_with_snr": len(defined),
-        **_rates(units, before, after),
-        **_pitch_rates(scores),
-        # Silence misses exactly the reference's energy, which is 0 dB by equation 7.
-        "all_zero_mask": _rates(units.of_all_zero_mask(), before, 0.0 if defined else math.nan),
-    }
+def draw(folder: Path, scores: Sequence[MixtureScore], bank: GammatoneBank) -> None:
+    """Draw ``channels.png`` and ``snr.png``."""
+    from cochsep.tasks.unvoiced.figures import draw_channel_scores, draw_snr  # Slow to import.
+
+    draw_channel_scores(folder / "channels.png", bank.center_hz, channel_counts(scores))
+    before, after = [s.input_snr_db for s in scores], [s.output_snr_db for s in scores]
+    draw_snr(folder / "snr.png", before, after)

@@ -1,11 +1,15 @@
 """The settings of ``task=unvoiced``. Defaults are the 2012 paper's values where it gives one."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-from cochsep.settings import FeatureSettings, MixingSettings, SvmSettings
-from cochsep.settings.checks import require, require_choice, require_range
+from cochsep.scoring.ranking import Ranking
+from cochsep.settings import FeatureSettings, MixingSettings, PitchSettings, SvmSettings, data
+from cochsep.settings.checks import parse, require, require_choice, require_range
+from cochsep.settings.keys import key
 from cochsep.settings.shared import ModelSettings
 from cochsep.settings.tandem import TandemSettings
+from cochsep.settings.verbs import require_shard
 
 
 @dataclass(frozen=True)
@@ -35,3 +39,54 @@ class UnvoicedSettings(ModelSettings):
         """See ``ModelSettings``."""
         tandem = ["tandem"] if self.pitch.refine or self.tandem.train else []
         return [*super().computations, self.pitch.salience, *tandem, *self.features.names]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Data(data.Data):
+    """The keys of ``task=unvoiced`` that are no part of a model.
+
+    Attributes:
+        pitch: Replaces the tracker of the model that is scored.
+        shards: How many jobs divide the channels of one training.
+        shard: Which of them this is.
+    """
+
+    pitch: Any = key(verbs=["evaluate"])
+    shards: int = key(1, "circumstance", verbs=["train"])
+    shard: int | None = key(role="circumstance", verbs=["train"])
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_shard(self.shard, self.shards)
+        if self.pitch is not None:
+            require(self.estimates is None, "pitch", "set", "left out with estimates=")
+            whole = isinstance(self.pitch, dict) and "salience" in self.pitch
+            require(whole, "pitch", self.pitch, "chosen first: pitch=network or pitch=correlogram")
+            object.__setattr__(self, "pitch", parse(PitchSettings, self.pitch))
+
+    @property
+    def reference_pitch(self) -> bool:
+        """Whether Praat's pitch of the sources replaces the tracker."""
+        return self.pitch is not None and self.pitch.salience == "reference"
+
+    def for_training(self, settings: Any) -> Any:
+        """Stored mixtures are used as they are."""
+        if self.mixtures is None:
+            return settings
+        snr_db = settings.mixing.snr_db
+        require(snr_db == 0, "mixing.snr_db", snr_db, "left out with mixtures=")
+        return replace(settings, mixing=replace(settings.mixing, augment=0.0))
+
+    def for_scoring(self, settings: Any) -> Any:
+        """Put in the tracker that was asked for."""
+        kept = self.pitch is None or self.reference_pitch
+        return settings if kept else replace(settings, pitch=self.pitch)
+
+
+Settings = UnvoicedSettings
+RANKING = Ranking(
+    {"hit_fa": True, "accuracy": True, "output_snr_db": True},
+    "all-zero mask",
+    "all_zero_mask.",
+    depends_on_bank=True,
+)

@@ -2,8 +2,8 @@
 
 import logging
 import shutil
-from collections.abc import Collection, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,27 +12,27 @@ import torch
 
 from cochsep.compute import seeded
 from cochsep.corpora.corpus import Corpus
-from cochsep.corpora.mixing import MixturePlan, fingerprint_of, speakers_of
+from cochsep.corpora.mixing import MixturePlan, describe_mixtures, speakers_of
 from cochsep.corpora.partition import (
     Partition,
     partition_corpus,
     partition_premixed,
     speakers_needed,
 )
+from cochsep.corpora.sources import training_speech
 from cochsep.errors import ConfigError
 from cochsep.learning.trainer import load_bundled_network
-from cochsep.store.cache import Cache
 from cochsep.store.digests import code_digest, digest
 from cochsep.store.locks import locked
-from cochsep.store.model_folder import write_model
 from cochsep.svm.thresholds import best_thresholds
 from cochsep.svm.training import BankFit, choose_solver
+from cochsep.tasks.interface import Fitted, Workspace
 from cochsep.tasks.unvoiced.cached import FeatureStore, praat_pitch, tracked_pitch
-from cochsep.tasks.unvoiced.evaluation import score_bank
+from cochsep.tasks.unvoiced.measures import summarise
 from cochsep.tasks.unvoiced.model import Analyser, UnvoicedModel
 from cochsep.tasks.unvoiced.network import train_own_network
-from cochsep.tasks.unvoiced.scoring import summarise
-from cochsep.tasks.unvoiced.settings import UnvoicedSettings
+from cochsep.tasks.unvoiced.scoring import score_bank
+from cochsep.tasks.unvoiced.settings import Data, UnvoicedSettings
 from cochsep.tasks.unvoiced.tandem import train_tandem
 from cochsep.tasks.unvoiced.units import StoredUnits
 
@@ -40,49 +40,32 @@ _log = logging.getLogger(__name__)
 _LOCK = ".training.lock"
 
 
-def train(
-    settings: UnvoicedSettings,
-    data: Corpus | Sequence[MixturePlan],
-    output: Path,
-    device: torch.device,
-    cache: Cache,
-    shard: int = 0,
-    shards: int = 1,
-) -> dict[str, Any] | None:
-    """Write a model to ``output``, and give its card; or ``None`` if another shard is to do so.
-
-    Args:
-        settings: What to train.
-        data: Speakers' recordings to mix, or mixtures.
-        output: The model's folder. Channels that an earlier run finished there are not redone.
-        device: Where to compute.
-        cache: Where to keep mixtures, pitch and features.
-        shard: Which share of the channels to fit.
-        shards: How many jobs share them. The last to finish writes the model.
-    """
+def fit(settings: UnvoicedSettings, data: Data, workspace: Workspace) -> Fitted | None:
+    """Fit those of a shard's channels that are not finished. The last shard gives the model."""
+    speech, output, device = training_speech(data), workspace.output, workspace.device
     choose_solver(settings.svm, settings.seed, device)  # A missing library fails now.
     with seeded(settings.seed):
         analyser = Analyser(settings).to(device)
     output.mkdir(parents=True, exist_ok=True)
     with locked(output / _LOCK):  # One shard trains the network, and the others load it.
-        network = _provide_network(analyser, data, output)
-    parts = _partition(settings, data, network["speakers"] if network else ())
-    store = FeatureStore(analyser, cache)
+        network = _provide_network(analyser, speech, output)
+    parts = _partition(settings, speech, network["speakers"] if network else ())
+    store = FeatureStore(analyser, workspace.cache)
     earlier = {"network": network}
     if analyser.tandem is not None:
         earlier["tandem"] = describe_mixtures(train_tandem(store, parts.training))
-    return fit_model(store, parts, output, earlier, shard, shards)
+    return fit_model(store, parts, workspace, earlier, data.shard or 0, data.shards)
 
 
 def fit_model(
     store: FeatureStore,
     parts: Partition,
-    output: Path,
+    workspace: Workspace,
     earlier_data: dict[str, Any],
     shard: int = 0,
     shards: int = 1,
-) -> dict[str, Any] | None:
-    """Fit the SVMs and thresholds of the store's analyser, and write the model. See ``train``.
+) -> Fitted | None:
+    """Fit the SVMs and thresholds of the store's analyser. See ``fit``.
 
     ``earlier_data`` gives the card the ``speakers`` of each stage that was trained before.
     """
@@ -94,28 +77,35 @@ def fit_model(
     development = StoredUnits(store, parts.development, praat_pitch(), None, limit)
     units = StoredUnits(store, parts.training, source, parts.folds, limit)
     problem = replace(settings.svm, solver=solver_name, threshold="accuracy"), settings.seed
-    checkpoints = output / "checkpoints" / f"svm-{digest(units.key, problem, code_digest(BankFit))}"
+    name = digest(units.key, problem, code_digest(BankFit))
+    checkpoints = workspace.output / "checkpoints" / f"svm-{name}"
     fitting = BankFit(units, settings.svm, solver, device, checkpoints)
     fitting.fit(shard, shards)
-    with locked(output / _LOCK):
-        if fitting.missing():
-            return None
-        svms, cost = fitting.merge()
-        decisions, labels = development.decisions(svms), development.labels.to(device)
-        svms.threshold.copy_(best_thresholds(decisions, labels, settings.svm.threshold))
-        training = describe_mixtures(parts.training) | {"units_per_channel": len(units.folds)}
-        record = {
-            "solver": solver_name,
-            "chosen": {"C": _rounded(cost), "gamma": _rounded(svms.gamma)},
-            "data": earlier_data
-            | {"training": training, "development": describe_mixtures(parts.development)},
-            "scores": summarise(score_bank(store, svms, parts.development, tracked)),
-        }
-        card = write_model(output, settings, UnvoicedModel(analyser, svms).parts(), record)
-        shutil.rmtree(checkpoints, ignore_errors=True)
-        with suppress(OSError):  # It may hold the network's.
-            checkpoints.parent.rmdir()
-    return card
+    workspace.until_written.enter_context(locked(workspace.output / _LOCK))
+    if fitting.missing():
+        return None
+    svms, cost = fitting.merge()
+    decisions, labels = development.decisions(svms), development.labels.to(device)
+    svms.threshold.copy_(best_thresholds(decisions, labels, settings.svm.threshold))
+    training = describe_mixtures(parts.training) | {"units_per_channel": len(units.folds)}
+    record = {
+        "solver": solver_name,
+        "chosen": {"C": _rounded(cost), "gamma": _rounded(svms.gamma)},
+        "data": earlier_data
+        | {"training": training, "development": describe_mixtures(parts.development)},
+        "scores": summarise(score_bank(store, svms, parts.development, tracked)),
+    }
+    workspace.until_written.enter_context(_removed_afterwards(checkpoints))
+    return Fitted(settings, UnvoicedModel(analyser, svms).parts(), record)
+
+
+@contextmanager
+def _removed_afterwards(checkpoints: Path) -> Iterator[None]:
+    """Delete the channels' checkpoints, unless the block fails."""
+    yield
+    shutil.rmtree(checkpoints, ignore_errors=True)
+    with suppress(OSError):  # It may hold the network's.
+        checkpoints.parent.rmdir()
 
 
 def _provide_network(
@@ -160,15 +150,6 @@ def _partition(
             "The network has heard %d of these speakers, and is too good on them.", len(heard)
         )
     return parts
-
-
-def describe_mixtures(plans: Sequence[MixturePlan]) -> dict[str, Any]:
-    """Record how many mixtures there are, who talks in them, and their content's fingerprint."""
-    return {
-        "mixtures": len(plans),
-        "speakers": speakers_of(plans),
-        "fingerprint": fingerprint_of(plans),
-    }
 
 
 def _rounded(values: torch.Tensor) -> list[float]:

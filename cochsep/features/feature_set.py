@@ -3,6 +3,7 @@
 import inspect
 import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from pkgutil import resolve_name
 from typing import Any
@@ -12,15 +13,12 @@ from torch import Tensor, nn
 from cochsep.auditory.periphery import Periphery
 from cochsep.compute import true_float32
 from cochsep.errors import ConfigError, ModelError
-from cochsep.features.ams import ams_features
-from cochsep.features.gfcc import UnitGfcc
-from cochsep.features.learned import learned_features
-from cochsep.features.pitch_based import pitch_features
 from cochsep.network.cues import Cues
 from cochsep.network.network import Network, NetworkOutput
-from cochsep.settings import FeatureSettings
+from cochsep.settings import FeatureSettings, TaskSettings
+from cochsep.settings.features import FEATURES
 from cochsep.store.digests import code_digest, digest
-from cochsep.store.model_folder import DEFINITIONS
+from cochsep.store.model_folder import version_of
 
 TRUST_VARIABLE = "COCHSEP_TRUST"
 
@@ -54,106 +52,69 @@ class Feature(nn.Module):
         uses_pitch: If false, one result serves every pitch source.
     """
 
-    kind: str
-    uses_pitch = False
+    def __init__(
+        self,
+        kind: str,
+        options: Mapping[str, Any],
+        uses_pitch: bool = True,
+        network: Network | None = None,
+    ) -> None:
+        """``options`` are a ``_target_`` and its arguments. It hears ``network``, if given one."""
+        super().__init__()
+        self.kind, self.network, self._options = kind, network, dict(options)
+        target, arguments = _resolved(options)
+        built: Any = target(**arguments) if inspect.isclass(target) else target
+        self.uses_pitch = bool(getattr(built, "uses_pitch", uses_pitch))
+        self.call: Callable[..., Tensor] = (
+            built if inspect.isclass(target) else partial(target, **arguments)
+        )
 
     def forward(self, scene: Scene, pitch_hz: Tensor) -> Tensor:
         """Give ``(batch, channels, frames, size)``."""
         with true_float32(pitch_hz.device):
-            return self._compute(scene, pitch_hz)
+            if self.network is not None:
+                return self.call(scene.heard_by(self.network))
+            return self.call(scene.periphery, pitch_hz * self.uses_pitch)
 
     def key(self) -> str:
         """Digest all that the values depend on, apart from the audio, the bank and the pitch."""
-        return digest(self.kind, DEFINITIONS.get(self.kind), self._dependencies())
-
-    def _compute(self, scene: Scene, pitch_hz: Tensor) -> Tensor:
-        raise NotImplementedError
-
-    def _dependencies(self) -> object:
-        raise NotImplementedError
+        code = _code(self._options)
+        return digest(self.kind, version_of(self.kind), self._options, code, self.state_dict())
 
 
-class _Pitch(Feature):
-    kind, uses_pitch = "pitch", True
-
-    def _compute(self, scene: Scene, pitch_hz: Tensor) -> Tensor:
-        return pitch_features(scene.periphery.response, pitch_hz, scene.periphery.valid_samples)
-
-    def _dependencies(self) -> object:
-        return code_digest(pitch_features)
+def _resolved(options: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    arguments = {key: value for key, value in options.items() if key != "_target_"}
+    return resolve_name(options["_target_"]), arguments
 
 
-class _Gfcc(Feature):
-    kind = "gfcc"
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.gfcc = UnitGfcc()
-
-    def _compute(self, scene: Scene, pitch_hz: Tensor) -> Tensor:
-        values: Tensor = self.gfcc(scene.periphery.response, scene.periphery.lengths)
-        return values
-
-    def _dependencies(self) -> object:
-        return code_digest(UnitGfcc)
-
-
-class _Ams(Feature):
-    kind = "ams"
-
-    def _compute(self, scene: Scene, pitch_hz: Tensor) -> Tensor:
-        return ams_features(scene.periphery.response, scene.periphery.lengths)
-
-    def _dependencies(self) -> object:
-        return code_digest(ams_features)
-
-
-class _Learned(Feature):
-    kind = "learned"
-
-    def __init__(self, network: Network) -> None:
-        super().__init__()
-        self.network = network
-
-    def _compute(self, scene: Scene, pitch_hz: Tensor) -> Tensor:
-        return learned_features(scene.heard_by(self.network))
-
-    def _dependencies(self) -> object:
-        return code_digest(learned_features), self.network.state_dict()
+def _code(options: Mapping[str, Any]) -> str:
+    return code_digest(_resolved(options)[0], options["_target_"])
 
 
 class CustomFeature(Feature):
-    """A user's function or class. ``docs/sweeps.md`` says what it must do."""
-
-    kind = "custom"
+    """A user's function or class. Its arguments and its result are checked."""
 
     def __init__(self, name: str, options: Mapping[str, Any]) -> None:
-        super().__init__()
-        self._options = dict(options)
-        self._label = f"features.custom.{name} ({options['_target_']})"
-        arguments = {key: value for key, value in options.items() if key != "_target_"}
+        label = f"features.custom.{name} ({options['_target_']})"
         try:
-            self._target = [resolve_name(options["_target_"])]  # A list is no submodule.
+            target, arguments = _resolved(options)
         except (ImportError, AttributeError, ValueError) as error:
             raise ConfigError(
-                f"{self._label}: cannot be imported ({error}). Install it, or put its folder on "
+                f"{label}: cannot be imported ({error}). Install it, or put its folder on "
                 "PYTHONPATH."
             ) from error
-        target = self._target[0]
         try:
             inspect.signature(target).bind(
                 *[None] * (0 if inspect.isclass(target) else 2), **arguments
             )
         except (TypeError, ValueError) as error:
-            raise ConfigError(f"{self._label}: cannot be called like this ({error}).") from error
-        built: Any = target(**arguments) if inspect.isclass(target) else target
-        self.uses_pitch = bool(getattr(built, "uses_pitch", True))
-        self.call: Callable[[Periphery, Tensor], Tensor] = (
-            built if inspect.isclass(target) else partial(target, **arguments)
-        )
+            raise ConfigError(f"{label}: cannot be called like this ({error}).") from error
+        super().__init__("custom", options)
+        self._label = label
 
-    def _compute(self, scene: Scene, pitch_hz: Tensor) -> Tensor:
-        values = self.call(scene.periphery, pitch_hz * self.uses_pitch)
+    def forward(self, scene: Scene, pitch_hz: Tensor) -> Tensor:
+        """Give the values, if they have the right shape."""
+        values = super().forward(scene, pitch_hz)
         shape = (len(pitch_hz), len(scene.periphery.bank.center_hz), pitch_hz.shape[1])
         if not isinstance(values, Tensor) or values.shape[:-1] != shape or not values.numel():
             found = tuple(values.shape) if isinstance(values, Tensor) else type(values).__name__
@@ -168,25 +129,25 @@ class CustomFeature(Feature):
         if not units.isfinite().all():
             raise ConfigError(f"{self._label}: gave NaN or infinity in a frame with one pitch.")
 
-    def _dependencies(self) -> object:
-        return (
-            self._options,
-            code_digest(*self._target, self._options["_target_"]),
-            self.state_dict(),
-        )
-
 
 def build_features(settings: FeatureSettings, network: Network | None) -> nn.ModuleList:
     """Make the features in the order in which they are joined. This runs users' code."""
-    built: list[Feature] = []
-    for name in settings.names:
-        if name == "learned":
-            assert network is not None
-            built.append(_Learned(network))
-        else:
-            built.append({"pitch": _Pitch, "gfcc": _Gfcc, "ams": _Ams}[name]())
+    kinds = [(name, FEATURES[name]) for name in settings.names]
+    built = [
+        Feature(name, {"_target_": k.target}, k.uses_pitch, network if k.uses_network else None)
+        for name, k in kinds
+    ]
     custom = [CustomFeature(name, settings.custom[name]) for name in sorted(settings.custom)]
     return nn.ModuleList([*built, *custom])
+
+
+def custom_code(settings: TaskSettings) -> list[str]:
+    """Digest a model's custom features, since one made before an edit is another model."""
+    digests = []
+    for options in getattr(settings, "features", FeatureSettings()).custom.values():
+        with suppress(ImportError, AttributeError, ValueError):  # Building it says what is wrong.
+            digests.append(_code(options))
+    return sorted(digests)
 
 
 def require_trust(settings: FeatureSettings) -> None:

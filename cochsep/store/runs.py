@@ -4,28 +4,27 @@ import hashlib
 import json
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from cochsep.cli.arguments import CIRCUMSTANCES
-from cochsep.cli.schemas.shared import CorpusJob
 from cochsep.corpora.corpus import AUDIO_SUFFIXES, audio_files
 from cochsep.errors import ConfigError
 from cochsep.formats.labels import LABEL_SUFFIXES
+from cochsep.settings.data import folders_of
+from cochsep.settings.keys import Role, keys_of, role_of
 from cochsep.store.atomic import write_json
 from cochsep.store.cache import Cache
 from cochsep.store.digests import digest
 from cochsep.store.libraries import library_versions
 from cochsep.store.locks import locked
+from cochsep.store.model_folder import read_card
 
 _log = logging.getLogger(__name__)
 
 RUN = "run.json"
-_DATA_KEYS = ("corpus", "mixtures", "noise", "labels")
-_PATH_KEYS = (*_DATA_KEYS, "estimates", "model")
 _DATA_SUFFIXES = AUDIO_SUFFIXES | {*LABEL_SUFFIXES, ".npz"}
 _BYTES_TO_HASH = 2**30
 
@@ -38,10 +37,9 @@ def read_record(path: Path) -> dict[str, Any]:
     return {}
 
 
-def _files(job: CorpusJob, keys: Sequence[str]) -> Iterator[tuple[str, Path]]:
-    for key in keys:
-        folder = getattr(job, key, None)
-        for root in [] if folder is None else job.roots if key == "corpus" else [folder]:
+def _files(data: Mapping[str, object]) -> Iterator[tuple[str, Path]]:
+    for key, folders in data.items():
+        for root in folders_of(folders):
             if key == "mixtures" and not any(root.glob("[sS]1")) and root.is_dir():
                 # One kind of mixture was named, and its sources lie beside it.
                 roots = [root, *sorted(root.parent.glob("[sS][12]"))]
@@ -52,12 +50,12 @@ def _files(job: CorpusJob, keys: Sequence[str]) -> Iterator[tuple[str, Path]]:
                     yield f"{key}/{path.relative_to(place).as_posix()}", path
 
 
-def data_fingerprint(job: CorpusJob, keys: Sequence[str] = _DATA_KEYS) -> str:
+def data_fingerprint(data: Mapping[str, object]) -> str:
     """Hash the names, sizes and contents of a job's recordings and labels, wherever they are kept.
 
     So that a large corpus costs seconds, each file gives an equal share of 1 GB, from its middle.
     """
-    files = list(_files(job, keys))
+    files = list(_files(data))
     share, parts = max(4096, _BYTES_TO_HASH // max(1, len(files))), []
     for name, path in files:
         # A file that cannot be read is reported if it is ever used.
@@ -76,19 +74,29 @@ class Run:
         request: A digest of all that decides the result. The data counts by content, not by path.
     """
 
-    def __init__(self, verb: str, job: CorpusJob, *dependencies: object) -> None:
-        self._verb, self._output, self._started = verb, job.output, time.perf_counter()
-        if (other := read_record(job.output / RUN).get("verb", verb)) != verb:
+    def __init__(self, verb: str, job: Sequence[Any], *dependencies: object) -> None:
+        """``job`` is the dataclasses that hold its keys, the verb's own first."""
+        self._verb, self._output, self._started = verb, job[0].output, time.perf_counter()
+        if (other := read_record(self._output / RUN).get("verb", verb)) != verb:
             raise ConfigError(
-                f"{job.output}: holds a run of `cochsep {other}`, whose {RUN} would be lost. "
+                f"{self._output}: holds a run of `cochsep {other}`, whose {RUN} would be lost. "
                 "Choose another output, such as a folder inside it."
             )
-        self._keys = json.loads(json.dumps(asdict(job), default=str))
-        self.config = {key: value for key, value in self._keys.items() if key not in CIRCUMSTANCES}
-        self.fingerprint = data_fingerprint(job)
-        settings = {k: v for k, v in self.config.items() if k not in _PATH_KEYS}
-        if table := getattr(job, "speakers", None):
-            settings["speakers"] = table  # As a path, it stands for its bytes.
+        values: dict[str, Any] = {}
+        roles: dict[str, Role] = {}
+        for part in job:
+            plain = asdict(part)
+            for one in (one for one in keys_of(part, verb) if one.name not in values):
+                values[one.name], roles[one.name] = plain[one.name], role_of(one)
+        self._keys = json.loads(json.dumps(values, default=str))
+        self.config = {k: v for k, v in self._keys.items() if roles[k] != "circumstance"}
+        self.fingerprint = data_fingerprint({k: values[k] for k in values if roles[k] == "data"})
+        settings = {k: v for k, v in self.config.items() if roles[k] == "setting"}
+        for name, path in ((k, values[k]) for k in settings if isinstance(values[k], Path)):
+            if path.is_file():
+                settings[name] = path  # As a path, it stands for its bytes.
+            else:
+                dependencies += (read_card(path)["id"],)
         self.request = digest(verb, settings, self.fingerprint, dependencies)
 
     @contextmanager

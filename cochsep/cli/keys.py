@@ -1,0 +1,100 @@
+"""The verbs, and the dataclasses whose fields make up the keys of each."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import Field
+from typing import Any, NamedTuple
+
+from omegaconf import OmegaConf
+
+from cochsep.errors import ConfigError
+from cochsep.settings import verbs
+from cochsep.settings.checks import parse
+from cochsep.settings.keys import is_path, keys_of, role_of
+from cochsep.study.settings import StudyData, StudySettings
+from cochsep.tasks import DEFAULT_TASK, TASKS, Task
+
+
+class Verb(NamedTuple):
+    """A verb. ``cli/<verb>.py`` has a ``run`` that takes an instance of each schema."""
+
+    summary: str
+    schemas: Callable[[Task], list[type]]
+
+
+VERBS = {
+    "demo": Verb(
+        "separate a bundled mixture of two synthetic voices, and score it",
+        lambda task: [verbs.DemoKeys],
+    ),
+    "separate": Verb(
+        "separate a file, a folder tree or a list of paths", lambda task: [verbs.SeparateKeys]
+    ),
+    "mix": Verb(
+        "write seeded mixtures with their sources", lambda task: [verbs.MixKeys, task.settings.Data]
+    ),
+    "train": Verb(
+        "train a model", lambda task: [verbs.TrainKeys, task.settings.Data, task.settings.Settings]
+    ),
+    "evaluate": Verb(
+        "score a model, or another system's estimates",
+        lambda task: [verbs.EvaluateKeys, task.settings.Data],
+    ),
+    "study": Verb(
+        "run the 2012 paper's whole study: its figure and tables, beside its numbers",
+        lambda task: [verbs.TrainKeys, StudyData, StudySettings],
+    ),
+    "report": Verb(
+        "rank the jobs of a sweep: a table, report.csv and a plot", lambda task: [verbs.ReportKeys]
+    ),
+    "cache": Verb(
+        "show or clear the cache of mixtures, pitch and features", lambda task: [verbs.CacheKeys]
+    ),
+}
+
+
+def _owners(verb: str, task: str) -> dict[str, type]:
+    """Give each key to the first schema that has it."""
+    owners: dict[str, type] = {}
+    for schema in VERBS[verb].schemas(Task(task)):
+        for one in keys_of(schema, verb):
+            owners.setdefault(one.name, schema)
+    return owners
+
+
+def defaults(verb: str, task: str) -> dict[str, Any]:
+    """Give a verb's keys as plain values, since Hydra cannot override frozen dataclasses."""
+    owners = _owners(verb, task)
+    nodes: dict[type, Any] = {
+        schema: OmegaConf.to_container(OmegaConf.structured(schema))
+        for schema in set(owners.values())
+    }
+    values = {name: nodes[schema][name] for name, schema in owners.items()}
+    if values.get("task", task) not in (task, "???"):
+        raise ConfigError(f"task={task} has no verb {verb}.")
+    values |= {"task": task} if "task" in values else {}
+    plain: dict[str, Any] = json.loads(json.dumps(values, default=str))
+    return plain
+
+
+def parse_keys(verb: str, values: Mapping[str, Any]) -> list[Any]:
+    """Check a job's keys, and give an instance of each of the verb's schemas."""
+    task = values.get("task", DEFAULT_TASK)
+    owners = _owners(verb, task)
+    for name in values.keys() - owners.keys():
+        raise ConfigError(f"{name} is not a setting.")
+    return [
+        parse(schema, {name: value for name, value in values.items() if owners[name] is schema})
+        for schema in VERBS[verb].schemas(Task(task))
+    ]
+
+
+def _every_key() -> Iterator[Field[Any]]:
+    for name, verb in VERBS.items():
+        for schema in {schema for task in TASKS for schema in verb.schemas(Task(task))}:
+            yield from keys_of(schema, name)
+
+
+PATH_KEYS = frozenset(one.name for one in _every_key() if is_path(one))
+CIRCUMSTANCES = frozenset(one.name for one in _every_key() if role_of(one) == "circumstance")
+"""The keys that say where and how a job runs, and not what it computes."""

@@ -1,0 +1,32 @@
+"""Turn a job's keys into the speech and the mixtures that it works on."""
+
+import logging
+from collections.abc import Sequence
+
+from cochsep.corpora.corpus import Corpus, read_corpus, speakers_set_aside
+from cochsep.corpora.mixing import MixturePlan, plan_mixtures
+from cochsep.corpora.premixed import Premixed, read_premixed
+from cochsep.settings.data import Data
+
+_log = logging.getLogger(__name__)
+
+
+def training_corpus(data: Data, *, least: int = 2) -> Corpus:
+    """Read the speakers to train on, less those of a corpus's own test folder, as in TIMIT."""
+    corpus = read_corpus(data.roots, data.speaker_level, least=least)
+    aside = {name for root in data.roots for name in speakers_set_aside(corpus, [root])}
+    if aside:
+        _log.info("Leaving out the %d speakers of the corpus's own test folders.", len(aside))
+    return {name: paths for name, paths in corpus.items() if name not in aside}
+
+
+def training_speech(data: Data) -> Corpus | Sequence[Premixed]:
+    """Give the speakers to mix for training, or the stored mixtures."""
+    return training_corpus(data) if data.mixtures is None else read_premixed(data.mixtures)
+
+
+def talker_mixtures(data: Data) -> Sequence[MixturePlan]:
+    """Plan two-talker test mixtures, or list the stored ones."""
+    if data.mixtures is not None:
+        return read_premixed(data.mixtures)
+    return plan_mixtures(read_corpus(data.roots, data.speaker_level), data.mixing, data.seed)

@@ -1,0 +1,102 @@
+"""Score a model of any task, or another system's files, unless that is done already."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from cochsep.auditory.gammatone import GammatoneBank
+from cochsep.compute import resolve_device
+from cochsep.corpora.corpus import person
+from cochsep.corpora.mixing import MixturePlan, speakers_of
+from cochsep.corpora.partition import refuse_shared_speakers
+from cochsep.features.feature_set import custom_code
+from cochsep.inference.model import Model
+from cochsep.settings.checks import require
+from cochsep.settings.data import Data
+from cochsep.settings.verbs import EvaluateKeys
+from cochsep.store.cache import Cache, open_cache
+from cochsep.store.digests import package_digest
+from cochsep.store.files import protect_scores, write_csv, write_scores_json
+from cochsep.store.libraries import library_versions
+from cochsep.store.model_folder import speakers_heard
+from cochsep.store.runs import Run, data_fingerprint, read_record
+from cochsep.tasks import Task
+from cochsep.tasks.stored import build_model, development_of, find_model
+
+_log = logging.getLogger(__name__)
+
+Record = dict[str, Any]
+
+
+def evaluate(keys: EvaluateKeys, data: Data) -> tuple[Record, bool]:
+    """Give what ``scores.json`` holds, and whether it was there already."""
+    plans, model = Task(keys.task).scoring.mixtures(data), None
+    if data.estimates is None:
+        settings, stored = find_model(keys.task, keys.recipe, keys.model)
+        model = build_model(data.for_scoring(settings), stored.parts)
+        about = _about(stored.card, plans, keys.allow_heard)
+        system = stored.card["id"], custom_code(settings)
+    else:
+        for name, value in (("model", keys.model), ("recipe", keys.recipe)):
+            require(value is None, name, value, "left out with estimates=")
+        about, system = {}, (data_fingerprint({"estimates": data.estimates}), [])
+    record = Run("evaluate", [keys, data], system, library_versions(), package_digest())
+    config = record.config | ({"mixing": None} if data.mixtures is not None else {})
+    about |= {"task": keys.task, "config": config, "request": record.request}
+    about |= {"data_fingerprint": record.fingerprint}
+    keys.output.mkdir(parents=True, exist_ok=True)
+    with record.alone():
+        summary = read_record(keys.output / "scores.json")
+        if summary.get("request") == record.request and record.earlier() and not keys.overwrite:
+            return summary, True
+        if not keys.overwrite:
+            protect_scores(keys.output, config, "Choose another output, or add overwrite=true.")
+        with open_cache(keys.cache) as cache:
+            summary = _score(keys, data, plans, model, cache, about)
+        device = str(resolve_device(keys.device))
+        record.finish(cache, device=device, model_id=about.get("model_id"))
+    return summary, False
+
+
+def _about(card: Mapping[str, Any], plans: Sequence[MixturePlan], allow_heard: bool) -> Record:
+    training, test = speakers_heard(card), speakers_of(plans)
+    if not allow_heard:
+        remedy = "Test on others; or, if this is meant or they are namesakes, add allow_heard=true."
+        refuse_shared_speakers(training, test, remedy)
+    people = set(map(person, training))
+    if heard := [speaker for speaker in test if person(speaker) in people]:
+        _log.warning("The model was trained on %d of these speakers: this is no test.", len(heard))
+    if not all(plan.speakers for plan in plans):
+        _log.warning("The mixtures' names hide their speakers, who may have been in training.")
+    return {
+        "model_id": card["id"],
+        "speakers_heard_in_training": heard,
+        "development": development_of(card),
+    }
+
+
+def _score(
+    keys: EvaluateKeys,
+    data: Data,
+    plans: Sequence[MixturePlan],
+    model: Model | None,
+    cache: Cache,
+    about: Record,
+) -> Record:
+    """Write ``scores.csv``, the figures and ``scores.json``."""
+    task, device = Task(keys.task), resolve_device(keys.device)
+    bank = GammatoneBank().to(device) if model is None else model.to(device).bank
+    scorer = task.scoring.Scorer(bank, plans, data, cache)
+    if model is None:
+        assert data.estimates is not None
+        scores = scorer.of_folder(data.estimates)
+    else:
+        scores = scorer.of_model(model)
+    summary = task.scoring.summarise(scores) | about
+    if task.settings.RANKING.depends_on_bank:
+        summary["bank"] = asdict(bank.settings)
+    write_csv(keys.output / "scores.csv", [task.scoring.as_row(score) for score in scores])
+    task.scoring.draw(keys.output, scores, bank)
+    write_scores_json(keys.output, summary)
+    return summary

@@ -1,0 +1,67 @@
+"""The keys that say which recordings a job works on. Each task extends them."""
+
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+from cochsep.errors import ConfigError
+from cochsep.settings.checks import require
+from cochsep.settings.keys import key
+from cochsep.settings.mixing import MixingSettings
+from cochsep.settings.shared import TaskSettings
+
+TESTING = ("mix", "evaluate")
+"""The verbs that make test mixtures."""
+
+Settings = TypeVar("Settings", bound=TaskSettings)
+
+
+def folders_of(value: Any) -> list[Path]:
+    """Give the paths in a key that takes one or a list."""
+    listed = value if isinstance(value, list) else [value]
+    return [Path(str(folder)) for folder in listed if folder is not None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Data:
+    """Speech to mix, or mixtures.
+
+    Attributes:
+        corpus: A tree of speaker folders, or a list of trees.
+        speaker_level: The depth of the speakers' folders, where it is not plain.
+        mixtures: A premixed set, in place of a corpus.
+        estimates: Another system's files, to be scored in place of a model.
+        seed: Of the test mixtures.
+        mixing: How the test mixtures are made.
+    """
+
+    corpus: Any = key(role="data")
+    speaker_level: int | None = None
+    mixtures: Path | None = key(role="data", verbs=["train", "evaluate"])
+    estimates: Path | None = key(role="system", verbs=["evaluate"])
+    seed: int = key(0, verbs=TESTING)
+    mixing: MixingSettings = key(verbs=TESTING, factory=lambda: MixingSettings(count=60))
+
+    def __post_init__(self) -> None:
+        if bool(self.roots) == (self.mixtures is not None):
+            raise ConfigError("Give either corpus= or, to train or evaluate, mixtures=.")
+        level = self.speaker_level
+        require(level is None or level > 0, "speaker_level", level, "at least 1")
+        default = next(one.default_factory for one in fields(self) if one.name == "mixing")
+        if self.mixtures is not None and callable(default) and self.mixing != default():
+            raise ConfigError(
+                "mixing.* goes with corpus=. A premixed set is scored whole, as it is."
+            )
+
+    @property
+    def roots(self) -> list[Path]:
+        """The corpus's folders."""
+        return folders_of(self.corpus)
+
+    def for_training(self, settings: Settings) -> Settings:
+        """Give the settings to train with, as this data changes them."""
+        return settings
+
+    def for_scoring(self, settings: Settings) -> Settings:
+        """Give a stored model's settings as these keys change them."""
+        return settings

@@ -1,0 +1,123 @@
+"""Each verb's own keys. A task adds its data and, for training, its settings."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from omegaconf import MISSING
+
+from cochsep.settings.checks import require
+from cochsep.settings.keys import key
+
+
+def default_cache() -> Path:
+    """Give ``COCHSEP_CACHE``, or else ``cochsep`` in the user's cache folder."""
+    base = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "cochsep")
+    # Unlike Path's, this does not raise for a user with no home.
+    return Path(os.path.expanduser(os.environ.get("COCHSEP_CACHE") or base))  # noqa: PTH111
+
+
+@dataclass(frozen=True, kw_only=True)
+class Writing:
+    """The keys of every verb that writes a folder."""
+
+    output: Path = key(MISSING, "circumstance")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Computing(Writing):
+    """The keys of every verb that runs a model."""
+
+    device: str = key("auto", "circumstance")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainKeys(Computing):
+    """``cochsep train`` and ``cochsep study``."""
+
+    cache: Path | None = key(role="circumstance", factory=default_cache)
+    overwrite: bool = key(False, "circumstance")
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluateKeys(TrainKeys):
+    """``cochsep evaluate``. Without ``model``, it scores the bundled model of ``recipe``."""
+
+    task: str = MISSING
+    recipe: str | None = None
+    model: Path | None = key(role="system")
+    allow_heard: bool = key(False, "circumstance")
+
+
+@dataclass(frozen=True, kw_only=True)
+class MixKeys(Writing):
+    """``cochsep mix``."""
+
+    task: str = MISSING
+
+
+@dataclass(frozen=True, kw_only=True)
+class DemoKeys(Computing):
+    """``cochsep demo``."""
+
+    output: Path = key(Path("demo"), "circumstance")
+    task: str = MISSING
+    recipe: str = "default"
+    seed: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class SeparateKeys(Computing):
+    """``cochsep separate``. ``save`` is one name or a list of them."""
+
+    input: Path = MISSING
+    task: str = MISSING
+    recipe: str | None = None
+    model: Path | None = key(role="system")
+    channel: int | None = None
+    layout: str = "folders"
+    format: str = "wav32"
+    save: Any = ("audio", "analysis")
+    plot: bool = False
+    chunk_s: float | None = None
+    shard: int = key(0, "circumstance")
+    shards: int = key(1, "circumstance")
+
+    def __post_init__(self) -> None:
+        require_shard(self.shard, self.shards)
+        require((self.channel or 0) >= 0, "channel", self.channel, "0 (the first) or more")
+
+    @property
+    def saved(self) -> list[str]:
+        """All that is to be written."""
+        names = self.save if isinstance(self.save, list | tuple) else [self.save]
+        return [*map(str, names), *(["plot"] if self.plot else [])]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReportKeys:
+    """``cochsep report``. ``output`` defaults to ``input``, and ``by`` to the task's own score."""
+
+    input: Path = MISSING
+    output: Path | None = key(role="circumstance")
+    by: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CacheKeys:
+    """``cochsep cache``. ``clear`` deletes the entries that no job has used for ``unused_days``."""
+
+    cache: Path = key(role="circumstance", factory=default_cache)
+    clear: bool = False
+    unused_days: float = 0.0
+
+    def __post_init__(self) -> None:
+        require(self.unused_days >= 0, "unused_days", self.unused_days, "at least 0")
+
+
+def require_shard(shard: int | None, shards: int) -> None:
+    """Refuse a shard that is not one of ``shards``. Only a job that has no others may name none."""
+    require(shards >= 1, "shards", shards, "at least 1")
+    fits = shards == 1 if shard is None else 0 <= shard < shards
+    require(fits, "shard", shard, f"from 0 to {shards - 1} when shards={shards}")

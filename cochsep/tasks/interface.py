@@ -1,0 +1,98 @@
+"""What the four modules of a task must offer."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import torch
+
+from cochsep.auditory.gammatone import GammatoneBank
+from cochsep.corpora.mixing import Mixture, MixturePlan
+from cochsep.inference.model import Model, Parts
+from cochsep.inference.separation import Separation
+from cochsep.scoring.ranking import Ranking
+from cochsep.settings import TaskSettings
+from cochsep.settings.data import Data as SharedData
+from cochsep.store.cache import Cache
+from cochsep.tasks.scorer import Scorer as SharedScorer
+
+
+class Workspace(NamedTuple):
+    """Where a model is fitted."""
+
+    output: Path
+    """The model's folder, for checkpoints."""
+    device: torch.device
+    cache: Cache
+    until_written: ExitStack
+    """Holds what must last until the model is on disk, such as a lock."""
+
+
+class Fitted(NamedTuple):
+    """A model to be stored."""
+
+    settings: TaskSettings
+    parts: Parts
+    record: Mapping[str, Any]
+    """For its card. ``data`` gives each stage's ``speakers``; the stage ``development`` is the
+    one that ``scores`` summarises. ``scores`` is None if nothing was kept back."""
+
+
+class Demo(NamedTuple):
+    """A mixture that needs no data, and how to score a result on it."""
+
+    title: str
+    mixture: Mixture
+    score: Callable[[Separation], Any]
+
+
+class SettingsModule(Protocol):
+    """``settings.py``, which imports no torch."""
+
+    Settings: type[TaskSettings]
+    """All that determines a model, apart from its data."""
+    Data: type[SharedData]
+    """The keys that name its recordings, and that make its test mixtures."""
+    RANKING: Ranking
+
+
+class ModelModule(Protocol):
+    """``model.py``."""
+
+    def load(self, settings: Any, parts: Parts) -> Model:
+        """Rebuild a model on the CPU from what its ``parts`` gave."""
+
+
+class TrainingModule(Protocol):
+    """``training.py``."""
+
+    def fit(self, settings: Any, data: Any, workspace: Workspace) -> Fitted | None:
+        """Fit a model, or give None if another shard will finish it."""
+
+
+class ScoringModule(Protocol):
+    """``scoring.py``. A score is whatever its ``Scorer`` gives for one mixture."""
+
+    Scorer: type[SharedScorer[Any, Any]]
+
+    def mixtures(self, data: Any) -> Sequence[MixturePlan]:
+        """Plan the test mixtures, or list the stored ones."""
+
+    def write_mixtures(self, folder: Path, plans: Sequence[Any]) -> None:
+        """Store test mixtures, so that ``mixtures=`` reads them."""
+
+    def demo(self, bank: GammatoneBank, seed: int) -> Demo:
+        """Make the demo's mixture."""
+
+    def as_row(self, score: Any) -> dict[str, Any]:
+        """Give a mixture's row of ``scores.csv``."""
+
+    def summarise(self, scores: Sequence[Any]) -> dict[str, Any]:
+        """Give the scores of a set, with those that ``RANKING`` names and their baselines."""
+
+    def show(self, summary: Mapping[str, Any], title: str) -> None:
+        """Print a summary."""
+
+    def draw(self, folder: Path, scores: Sequence[Any], bank: GammatoneBank) -> None:
+        """Write any figures."""

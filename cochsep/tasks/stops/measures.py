@@ -1,0 +1,240 @@
+"""Score detected stops, their masks and the recovered speech."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from cochsep.auditory.frames import SAMPLE_RATE
+from cochsep.auditory.gammatone import GammatoneBank
+from cochsep.auditory.masks import Resynthesis, ideal_binary_mask
+from cochsep.corpora.mixing import Mixture
+from cochsep.formats.labels import Phone
+from cochsep.inference.separation import Separation
+from cochsep.scoring.metrics import MATCH_S, finite, match_times, si_snr_db, stoi
+from cochsep.tasks.stops.target import near_times, release_frames
+
+LOCAL_SNR_BINS = ("below 0", "0 to 5", "5 to 10", "10 to 15", "15 to 20", "20 to 25", "above 25")
+_CLOSURE_S = 0.03
+_FRAME_S = 0.02
+_METRONOME_S = 2 * MATCH_S
+
+
+class Truth(NamedTuple):
+    """What a mixture's sources and labels say."""
+
+    mixture: Mixture
+    stops: Sequence[Phone]
+    mask: Tensor
+    """The whole utterance's ideal mask, ``(channels, frames)``."""
+    qualities: dict[str, float]
+    """Those of the mixture itself."""
+
+
+class StopScore(NamedTuple):
+    """How one labelled stop fared."""
+
+    local_snr_db: float
+    missed: bool
+    lost_energy: float
+    ideal_energy: float
+
+
+class MixtureScore(NamedTuple):
+    """One mixture's counts and energies, to be pooled, and its qualities, to be averaged."""
+
+    id: str
+    snr_db: float
+    totals: dict[str, float]
+    qualities: dict[str, float]
+    stops: list[StopScore]
+
+
+def _energy(signal: Tensor, start_s: float = 0.0, end_s: float = 1e9) -> float:
+    return float(
+        signal[max(0, round(start_s * SAMPLE_RATE)) : round(end_s * SAMPLE_RATE)]
+        .double()
+        .square()
+        .sum()
+    )
+
+
+def _qualities(speech: Tensor, signal: Tensor | None, suffix: str) -> dict[str, float]:
+    values = (
+        (math.nan,) * 2
+        if signal is None
+        else (float(si_snr_db(speech, signal.cpu())), stoi(speech, signal.cpu()))
+    )
+    return dict(zip((f"si_snr{suffix}_db", f"stoi{suffix}"), values, strict=True))
+
+
+def _stop_scores(truth: Truth, found: set[int], lost: Tensor, ideal: Tensor) -> list[StopScore]:
+    scores = []
+    for index, (start_s, end_s, _) in enumerate(truth.stops):
+        speech, noise = (
+            _energy(s, start_s - _CLOSURE_S, end_s) + 1e-30 for s in truth.mixture.sources
+        )
+        energies = (_energy(signal, start_s, end_s) for signal in (lost, ideal))
+        scores.append(StopScore(10 * math.log10(speech / noise), index not in found, *energies))
+    return scores
+
+
+def _detection_totals(
+    mixture: Mixture, starts_s: list[float], result: Separation
+) -> tuple[dict[str, float], set[int]]:
+    duration_s = len(mixture.waveform) / SAMPLE_RATE
+    ticks = [_METRONOME_S * tick for tick in range(int(duration_s / _METRONOME_S + 0.5) + 1)]
+    found_s, candidates = result.stop_times_s.tolist(), result.event_times_s.get("candidate")
+    pairs, ticked = match_times(starts_s, found_s), match_times(starts_s, ticks)
+
+    def from_interference(times_s: Sequence[float]) -> int:
+        clear = [t for t in times_s if all(abs(t - start_s) > MATCH_S for start_s in starts_s)]
+        energies = (
+            [_energy(source, t - 0.005, t + 0.005) for source in mixture.sources] for t in clear
+        )
+        return sum(noise > speech for speech, noise in energies)
+
+    totals = {
+        "minutes": duration_s / 60,
+        "stops": len(starts_s),
+        "missed": len(starts_s) - len(pairs),
+        "false_stops": len(found_s) - len(pairs),
+        "interference_candidates": math.nan
+        if candidates is None
+        else from_interference(candidates.tolist()),
+        "interference_stops": from_interference(found_s),
+        "metronome_missed": len(starts_s) - len(ticked),
+        "metronome_false_stops": len(ticks) - len(ticked),
+    }
+    return totals, {stop for stop, _ in pairs}
+
+
+class Measure(nn.Module):
+    """Score on one filterbank, which must be the one that the masks refer to."""
+
+    def __init__(self, bank: GammatoneBank) -> None:
+        super().__init__()
+        self.bank = bank
+        self.resynthesis = Resynthesis(bank)
+
+    def truth(self, mixture: Mixture, stops: Sequence[Phone]) -> Truth:
+        """Label a mixture whose sources are speech and noise."""
+        mask = ideal_binary_mask(*self.bank.cochleagram(mixture.sources.to(self.bank.taps.device)))
+        return Truth(
+            mixture,
+            stops,
+            mask.float().cpu(),
+            _qualities(mixture.sources[0], mixture.waveform, "_mixture"),
+        )
+
+    def forward(self, name: str, truth: Truth, result: Separation) -> MixtureScore:
+        """Score one mixture. The burst mask counts only near the detected stops.
+
+        The ``speech`` audio, the ``voiced`` mask and the ``candidate`` times may be missing.
+        """
+        (mixture, stops, whole, _), device = truth, self.bank.taps.device
+        totals, found = _detection_totals(mixture, [stop.start_s for stop in stops], result)
+        frames, times_s = whole.shape[1], result.stop_times_s.cpu().double()
+        ideal, estimate = (
+            whole * release_frames(stops, frames),
+            result.masks["stops"].cpu() * near_times(times_s, frames),
+        )
+        widened = [
+            Phone(start_s - _FRAME_S, end_s + _FRAME_S, name) for start_s, end_s, name in stops
+        ]
+        masks = {
+            "ideal_energy": ideal,
+            "lost_energy": (ideal - estimate).relu(),
+            "estimate_energy": estimate,
+            "residue_energy": (estimate - whole).relu(),
+            "outside_energy": estimate * ~release_frames(widened, frames),
+            **{name: mask.cpu().float() for name, mask in result.masks.items() if name == "voiced"},
+        }
+        stacked = torch.stack(list(masks.values())).to(device)
+        signals = dict(
+            zip(masks, self.resynthesis(mixture.waveform.to(device), stacked).cpu(), strict=True)
+        )
+        speech, noise = mixture.sources
+        qualities = _qualities(speech, result.sources.get("speech"), "") | _qualities(
+            speech, signals.pop("voiced", None), "_voiced"
+        )
+        return MixtureScore(
+            id=name,
+            snr_db=round(
+                10 * math.log10((float(speech.var()) + 1e-30) / (float(noise.var()) + 1e-30)), 1
+            )
+            + 0.0,
+            totals=totals | {key: _energy(signal) for key, signal in signals.items()},
+            qualities=qualities | truth.qualities,
+            stops=_stop_scores(truth, found, signals["lost_energy"], signals["ideal_energy"]),
+        )
+
+
+def _share(part: float, whole: float, scale: float = 100.0) -> float | None:
+    return finite(scale * part / whole) if whole else None
+
+
+def _rates(scores: Sequence[MixtureScore]) -> dict[str, Any]:
+    total = Counter[str]()
+    for score in scores:
+        total.update(score.totals)
+    means = {
+        key: fmean(
+            [s.qualities[key] for s in scores if math.isfinite(s.qualities[key])] or [math.nan]
+        )
+        for key in scores[0].qualities
+    }
+    return {
+        "e_m": _share(total["missed"], total["stops"]),
+        "e_f": _share(total["interference_stops"], total["interference_candidates"]),
+        "false_stops_per_minute": _share(total["false_stops"], total["minutes"], 1),
+        "p_el": _share(total["lost_energy"], total["ideal_energy"]),
+        "p_nr": _share(total["residue_energy"], total["estimate_energy"]),
+        "p_outside": _share(total["outside_energy"], total["estimate_energy"]),
+        **{key: finite(mean) for key, mean in means.items()},
+        "si_snr_gain_db": finite(means["si_snr_db"] - means["si_snr_mixture_db"]),
+        "metronome_e_m": _share(total["metronome_missed"], total["stops"]),
+        "metronome_false_stops_per_minute": _share(
+            total["metronome_false_stops"], total["minutes"], 1
+        ),
+    }
+
+
+def as_row(score: MixtureScore) -> dict[str, Any]:
+    """Give a mixture's row of the CSV: id, counts and scores."""
+    totals = {
+        key: finite(value) if isinstance(value, float) else value
+        for key, value in score.totals.items()
+    }
+    return {"id": score.id, "snr_db": score.snr_db} | totals | _rates([score])
+
+
+def summarise(scores: Sequence[MixtureScore]) -> dict[str, Any]:
+    """Pool the mixtures of each SNR, to the nearest dB, and the stops of each local SNR."""
+    by_snr = []
+    for snr_db in sorted({round(score.snr_db) for score in scores}, reverse=True):
+        group = [score for score in scores if round(score.snr_db) == snr_db]
+        stops = sum(len(score.stops) for score in group)
+        by_snr.append({"snr_db": snr_db, "mixtures": len(group), "stops": stops} | _rates(group))
+    bins: list[list[StopScore]] = [[] for _ in LOCAL_SNR_BINS]
+    for stop in (stop for score in scores for stop in score.stops):
+        bins[min(len(bins) - 1, max(0, math.floor(stop.local_snr_db / 5) + 1))].append(stop)
+    by_local_snr = [
+        {
+            "local_snr_db": label,
+            "stops": len(stops),
+            "e_m": _share(sum(stop.missed for stop in stops), len(stops)),
+            "p_el": _share(sum(s.lost_energy for s in stops), sum(s.ideal_energy for s in stops)),
+        }
+        for label, stops in zip(LOCAL_SNR_BINS, bins, strict=True)
+    ]
+    return {
+        "mixtures": len(scores),
+        **_rates(scores),
+        "by_snr": by_snr,
+        "by_local_snr": by_local_snr,
+    }

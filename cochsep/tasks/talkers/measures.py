@@ -1,0 +1,94 @@
+"""Score two tracks against two talkers, in whichever order fits better."""
+
+import math
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from cochsep.auditory.gammatone import GammatoneBank
+from cochsep.auditory.masks import Resynthesis, ideal_binary_mask
+from cochsep.corpora.mixing import Mixture
+from cochsep.errors import AudioError
+from cochsep.inference.separation import Separation
+from cochsep.scoring.metrics import best_order, finite, si_snr_db, stoi
+from cochsep.tasks.talkers.following import TALKERS
+
+PAIRS = ("same sex", "different sex", "unknown")
+_REFERENCES = ("voiced_only", "ideal_binary_mask", "mixture")
+
+
+def both(group: Mapping[str, Tensor]) -> Tensor:
+    """Stack the two talkers' tracks, or their masks."""
+    return torch.stack([group[name] for name in TALKERS])
+
+
+class MixtureScore(NamedTuple):
+    """Both talkers' mean SI-SNR and STOI, for the estimate and for each of ``_REFERENCES``."""
+
+    id: str
+    pair: str
+    si_snr_db: dict[str, float]
+    stoi: dict[str, float]
+
+
+class Measure(nn.Module):
+    """Score on the filterbank that the masks refer to."""
+
+    def __init__(self, bank: GammatoneBank) -> None:
+        super().__init__()
+        self.bank = bank
+        self.resynthesis = Resynthesis(bank)
+
+    def forward(self, name: str, pair: str, mixture: Mixture, result: Separation) -> MixtureScore:
+        """Score one mixture. ``voiced_only`` keeps a talker's mask where that talker is pitched."""
+        (waveform, sources), device = mixture, self.bank.taps.device
+        if not (sources.std(1) > 0).all():
+            raise AudioError(f"Mixture {name}: a source is silent, so it has no SI-SNR. Remove it.")
+        energy = self.bank.cochleagram(sources.to(device))
+        masks = {"ideal_binary_mask": ideal_binary_mask(energy, energy.flip(0)).float()}
+        if result.masks and result.pitch_hz.numel():
+            masks["voiced_only"] = (both(result.masks) * (result.pitch_hz[:, None] > 0)).to(device)
+        made = self.resynthesis(waveform.to(device), torch.stack(list(masks.values()))).cpu()
+        systems = dict(zip(masks, made, strict=True))
+        systems |= {"estimate": both(result.sources).cpu(), "mixture": waveform.expand(2, -1)}
+        ordered = {system: best_order(sources, tracks) for system, tracks in systems.items()}
+        return MixtureScore(
+            name,
+            pair,
+            {key: float(si_snr_db(sources, tracks).mean()) for key, tracks in ordered.items()},
+            {key: fmean(map(stoi, sources, tracks)) for key, tracks in ordered.items()},
+        )
+
+
+def _rates(scores: Sequence[MixtureScore]) -> dict[str, Any]:
+    def mean(values: list[float]) -> float:
+        return fmean([value for value in values if math.isfinite(value)] or [math.nan])
+
+    def of(system: str) -> dict[str, float | None]:
+        if not all(system in score.si_snr_db for score in scores):
+            return dict.fromkeys(("si_snri_db", "si_snr_db", "stoi"))
+        after, before = (mean([s.si_snr_db[key] for s in scores]) for key in (system, "mixture"))
+        return {
+            "si_snri_db": finite(after - before),
+            "si_snr_db": finite(after),
+            "stoi": finite(mean([score.stoi[system] for score in scores])),
+        }
+
+    return {**of("estimate"), **{system: of(system) for system in _REFERENCES}}
+
+
+def as_row(score: MixtureScore) -> dict[str, Any]:
+    """Give a mixture's row of the CSV."""
+    rates = _rates([score])
+    others = {f"{name}_{key}": v for name in _REFERENCES for key, v in rates.pop(name).items()}
+    return {"id": score.id, "pair": score.pair} | rates | others
+
+
+def summarise(scores: Sequence[MixtureScore]) -> dict[str, Any]:
+    """Average over all mixtures, and over those of each kind of pair."""
+    groups = {pair: [score for score in scores if score.pair == pair] for pair in PAIRS}
+    by_pair = [{"pair": p, "mixtures": len(g)} | _rates(g) for p, g in groups.items() if g]
+    return {"mixtures": len(scores), **_rates(scores), "by_pair": by_pair}
