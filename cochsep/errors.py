@@ -27,3 +27,7 @@ class DependencyError(CochsepError):
 
 class ModelError(CochsepError):
     """A model is missing or damaged, or could not be fitted."""
+
+
+class OwnershipError(ConfigError):
+    """Writing the output would destroy a file that is the user's."""

@@ -3,7 +3,7 @@
 Locks and shared appends are unreliable on network file systems, so there are none. Each run appends
 to a journal of its own in ``.cochsep/``, and the visible tables are rebuilt from all the journals.
 Before a result's files are written, a ``writing`` row claims their names; after them, an ``ok`` row
-vouches for them.
+vouches for them. ``store.folder`` keeps the user's own files, and edits, from being replaced.
 """
 
 import json
@@ -12,26 +12,22 @@ import re
 import secrets
 import threading
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO
 from urllib.parse import quote
 
 from cochsep.datasets.layout import Layout
 from cochsep.errors import ConfigError
+from cochsep.store.folder import STATE, Folder, read_lines
 
-STATE, TABLE, SETTINGS = ".cochsep", "results.jsonl", "settings.json"
+TABLE, SETTINGS = "results.jsonl", "settings.json"
+_NOT_IN_KEYS = re.compile(r"\s|%(?=[0-9A-F]{2})")
+_RESTORED = "000000.jsonl"
 _ROW_KEYS = {"id", "path", "segment", "status", "outputs", "input", "saved", "stamp"}
 
 Row = dict[str, Any]
-
-
-def _rows_in(journal: Path) -> Iterator[Row]:
-    # A journal can vanish when another job finds that its results were deleted.
-    with suppress(FileNotFoundError), journal.open("rb") as file:
-        for line in file:
-            with suppress(ValueError):  # A kill or a full disk can tear the last line.
-                yield json.loads(line)
 
 
 def _journals(output: Path) -> list[Path]:
@@ -40,7 +36,7 @@ def _journals(output: Path) -> list[Path]:
 
 def read_rows(output: Path) -> dict[str, Row]:
     """Give the latest row of each id."""
-    rows = {row["id"]: row for journal in _journals(output) for row in _rows_in(journal)}
+    rows = {row["id"]: row for journal in _journals(output) for row in read_lines(journal)}
     return {name: row for name, row in rows.items() if row["status"] != "gone"}
 
 
@@ -53,31 +49,37 @@ class Journal:
     """One run's access to an output folder.
 
     Attributes:
+        folder: What puts files into it.
         run: A name for this run.
         rows: The rows that were there when it started.
     """
 
-    def __init__(self, output: Path, layout: Layout, settings: Mapping[str, Any]) -> None:
+    def __init__(
+        self, output: Path, layout: Layout, settings: Mapping[str, Any], *, overwrite: bool = False
+    ) -> None:
         """Refuse a folder that cannot be written, or whose results were made in another way."""
         self.output, self.run = output, secrets.token_hex(4)
+        self.folder = Folder(output, "separate", overwrite=overwrite)
         self._layout, self._settings = layout, dict(settings)
         self._state, self._lock = output / STATE, threading.Lock()
         self._file: BinaryIO | None = None
         self._claimed = False
-        scps = [path for path in map(self._scp, layout.sources) if os.path.lexists(path)]
-        if scps and not self._has_settings():
-            raise ConfigError(
-                f"{scps[0]}: exists, and would be overwritten. Choose another output."
-            )
         self._has_settings()
         copied = self._copied_table()
         self._state.mkdir(parents=True, exist_ok=True)
         self._touch()
         if copied:
-            self._replace(self._state / "000000.jsonl", copied)
+            self._restore(copied)
         self.rows = read_rows(output)
         if not self._has_settings():
             self._forget_deleted_results()
+        self._adopt_tables()
+
+    def protect_tables(self, items: Iterable[str]) -> None:
+        """Refuse now if the tables could not be written once these items are saved."""
+        saved = {*items, *(item for row in self.rows.values() for item in row["saved"])}
+        scps = [self._scp(source).name for source in self._layout.sources if source in saved]
+        self.folder.protect([TABLE, *scps])
 
     @property
     def reserved(self) -> set[str]:
@@ -114,7 +116,60 @@ class Journal:
                 row.keys() >= _ROW_KEYS and all(map(_is_inside, row["outputs"])) for row in rows
             ):
                 return [json.dumps(row) for row in rows]
-        raise ConfigError(f"{table}: is damaged, or is not cochsep's. Choose another output.")
+        return []
+
+    def _restore(self, lines: list[str]) -> None:
+        """Make a journal of a copied table, with the time at which that was written."""
+        self._create(journal := self._state / _RESTORED, lines)
+        written_ns = (self.output / TABLE).stat().st_mtime_ns
+        with suppress(OSError):  # Another user's shard has made it.
+            os.utime(journal, ns=(written_ns, written_ns))
+
+    def vouch(self, row: Row) -> None:
+        """Enter a row's files in the ledger, if it was not copied or they are older than it.
+
+        Without their digests, a file counts if it has its size and is no newer than its journal.
+        """
+        written = self.folder.written
+        names = [name for name in row["outputs"] if name not in written]
+        if names and "output_sha256" in row:
+            digests = zip(row["outputs"], row["output_sha256"], strict=True)
+            self.folder.note({name: digest for name, digest in digests if digest})
+        elif names:
+            sizes = dict(zip(row["outputs"], row.get("output_bytes", ()), strict=False))
+            for name in names:
+                with suppress(OSError):
+                    status = (self.output / name).stat()
+                    in_time = status.st_mtime_ns <= self._written_ns.get(row["id"], 0)
+                    if in_time and status.st_size == sizes.get(name):
+                        self.folder.adopt([name])
+
+    @cached_property
+    def _written_ns(self) -> dict[str, int]:
+        """Give the time at which the run that last wrote each id's files ended."""
+        times = {journal: journal.stat().st_mtime_ns for journal in _journals(self.output)}
+        return {
+            row["id"]: written_ns
+            for journal, written_ns in times.items()
+            for row in read_lines(journal)
+            if row["status"] == "writing" or journal.name == _RESTORED
+        }
+
+    def _adopt_tables(self) -> None:
+        """Take over tables that no ledger lists, if they say what the journals do or are older."""
+        if not self.rows or TABLE in self.folder.written:
+            return
+        latest_ns = max(journal.stat().st_mtime_ns for journal in _journals(self.output))
+        own = []
+        for name, lines in self._tables(self.rows, "").items():
+            if (path := self.output / name).is_file():
+                found = path.read_text("utf-8", "surrogateescape").split("\n")[:-1]
+                if name != TABLE and found and lines:  # The folder may have been moved.
+                    root = found[0].partition(" ")[2].removesuffix(lines[0].partition(" ")[2])
+                    lines = [line.replace(" ", f" {root}", 1) for line in lines]
+                if found == lines or path.stat().st_mtime_ns < latest_ns:
+                    own.append(name)
+        self.folder.adopt(own)
 
     def _forget_deleted_results(self) -> None:
         """Start afresh after ``rm -r output/*``, which spares the journals."""
@@ -122,7 +177,7 @@ class Journal:
             raise ConfigError(
                 f"{self.output}: holds results but no {SETTINGS}. Choose another output."
             )
-        stale = [j for j in _journals(self.output) if any(row["outputs"] for row in _rows_in(j))]
+        stale = [j for j in _journals(self.output) if any(row["outputs"] for row in read_lines(j))]
         if stale and not self._has_settings():  # Or else they are another shard's, just begun.
             for journal in stale:
                 journal.unlink(missing_ok=True)
@@ -134,19 +189,23 @@ class Journal:
         probe.touch()
         probe.unlink()
 
-    def _replace(self, path: Path, lines: Iterable[str], *, keep: bool = False) -> None:
-        """Write a file whole. With ``keep``, one that another job wrote first stays."""
-        partial = self._state / f"{self.run}.{path.name}.partial"
+    @contextmanager
+    def _partial(self, name: str, lines: Iterable[str]) -> Iterator[Path]:
+        partial = self._state / f"{self.run}.{name}.partial"
         try:
             with partial.open("w", encoding="utf-8", errors="surrogateescape") as file:
                 file.writelines(f"{line}\n" for line in lines)
-            if keep:
-                with suppress(OSError):  # It exists, or the file system has no hard links.
-                    path.hardlink_to(partial)
-            if not (keep and path.exists()):
-                partial.replace(path)
+            yield partial
         finally:
             partial.unlink(missing_ok=True)
+
+    def _create(self, path: Path, lines: Iterable[str]) -> None:
+        """Write a file whole, unless another job has written it first."""
+        with self._partial(path.name, lines) as partial:
+            with suppress(OSError):  # It exists, or the file system has no hard links.
+                path.hardlink_to(partial)
+            if not path.exists():
+                partial.replace(path)
 
     def append(self, row: Row, *, sync: bool = False) -> None:
         """Record a row, from any thread. ``sync`` makes it visible to other nodes at once."""
@@ -154,7 +213,7 @@ class Journal:
             if row["outputs"] and not self._claimed:
                 # Not before the first result, so that a run with a wrong key binds nobody.
                 text = json.dumps(self._settings, indent=2)
-                self._replace(self.output / SETTINGS, [text], keep=True)
+                self._create(self.output / SETTINGS, [text])
                 self._claimed = self._has_settings()
             if self._file is None:
                 last = max((int(path.name[:6]) for path in _journals(self.output)), default=0)
@@ -179,21 +238,25 @@ class Journal:
             self._write_tables(read_rows(self.output))
             before, after = after, self._finished_runs()
 
-    def _write_tables(self, latest: Mapping[str, Row]) -> None:
+    def _tables(self, latest: Mapping[str, Row], root: str) -> dict[str, list[str]]:
+        """Give the lines of each table. A list that no longer has any is emptied."""
         rows = [latest[name] for name in sorted(latest) if latest[name]["status"] != "writing"]
-        self._replace(self.output / TABLE, map(json.dumps, rows))
-        if not self._has_settings():
-            return
-        root = self.output.resolve()
-        for source in self._layout.sources:
-            (file,) = self._layout.files([source])
+        tables = {TABLE: list(map(json.dumps, rows))}
+        for source in self._layout.sources if self._has_settings() else ():
+            (file,), name = self._layout.files([source]), self._scp(source).name
             lines = sorted(
                 f"{_kaldi_key(row['id'])} {root}/{self._layout.path(row['id'], file)}"
                 for row in rows
                 if row["status"] == "ok" and source in row["saved"]
             )
-            if lines or self._scp(source).exists():
-                self._replace(self._scp(source), lines)
+            if lines or self.folder.is_own(name):
+                tables[name] = lines
+        return tables
+
+    def _write_tables(self, latest: Mapping[str, Row]) -> None:
+        for name, lines in self._tables(latest, str(self.output.resolve())).items():
+            with self._partial(name, lines) as partial:
+                self.folder.place({name: partial}, sync=True)
 
     def close(self) -> None:
         """End this run's journal, and publish."""
@@ -205,7 +268,8 @@ class Journal:
 
 
 def _kaldi_key(name: str) -> str:
-    return re.sub(r"\s", lambda space: quote(space[0]), name)
+    """Percent-encode blanks, and a ``%`` that could be taken for that, so that keys differ."""
+    return _NOT_IN_KEYS.sub(lambda found: quote(found[0]), name)
 
 
 def _is_inside(file: str) -> bool:

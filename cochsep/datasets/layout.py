@@ -3,18 +3,13 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from cochsep.datasets.outputs import OUTPUTS, audio_output
+from cochsep.datasets.result import Output
 from cochsep.formats.audio import FORMATS
 from cochsep.settings.checks import require, require_choice
 
 LAYOUTS = ("folders", "librimix")
 _LIBRIMIX_FOLDERS = {"talker1": "s1", "talker2": "s2"}
-_OTHER_FILES = {
-    "analysis": ("analysis.npz",),
-    "decisions": ("analysis.npz",),
-    "pitchtier": ("pitch1.PitchTier", "pitch2.PitchTier"),
-    "textgrid": ("labels.TextGrid",),
-    "plot": ("separation.png",),
-}
 
 
 @dataclass(frozen=True)
@@ -33,16 +28,24 @@ class Layout:
         """Check ``save=``, and spell out ``audio`` as the sources."""
         require(bool(save), "save", "[]", "at least one thing")
         for item in save:
-            require_choice("save", item.lower(), ("audio", *self.sources, *_OTHER_FILES))
+            require_choice("save", item.lower(), ("audio", *self.sources, *OUTPUTS))
         asked = {item.lower() for item in save}
         asked |= set(self.sources) if "audio" in asked else set()
         asked |= {"analysis"} if "decisions" in asked else set()
-        return [item for item in (*self.sources, *_OTHER_FILES) if item in asked]
+        return [item for item in (*self.sources, *OUTPUTS) if item in asked]
+
+    def outputs(self, items: Collection[str]) -> list[Output]:
+        """Give the row of each item."""
+        suffix = FORMATS[self.format].suffix
+        return [OUTPUTS.get(item) or audio_output(item, suffix) for item in items]
 
     def files(self, items: Collection[str]) -> list[str]:
         """Name the files that hold these items, as they are called in a recording's own folder."""
-        suffix = FORMATS[self.format].suffix
-        return list(dict.fromkeys(f for i in items for f in _OTHER_FILES.get(i, [i + suffix])))
+        return list(dict.fromkeys(file for output in self.outputs(items) for file in output.files))
+
+    def paths(self, name: str, items: Collection[str]) -> list[str]:
+        """Give the ``path`` of each file that holds these items of the recording ``name``."""
+        return [self.path(name, file) for file in self.files(items)]
 
     def path(self, name: str, file: str) -> str:
         """Place one of the ``files`` of the recording ``name``, relative to the output folder."""

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from cochsep.datasets.inputs import assign_ids, default_names, find_inputs, full_path
-from cochsep.datasets.journal import STATE, TABLE, Journal, Row, read_rows
+from cochsep.datasets.journal import Journal, Row, read_rows
 from cochsep.datasets.layout import Layout
 from cochsep.datasets.lists import Entry
 from cochsep.errors import AudioError, ConfigError
+from cochsep.store.folder import STATE
 
 _BYTES_PER_S = 32_000
 
@@ -28,6 +29,8 @@ class Job(NamedTuple):
     """Whether the earlier result is known to be that of other audio."""
     weight: float
     """Roughly how much work it is."""
+    optional: list[str]
+    """The files that were made from the same audio before, which stay if the user changed them."""
 
 
 class Plan(NamedTuple):
@@ -141,7 +144,7 @@ class Planner:
         return now if now["sha256"] == old["sha256"] else None
 
     def _job(self, name: str, entry: Entry, items: list[str]) -> Job | None:
-        row, changed = self._rows.get(name), False
+        row, changed, optional = self._rows.get(name), False, []
         if row and row["outputs"]:
             now = None if entry.problem else self._same(entry, row)
             described = describe(name, entry, self.source_name)
@@ -157,33 +160,44 @@ class Planner:
                     f"from {row['input']}. Choose another output."
                 )
             changed = not (now or entry.problem) and os.access(entry.path, os.R_OK)
+            self._journal.vouch(row)
+            if not changed:
+                more = self._layout.paths(name, set(items) - set(row["saved"])) if now else []
+                optional = [file for file in row["outputs"] if file not in more]
             if not set(row["saved"]) <= set(items):
                 items = self._layout.items([*items, *row["saved"]])
         if entry.segment and entry.segment.end_s is not None:
             weight = (entry.segment.end_s - entry.segment.start_s) * _BYTES_PER_S
         else:
             weight = status.st_size if (status := _status(entry.path)) else 0
-        return Job(name, entry, items, row, changed, weight)
+        return Job(name, entry, items, row, changed, weight, optional)
 
     def _whole(self, row: Mapping[str, Any]) -> bool:
-        """Check that all files were written, and none was deleted or cut short by a power cut."""
-        found = (_status(f"{self._output}/{file}") for file in row["outputs"])
-        return [status and status.st_size for status in found] == row.get("output_bytes")
+        """Check that all files were written, and that none was deleted or may be cut short."""
+        if "output_bytes" not in row:
+            return False
+        if (folder := self._journal.folder).overwrite:
+            return all(map(folder.is_own, row["outputs"]))
+        return all(
+            (status := _status(f"{self._output}/{file}"))
+            and (status.st_size >= size or file in row.get("edited", ()))
+            for file, size in zip(row["outputs"], row["output_bytes"], strict=True)
+        )
 
     def _protect_files(self, jobs: Sequence[Job], entries: Collection[Entry]) -> None:
         inputs = {self._place(entry.path) for entry in entries}
         inputs |= {os.path.realpath(path) for path in filter(os.path.islink, inputs)}
         if self._source.resolve() in (self._output / name for name in self._journal.reserved):
             raise ConfigError(f"{self._source}: would be overwritten. Choose another output.")
-        for job in jobs:
-            ours = job.earlier["outputs"] if job.earlier else ()
-            for file in () if job.entry.problem else self._layout.files(job.items):
-                name = self._layout.path(job.id, file)
+        needed = []
+        for job in (job for job in jobs if not job.entry.problem):
+            for name in self._layout.paths(job.id, job.items):
                 if not os.path.lexists(target := self._output / name):
                     continue
-                is_input = self._place(target) in inputs
-                if is_input or not (name in ours or target.is_dir()):
+                if self._place(target) in inputs:
                     raise ConfigError(
-                        f"{target}: is {'an input' if is_input else f'not listed in {TABLE}'} and "
-                        "would be overwritten. Choose another output."
+                        f"{target}: is an input and would be overwritten. Choose another output."
                     )
+                if not (name in job.optional or target.is_dir()):
+                    needed.append(name)
+        self._journal.folder.protect(needed)

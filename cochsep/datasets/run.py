@@ -13,7 +13,7 @@ from cochsep.datasets.plan import Job, Planner
 from cochsep.datasets.reading import FileRecording, ahead, read_chunks
 from cochsep.datasets.result import ANALYSIS_FORMAT_VERSION
 from cochsep.datasets.writing import Writer
-from cochsep.errors import CochsepError, ConfigError
+from cochsep.errors import CochsepError, ConfigError, OwnershipError
 from cochsep.inference.streaming import Failure, Piece, Stream
 from cochsep.progress import Meter
 from cochsep.separator import Separator
@@ -31,6 +31,8 @@ class Summary:
     failed: int = 0
     scaled: int = 0
     """How many results were turned down to fit into 16 bits."""
+    edited: int = 0
+    """How many files were left as the user had changed them."""
     first_cause: str | None = None
     audio_s: float = 0.0
     wall_s: float = 0.0
@@ -41,6 +43,7 @@ class Summary:
             if row["status"] == "ok":
                 self.separated += 1
                 self.scaled += row["gain"] < 1
+                self.edited += len(row.get("edited", ()))
                 self.audio_s += row["duration_s"]
             else:
                 self.failed += 1
@@ -57,6 +60,7 @@ def separate_files(
     channel: int | None = None,
     shard: int = 0,
     shards: int = 1,
+    overwrite: bool = False,
 ) -> Summary:
     """Separate those inputs of a shard that have no result in ``output`` yet.
 
@@ -77,7 +81,8 @@ def separate_files(
     # Listed before the journals are read, which then claim every result that the listing holds.
     entries = find_inputs(source)
     try:
-        journal = Journal(output, layout, settings)
+        journal = Journal(output, layout, settings, overwrite=overwrite)
+        journal.protect_tables(items)
         planner = Planner(source, journal, layout)
         plan = planner.plan(entries, items, shard, shards)
         summary = Summary(already_done=plan.done)
@@ -133,7 +138,8 @@ def _work(
             ended = isinstance(outcome, Failure) or outcome.final
             meter.advance(*_amount(outcome, recording), ended, summary.failed)
             if (now := time.monotonic()) >= due:
-                journal.publish()
+                with suppress(OwnershipError):  # The run goes on, and says so at its end.
+                    journal.publish()
                 pause_s = (time.monotonic() - now) / _PUBLISHING_SHARE
                 due = now + max(_LEAST_PUBLISHING_INTERVAL_S, pause_s)
     summary.count(writer.rows(wait=True))

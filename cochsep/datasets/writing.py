@@ -5,26 +5,30 @@ import os
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Self
 
-import torch
+from torch import Tensor
 
-from cochsep.datasets.journal import STATE, Journal, Row, partial_path, read_rows
+from cochsep.datasets.journal import Journal, Row, partial_path, read_rows
 from cochsep.datasets.layout import Layout
 from cochsep.datasets.plan import describe
 from cochsep.datasets.reading import FileRecording
-from cochsep.datasets.result import Result, drawing_bank
-from cochsep.errors import AudioError, ConfigError
+from cochsep.datasets.result import Maker, Result
+from cochsep.errors import AudioError, ConfigError, OwnershipError
 from cochsep.inference.separation import Separation
 from cochsep.separator import Separator
+from cochsep.store.folder import STATE
 
 _THREADS = 4
 _MOST_WAITING = 64
 _BAD_NAMES = (errno.ENAMETOOLONG, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.EILSEQ)
 """Errors that one id is to blame for. Any other would strike every file, and stops the run."""
-_OF_THE_FILES = ("path", "segment", "stamp", "saved", "duration_s", "gain", "output_bytes")
+_OF_THE_FILES = (
+    *("path", "segment", "stamp", "saved", "duration_s", "gain"),
+    *("output_bytes", "output_sha256", "edited"),
+)
 """What a row must keep for its files to count again when their input comes back."""
 
 
@@ -36,7 +40,7 @@ class Writer:
     ) -> None:
         """``source`` names what listed the inputs. ``shared`` says that other jobs write here."""
         self._journal, self._layout, self._source, self._shared = journal, layout, source, shared
-        self._model_id, self._bank = separator.card["id"], drawing_bank(separator)
+        self._maker = Maker.of(separator)
         self._open: dict[FileRecording, Result] = {}
         self._waiting: deque[Future[Row]] = deque()
         self._threads = ThreadPoolExecutor(_THREADS)
@@ -54,11 +58,18 @@ class Writer:
     def add(self, recording: FileRecording, piece: Separation, final: bool) -> None:
         """Take the next stretch of a result."""
         if recording not in self._open:
-            rate, scratch = recording.sample_rate, self._journal.output / STATE
-            self._open[recording] = Result(self._layout, recording.job.items, rate, scratch)
+            self._open[recording] = Result(
+                recording.job.id,
+                self._layout.outputs(recording.job.items),
+                self._maker,
+                recording.sample_rate,
+                self._layout.format,
+                self._journal.output / STATE,
+            )
         self._open[recording].add(piece)
         if final:
             result = self._open.pop(recording)
+            result.start = recording.start
             self._waiting.append(self._threads.submit(self._finish, recording, result))
 
     def fail(self, recording: FileRecording, cause: str) -> None:
@@ -80,7 +91,7 @@ class Writer:
             "cause": None,
             "duration_s": None,
             "outputs": outputs,
-            "model_id": self._model_id,
+            "model_id": self._maker.model_id,
             "saved": job.items,
             "stamp": recording.stamp,
         }
@@ -101,7 +112,7 @@ class Writer:
         self._clear_partials(job.earlier)
         kept = job.earlier["outputs"] if job.earlier else []
         if job.changed:
-            self._remove([self._journal.output / file for file in kept])
+            self._journal.folder.remove(kept)
         row = self._row(recording, "error", [] if job.changed else kept) | {"cause": cause}
         if not row["outputs"]:
             row["saved"] = []
@@ -115,6 +126,8 @@ class Writer:
             return self._write(recording, result)
         except AudioError as error:
             return self._record_failure(recording, f"{recording.job.entry.path}: {error}")
+        except OwnershipError as error:  # The file came, or was changed, during this run.
+            return self._record_failure(recording, str(error))
         except OSError as error:
             if error.errno not in _BAD_NAMES:
                 raise
@@ -139,29 +152,59 @@ class Writer:
 
     def _write(self, recording: FileRecording, result: Result) -> Row:
         job, journal = recording.job, self._journal
-        outputs = {file: self._layout.path(job.id, file) for file in self._layout.files(job.items)}
-        paths = [journal.output / name for name in outputs.values()]
-        partials = [partial_path(path, journal.run) for path in paths]
+        names = self._layout.paths(job.id, job.items)
+        partials = {name: partial_path(journal.output / name, journal.run) for name in names}
         self._clear_partials(job.earlier)
-        row = self._row(recording, "writing", list(outputs.values()))
+        row = self._row(recording, "writing", names)
         self._check_unclaimed(row, job.earlier)
         journal.append(row | {"run": journal.run}, sync=self._shared)
-        placed: list[Path] = []
         try:
-            for folder in dict.fromkeys(path.parent for path in paths):
-                folder.mkdir(parents=True, exist_ok=True)
-            for file, partial in zip(outputs, partials, strict=True):
-                if partial.suffix == ".png":
-                    result.draw(partial, job.id, self._bank, torch.cat(recording.start))
-                else:
-                    result.write(file, partial, self._model_id)
-            sizes = [partial.stat().st_size for partial in partials]
-            for partial, path in zip(partials, paths, strict=True):
-                placed.append(partial.replace(path))
-        except BaseException:
-            self._remove(partials + placed)
-            raise
-        row |= {"status": "ok", "duration_s": result.duration_s}
-        row |= {"gain": result.gain, "output_bytes": sizes}
+            for file, partial in zip(result.arrays, partials.values(), strict=True):
+                partial.parent.mkdir(parents=True, exist_ok=True)
+                result.write(file, partial)
+            sizes = [partial.stat().st_size for partial in partials.values()]
+            edited = self._edited(job.optional, partials)
+            digests = journal.folder.place({n: p for n, p in partials.items() if n not in edited})
+        finally:
+            self._remove(list(partials.values()))
+        row |= {"status": "ok", "duration_s": result.duration_s, "gain": result.gain}
+        row |= {"output_bytes": sizes, "output_sha256": [digests.get(name) for name in names]}
+        row |= {"edited": edited} if edited else {}
         journal.append(row)
         return row
+
+    def _edited(self, names: list[str], partials: dict[str, Path]) -> list[str]:
+        """List the files that the user has changed. One that was only cut short is not."""
+        folder, edited = self._journal.folder, []
+        for name in folder.in_the_way(names):
+            if _begins_with(partials[name], folder.path / name):
+                folder.adopt([name])
+            else:
+                edited.append(name)
+        return edited
+
+
+def _begins_with(whole: Path, start: Path) -> bool:
+    if start.is_symlink() or not start.is_file():
+        return False
+    with whole.open("rb") as file, start.open("rb") as part:
+        return all(file.read(len(block)) == block for block in iter(lambda: part.read(2**20), b""))
+
+
+def write_recording(
+    folder: Path,
+    name: str,
+    separator: Separator,
+    waveform: Tensor,
+    sample_rate: int,
+    separation: Separation,
+) -> list[str]:
+    """Write the audio, analysis and picture of a recording in memory, and name the files."""
+    layout = Layout(separator.source_names)
+    outputs = layout.outputs(layout.items(["audio", "analysis", "plot"]))
+    with closing(Result(name, outputs, Maker.of(separator), sample_rate)) as result:
+        result.add(separation)
+        result.start = [waveform.cpu()]
+        for file in result.arrays:
+            result.write(file, folder / file)
+    return list(result.arrays)

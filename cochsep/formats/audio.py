@@ -1,5 +1,6 @@
 """Reading and writing audio files."""
 
+import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -34,6 +35,7 @@ class Format(NamedTuple):
 
 FORMATS = {"wav32": Format("WAV", 32), "wav16": Format("WAV", 16), "flac": Format("FLAC", 16)}
 _LARGEST_WAV_BYTES = 2**32 - 4096
+_PEAK_TIME = re.compile(rb"(?<=PEAK.{8}).{4}", re.DOTALL)
 
 
 def read_audio(path: Path) -> tuple[Tensor, int]:
@@ -64,6 +66,8 @@ class _Sink:
             self._error = self._error or error
 
     def write(self, data: bytes) -> int:
+        if not self.tell():  # Without the time of day, the same samples give the same file.
+            data = _PEAK_TIME.sub(bytes(4), data)
         self._attempt(self._file.write, data)
         return len(data)
 

@@ -183,7 +183,7 @@ def test_reading_and_writing_go_on_while_the_model_runs(monkeypatch):
 
     meet(reading, "stamp", lambda path: path.stem == "2")
     meet(Shares, "forward", lambda model, *_: len(model.batches) == 1)
-    meet(result.Result, "write", lambda _, file, path, model: path.parent.name == "0")
+    meet(result.Result, "write", lambda _, file, path: path.parent.name == "0")
     assert run("in", save=["rest"]).separated == 3
 
 

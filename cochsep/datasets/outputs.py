@@ -1,0 +1,114 @@
+"""The kinds of output that ``save=`` offers. To add one, add a row to ``OUTPUTS``."""
+
+import threading
+from collections.abc import Iterable
+from pathlib import Path
+from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cochsep.auditory.frames import FRAME_RATE
+from cochsep.auditory.resampling import to_analysis_rate
+from cochsep.datasets.result import ANALYSIS_FORMAT_VERSION, Output, Result
+from cochsep.formats.audio import encode_audio
+from cochsep.formats.praat_files import pitch_tier, text_grid
+from cochsep.inference.separation import Separation
+
+_PITCH_TIERS = ("pitch1.PitchTier", "pitch2.PitchTier")
+_DRAWING = threading.Lock()  # matplotlib shares its fonts between threads.
+
+
+def audio_output(source: str, suffix: str) -> Output:
+    """Give the row of one source's audio."""
+    return Output((source + suffix,), lambda piece: {"audio": piece.sources[source]}, _write_audio)
+
+
+def _write_audio(result: Result, file: str, path: Path) -> None:
+    blocks = result.arrays[file]["audio"].blocks()
+    with path.open("wb") as target:
+        encode_audio(target, blocks, result.samples, result.sample_rate, result.format, result.gain)
+
+
+def _tracks(piece: Separation) -> dict[str, Tensor]:
+    events = {f"{name}_times_s": times_s for name, times_s in piece.event_times_s.items()}
+    return {"times_s": piece.times_s, "pitch_hz": piece.pitch_hz, **events}
+
+
+def _analysis(piece: Separation) -> dict[str, Tensor]:
+    return _tracks(piece) | {f"mask_{name}": mask for name, mask in piece.masks.items()}
+
+
+def _decisions(piece: Separation) -> dict[str, Tensor]:
+    return _analysis(piece) | {f"decisions_{n}": values for n, values in piece.decisions.items()}
+
+
+def _write_npz(result: Result, file: str, path: Path) -> None:
+    small = {"format_version": ANALYSIS_FORMAT_VERSION, "model_id": result.maker.model_id}
+    small |= {f"center_hz_{name}": hz for name, hz in result.center_hz.items()}
+    with ZipFile(path, "w", compresslevel=1) as archive:
+        for name, value in small.items():
+            with archive.open(f"{name}.npy", "w") as member:
+                np.lib.format.write_array(member, np.asarray(value))
+        for name, spool in result.arrays[file].items():
+            # Soft masks would shrink by a tenth, in more time than all other writing takes.
+            archive.compression = ZIP_DEFLATED if spool.is_plain() else ZIP_STORED
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                spool.write_npy(member)
+
+
+def _write_text(path: Path, parts: Iterable[str]) -> None:
+    with path.open("w", encoding="utf-8") as file:
+        file.writelines(parts)
+
+
+def _write_pitch_tier(result: Result, file: str, path: Path) -> None:
+    row = result.arrays[file]["pitch_hz"].head()[_PITCH_TIERS.index(file)]
+    _write_text(path, pitch_tier(row, result.duration_s))
+
+
+def _labels(piece: Separation) -> dict[str, Tensor]:
+    return _tracks(piece) | {name: (mask > 0.5).any(0) for name, mask in piece.masks.items()}
+
+
+def _write_text_grid(result: Result, file: str, path: Path) -> None:
+    arrays = {name: spool.head() for name, spool in result.arrays[file].items()}
+    labels = {"pitches": np.array(["", "1", "2"])[(arrays["pitch_hz"] > 0).sum(0)]}
+    labels |= {name: np.where(arrays[name], name, "") for name in result.center_hz}
+    points = {"stop": arrays["stop_times_s"]} if "stop_times_s" in arrays else {}
+    _write_text(path, text_grid(labels, points, result.duration_s))
+
+
+def _pictured(piece: Separation) -> dict[str, Tensor]:
+    return _tracks(piece) | {f"mask_{name}": piece.masks[name] for name in [*piece.sources][:-1]}
+
+
+def _write_picture(result: Result, file: str, path: Path) -> None:
+    """Draw the cochleagram, pitch and masks of the recording's start."""
+    from cochsep.scoring.figures import draw_separation  # matplotlib is slow to import.
+
+    arrays, bank, waveform = result.arrays[file], result.maker.bank, torch.cat(result.start)
+    energy = bank.cochleagram(to_analysis_rate(waveform - waveform.mean(), result.sample_rate))
+    frames, title = energy.shape[-1], result.name
+    pitch_hz = torch.from_numpy(arrays["pitch_hz"].head(frames))
+    masks = {
+        name.removeprefix("mask_"): torch.from_numpy(spool.head(frames))
+        for name, spool in arrays.items()
+        if name.startswith("mask_")
+    }
+    stops_s = arrays["stop_times_s"].head() if "stop_times_s" in arrays else np.empty(0)
+    shown_s = stops_s[stops_s < frames / FRAME_RATE].tolist()
+    if len(waveform) < result.samples:
+        title += f" (the first {frames / FRAME_RATE:.0f} s of {result.duration_s:.0f})"
+    with _DRAWING:
+        draw_separation(path, title, energy, bank.center_hz, pitch_hz, masks, shown_s)
+
+
+OUTPUTS = {
+    "analysis": Output(("analysis.npz",), _analysis, _write_npz),
+    "decisions": Output(("analysis.npz",), _decisions, _write_npz),
+    "pitchtier": Output(_PITCH_TIERS, _tracks, _write_pitch_tier),
+    "textgrid": Output(("labels.TextGrid",), _labels, _write_text_grid),
+    "plot": Output(("separation.png",), _pictured, _write_picture),
+}

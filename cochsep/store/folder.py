@@ -1,0 +1,115 @@
+"""Who owns the files of an output folder.
+
+A verb may replace or delete a file only if it wrote those very bytes under that name. So each run
+notes a file's digest in a ledger of its own, in ``.cochsep/``, before it moves the file into place.
+Ledgers only grow, so they need no lock, and a kill at any moment leaves every file accounted for.
+"""
+
+import json
+import os
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from secrets import token_hex
+from typing import Any
+
+from cochsep.errors import OwnershipError
+from cochsep.store.digests import file_sha256
+
+STATE = ".cochsep"
+
+
+def read_lines(path: Path) -> Iterator[Any]:
+    """Read a file of JSON lines that may have vanished, or whose last line a kill has torn."""
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        for line in file:
+            with suppress(ValueError):
+                yield json.loads(line)
+
+
+class Folder:
+    """One verb's files in an output folder. Names are relative to it, with ``/``."""
+
+    def __init__(self, path: Path, verb: str, *, overwrite: bool = False) -> None:
+        self.path, self.overwrite, self._verb = path, overwrite, verb
+        self._ledger = path / STATE / f"{verb}-{token_hex(4)}.ledger"
+        self._digests: dict[str, set[str]] = {}
+        self._read_bytes: dict[Path, int] | None = None
+        self._lock = threading.Lock()
+
+    @property
+    def written(self) -> Mapping[str, set[str]]:
+        """Every name that the verb has written here, with the digests that it has had."""
+        if self._read_bytes is None:
+            self._read()
+        return self._digests
+
+    def _read(self) -> None:
+        """Catch up with the other runs' ledgers."""
+        with self._lock:
+            known = self._read_bytes or {}
+            ledgers = set(self._ledger.parent.glob(f"{self._verb}-*.ledger")) - {self._ledger}
+            self._read_bytes = {ledger: ledger.stat().st_size for ledger in ledgers}
+            for ledger, _ in self._read_bytes.items() - known.items():
+                for digests in read_lines(ledger):
+                    self._remember(digests)
+
+    def _remember(self, digests: Mapping[str, str]) -> None:
+        for name, digest in digests.items():
+            self._digests.setdefault(name, set()).add(digest)
+
+    def note(self, digests: Mapping[str, str], *, sync: bool = False) -> None:
+        """Record files as the verb's own. ``sync`` makes that visible to other nodes at once."""
+        self._ledger.parent.mkdir(parents=True, exist_ok=True)
+        with self._lock, self._ledger.open("ab", buffering=0) as file:
+            file.write(f"{json.dumps(digests)}\n".encode())
+            self._remember(digests)
+            if sync:
+                os.fsync(file.fileno())
+
+    def adopt(self, names: Iterable[str]) -> None:
+        """Record files as they are, which the verb is known to have written without a ledger."""
+        if digests := {name: file_sha256(self.path / name) for name in names}:
+            self.note(digests, sync=True)
+
+    def is_own(self, name: str) -> bool:
+        """Say whether a file holds what the verb wrote there. A link is always the user's."""
+        path = self.path / name
+        if path.is_symlink() or not path.is_file():
+            return False
+        if (digest := file_sha256(path)) not in self._digests.get(name, ()):
+            self._read()
+        return digest in self._digests.get(name, ())
+
+    def in_the_way(self, names: Iterable[str]) -> list[str]:
+        """List those of the names that something has which must not be replaced."""
+        if self.overwrite:
+            return []
+        return [n for n in names if os.path.lexists(self.path / n) and not self.is_own(n)]
+
+    def protect(self, names: Iterable[str]) -> None:
+        """Refuse to go on if writing these would lose anything."""
+        if taken := self.in_the_way(names):
+            more = f" (and {len(taken) - 1} more)" if taken[1:] else ""
+            raise OwnershipError(
+                f"{self.path / taken[0]}{more}: would be lost, as `cochsep {self._verb}` did not "
+                "write it, or it was changed since. Move it away, choose another output, or add "
+                "overwrite=true."
+            )
+
+    def place(self, files: Mapping[str, Path], *, sync: bool = False) -> dict[str, str]:
+        """Move finished files to their names in order, or refuse them all. Give their digests."""
+        digests = {name: file_sha256(partial) for name, partial in files.items()}
+        self.note(digests, sync=sync)  # First, so that a file with the same bytes is no obstacle.
+        self.protect(files)
+        for name, partial in files.items():
+            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+            partial.replace(self.path / name)
+        return digests
+
+    def remove(self, names: Iterable[str]) -> None:
+        """Delete those of the files that are as the verb wrote them."""
+        for name in names:
+            if self.is_own(name):
+                (self.path / name).unlink()
