@@ -8,18 +8,21 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
+from secrets import token_hex
 from tempfile import TemporaryDirectory
 
-import torch
-from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from cochsep.errors import CacheError
-from cochsep.store.files import write_tensors
+from cochsep.errors import CacheError, ConfigError
+from cochsep.store.checked import read_checked, write_checked
 from cochsep.store.locks import locked
 
 _log = logging.getLogger(__name__)
 _NOTABLE_BYTES = 10**8
+_LIMIT_VARIABLE = "COCHSEP_CACHE_GB"
+_DEFAULT_LIMIT_GB = "15"  # Room for the 2012 paper's study, which needs about 12.
+_RESUMED_WITHIN_S = 86_400
+_JOBS = "jobs"
 
 Entry = Mapping[str, Tensor]
 
@@ -58,8 +61,10 @@ class Cache:
         """Give an entry on the CPU. With ``rows``, read only those of each tensor's first axis."""
         path = self.folder / kind / f"{key}.safetensors"
         with self.timed():
-            with suppress(OSError, SafetensorError):
-                return _read(path, rows)
+            if (entry := read_checked(path, rows)) is not None:
+                with suppress(OSError):  # Marks it as used, which a colleague's may not allow.
+                    os.utime(path)
+                return entry
             entry = {name: value.cpu() for name, value in compute().items()}
             self._write(path, entry)
             self.computed[kind] += 1
@@ -98,17 +103,55 @@ class Cache:
                 freed += status.st_size
         return freed
 
+    def trim(self, limit_bytes: float, unused_s: float = 0.0) -> int:
+        """Delete what was used longest ago until the rest fits the limit, and give its bytes.
+
+        What was used since a running job began stays, or that job would compute it again and
+        again. So does what was used within ``unused_s``.
+        """
+        spared_from = min([time.time() - unused_s, *self._job_starts()])
+        files = sorted(self._files(), key=lambda file: file[1].st_mtime)
+        size, freed = sum(status.st_size for _, status in files), 0
+        for path, status in files:
+            if size - freed <= limit_bytes or status.st_mtime >= spared_from:
+                break
+            with suppress(OSError):  # Another job was faster, or it is a colleague's.
+                path.unlink()
+            freed += status.st_size
+        return freed
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Show other processes that a job runs, by a lock whose time is the job's start."""
+        mark = self.folder / _JOBS / f"{token_hex(16)}.lock"
+        try:
+            with locked(mark):
+                yield
+        finally:
+            with suppress(OSError):
+                mark.unlink()
+
+    def _job_starts(self) -> Iterator[float]:
+        for mark in (self.folder / _JOBS).glob("*.lock"):
+            with suppress(OSError):
+                started = mark.stat().st_mtime
+                with locked(mark, wait=False) as free:
+                    if not free:
+                        yield started
+                    elif started < time.time() - _RESUMED_WITHIN_S:  # Its job was killed.
+                        mark.unlink()
+
     def _files(self) -> Iterator[tuple[Path, os.stat_result]]:
         """List the cache's own files, and nothing else that someone keeps in its folder."""
-        for path in sorted(self.folder.glob("*/*")):
-            if _OWN_FILE.fullmatch(path.name):
+        for path in sorted(self.folder.glob("*/*"), key=str):
+            if _OWN_FILE.fullmatch(path.name) and path.parent.name != _JOBS:
                 with suppress(FileNotFoundError):
                     yield path, path.stat()
 
     def _write(self, path: Path, entry: Entry) -> None:
         try:
             with suppress(FileNotFoundError):  # The cache was cleared meanwhile.
-                write_tensors(path, entry)
+                write_checked(path, entry)
             if not (tag := self.folder / "CACHEDIR.TAG").exists():
                 tag.write_text(_TAG, encoding="ascii")
         except OSError as error:
@@ -118,30 +161,35 @@ class Cache:
             ) from error
 
 
-def _read(path: Path, rows: Sequence[int] | None) -> dict[str, Tensor]:
-    with safe_open(path, "pt") as file:
-        names = file.keys()
-        if rows is None:
-            entry = {name: file.get_tensor(name).clone() for name in names}
-        else:
-            parts = {name: file.get_slice(name) for name in names}
-            entry = {
-                name: torch.stack([part[row] for row in rows]) if rows else torch.empty(0)
-                for name, part in parts.items()
-            }
-    with suppress(OSError):  # Marks it as in use, which a colleague's entry may not allow.
-        os.utime(path)
-    return entry
+def cache_limit_bytes() -> float:
+    """Give the size to which jobs trim the cache."""
+    text = os.environ.get(_LIMIT_VARIABLE) or _DEFAULT_LIMIT_GB
+    with suppress(ValueError):
+        if float(text) >= 0:
+            return float(text) * 1e9
+    raise ConfigError(f"{_LIMIT_VARIABLE}={text} must be a number of gigabytes, or inf.")
 
 
 @contextmanager
 def open_cache(folder: Path | None) -> Iterator[Cache]:
-    """Yield the cache in ``folder``, or with ``None`` one that is deleted afterwards."""
-    if folder is not None:
-        yield (cache := Cache(folder))
-        if cache.added_bytes >= _NOTABLE_BYTES:
-            size = cache.added_bytes / 1e9
-            _log.info("Added %.1f GB to %s. `cochsep cache` shows or clears it.", size, folder)
+    """Yield the cache in ``folder`` for one job, or with ``None`` one that is deleted afterwards.
+
+    It is trimmed before and after the job. Trimming in between would drop the very entries that a
+    job comes back to, whenever it needs more than the limit.
+    """
+    if folder is None:
+        with TemporaryDirectory(prefix="cochsep-") as temporary:
+            yield Cache(Path(temporary))
         return
-    with TemporaryDirectory(prefix="cochsep-") as temporary:
-        yield Cache(Path(temporary))
+    cache, limit = Cache(folder), cache_limit_bytes()
+    cache.trim(limit, _RESUMED_WITHIN_S)  # This job may be about to resume one that was killed.
+    with cache.in_use():
+        yield cache
+    if cache.added_bytes >= _NOTABLE_BYTES:
+        size = cache.added_bytes / 1e9
+        _log.info("Added %.1f GB to %s. `cochsep cache` shows or clears it.", size, folder)
+    if (freed := cache.trim(limit)) >= _NOTABLE_BYTES:
+        _log.info(
+            "Dropped the %.1f GB that were used longest ago, to keep the cache within %s=%g.",
+            *(freed / 1e9, _LIMIT_VARIABLE, limit / 1e9),
+        )

@@ -47,11 +47,13 @@ def write_csv(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
         csv.writer(file).writerows([rows[0], *(map(inert, row.values()) for row in rows)])
 
 
-def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
+def write_tensors(
+    path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None
+) -> None:
     """Write safetensors with the user's umask; the library's own writer makes files private."""
     plain = {name: value.detach().cpu().contiguous() for name, value in tensors.items()}
     with replacing(path) as partial, partial.open("wb") as file:
-        file.write(safetensors.torch.save(plain))
+        file.write(safetensors.torch.save(plain, metadata))
         # Otherwise a node's crash can leave a file of the right name and size, full of zeros.
         file.flush()
         os.fsync(file.fileno())
