@@ -14,6 +14,7 @@ class Shares(Model):
     """Two talkers who get a half and a quarter of the input, and masks that show its energy."""
 
     source_names = extracted_names = ("talker1", "talker2")
+    has_decisions = True
 
     def __init__(self):
         super().__init__(GammatoneBank(4))

@@ -1,7 +1,7 @@
 """``cochsep demo``."""
 
 from cochsep.auditory.frames import SAMPLE_RATE
-from cochsep.datasets import draw_result, write_result
+from cochsep.datasets.writing import write_recording
 from cochsep.formats.audio import write_audio
 from cochsep.separator import Separator
 from cochsep.settings.verbs import DemoKeys
@@ -19,7 +19,6 @@ def run(keys: DemoKeys) -> None:
     summary = scoring.summarise([score(result)])
     scoring.show(summary, title)
     write_audio(output / "mixture.wav", waveform, SAMPLE_RATE)
-    files = write_result(output, result, SAMPLE_RATE, separator.card["id"])
-    files.append(draw_result(output, separator, waveform, SAMPLE_RATE, result))
+    files = write_recording(output, "mixture", separator, waveform, SAMPLE_RATE, result)
     write_scores_json(output, summary)
     print(f"Wrote to {output}: mixture.wav, {', '.join(files)}, scores.json")

@@ -19,6 +19,8 @@ def _describe(keys: SeparateKeys, summary: Summary) -> str:
     text += "".join(f"; {count} {what}" for what, count in counts.items() if count)
     if summary.scaled:
         text += f"\n{summary.scaled} would have clipped, and were scaled by the gain in {TABLE}"
+    if summary.edited:
+        text += f"\nKept {summary.edited} files that were edited; overwrite=true replaces them"
     return text
 
 
@@ -36,6 +38,7 @@ def run(keys: SeparateKeys) -> None:
         channel=keys.channel,
         shard=keys.shard,
         shards=keys.shards,
+        overwrite=keys.overwrite,
     )
     print(_describe(keys, summary), flush=True)
     if summary.failed > 1:

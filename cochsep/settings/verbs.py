@@ -20,9 +20,10 @@ def default_cache() -> Path:
 
 @dataclass(frozen=True, kw_only=True)
 class Writing:
-    """The keys of every verb that writes a folder."""
+    """The keys of every verb that writes a folder. ``overwrite`` gives up what is in the way."""
 
     output: Path = key(MISSING, "circumstance")
+    overwrite: bool = key(False, "circumstance")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +38,6 @@ class TrainKeys(Computing):
     """``cochsep train`` and ``cochsep study``."""
 
     cache: Path | None = key(role="circumstance", factory=default_cache)
-    overwrite: bool = key(False, "circumstance")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,6 +101,7 @@ class ReportKeys:
 
     input: Path = MISSING
     output: Path | None = key(role="circumstance")
+    overwrite: bool = key(False, "circumstance")
     by: str | None = None
 
 
