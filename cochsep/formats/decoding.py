@@ -1,12 +1,12 @@
 """Decode a recording, or stretches of it, a block at a time."""
 
-import re
+import io
 import stat
 from collections import deque
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, Self
+from typing import Self
 
 import av
 import numpy as np
@@ -16,6 +16,7 @@ from torch import Tensor
 
 from cochsep.auditory.resampling import check_rate
 from cochsep.errors import AudioError
+from cochsep.formats.track import OPTIONS, Track
 
 MOST_CHANNELS = 64
 LONGEST_S = 48 * 3600
@@ -23,35 +24,43 @@ _LARGEST_SAMPLE = 1e15  # Past this, squares overflow float32.
 _OVERSHOOT_S = 0.5  # Kaldi lets a segment end this far past its recording.
 _BLOCK_VALUES = 2**18
 _BLOCKS_KEPT = 8  # So that overlapping segments need no second pass.
-_COUNTED_FORMATS = ("aiff", "flac", "nistsphere")
 _AAC_PADDING = 2048
-_OPTIONS = {
-    # With an open file and no protocols, a playlist cannot lead to another file or a URL.
-    "protocol_whitelist": "none",
-    # Most of the time for a short WAV file would go on searching its samples for other formats,
-    # and on tiny packets.
-    "max_probe_packets": "1",
-    "max_size": "16384",
-}
+# Formats that name themselves in their first bytes, so that no other file is mistaken for one.
+_SIGNED = "aiff,amr,ape,asf,au,avi,caf,flac,flv,matroska,mov,nistsphere,ogg,voc,w64,wav,wv"
 
 Block = NDArray[np.float32]
 """``(samples, channels)``."""
 
 
-def _is_placeholder(claimed: int) -> bool:
-    """Recognise the WAV lengths of programs that cannot seek back: about the largest there is."""
-    return any(abs(claimed - 2**bits) <= 2**16 for bits in (31, 32, 63, 64))
+class _Source(io.BufferedReader):
+    """A file that refuses an impossible place as FFmpeg expects. PyAV would print a traceback."""
 
+    def __init__(self, path: Path) -> None:
+        super().__init__(io.FileIO(str(path)))
 
-def _frames(media: av.container.InputContainer) -> Iterator[av.AudioFrame]:
-    packets = media.demux(media.streams.audio[0])
-    for packet in packets:
+    def seek(self, offset: int, whence: int = 0, /) -> int:
         try:
-            yield from packet.decode()
-        except av.InvalidDataError:
-            # MP3 has no container, so padding or a tag after the last frame comes as a packet.
-            if media.format.name != "mp3" or any(later.size for later in packets):
-                raise
+            return super().seek(offset, whence)
+        except OSError:
+            return -1
+
+
+def _check_duration(seconds: float) -> None:
+    if seconds > LONGEST_S:
+        raise AudioError(f"is longer than the limit of {LONGEST_S // 3600} hours. Cut it.")
+
+
+def holds_audio(path: Path) -> bool:
+    """Say whether a file's content shows it to be a recording, whatever its name."""
+    with suppress(av.FFmpegError, OSError):
+        if path.is_file():  # A named pipe would wait for ever.
+            options = OPTIONS | {"format_whitelist": _SIGNED, "formatprobesize": "2048"}
+            with (
+                _Source(path) as file,
+                av.open(file, "r", options=options, metadata_errors="ignore") as media,
+            ):
+                return bool(media.streams.audio)
+    return False
 
 
 class AudioFile:
@@ -61,9 +70,12 @@ class AudioFile:
         duration_s: As the header has it, if it does.
     """
 
-    def __init__(self, path: Path) -> None:
-        """Read the header, and refuse a file that is past a limit."""
-        self.path = path
+    def __init__(self, path: Path, track: int | None = None) -> None:
+        """Read the header, and refuse a file that is past a limit.
+
+        A file with several audio tracks needs ``track``, which counts them from 0.
+        """
+        self.path, self._track = path, track
         self._resources = ExitStack()
         self._open()
 
@@ -80,6 +92,8 @@ class AudioFile:
     def _explaining(self) -> Iterator[None]:
         try:
             yield
+        except AudioError as error:
+            raise self._refuse(str(error)) from error
         except av.error.DecoderNotFoundError as error:
             raise self._refuse(
                 "has a coding that FFmpeg lacks. For SPHERE, use sph2pipe."
@@ -94,94 +108,38 @@ class AudioFile:
         with self._explaining(), ExitStack() as resources:
             status = self.path.stat()
             if not stat.S_ISREG(status.st_mode):  # A named pipe would wait for ever.
-                raise self._refuse("is not a regular file.")
+                raise AudioError("is not a regular file.")
             if status.st_size == 0:
-                raise self._refuse("is empty, so it is not audio.")
-            file = resources.enter_context(self.path.open("rb"))
-            has_length = self._check_wav_length(file, status.st_size)
-            file.seek(0)
-            media = resources.enter_context(
-                av.open(file, "r", metadata_errors="ignore", options=dict(_OPTIONS))
-            )
-            self._read_header(media, has_length)
+                raise AudioError("is empty, so it is not audio.")
+            file = resources.enter_context(_Source(self.path))
+            track = Track(file, status.st_size, self._track, resources)
+            if track.channels > MOST_CHANNELS:
+                raise AudioError(f"has {track.channels} channels; the limit is {MOST_CHANNELS}.")
+            _check_duration(track.longest_s)
             self._resources = resources.pop_all()
-        self._blocks, self._position = self._decode(media), 0
+        self.channels, self.duration_s = track.channels, track.duration_s
+        self.sample_rate = check_rate(track.sample_rate, self.path)
+        self._blocks, self._position = self._decode(track), 0
         self._recent: deque[Block] = deque(maxlen=_BLOCKS_KEPT)
         self._broken: str | None = None
 
-    def _check_wav_length(self, file: BinaryIO, size: int) -> bool:
-        """Refuse a WAV file whose samples do not end where it says, which FFmpeg lets pass.
-
-        Returns:
-            False if it was written to a pipe, so that its header's length means nothing.
-        """
-        head = file.read(36)
-        if head[:4] not in (b"RIFF", b"RF64") or head[8:12] != b"WAVE":
-            return True
-        file.seek(12)
-        while (chunk := file.read(8))[:4] != b"data":
-            if not chunk[:4].strip(b"\0"):
-                return True
-            file.seek(-(-int.from_bytes(chunk[4:], "little") // 2) * 2, 1)
-        claimed = int.from_bytes(head[28:] if head[:4] == b"RF64" else chunk[4:], "little")
-        if not claimed and file.read(4) == b"LIST":
-            raise self._refuse("has no samples.")
-        is_short = claimed > size - file.tell() + 1
-        if claimed in (0, 0xFFFFFFFF) or (is_short and _is_placeholder(claimed)):
-            return False
-        if is_short:
-            raise self._refuse("is cut short: its header promises more samples. Copy it again.")
-        file.seek(claimed, 1)
-        after = file.read(4096)
-        is_metadata = re.match(rb"\0?([\w ]{4}|ID3|TAG)", after) or not after.strip(b"\0")
-        if len(after) == 4096 and not is_metadata:
-            raise self._refuse("holds more samples than its header says. Export it again.")
-        return True
-
-    def _read_header(self, media: av.container.InputContainer, has_length: bool) -> None:
-        if not media.streams.audio:
-            raise self._refuse("is not audio (it has no audio stream).")
-        stream = media.streams.audio[0]
-        if stream.codec_context is None:
-            raise av.error.DecoderNotFoundError(0, "")
-        if not stream.rate or not stream.channels:
-            raise self._refuse("is not audio (it has no rate, or no channels).")
-        self.sample_rate, self.channels = check_rate(stream.rate, self.path), stream.channels
-        if self.channels > MOST_CHANNELS:
-            raise self._refuse(f"has {self.channels} channels, and the limit is {MOST_CHANNELS}.")
-        self.duration_s = None
-        if not has_length:
-            return
-        if stream.duration and stream.time_base:
-            self.duration_s = float(stream.duration * stream.time_base)
-        self._check_duration(self.duration_s or (media.duration or 0) / av.time_base)
-
-    def _check_duration(self, seconds: float) -> None:
-        if seconds > LONGEST_S:
-            raise self._refuse(f"is longer than the limit of {LONGEST_S // 3600} hours. Cut it.")
-
-    def _decode(self, media: av.container.InputContainer) -> Iterator[Block]:
+    def _decode(self, track: Track) -> Iterator[Block]:
         to_float, total, given = av.AudioResampler(format="flt"), 0, 0
         parts: list[Block] = []
-        first_form = None
         with self._explaining():
-            for frame in _frames(media):
-                form = (frame.sample_rate, frame.layout.name, frame.format.name)
-                first_form = first_form or form
-                if form != first_form or frame.sample_rate != self.sample_rate:
-                    raise self._refuse("changes its rate or channels part way through.")
+            for frame in track.frames():
                 if (total - given) * self.channels >= _BLOCK_VALUES:
-                    self._check_duration(total / self.sample_rate)
+                    _check_duration(total / self.sample_rate)
                     yield np.concatenate(parts)
                     parts, given = [], total
-                for converted in to_float.resample(frame):
-                    values = np.asarray(converted.to_ndarray(), np.float32)
-                    parts.append(values.reshape(converted.samples, -1))
-                    total += converted.samples
+                if frame.format.name == "s16":  # Setting up FFmpeg's converter takes a millisecond.
+                    values = frame.to_ndarray() * np.float32(2**-15)
+                else:
+                    values = to_float.resample(frame)[0].to_ndarray()
+                parts.append(np.asarray(values, np.float32).reshape(frame.samples, -1))
+                total += frame.samples
         excess = total - round((self.duration_s or 0) * self.sample_rate)
-        if excess < 0 and media.format.name in _COUNTED_FORMATS:
-            raise self._refuse("is cut short: its header promises more samples. Copy it again.")
-        if self.duration_s and "m4a" in media.format.name and 0 < excess < _AAC_PADDING:
+        if self.duration_s and track.container == "mov" and 0 < excess < _AAC_PADDING:
             total -= excess
         if total > given:
             yield np.concatenate(parts)[: total - given]

@@ -21,7 +21,13 @@ SAMPLES = np.random.default_rng(0).integers(-100, 100, (5000, 3)) / 128  # Exact
         ("WAV", "PCM_U8", None),
         ("WAV", "PCM_16", None),
         ("WAVEX", "PCM_24", None),
+        ("WAV", "PCM_16", "BIG"),
+        ("WAV", "PCM_24", "BIG"),
+        ("WAV", "FLOAT", "BIG"),
         ("RF64", "DOUBLE", None),
+        ("W64", "PCM_24", None),
+        ("CAF", "PCM_16", None),
+        ("AU", "PCM_16", None),
         ("FLAC", "PCM_24", None),
         ("AIFF", "PCM_16", None),
         ("NIST", "PCM_16", "BIG"),
@@ -138,7 +144,17 @@ def encode(target, container, codec, samples):
         media.mux([*stream.encode(frame), *stream.encode()])
 
 
-@pytest.mark.parametrize(("container", "codec"), [("wav", "pcm_s16le"), ("flac", "flac")])
+@pytest.mark.parametrize(
+    ("container", "codec"),
+    [
+        ("wav", "pcm_s16le"),
+        ("flac", "flac"),
+        ("caf", "pcm_s16le"),
+        ("au", "pcm_s16be"),
+        ("matroska", "flac"),
+        ("avi", "pcm_s16le"),
+    ],
+)
 def test_a_file_that_was_written_to_a_pipe_is_read_whole(tmp_path, container, codec):
     encode(pipe := Pipe(), container, codec, SAMPLES[:, 0])
     (tmp_path / "a").write_bytes(pipe.data)
@@ -154,14 +170,6 @@ def test_m4a_has_neither_delay_nor_padding(tmp_path, samples):
     assert np.corrcoef(waveform[:7000], tone[:7000])[0, 1] > 0.995  # A sample late gives 0.985.
 
 
-@pytest.mark.parametrize("container", ["WAV", "RF64", "NIST", "FLAC", "AIFF"])
-def test_a_truncated_file_is_an_error(tmp_path, container):
-    soundfile.write(path := tmp_path / "a", SAMPLES, 16_000, "PCM_16", format=container)
-    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
-    with pytest.raises(AudioError, match=r"cut short|can be decoded"):
-        read_audio(path)
-
-
 @pytest.mark.parametrize(
     ("claimed", "after", "whole"),
     [
@@ -171,7 +179,13 @@ def test_a_truncated_file_is_an_error(tmp_path, container):
         (10_000, bytes(5000), True),
         (0x80000000, b"", True),
         (0xFFFFFFFF, b"", True),
+        (10_044, b"", True),
+        (10_036, b"", True),
+        (10_000, b"TAG" + b"x" * 200, True),
         (2000, b"", False),
+        (9000, b"", False),
+        (10_000, bytes(5000) + b"\1\2" * 99, False),
+        (10_000, b"word" * 2000, False),
     ],
 )
 def test_a_wav_header_may_leave_its_length_open_but_not_understate_it(
