@@ -60,19 +60,41 @@ class UnitCounts(NamedTuple):
 
 
 def count_units(estimate: Tensor, ideal: Tensor, frames: Tensor) -> UnitCounts:
-    """Compare boolean masks ``(..., channels, frames)`` within the marked ``(..., frames)``.
+    """Count how a binary mask agrees with the ideal one.
+
+    Args:
+        estimate: Boolean ``(..., channels, frames)``.
+        ideal: The same for the ideal mask.
+        frames: The frames that count, boolean ``(..., frames)``.
 
     Returns:
-        Counts per channel, ``(..., channels)``.
+        Counts per channel, ``(..., channels)``, which give ``accuracy``, ``hit`` and ``fa``.
+
+    Example:
+        >>> ideal = torch.tensor([[True, True, False, False]])
+        >>> estimate = torch.tensor([[True, False, False, False]])
+        >>> counts = count_units(estimate, ideal, torch.ones(4, dtype=torch.bool)).pooled()
+        >>> float(counts.accuracy), float(counts.hit), float(counts.fa)
+        (75.0, 50.0, 0.0)
     """
     cases = (estimate & ideal, ~estimate & ideal, estimate & ~ideal, ~estimate & ~ideal)
     return UnitCounts(*((case & frames[..., None, :]).sum(-1) for case in cases))
 
 
 def snr_db(reference: Tensor, estimate: Tensor) -> Tensor:
-    """Compute the 2012 paper's equation 7 over the last axis.
+    """Compare a reference's energy with that of an estimate's error (the 2012 paper's equation 7).
 
-    A perfect estimate scores 100 dB. Against a silent reference the result is NaN.
+    Args:
+        reference: ``(..., samples)``.
+        estimate: Of a shape that broadcasts with it.
+
+    Returns:
+        Decibels ``(...)``, in float64. A perfect estimate scores 100, and a silent reference NaN.
+
+    Example:
+        >>> reference = torch.tensor([1.0, -1.0])
+        >>> round(float(snr_db(reference, 0.9 * reference)), 2)
+        20.0
     """
     signal = reference.double().square().sum(-1)
     error = (reference.double() - estimate).square().sum(-1)
@@ -80,20 +102,59 @@ def snr_db(reference: Tensor, estimate: Tensor) -> Tensor:
 
 
 def si_snr_db(reference: Tensor, estimate: Tensor) -> Tensor:
-    """Compute scale-invariant SNR over the last axis, within 100 dB of 0. Silence scores -100."""
+    """Compute scale-invariant SNR, which ignores the estimate's gain and both signals' offsets.
+
+    Args:
+        reference: ``(..., samples)``.
+        estimate: Of a shape that broadcasts with it.
+
+    Returns:
+        Decibels ``(...)``, in float64 and within 100 of 0. If either is silent, -100.
+
+    Example:
+        >>> reference, noise = torch.tensor([[1.0, -1.0, 1.0, -1.0], [1.0, 1.0, -1.0, -1.0]])
+        >>> round(float(si_snr_db(reference, 5 * (reference + 0.1 * noise))), 2)
+        20.0
+    """
     reference, estimate = (x.double() - x.double().mean(-1, True) for x in (reference, estimate))
     target = reference * ((reference * estimate).sum(-1, True) / reference.square().sum(-1, True))
     return snr_db(target, estimate).nan_to_num(-SNR_CEILING_DB).clamp_min(-SNR_CEILING_DB)
 
 
 def best_order(references: Tensor, estimates: Tensor) -> Tensor:
-    """Put two estimates ``(..., 2, samples)`` in the order with the higher mean SI-SNR."""
+    """Put two estimates in the order with the higher mean SI-SNR.
+
+    Args:
+        references: ``(..., 2, samples)``.
+        estimates: The same shape.
+
+    Returns:
+        The estimates, each pair swapped or not.
+
+    Example:
+        >>> references = torch.tensor([[1.0, -1.0, 0.0], [0.0, 1.0, -1.0]])
+        >>> best_order(references, references.flip(0)).equal(references)
+        True
+    """
     kept, swapped = (si_snr_db(references, e).sum(-1) for e in (estimates, estimates.flip(-2)))
     return estimates.where((kept >= swapped)[..., None, None], estimates.flip(-2))
 
 
 def stoi(speech: Tensor, estimate: Tensor) -> float:
-    """Give pystoi's intelligibility of ``(samples,)`` at 16 kHz; NaN under 0.4 s of speech."""
+    """Compute short-time objective intelligibility with pystoi, on the CPU.
+
+    Args:
+        speech: The clean signal, ``(samples,)`` at 16 kHz.
+        estimate: The same shape.
+
+    Returns:
+        At most 1. NaN if ``speech`` has less than 0.4 s that is not silence.
+
+    Example:
+        >>> speech = torch.randn(16_000, generator=torch.Generator().manual_seed(0))
+        >>> round(stoi(speech, 0.5 * speech), 3), stoi(speech[:1600], speech[:1600])
+        (1.0, nan)
+    """
     import pystoi  # Imports SciPy, which separation does not need.
 
     with warnings.catch_warnings():
@@ -106,7 +167,19 @@ def stoi(speech: Tensor, estimate: Tensor) -> float:
 
 
 def match_times(reference_s: Sequence[float], found_s: Sequence[float]) -> list[tuple[int, int]]:
-    """Pair as many times as possible, one to one and within 25 ms; give the pairs' indices."""
+    """Pair as many times as possible, one to one and within 25 ms.
+
+    Args:
+        reference_s: The true times, in any order.
+        found_s: The detected times, in any order.
+
+    Returns:
+        Each pair's index in ``reference_s`` and in ``found_s``, from the earliest on.
+
+    Example:
+        >>> match_times([0.5, 1.0], [0.2, 1.01, 0.49])
+        [(0, 2), (1, 1)]
+    """
     waiting = sorted(range(len(found_s)), key=found_s.__getitem__, reverse=True)
     pairs, limit_s = [], MATCH_S + 1e-7
     # On a line, giving each reference the earliest time that fits it is optimal.
@@ -145,7 +218,21 @@ class PitchCounts(NamedTuple):
 
 
 def count_pitches(estimate_hz: Tensor, reference_hz: Tensor) -> PitchCounts:
-    """Compare tracks ``(..., 2, frames)``, pooling all frames. The rows' order does not matter."""
+    """Compare two sets of pitch tracks, pooling all frames. The rows' order does not matter.
+
+    Args:
+        estimate_hz: ``(..., 2, frames)``, with 0 for no pitch.
+        reference_hz: The same shape.
+
+    Returns:
+        Counts, which give ``count_accuracy`` and ``gross_error``.
+
+    Example:
+        >>> reference_hz = torch.tensor([[100.0, 100.0], [0.0, 0.0]])
+        >>> counts = count_pitches(torch.tensor([[0.0, 0.0], [101.0, 200.0]]), reference_hz)
+        >>> float(counts.count_accuracy), float(counts.gross_error)
+        (100.0, 50.0)
+    """
     estimated, expected = (estimate_hz > 0).sum(-2), (reference_hz > 0).sum(-2)
     confusion = (3 * expected + estimated).flatten().bincount(minlength=9).view(3, 3)
     reference = reference_hz[..., None, :, :]

@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from statistics import fmean
 from typing import Any, NamedTuple
 
 import torch
@@ -15,6 +14,7 @@ from cochsep.auditory.masks import Resynthesis, ideal_binary_mask
 from cochsep.corpora.mixing import Mixture
 from cochsep.formats.labels import Phone
 from cochsep.inference.separation import Separation
+from cochsep.scoring.means import defined_count, defined_mean
 from cochsep.scoring.metrics import MATCH_S, finite, match_times, si_snr_db, stoi
 from cochsep.tasks.stops.target import near_times, release_frames
 
@@ -182,12 +182,7 @@ def _rates(scores: Sequence[MixtureScore]) -> dict[str, Any]:
     total = Counter[str]()
     for score in scores:
         total.update(score.totals)
-    means = {
-        key: fmean(
-            [s.qualities[key] for s in scores if math.isfinite(s.qualities[key])] or [math.nan]
-        )
-        for key in scores[0].qualities
-    }
+    means = {key: defined_mean(s.qualities[key] for s in scores) for key in scores[0].qualities}
     return {
         "e_m": _share(total["missed"], total["stops"]),
         "e_f": _share(total["interference_stops"], total["interference_candidates"]),
@@ -202,6 +197,12 @@ def _rates(scores: Sequence[MixtureScore]) -> dict[str, Any]:
             total["metronome_false_stops"], total["minutes"], 1
         ),
     }
+
+
+def _group(scores: Sequence[MixtureScore]) -> dict[str, Any]:
+    # Whether STOI is defined depends on the clean speech alone.
+    with_stoi = defined_count("stoi", (score.qualities["stoi_mixture"] for score in scores))
+    return {"mixtures": len(scores), **with_stoi, **_rates(scores)}
 
 
 def as_row(score: MixtureScore) -> dict[str, Any]:
@@ -219,7 +220,7 @@ def summarise(scores: Sequence[MixtureScore]) -> dict[str, Any]:
     for snr_db in sorted({round(score.snr_db) for score in scores}, reverse=True):
         group = [score for score in scores if round(score.snr_db) == snr_db]
         stops = sum(len(score.stops) for score in group)
-        by_snr.append({"snr_db": snr_db, "mixtures": len(group), "stops": stops} | _rates(group))
+        by_snr.append({"snr_db": snr_db, "stops": stops} | _group(group))
     bins: list[list[StopScore]] = [[] for _ in LOCAL_SNR_BINS]
     for stop in (stop for score in scores for stop in score.stops):
         bins[min(len(bins) - 1, max(0, math.floor(stop.local_snr_db / 5) + 1))].append(stop)
@@ -232,9 +233,4 @@ def summarise(scores: Sequence[MixtureScore]) -> dict[str, Any]:
         }
         for label, stops in zip(LOCAL_SNR_BINS, bins, strict=True)
     ]
-    return {
-        "mixtures": len(scores),
-        **_rates(scores),
-        "by_snr": by_snr,
-        "by_local_snr": by_local_snr,
-    }
+    return _group(scores) | {"by_snr": by_snr, "by_local_snr": by_local_snr}

@@ -5,6 +5,7 @@ from typing import Any
 
 from rich.table import Column, Table
 
+from cochsep.scoring.means import undefined_notes
 from cochsep.scoring.tables import cell, print_plainly
 
 _LABELS = {
@@ -41,4 +42,4 @@ def show(summary: Mapping[str, Any], title: str) -> None:
     )
     for row in summary["by_local_snr"]:
         local.add_row(row["local_snr_db"], str(row["stops"]), cell(row["e_m"]), cell(row["p_el"]))
-    print_plainly(title, overall, local)
+    print_plainly(title, overall, local, *undefined_notes(summary))

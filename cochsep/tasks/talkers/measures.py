@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.masks import Resynthesis, ideal_binary_mask
 from cochsep.corpora.mixing import Mixture
-from cochsep.errors import AudioError
 from cochsep.inference.separation import Separation
+from cochsep.scoring.means import defined_count, defined_mean
 from cochsep.scoring.metrics import best_order, finite, si_snr_db, stoi
 from cochsep.tasks.talkers.following import TALKERS
 
@@ -26,7 +26,10 @@ def both(group: Mapping[str, Tensor]) -> Tensor:
 
 
 class MixtureScore(NamedTuple):
-    """Both talkers' mean SI-SNR and STOI, for the estimate and for each of ``_REFERENCES``."""
+    """Both talkers' mean SI-SNR and STOI, for the estimate and for each of ``_REFERENCES``.
+
+    All are NaN if a source is silent, and STOI is if one has too little speech.
+    """
 
     id: str
     pair: str
@@ -46,7 +49,8 @@ class Measure(nn.Module):
         """Score one mixture. ``voiced_only`` keeps a talker's mask where that talker is pitched."""
         (waveform, sources), device = mixture, self.bank.taps.device
         if not (sources.std(1) > 0).all():
-            raise AudioError(f"Mixture {name}: a source is silent, so it has no SI-SNR. Remove it.")
+            undefined = dict.fromkeys(("estimate", *_REFERENCES), math.nan)
+            return MixtureScore(name, pair, undefined, undefined)
         energy = self.bank.cochleagram(sources.to(device))
         masks = {"ideal_binary_mask": ideal_binary_mask(energy, energy.flip(0)).float()}
         if result.masks and result.pitch_hz.numel():
@@ -64,20 +68,28 @@ class Measure(nn.Module):
 
 
 def _rates(scores: Sequence[MixtureScore]) -> dict[str, Any]:
-    def mean(values: list[float]) -> float:
-        return fmean([value for value in values if math.isfinite(value)] or [math.nan])
-
     def of(system: str) -> dict[str, float | None]:
         if not all(system in score.si_snr_db for score in scores):
             return dict.fromkeys(("si_snri_db", "si_snr_db", "stoi"))
-        after, before = (mean([s.si_snr_db[key] for s in scores]) for key in (system, "mixture"))
+        after, before = (
+            defined_mean(s.si_snr_db[key] for s in scores) for key in (system, "mixture")
+        )
         return {
             "si_snri_db": finite(after - before),
             "si_snr_db": finite(after),
-            "stoi": finite(mean([score.stoi[system] for score in scores])),
+            "stoi": finite(defined_mean(score.stoi[system] for score in scores)),
         }
 
     return {**of("estimate"), **{system: of(system) for system in _REFERENCES}}
+
+
+def _group(scores: Sequence[MixtureScore]) -> dict[str, Any]:
+    return {
+        "mixtures": len(scores),
+        **defined_count("si_snr", (score.si_snr_db["estimate"] for score in scores)),
+        **defined_count("stoi", (score.stoi["estimate"] for score in scores)),
+        **_rates(scores),
+    }
 
 
 def as_row(score: MixtureScore) -> dict[str, Any]:
@@ -90,5 +102,5 @@ def as_row(score: MixtureScore) -> dict[str, Any]:
 def summarise(scores: Sequence[MixtureScore]) -> dict[str, Any]:
     """Average over all mixtures, and over those of each kind of pair."""
     groups = {pair: [score for score in scores if score.pair == pair] for pair in PAIRS}
-    by_pair = [{"pair": p, "mixtures": len(g)} | _rates(g) for p, g in groups.items() if g]
-    return {"mixtures": len(scores), **_rates(scores), "by_pair": by_pair}
+    by_pair = [{"pair": pair} | _group(group) for pair, group in groups.items() if group]
+    return _group(scores) | {"by_pair": by_pair}

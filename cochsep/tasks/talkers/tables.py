@@ -5,6 +5,7 @@ from typing import Any
 
 from rich.table import Column, Table
 
+from cochsep.scoring.means import undefined_notes
 from cochsep.scoring.tables import cell, print_plainly
 
 _LABELS = {
@@ -23,4 +24,4 @@ def show(summary: Mapping[str, Any], title: str) -> None:
         table.add_row(label, *(cell(group[key], digits) for group in groups))
         for name, other in _LABELS.items():
             table.add_row(other, *(cell(group[name][key], digits) for group in groups))
-    print_plainly(title, table)
+    print_plainly(title, table, *undefined_notes(summary))

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from statistics import fmean
 from typing import Any, NamedTuple
 
 import torch
@@ -13,6 +12,7 @@ from cochsep.auditory.masks import Resynthesis
 from cochsep.corpora.mixing import Mixture
 from cochsep.inference.separation import Separation
 from cochsep.pitch.praat import reference_pitch
+from cochsep.scoring.means import defined_count, defined_mean
 from cochsep.scoring.metrics import (
     PitchCounts,
     UnitCounts,
@@ -119,14 +119,14 @@ def _pitch_rates(scores: Sequence[MixtureScore]) -> dict[str, float | None]:
 def summarise(scores: Sequence[MixtureScore]) -> dict[str, Any]:
     """Pool the counts and average the SNRs, for the estimate and for the all-zero mask."""
     units = channel_counts(scores).pooled()
-    defined = [score for score in scores if math.isfinite(score.output_snr_db)]
-    before = fmean([score.input_snr_db for score in defined] or [math.nan])
-    after = fmean([score.output_snr_db for score in defined] or [math.nan])
+    before = defined_mean(score.input_snr_db for score in scores)
+    after = defined_mean(score.output_snr_db for score in scores)
+    # Silence misses exactly the reference's energy, which is 0 dB by equation 7.
+    silence_db = 0.0 if math.isfinite(after) else math.nan
     return {
         "mixtures": len(scores),
-        "mixtures_with_snr": len(defined),
+        **defined_count("snr", (score.output_snr_db for score in scores)),
         **_rates(units, before, after),
         **_pitch_rates(scores),
-        # Silence misses exactly the reference's energy, which is 0 dB by equation 7.
-        "all_zero_mask": _rates(units.of_all_zero_mask(), before, 0.0 if defined else math.nan),
+        "all_zero_mask": _rates(units.of_all_zero_mask(), before, silence_db),
     }

@@ -5,6 +5,7 @@ from typing import Any
 
 from rich.table import Column, Table
 
+from cochsep.scoring.means import undefined_notes
 from cochsep.scoring.tables import cell, print_plainly
 
 _LABELS = {
@@ -22,7 +23,7 @@ def show(summary: Mapping[str, Any], title: str) -> None:
     table = Table("", Column("Estimate", justify="right"), Column("All-zero mask", justify="right"))
     for key, label in _LABELS.items():
         table.add_row(label, cell(summary[key]), cell(summary["all_zero_mask"][key]))
-    print_plainly(title, table)
+    print_plainly(title, table, *undefined_notes(summary))
     if summary["pitch_count_accuracy"] is not None:
         print_plainly(
             f"Pitch count right in {cell(summary['pitch_count_accuracy'])} % of frames "
