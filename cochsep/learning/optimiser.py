@@ -1,29 +1,52 @@
 """Momentum with orthogonalised steps (Muon), which trains small networks in few steps."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import groupby
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 _MOMENTUM = 0.95
 _WEIGHT_DECAY = 0.05
 
 
-def _orthogonalise(matrix: Tensor) -> Tensor:
-    """Bring every singular value near 1 by five quintic Newton-Schulz steps."""
-    tall = matrix.shape[0] > matrix.shape[1]
-    wide = (matrix.T if tall else matrix) / (matrix.norm() + 1e-12)
+def orthogonalise(wide: Tensor) -> Tensor:
+    """Bring every singular value of a stack of matrices near 1, by five Newton-Schulz steps."""
+    wide = wide / torch.linalg.matrix_norm(wide, keepdim=True).add_(1e-12)
     for _ in range(5):
-        gram = wide @ wide.T
-        wide = 3.4445 * wide + (2.0315 * gram @ gram - 4.775 * gram) @ wide
-    result: Tensor = wide.T if tall else wide
-    return result
+        gram = wide @ wide.mT
+        polynomial = torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+        wide = torch.baddbmm(wide, polynomial, wide, beta=3.4445)
+    return wide
+
+
+def _stacks(matrices: Sequence[Tensor]) -> list[Tensor]:
+    """Group matrices of similar height, and give their elements' places in one flat vector.
+
+    Each is laid on its long side and padded with the place just past the end. That holds zero,
+    which changes no singular value.
+    """
+    sizes = [matrix.numel() for matrix in matrices]
+    flat = torch.arange(sum(sizes)).split(sizes)
+    shaped = (part.view(len(matrix), -1) for part, matrix in zip(flat, matrices, strict=True))
+    wide = sorted((part.T if len(part) > part.shape[1] else part for part in shaped), key=len)
+    stacks = []
+    for _, alike in groupby(wide, lambda part: max(15, len(part) - 1).bit_length()):
+        group = list(alike)
+        rows, columns = (max(part.shape[axis] for part in group) for axis in (0, 1))
+        margins = [(0, columns - part.shape[1], 0, rows - len(part)) for part in group]
+        padded = [F.pad(p, m, value=sum(sizes)) for p, m in zip(group, margins, strict=True)]
+        stacks.append(torch.stack(padded))
+    return stacks
 
 
 class Optimiser:
     """Muon for weight matrices and convolution kernels, Adam for everything else.
 
     ``torch.optim.Muon`` takes no kernels and works in bfloat16, which most CPUs emulate slowly.
+    All matrices are handled in a few stacks, since a GPU's time would go to launching each one's
+    small products.
     """
 
     def __init__(self, parameters: Iterable[nn.Parameter]) -> None:
@@ -32,36 +55,48 @@ class Optimiser:
         for parameter in parameters:
             is_matrix = parameter.ndim > 1 and len(parameter) > 3
             (self._matrices if is_matrix else others).append(parameter)
-        self._momenta = [torch.zeros_like(matrix) for matrix in self._matrices]
-        self._adam = torch.optim.Adam(others, betas=(0.9, 0.98))
+        self._adam = torch.optim.Adam(others, betas=(0.9, 0.98), fused=True)
+        device = self._matrices[0].device
+        self._stacks = [stack.to(device) for stack in _stacks(self._matrices)]
+        # This scale gives the step the size of a typical Adam step.
+        scales = [0.2 * max(len(m), m[0].numel()) ** 0.5 for m in self._matrices]
+        sizes = torch.tensor([matrix.numel() for matrix in self._matrices])
+        self._scale = torch.tensor(scales).repeat_interleave(sizes).to(device)
+        self._momentum, self._zero = torch.zeros_like(self._scale), self._scale.new_zeros(1)
+
+    def _shaped(self, flat: Tensor) -> list[Tensor]:
+        parts = flat.split([matrix.numel() for matrix in self._matrices])
+        return [part.view(m.shape) for part, m in zip(parts, self._matrices, strict=True)]
 
     @torch.no_grad()
     def step(self, learning_rate: float) -> None:
         """Move the parameters against their gradients."""
         self._adam.param_groups[0]["lr"] = learning_rate
         self._adam.step()
-        for matrix, momentum in zip(self._matrices, self._momenta, strict=True):
-            assert matrix.grad is not None
-            momentum.lerp_(matrix.grad, 1 - _MOMENTUM)
-            direction = _orthogonalise(matrix.grad.lerp(momentum, _MOMENTUM).flatten(1))
-            # This scale gives the step the size of a typical Adam step.
-            size = learning_rate * 0.2 * max(direction.shape) ** 0.5
-            matrix.mul_(1 - learning_rate * _WEIGHT_DECAY)
-            matrix.sub_(direction.reshape(matrix.shape), alpha=size)
+        gradients = [m.grad.flatten() for m in self._matrices if m.grad is not None]
+        ahead = torch.cat([*gradients, self._zero])
+        self._momentum.lerp_(ahead[:-1], 1 - _MOMENTUM)
+        ahead[:-1].lerp_(self._momentum, _MOMENTUM)
+        for stack in self._stacks:
+            ahead[stack] = orthogonalise(ahead[stack])
+        torch._foreach_mul_(self._matrices, 1 - learning_rate * _WEIGHT_DECAY)
+        directions = self._shaped(ahead[:-1].mul_(self._scale))
+        torch._foreach_sub_(self._matrices, directions, alpha=learning_rate)
 
     def state(self) -> dict[str, Tensor]:
         """Give the running averages, for a checkpoint."""
         adam = self._adam.state_dict()["state"]
         state = {f"adam.{i}.{name}": value for i in adam for name, value in adam[i].items()}
-        return state | {f"muon.{i}": momentum for i, momentum in enumerate(self._momenta)}
+        return state | {f"muon.{i}": m.clone() for i, m in enumerate(self._shaped(self._momentum))}
 
     def restore(self, state: dict[str, Tensor]) -> None:
         """Continue from the output of ``state``."""
         adam: dict[int, dict[str, Tensor]] = {}
+        momenta = self._shaped(self._momentum)
         for key, value in state.items():
             kind, index, *name = key.split(".")
             if kind == "muon":
-                self._momenta[int(index)].copy_(value)
+                momenta[int(index)].copy_(value)
             else:
                 adam.setdefault(int(index), {})[name[0]] = value
         self._adam.load_state_dict(self._adam.state_dict() | {"state": adam})

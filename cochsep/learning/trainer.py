@@ -1,6 +1,8 @@
 """Give a task its network: the bundled one, or one trained with checkpoints."""
 
-from collections.abc import Callable, Mapping, Sequence
+import logging
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 from pathlib import Path
@@ -11,20 +13,29 @@ import torch
 from torch import Tensor, nn
 
 from cochsep.auditory.frames import SAMPLE_RATE
-from cochsep.errors import ConfigError, ModelError
+from cochsep.compute import true_float32
+from cochsep.errors import CochsepError, ConfigError, ModelError
+from cochsep.learning import team
+from cochsep.learning.batches import piece_generator, piece_sizes, reused
+from cochsep.learning.curves import Curves
 from cochsep.learning.optimiser import Optimiser
 from cochsep.progress import progress
 from cochsep.settings import ModelSettings
 from cochsep.store.digests import digest
 from cochsep.store.files import read_tensors, write_tensors
 from cochsep.store.model_folder import bundled, read_model
+from cochsep.workers import in_workers, moved
 
+_log = logging.getLogger(__name__)
 _CHECKPOINT_STEPS = 200
-_REUSE_GAP = 40  # Fresh batches between two uses of one.
+_STEPS_PER_DEVELOPMENT_BATCH = 12  # Scoring them then costs a few per cent of the training.
+
+DEVELOPMENT_MINUTES = 4
+"""How much held-out speech the development batches need."""
 
 Item = TypeVar("Item")
-Batch = TypeVar("Batch")
 Drawn = TypeVar("Drawn")
+Drawn_co = TypeVar("Drawn_co", covariant=True)
 Target = TypeVar("Target")
 
 
@@ -33,6 +44,9 @@ class Schedule(Protocol):
 
     @property
     def steps(self) -> int: ...
+
+    @property
+    def batch_size(self) -> int: ...
 
     @property
     def uses(self) -> int: ...
@@ -44,20 +58,30 @@ class Schedule(Protocol):
     def bfloat16(self) -> bool: ...
 
 
+class Examples(Protocol[Drawn_co]):
+    """An endless supply of examples."""
+
+    def draw(self, size: int, rng: Random) -> Drawn_co:
+        """Mix a batch on the CPU, from the generator alone, as a named tuple of tensors."""
+
+
 @dataclass(frozen=True)
 class Course(Generic[Drawn, Target]):
     """What a network is taught."""
 
     network: nn.Module
     """It takes one input, and gives a named tuple of tensors."""
-    draw: Callable[[Random], Drawn]
-    """Mixes a batch on the CPU, from the generator alone."""
+    examples: Callable[[], Examples[Drawn]]
+    """Called only if there are steps left, since preparing examples may take minutes."""
     prepare: Callable[[Drawn], tuple[Any, Target]]
-    """Makes the network's input and the target, on the network's device."""
-    loss: Callable[[Any, Target], Tensor]
-    """Compares the network's output, in float32, with the target."""
+    """Makes the network's input and the target from a batch on the network's device."""
+    loss: Callable[[Any, Target], Mapping[str, Tensor]]
+    """Compares the network's output, in float32, with the target. The named terms are summed."""
     material: object
     """All that the batches depend on, in a form that has a ``digest``."""
+    development: Callable[[], Examples[Drawn]] | None = None
+    """Held-out examples. The weights with the lowest loss on them are kept."""
+    name: str = "network"
 
 
 def load_bundled_network(network: nn.Module, settings: ModelSettings) -> dict[str, Any]:
@@ -95,62 +119,139 @@ def describe_speech(speech: Mapping[str, Sequence[Tensor]]) -> dict[str, Any]:
     return {"speakers": sorted(speech), "minutes": round(samples / SAMPLE_RATE / 60, 1)}
 
 
-def fresh_batches(
-    make: Callable[[Random], Batch], seed: int, uses: int = 1
-) -> Callable[[int], Batch]:
-    """Give each step's batch. Making one costs more than a step, so each serves ``uses`` steps.
-
-    A batch depends on the seed and the step alone, so a resumed run ends where an unbroken one
-    would. For each further use, 40 batches are held.
-    """
-    held: dict[int, Batch] = {}
-
-    def batch(step: int) -> Batch:
-        newest, turn = divmod(step, uses)
-        index = newest - turn * _REUSE_GAP
-        index = index if index >= 0 else Random(step).randint(0, newest)
-        held.pop(newest - 1 - (uses - 1) * _REUSE_GAP, None)
-        if index not in held:
-            held[index] = make(Random(f"{seed}/{index}"))
-        return held[index]
-
-    return batch
-
-
 def train_network(course: Course[Any, Any], schedule: Schedule, seed: int, output: Path) -> None:
-    """Train in place, continuing from the checkpoint that the same request left in ``output``."""
-    name = digest(seed, schedule, course.material)[:16]
-    checkpoint = output / "checkpoints" / f"network-{name}.safetensors"
-    network, steps = course.network, schedule.steps
-    device_type = next(network.parameters()).device.type
-    make = torch.no_grad()(lambda rng: course.prepare(course.draw(rng)))
-    batch, optimiser = fresh_batches(make, seed, schedule.uses), Optimiser(network.parameters())
-    first = _restore(checkpoint, network, optimiser) if checkpoint.exists() else 0
-    network.train()
-    for step in progress(range(first, steps), "Training the network"):
-        network.zero_grad()
-        inputs, target = batch(step)
-        with torch.autocast(device_type, torch.bfloat16, schedule.bfloat16):
+    """Train in place, continuing from the checkpoint that the same request left in ``output``.
+
+    Each batch is divided among the job's processes. If a lone process runs out of memory, it
+    takes each batch in smaller pieces and adds up their gradients.
+    """
+    training, pieces = _Training(course, schedule, seed, output), team.size()
+    if schedule.batch_size < pieces:
+        raise ConfigError(f"{pieces} processes need a batch_size of at least {pieces}.")
+    while training.step < schedule.steps:
+        try:
+            with true_float32(training.device):
+                training.run(pieces)
+        except torch.OutOfMemoryError as error:
+            if team.size() > 1 or pieces == schedule.batch_size:
+                remedy = "Lower the batch_size or the uses, or give the job more GPUs."
+                raise CochsepError(f"Training ran out of memory. {remedy}") from error
+            pieces = min(2 * pieces, schedule.batch_size)
+            _log.warning("Memory ran out, so each batch is now taken in %d pieces.", pieces)
+    # The processes' running statistics differ, and only the leader knows the best weights.
+    kept = training.best or course.network.state_dict()
+    course.network.load_state_dict(team.from_leader({k: v.cpu() for k, v in kept.items()}))
+    course.network.eval()
+
+
+class _Training:
+    """The state of one network's training, all of which goes into its checkpoint."""
+
+    def __init__(
+        self, course: Course[Any, Any], schedule: Schedule, seed: int, output: Path
+    ) -> None:
+        self._course, self._schedule, self._seed = course, schedule, seed
+        name = digest(seed, schedule, course.material)[:16]
+        self._path = output / "checkpoints" / f"network-{name}.safetensors"
+        self._interval = min(_CHECKPOINT_STEPS, max(20, schedule.steps // 10))
+        self._optimiser = Optimiser(course.network.parameters())
+        self._examples: Examples[Any] | None = None
+        self._development: list[Any] = []
+        self._losses: list[Tensor] = []
+        self.device = next(course.network.parameters()).device
+
+        found = team.leads() and self._path.exists()
+        state = team.from_leader(read_tensors(self._path) if found else {})
+        self.step, self.best = int(state.pop("steps", 0)), _take(state, "best.")
+        rows = state.pop("curves", None)
+        self._curves = Curves(output / "training", course.name, schedule.steps, rows)
+        if state:
+            course.network.load_state_dict(_take(state, "network."))
+            self._optimiser.restore(state)
+
+    def run(self, pieces: int) -> None:
+        """Take the remaining steps."""
+        network, schedule = self._course.network.train(), self._schedule
+        shared: nn.Module = network
+        if team.size() > 1:
+            shared = nn.parallel.DistributedDataParallel(network, broadcast_buffers=False)
+        steps, sizes = range(self.step, schedule.steps), piece_sizes(schedule.batch_size, pieces)
+        own = dict(list(enumerate(sizes))[team.rank() :: team.size()])
+        self._development = self._development or self._draw_development()
+        batches = reused(lambda numbers: self._make(numbers, own), steps, schedule.uses)
+        for batch in progress(batches, f"Training the {self._course.name}", len(steps)):
+            network.zero_grad()
+            losses = []
+            for size, piece in zip(own.values(), batch, strict=True):
+                terms = self._terms(shared, piece)
+                share = torch.stack(list(terms.values())) * (size / schedule.batch_size)
+                # The processes' gradients are averaged, and these shares must be added.
+                (share.sum() * team.size()).backward()
+                losses.append(share.detach())
+            nn.utils.clip_grad_norm_(network.parameters(), 2.0)
+            self._optimiser.step(self._rate(self.step))
+            self._losses.append(torch.stack(losses).sum(0))
+            self.step += 1
+            if self.step % self._interval == 0 or self.step == schedule.steps:
+                self._pause(list(terms))
+
+    def _rate(self, step: int) -> float:
+        warm_up, cool_down = (step + 1) / 30, (1 - step / self._schedule.steps) / 0.7
+        return self._schedule.learning_rate * min(1.0, warm_up, cool_down)
+
+    @torch.no_grad()
+    def _prepared(self, drawn: Any) -> tuple[Any, Any]:
+        return self._course.prepare(moved(drawn, self.device))
+
+    def _make(self, numbers: Sequence[int], sizes: Mapping[int, int]) -> Iterator[list[Any]]:
+        examples = self._examples = self._examples or self._course.examples()
+
+        def draw(number: int) -> list[Any]:
+            return [
+                examples.draw(n, piece_generator(self._seed, number, p)) for p, n in sizes.items()
+            ]
+
+        for pieces in in_workers(draw, numbers, self.device):
+            yield [self._prepared(piece) for piece in pieces]
+
+    def _draw_development(self) -> list[Any]:
+        if self._course.development is None or not team.leads():
+            return []
+        examples, count = self._course.development(), self._interval // _STEPS_PER_DEVELOPMENT_BATCH
+        # Drawn singly, so that the examples do not depend on how the batches are divided.
+        count = max(1, count) * self._schedule.batch_size
+        generators = (piece_generator(self._seed, f"development/{n}", 0) for n in range(count))
+        return [self._prepared(examples.draw(1, rng)) for rng in generators]
+
+    def _terms(self, network: nn.Module, piece: tuple[Any, Any]) -> Mapping[str, Tensor]:
+        inputs, target = piece
+        with torch.autocast(self.device.type, torch.bfloat16, self._schedule.bfloat16):
             answer = network(inputs)
-        course.loss(type(answer)(*(part.float() for part in answer)), target).backward()
-        nn.utils.clip_grad_norm_(network.parameters(), 2.0)
-        warm_up, cool_down = (step + 1) / 30, (1 - step / steps) / 0.7
-        optimiser.step(schedule.learning_rate * min(1.0, warm_up, cool_down))
-        if (step + 1) % _CHECKPOINT_STEPS == 0 or step + 1 == steps:
-            _save(checkpoint, network, optimiser, step + 1)
-    network.eval()
+        return self._course.loss(type(answer)(*(part.float() for part in answer)), target)
+
+    @torch.no_grad()
+    def _pause(self, terms: Sequence[str]) -> None:
+        """Score the development examples, report, and write the checkpoint."""
+        network, losses = self._course.network, team.total(torch.stack(self._losses)).cpu()
+        weights = {name: value.clone() for name, value in network.state_dict().items()}
+        if not torch.stack([value.isfinite().all() for value in weights.values()]).all():
+            raise ModelError(f"Training diverged by step {self.step}. Lower the learning_rate.")
+        if team.leads():
+            network.eval()
+            held_out = [sum(self._terms(network, one).values()) for one in self._development]
+            network.train()
+            development = float(sum(held_out) / len(held_out)) if held_out else math.nan
+            self.best = weights if development < self._curves.best else self.best
+            rates = [self._rate(step) for step in range(self.step - len(losses), self.step)]
+            self._curves.report(self.step, rates, terms, losses, development)
+            state = {f"network.{name}": value for name, value in network.state_dict().items()}
+            state |= {f"best.{name}": value for name, value in self.best.items()}
+            state |= {"curves": torch.tensor(self._curves.rows, dtype=torch.float64)}
+            state |= self._optimiser.state() | {"steps": torch.tensor(self.step)}
+            write_tensors(self._path, state)
+        self._losses = []
 
 
-def _save(path: Path, network: nn.Module, optimiser: Optimiser, steps: int) -> None:
-    weights = {f"network.{name}": value for name, value in network.state_dict().items()}
-    if not torch.stack([value.isfinite().all() for value in weights.values()]).all():
-        raise ModelError(f"Training diverged by step {steps}. Lower network.learning_rate.")
-    write_tensors(path, weights | optimiser.state() | {"steps": torch.tensor(steps)})
-
-
-def _restore(path: Path, network: nn.Module, optimiser: Optimiser) -> int:
-    state = read_tensors(path)
-    network.load_state_dict({name: state.pop(f"network.{name}") for name in network.state_dict()})
-    steps = int(state.pop("steps"))
-    optimiser.restore(state)
-    return steps
+def _take(state: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
+    names = [name for name in state if name.startswith(prefix)]
+    return {name.removeprefix(prefix): state.pop(name) for name in names}

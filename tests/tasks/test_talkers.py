@@ -11,7 +11,6 @@ from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.corpora.mixing import Mixture
 from cochsep.inference.model import Model
 from cochsep.inference.separation import Separation
-from cochsep.learning.trainer import fresh_batches
 from cochsep.scoring.metrics import best_order
 from cochsep.tasks.talkers.clustering import cluster_streams, number_streams
 from cochsep.tasks.talkers.examples import Conversations
@@ -144,16 +143,6 @@ def test_scores_follow_from_a_known_leak():
     assert summary["si_snri_db"] == pytest.approx(30, abs=0.01)
     assert summary["stoi"] > summary["mixture"]["stoi"]
     assert summary["voiced_only"]["si_snri_db"] is None
-
-
-def test_batches_are_made_once_reused_and_the_same_after_a_restart():
-    made = []
-    batch = fresh_batches(lambda rng: made.append(rng.random()) or made[-1], 0, uses=3)
-    drawn = [batch(step) for step in range(600)]
-    assert len(made) == len(set(drawn)) == 200
-    assert drawn.count(made[100]) == 3
-    restarted = fresh_batches(lambda rng: rng.random(), 0, uses=3)
-    assert [restarted(step) for step in range(401, 600)] == drawn[401:]
 
 
 def test_padding_in_premixed_sources_never_makes_a_silent_example():

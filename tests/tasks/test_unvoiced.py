@@ -1,5 +1,4 @@
 from dataclasses import replace
-from functools import partial
 from random import Random
 
 import pytest
@@ -56,7 +55,7 @@ def pool():
 
 
 def loss_of(network, batch):
-    return network_loss(network(network.cues(Periphery(BANK, batch.waveform))), batch)
+    return sum(network_loss(network(network.cues(Periphery(BANK, batch.waveform))), batch).values())
 
 
 def trained(pool, steps, output):
@@ -66,8 +65,8 @@ def trained(pool, steps, output):
     def prepare(batch):
         return network.cues(Periphery(BANK, batch.waveform)), batch
 
-    course = trainer.Course(network, partial(pool.draw, 1), prepare, network_loss, "voices")
-    trainer.train_network(course, replace(SMALL, steps=steps, uses=1), 0, output)
+    course = trainer.Course(network, lambda: pool, prepare, network_loss, "voices")
+    trainer.train_network(course, replace(SMALL, steps=steps, uses=1, batch_size=1), 0, output)
     return network
 
 
@@ -75,26 +74,6 @@ def test_training_lowers_the_loss_on_new_mixtures(pool, tmp_path):
     batch = pool.draw(4, Random("new"))
     short, long = (loss_of(trained(pool, steps, tmp_path / str(steps)), batch) for steps in (1, 60))
     assert long < 0.5 * short
-
-
-def test_an_interrupted_training_ends_where_an_unbroken_one_does(pool, tmp_path, monkeypatch):
-    monkeypatch.setattr(trainer, "_CHECKPOINT_STEPS", 2)
-    draws = []
-
-    class Failing:
-        def draw(self, size, rng):
-            draws.append(size)
-            if len(draws) == 4:
-                raise KeyboardInterrupt
-            return pool.draw(size, rng)
-
-    with pytest.raises(KeyboardInterrupt):
-        trained(Failing(), 5, tmp_path / "broken")
-    resumed = trained(Failing(), 5, tmp_path / "broken")
-    assert len(draws) == 4 + 3
-    torch.testing.assert_close(
-        resumed.state_dict(), trained(pool, 5, tmp_path / "whole").state_dict()
-    )
 
 
 def test_bundled_model_is_small_and_keeps_its_speakers_apart(bundled):

@@ -1,7 +1,7 @@
 """What the network learns for the stops task."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,21 +12,22 @@ from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.periphery import Periphery
 from cochsep.corpora.noises import fingerprint
 from cochsep.corpora.noisy import Utterance
+from cochsep.formats.labels import Phone
 from cochsep.learning.losses import pitch_loss, weighted_loss
 from cochsep.learning.trainer import (
+    DEVELOPMENT_MINUTES,
     Course,
     describe_speech,
     read_in_turn,
     train_network,
 )
-from cochsep.network.cues import Cues
 from cochsep.network.network import Network, NetworkOutput
 from cochsep.settings import ModelSettings
 from cochsep.tasks.stops.examples import NoisyBatch, NoisyPool
 from cochsep.tasks.stops.target import RELEASE_MANNERS
 
 
-def network_loss(output: NetworkOutput, truth: NoisyBatch) -> Tensor:
+def network_loss(output: NetworkOutput, truth: NoisyBatch) -> dict[str, Tensor]:
     """Teach pitch, onsets and manners, and per unit: voiced speech's share, and who leads."""
     speech, noise = truth.audio.energy.mT.unbind(1)
     total = speech + noise
@@ -40,33 +41,45 @@ def network_loss(output: NetworkOutput, truth: NoisyBatch) -> Tensor:
     )
     onset = F.binary_cross_entropy_with_logits(output.events[..., 0], truth.onset)
     manner = F.cross_entropy(output.events[..., 1:].mT, truth.manner)
-    return 0.3 * pitch_loss(output, truth.audio.pitch_hz) + voiced + leads + 10 * onset + manner
+    pitch = 0.3 * pitch_loss(output, truth.audio.pitch_hz)
+    return {"pitch": pitch, "voiced": voiced, "leads": leads, "onset": 10 * onset, "manner": manner}
+
+
+def _read(
+    utterances: Sequence[Utterance], minutes: int
+) -> tuple[dict[str, list[Tensor]], dict[str, list[Sequence[Phone]]]]:
+    corpus: dict[str, list[Utterance]] = {}
+    for utterance in utterances:
+        corpus.setdefault(utterance.speaker, []).append(utterance)
+    speech = read_in_turn(corpus, lambda utterance: utterance.read()[0], minutes)
+    return speech, {s: [one.read()[1] for one in corpus[s][: len(speech[s])]] for s in speech}
 
 
 def train_own_network(
     network: Network,
     bank: GammatoneBank,
-    utterances: Sequence[Utterance],
-    noises: Mapping[str, Tensor],
+    training: tuple[Sequence[Utterance], Mapping[str, Tensor]],
+    held_out: tuple[Sequence[Utterance], Mapping[str, Tensor]],
     settings: ModelSettings,
     output: Path,
 ) -> dict[str, Any]:
-    """Train on these utterances and noises, and give the record."""
-    corpus: dict[str, list[Utterance]] = {}
-    for utterance in utterances:
-        corpus.setdefault(utterance.speaker, []).append(utterance)
-    speech = read_in_turn(corpus, lambda utterance: utterance.read()[0], settings.network.minutes)
-    phones = {s: [utterance.read()[1] for utterance in corpus[s][: len(speech[s])]] for s in speech}
-    # Built on first use, since a finished checkpoint needs none.
-    pool = cache(lambda: NoisyPool(speech, phones, list(noises.values()), bank, settings))
+    """Train on utterances and noises, watched on others, and give the record."""
+    (speech, phones), noises = _read(training[0], settings.network.minutes), training[1]
 
-    def prepare(drawn: NoisyBatch) -> tuple[Cues, NoisyBatch]:
-        truth = NoisyBatch(drawn.audio.to(device), drawn.manner.to(device), drawn.onset.to(device))
-        return network.cues(Periphery(bank, truth.audio.waveform)), truth
+    def development() -> NoisyPool:
+        steps = min(settings.network.steps, 200)  # It sets how many noises are prepared.
+        plain = replace(settings, network=replace(settings.network, variants=1, steps=steps))
+        voices = _read(held_out[0], DEVELOPMENT_MINUTES)
+        return NoisyPool(*voices, list(held_out[1].values()), bank, plain)
 
-    device, size = bank.taps.device, settings.network.batch_size
-    material = settings.task, settings.bank, speech, phones, list(noises.values())
-    course = Course(network, lambda rng: pool().draw(size, rng), prepare, network_loss, material)
+    course = Course[NoisyBatch, NoisyBatch](
+        network,
+        lambda: NoisyPool(speech, phones, list(noises.values()), bank, settings),
+        lambda truth: (network.cues(Periphery(bank, truth.audio.waveform)), truth),
+        network_loss,
+        (settings.task, settings.bank, speech, phones, list(noises.values())),
+        development,
+    )
     train_network(course, settings.network, settings.seed, output)
     return describe_speech(speech) | {
         "noises": {name: fingerprint(noise) for name, noise in noises.items()}

@@ -117,7 +117,13 @@ def _train_network(
         held = _hold_out(list(noises), settings, "noise recording")
         kept = [one for one in utterances if one.speaker not in speakers]
         kept_noises = {name: noise for name, noise in noises.items() if name not in held}
-        network = train_own_network(model.network, model.bank, kept, kept_noises, settings, output)
+        rest = (
+            [u for u in utterances if u.speaker in speakers],
+            {n: noises[n] for n in sorted(held)},
+        )
+        network = train_own_network(
+            model.network, model.bank, (kept, kept_noises), rest, settings, output
+        )
     else:
         network = load_bundled_network(model.network, settings)
     # The threshold must come from sounds that the network has not learned, where there are any.

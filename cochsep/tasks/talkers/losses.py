@@ -27,8 +27,8 @@ def make_target(mixture: Mixture, energy: Tensor) -> Target:
     return Target(mixture, energy[:, 0].mT / total, total / total.mean((1, 2), keepdim=True))
 
 
-def grouping_loss(output: Grouping, target: Target, resynthesis: Resynthesis) -> Tensor:
-    """Add four terms: the streams' mask, their pairs, and the talkers' mask and waveform."""
+def grouping_loss(output: Grouping, target: Target, resynthesis: Resynthesis) -> dict[str, Tensor]:
+    """Give four terms: the streams' mask, their pairs, and the talkers' mask and waveform."""
     (waveform, sources), share, energy = target
     amplitude = energy.sqrt()
     # Each frame's true order is the one under which its streams' mask fits better.
@@ -46,5 +46,4 @@ def grouping_loss(output: Grouping, target: Target, resynthesis: Resynthesis) ->
     talkers = weighted_loss(
         output.talkers, share.where(swapped[:, None, None] == 0, 1 - share), energy**0.25
     )
-    loss: Tensor = 3 * streams + 3 * pairs + talkers + signal
-    return loss
+    return {"streams": 3 * streams, "pairs": 3 * pairs, "talkers": talkers, "waveform": signal}

@@ -24,6 +24,7 @@ from cochsep.errors import ConfigError, CorpusError
 from cochsep.features.feature_set import Scene
 from cochsep.formats.audio import read_speech
 from cochsep.learning.trainer import (
+    DEVELOPMENT_MINUTES,
     Course,
     describe_speech,
     read_in_turn,
@@ -75,7 +76,7 @@ def fit(settings: TalkersSettings, data: Data, workspace: Workspace) -> Fitted:
     if isinstance(model, GroupingModel):
         if adapts:
             _start_from(base, model)
-        record["network"] = _train_grouping(model, corpus, workspace.output)
+        record["network"] = _train_grouping(model, corpus, development, workspace.output)
     record["development"] = describe_mixtures(development)
     scores = summarise(Scorer(model.bank, development, data).of_model(model))
     return Fitted(settings, model.parts(), {"data": record, "scores": scores})
@@ -113,27 +114,37 @@ def _divide(
     return corpus, parts.development[: settings.mixing.count]
 
 
-def _train_grouping(model: GroupingModel, corpus: Corpus, output: Path) -> dict[str, Any]:
-    settings, schedule, device = model.settings, model.settings.network, model.bank.taps.device
+def _train_grouping(
+    model: GroupingModel, corpus: Corpus, development: Sequence[MixturePlan], output: Path
+) -> dict[str, Any]:
+    settings, schedule = model.settings, model.settings.network
     if len(corpus) < 2:
         raise CorpusError("Training needs two speakers besides the two or more for development.")
     if not schedule.train:
         rate = _ADAPTATION_RATE * schedule.learning_rate
         schedule = replace(schedule, steps=schedule.adaptation_steps, learning_rate=rate)
     speech = read_in_turn(corpus, read_speech, schedule.minutes)
-    conversations = Conversations(speech)
 
-    def prepare(drawn: Mixture) -> tuple[StreamCues, Target]:
-        mixture = Mixture(*(part.to(device) for part in drawn))
+    def held_out() -> Conversations:
+        sources: dict[str, list[tuple[MixturePlan, int]]] = {}
+        for plan in development:
+            for place, speaker in enumerate(plan.speakers):
+                sources.setdefault(speaker, []).append((plan, place))
+        return Conversations(
+            read_in_turn(sources, lambda one: one[0].load().sources[one[1]], DEVELOPMENT_MINUTES)
+        )
+
+    def prepare(mixture: Mixture) -> tuple[StreamCues, Target]:
         cues = model.describe(Scene(Periphery(model.bank, mixture.waveform)))
         return cues, make_target(mixture, model.bank.cochleagram(mixture.sources))
 
     course = Course(
         model.network,
-        partial(conversations.draw, schedule.batch_size),
+        partial(Conversations, speech),
         prepare,
         partial(grouping_loss, resynthesis=model.resynthesis),
         (model.unvoiced.parts()["network"], settings.unvoiced.pitch, speech),
+        held_out,
     )
     train_network(course, schedule, settings.seed, output)
     return describe_speech(speech)

@@ -1,6 +1,5 @@
 """What the network learns for the unvoiced task, and from whom."""
 
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,20 +13,20 @@ from cochsep.errors import CorpusError
 from cochsep.formats.audio import read_speech
 from cochsep.learning.losses import pitch_loss
 from cochsep.learning.trainer import (
+    DEVELOPMENT_MINUTES,
     Course,
     describe_speech,
     read_in_turn,
     train_network,
 )
 from cochsep.learning.voices import Excerpt
-from cochsep.network.cues import Cues
 from cochsep.network.network import NetworkOutput
 from cochsep.tasks.unvoiced.examples import VoicePool
 from cochsep.tasks.unvoiced.model import Analyser
 from cochsep.tasks.unvoiced.target import ideal_unvoiced_mask, one_pitch_frames
 
 
-def network_loss(output: NetworkOutput, truth: Excerpt) -> Tensor:
+def network_loss(output: NetworkOutput, truth: Excerpt) -> dict[str, Tensor]:
     """Teach the pitch, and that the unpitched talker leads: given one pitch, and regardless."""
     ideal = ideal_unvoiced_mask(truth.energy, truth.pitch_hz).mT.float()
     given_one, overall = F.binary_cross_entropy_with_logits(
@@ -37,8 +36,8 @@ def network_loss(output: NetworkOutput, truth: Excerpt) -> Tensor:
     accuracy = (given_one.mean(-1) * one).sum() / one.sum().clamp_min(1)
     # Output SNR is decided by the few strong units, so the second view weighs units by level.
     weight = truth.energy.sum(1).mT ** 0.4
-    snr: Tensor = (overall * weight).sum() / weight.sum().clamp_min(1e-12)
-    return pitch_loss(output, truth.pitch_hz) + 2 * accuracy + 4 * snr
+    snr = (overall * weight).sum() / weight.sum().clamp_min(1e-12)
+    return {"pitch": pitch_loss(output, truth.pitch_hz), "units": 2 * accuracy, "energy": 4 * snr}
 
 
 def train_own_network(
@@ -48,20 +47,26 @@ def train_own_network(
     network, bank, settings = analyser.network, analyser.bank, analyser.settings
     assert network is not None
     held_out = max(reserve, round(settings.network.held_out_share * len(corpus)))
-    speakers = sorted(shuffled(corpus, settings.seed, "network")[held_out:])
+    order = shuffled(corpus, settings.seed, "network")
+    speakers = sorted(order[held_out:])
     if len(speakers) < 2:
         raise CorpusError(
             f"network.train=true needs {held_out + 2} speakers, and has {len(corpus)}."
         )
     speech = read_in_turn({s: corpus[s] for s in speakers}, read_speech, settings.network.minutes)
-    # Built on first use, since a finished checkpoint needs none.
-    pool = cache(lambda: VoicePool(speech, bank, settings.network.variants, settings.seed))
 
-    def prepare(drawn: Excerpt) -> tuple[Cues, Excerpt]:
-        truth = drawn.to(bank.taps.device)
-        return network.cues(Periphery(bank, truth.waveform)), truth
+    def development() -> VoicePool:
+        kept_back = {speaker: corpus[speaker] for speaker in order[:held_out]}
+        voices = read_in_turn(kept_back, read_speech, DEVELOPMENT_MINUTES)
+        return VoicePool(voices, bank, 1, settings.seed)
 
-    size, material = settings.network.batch_size, (settings.task, settings.bank, speech)
-    course = Course(network, lambda rng: pool().draw(size, rng), prepare, network_loss, material)
+    course = Course[Excerpt, Excerpt](
+        network,
+        lambda: VoicePool(speech, bank, settings.network.variants, settings.seed),
+        lambda truth: (network.cues(Periphery(bank, truth.waveform)), truth),
+        network_loss,
+        (settings.task, settings.bank, speech),
+        development,
+    )
     train_network(course, settings.network, settings.seed, output)
     return describe_speech(speech)

@@ -1,0 +1,42 @@
+"""Each step's batch. It depends on the seed and the step alone, so a resumed run gets the same."""
+
+from collections.abc import Callable, Iterator, Sequence
+from random import Random
+from typing import TypeVar
+
+Batch = TypeVar("Batch")
+
+_REUSE_GAP = 40  # Fresh batches between two uses of one.
+
+
+def batch_number(step: int, uses: int) -> int:
+    """Name a step's batch. Making one costs more than a step, so each serves ``uses`` steps."""
+    newest, turn = divmod(step, uses)
+    number = newest - turn * _REUSE_GAP
+    return number if number >= 0 else Random(step).randint(0, newest)
+
+
+def reused(
+    make: Callable[[Sequence[int]], Iterator[Batch]], steps: range, uses: int
+) -> Iterator[Batch]:
+    """Yield the steps' batches, holding 40 for each further use.
+
+    ``make`` is given the numbers of all the batches, in the order in which they are first needed.
+    """
+    numbers = [batch_number(step, uses) for step in steps]
+    last_use = {number: place for place, number in enumerate(numbers)}
+    fresh, held = make(list(last_use)), {}
+    for place, number in enumerate(numbers):
+        if number not in held:
+            held[number] = next(fresh)
+        yield held.pop(number) if last_use[number] == place else held[number]
+
+
+def piece_sizes(size: int, pieces: int) -> list[int]:
+    """Divide a batch as evenly as possible."""
+    return [(size + piece) // pieces for piece in reversed(range(pieces))]
+
+
+def piece_generator(seed: int, number: int | str, piece: int) -> Random:
+    """Give the generator that a piece of a batch is drawn from."""
+    return Random(f"{seed}/{number}/{piece}" if piece else f"{seed}/{number}")

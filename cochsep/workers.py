@@ -1,0 +1,68 @@
+"""Host work that runs beside the model, so that a GPU need not wait for it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Generic, TypeVar, cast
+
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
+
+from cochsep.errors import CochsepError
+
+Item = TypeVar("Item")
+Made = TypeVar("Made")
+
+_MOST_WORKERS = 12
+
+
+def worker_count(device: torch.device) -> int:
+    """Give a GPU's job its spare threads as workers. On the CPU, the model needs them all."""
+    return 0 if device.type == "cpu" else min(_MOST_WORKERS, max(1, torch.get_num_threads() - 1))
+
+
+class _Work(Dataset[Any], Generic[Item, Made]):
+    def __init__(self, function: Callable[[Item], Made], items: Sequence[Item]) -> None:
+        self._function, self._items = function, items
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __getitem__(self, index: int) -> Made | CochsepError:
+        try:
+            return self._function(self._items[index])
+        except CochsepError as error:  # The loader would bury its message in a traceback.
+            return error
+
+
+def in_workers(
+    function: Callable[[Item], Made], items: Sequence[Item], device: torch.device
+) -> Iterator[Made]:
+    """Yield ``function(item)`` for each item in order, made ahead of time for ``device``.
+
+    ``function`` must work on the CPU alone, and what it changes in its own process is lost.
+    For a GPU, tensors in the results are pinned, so that ``moved`` need not wait.
+    """
+    workers = min(worker_count(device), len(items))
+    loader = DataLoader(
+        _Work(function, items),
+        batch_size=None,
+        collate_fn=lambda made: made,
+        num_workers=workers,
+        pin_memory=device.type == "cuda",
+        # A forked worker shares the function's data, which may be gigabytes of speech.
+        multiprocessing_context="fork" if workers else None,
+        generator=torch.Generator(),  # Otherwise it draws from the caller's.
+    )
+    for made in loader:
+        if isinstance(made, CochsepError):
+            raise made
+        yield made
+
+
+def moved(value: Made, device: torch.device) -> Made:
+    """Move the tensors in nested named tuples to ``device``, without waiting for a GPU."""
+    if isinstance(value, Tensor):
+        return cast(Made, value.to(device, non_blocking=device.type == "cuda"))
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return type(value)(*(moved(part, device) for part in value))
+    return value

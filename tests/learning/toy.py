@@ -1,0 +1,75 @@
+"""A small course. As a script, it trains under torchrun and stores the weights."""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from cochsep.compute import seeded
+from cochsep.learning import team, trainer
+
+
+@dataclass(frozen=True)
+class Schedule:
+    steps: int = 45
+    batch_size: int = 5
+    uses: int = 2
+    learning_rate: float = 0.02
+    bfloat16: bool = False
+
+
+class Points(NamedTuple):
+    x: Tensor
+    y: Tensor
+
+
+class Answer(NamedTuple):
+    y: Tensor
+
+
+class Curve:
+    def __init__(self, sign=1, failing_draw=None):
+        self.sign, self.failing_draw, self.draws = sign, failing_draw, 0
+
+    def draw(self, size, rng):
+        self.draws += 1
+        if self.draws == self.failing_draw:
+            raise KeyboardInterrupt
+        x = torch.tensor([[rng.gauss(0, 1) for _ in range(4)] for _ in range(size)])
+        return Points(x, self.sign * x.tanh())
+
+
+class Fit(nn.Sequential):
+    def __init__(self, room=None):
+        with seeded(0):
+            super().__init__(nn.Linear(4, 20), nn.Tanh(), nn.Linear(20, 4))
+        self.room = room
+
+    def forward(self, x):
+        if self.room is not None and len(x) > self.room:
+            raise torch.OutOfMemoryError
+        return Answer(super().forward(x))
+
+
+def loss(answer, y):
+    return {"square": (answer.y - y).square().mean(), "size": 0.01 * answer.y.abs().mean()}
+
+
+def trained(output, examples=None, development=None, room=None, **schedule):
+    network, held_out = Fit(room), development and (lambda: development)
+    course = trainer.Course(network, lambda: examples or Curve(), tuple, loss, "toy", held_out)
+    trainer.train_network(course, Schedule(**schedule), 0, Path(output))
+    return network.state_dict()
+
+
+if __name__ == "__main__":
+    with team.joined(torch.device("cpu")):
+        try:
+            trained(sys.argv[1], Curve(failing_draw=14))
+        except KeyboardInterrupt:
+            resumed = Curve()
+            weights = trained(sys.argv[1], resumed)
+            torch.save((weights, resumed.draws), Path(sys.argv[1], f"{team.rank()}.pt"))
