@@ -38,7 +38,7 @@ def check_against_torch(device):
 @needs_triton
 def test_kernels_equal_torch_in_the_interpreter():
     # Triton chooses its interpreter when it is first imported.
-    code = "from tests.kernels.test_kernels import *; check_against_torch('cpu')"
+    code = "from tests.test_kernels import *; check_against_torch('cpu')"
     subprocess.run(
         [sys.executable, "-c", code], env=os.environ | {"TRITON_INTERPRET": "1"}, check=True
     )

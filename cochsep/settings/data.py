@@ -44,7 +44,9 @@ class Data:
 
     def __post_init__(self) -> None:
         if bool(self.roots) == (self.mixtures is not None):
-            raise ConfigError("Give either corpus= or, to train or evaluate, mixtures=.")
+            raise ConfigError(
+                "Give either corpus= or mixtures=. Only train and evaluate take mixtures=."
+            )
         level = self.speaker_level
         require(level is None or level > 0, "speaker_level", level, "at least 1")
         default = next(one.default_factory for one in fields(self) if one.name == "mixing")
