@@ -1,22 +1,24 @@
 """Phone labels: TIMIT's ``.phn`` files and Praat's TextGrids."""
 
-import math
 import re
-import unicodedata
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
 from cochsep.errors import CorpusError
+from cochsep.formats.alphabets import STOPS, first_word, phone_names
 from cochsep.formats.text import read_lines
+from cochsep.formats.textgrid import Interval, Tier, read_tiers
 from cochsep.store.atomic import replacing
 
-STOPS = ("p", "t", "k", "b", "d", "g")
+__all__ = ["LABEL_SUFFIXES", "STOPS", "Phone", "read_labels", "stops_of", "write_phn"]
+
 LABEL_SUFFIXES = (".phn", ".textgrid")
 
-_TIER_NAME = re.compile(r"(.*[\W_])?(phones?|phonemes?|phn|mau)", re.IGNORECASE)
-# Praat reads a TextGrid as a stream of strings and numbers, and skips the rest.
-_TOKEN = re.compile(r'"((?:[^"]|"")*)"|\[\d*\]|!.*|(?<==)\s*([^\s"]+)|(?<!\S)([-+.\d]\S*)')
+_PHONE_TIER = re.compile(r"(.*[\W_])?(phones?|phonemes?|phn|mau)(@.*)?", re.IGNORECASE)
+_WORD_TIER = re.compile("word|ort", re.IGNORECASE)
 
 
 class Phone(NamedTuple):
@@ -32,49 +34,98 @@ def stops_of(phones: Sequence[Phone]) -> list[Phone]:
     return sorted(phone for phone in phones if phone.name in STOPS)
 
 
-def read_labels(path: Path, sample_rate: int, duration_s: float) -> list[Phone]:
-    """Read the labels of a recording of this rate and duration. ``.phn`` times are its samples."""
-    lines = read_lines(path)  # Praat saves UTF-16 whenever a label is not ASCII.
+def read_labels(
+    path: Path, sample_rate: int, duration_s: float, tier: str | None = None
+) -> list[Phone]:
+    """Read the labels of a recording of this rate and duration. ``.phn`` times are its samples.
+
+    ``tier`` names a TextGrid's tier of phones. Where each speaker has one, they are joined.
+    """
     is_phn = path.suffix.lower() == ".phn"
-    numbered = list(_phn(path, lines, sample_rate) if is_phn else _textgrid(path, "\n".join(lines)))
-    if not numbered:
+    rows = [list(_phn(path, sample_rate))] if is_phn else _chosen(path, read_tiers(path), tier)
+    if not any(one.text.strip() for row in rows for one in row):
         raise CorpusError(f"{path}: holds no labels.")
-    previous_end_s = 0.0
-    for line, phone in numbered:
-        if not previous_end_s - 0.001 <= phone.start_s <= phone.end_s:
-            raise CorpusError(
-                f"{path}, line {line}: starts after its own end, or before the last one's."
-            )
-        if phone.end_s > duration_s + 0.1:
-            raise CorpusError(
-                f"{path}, line {line}: ends at {phone.end_s:.2f} s, but the recording lasts "
-                f"{duration_s:.2f} s. Are the labels for another recording, or another rate?"
-            )
-        previous_end_s = phone.end_s
-    if is_phn and previous_end_s < 0.9 * duration_s - 0.1:
+    for row in rows:
+        _check_times(path, row, duration_s)
+    if is_phn and (end_s := rows[0][-1].end_s) < 0.9 * duration_s - 0.1:
         raise CorpusError(
-            f"{path}: ends at {previous_end_s:.2f} s of {duration_s:.2f}. Its times must be "
+            f"{path}: ends at {end_s:.2f} s of {duration_s:.2f}. Its times must be "
             f"samples at the recording's own rate, {sample_rate} Hz; if so, label the silence too."
         )
-    names = [_plain(phone.name) for _, phone in numbered]
-    # Beside lower-case stops, capitals are other sounds, as SAMPA's T and D are.
-    cased = not set(names).isdisjoint(STOPS)
-    names = [name if cased and name.lower() in STOPS else name.lower() for name in names]
-    return [phone._replace(name=name) for (_, phone), name in zip(numbered, names, strict=True)]
+    intervals = [one for row in rows for one in row]
+    names = phone_names([one.text for one in intervals])
+    if word := first_word(names):
+        raise CorpusError(
+            f"{path}: holds words or sentences, such as {word[:40]!r}, and not phones. Run a "
+            f"forced aligner on it{'' if is_phn else ', or name its tier of phones with tier='}."
+        )
+    phones = [Phone(i.start_s, i.end_s, name) for i, name in zip(intervals, names, strict=True)]
+    return phones if len(rows) == 1 else _joined(phones)
 
 
-def _plain(name: str) -> str:
-    """Drop the marks that IPA and X-SAMPA add to a stop. An unreleased one becomes a closure."""
-    bare = "".join(c for c in name.strip() if unicodedata.category(c) not in ("Lm", "Mn"))
-    bare = re.sub(r"_[^_]+$", "", bare).replace("\N{LATIN SMALL LETTER SCRIPT G}", "g")
-    if bare.lower() not in STOPS:
-        return name.strip()
-    return f"{bare}cl" if "\N{COMBINING LEFT ANGLE ABOVE}" in name or "_}" in name else bare
+def _check_times(path: Path, intervals: Sequence[Interval], duration_s: float) -> None:
+    previous_end_s = 0.0
+    for place, start_s, end_s, _ in intervals:
+        if not previous_end_s - 0.001 <= start_s <= end_s:
+            raise CorpusError(
+                f"{path}, {place}: starts after its own end, or before the last one's."
+            )
+        if end_s > duration_s + 0.1:
+            raise CorpusError(
+                f"{path}, {place}: ends at {end_s:.2f} s, but the recording lasts "
+                f"{duration_s:.2f} s. Are the labels for another recording, or another rate?"
+            )
+        previous_end_s = end_s
 
 
-def _phn(path: Path, lines: list[str], sample_rate: int) -> Iterator[tuple[int, Phone]]:
+def _speaker_and_kind(tier: Tier) -> tuple[str, str]:
+    """Split a name as aligners write it, ``Anna - phones``, or as ELAN does, ``phones@Anna``."""
+    name = tier.name.strip().casefold()
+    speaker, dash, kind = name.rpartition(" - ")
+    if not dash:
+        kind, _, speaker = name.partition("@")
+    return speaker, kind
+
+
+def _chosen(path: Path, tiers: list[Tier], name: str | None) -> list[list[Interval]]:
+    """Give the one tier of phones, or that of each speaker."""
+    if name is None:
+        found = [tier for tier in tiers if _PHONE_TIER.fullmatch(tier.name.strip())]
+        found = found or [tier for tier in tiers if not _WORD_TIER.search(tier.name)]
+    else:
+        wanted = name.strip().casefold()
+        found = [tier for tier in tiers if tier.name.strip().casefold() == wanted]
+        found = found or [tier for tier in tiers if _speaker_and_kind(tier)[1] == wanted]
+    speakers = {speaker for speaker, _ in map(_speaker_and_kind, found) if speaker}
+    kinds = {kind for _, kind in map(_speaker_and_kind, found)}
+    if len(found) == 1 or (len(speakers) == len(found) and len(kinds) == 1):
+        return [tier.intervals for tier in found]
+    raise CorpusError(
+        f"{path}: needs exactly one interval tier named {name or 'phones'!r}, or one for each "
+        f"speaker. It has {', '.join(repr(tier.name) for tier in tiers[:20]) or 'none'}. "
+        "Choose with tier=."
+    )
+
+
+def _joined(phones: Sequence[Phone]) -> list[Phone]:
+    """Lay several speakers' phones in one row. Where they overlap, each stop keeps its start."""
+    edges_s = sorted({time_s for phone in phones for time_s in phone[:2]})
+    owners = [Phone(0, 0, "")] * (len(edges_s) - 1)  # Of the stretch from each edge to the next.
+    for phone in sorted(phones, key=lambda one: (one.name in STOPS, bool(one.name), one)):
+        first, last = (bisect_left(edges_s, time_s) for time_s in phone[:2])
+        owners[first:last] = [phone] * (last - first)
+    row, first = [], 0
+    for owner, run in groupby(owners):
+        last = first + len(list(run))
+        is_rest = owner.name in STOPS and edges_s[first] > owner.start_s  # After a shorter stop.
+        row.append(Phone(edges_s[first], edges_s[last], "" if is_rest else owner.name))
+        first = last
+    return row
+
+
+def _phn(path: Path, sample_rate: int) -> Iterator[Interval]:
     started = False
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(read_lines(path), 1):
         fields = [field.strip('"') for field in re.findall(r"[^\s,;]+", line)]
         # A title or a header above the labels does not begin the way that a time does.
         timed = any(
@@ -82,76 +133,14 @@ def _phn(path: Path, lines: list[str], sample_rate: int) -> Iterator[tuple[int, 
         )
         if not fields or not (started or timed):
             continue
-        if len(fields) != 3 or not (fields[0].isdecimal() and fields[1].isdecimal()):
+        if len(fields) != 3 or not all(re.fullmatch(r"\d{1,20}", time) for time in fields[:2]):
             raise CorpusError(
                 f"{path}, line {number}: should be 'start end phone', in whole samples, "
                 f"not {line.strip()[:60]!r}."
             )
         started = True
-        yield number, Phone(int(fields[0]) / sample_rate, int(fields[1]) / sample_rate, fields[2])
-
-
-class _Tokens:
-    """The strings and numbers of a TextGrid, in its long or its short form."""
-
-    def __init__(self, path: Path, text: str) -> None:
-        self._path, self._text, self._position, self.line = path, text, 0, 1
-        self._matches = (match for match in _TOKEN.finditer(text) if match.lastindex)
-
-    def refuse(self, expected: str) -> CorpusError:
-        return CorpusError(f"{self._path}, line {self.line}: {expected} should come here.")
-
-    def _next(self, expected: str) -> re.Match[str]:
-        match = next(self._matches, None)
-        position = len(self._text) if match is None else match.start(match.lastindex or 0)
-        self.line += self._text.count("\n", self._position, position)
-        self._position = position
-        if match is None:
-            raise self.refuse(f"the file ends, but {expected}")
-        return match
-
-    def string(self) -> str:
-        value = self._next("a quoted text")[1]
-        if value is None or ("\n" in value and "=" in value):  # A lost quote swallows lines.
-            raise self.refuse("a quoted text")
-        return value
-
-    def number(self) -> float:
-        match = self._next("a number")
-        try:
-            value = float(match[2] or match[3] or "")
-        except ValueError as error:
-            raise self.refuse("a number") from error
-        if not math.isfinite(value):
-            raise self.refuse("a number")
-        return value
-
-    def finish(self) -> None:
-        if (extra := next(self._matches, None)) is not None:
-            self.line += self._text.count("\n", self._position, extra.end())
-            raise self.refuse("going by the sizes given above, the end of the file")
-
-
-def _textgrid(path: Path, text: str) -> list[tuple[int, Phone]]:
-    tokens = _Tokens(path, text)
-    if not tokens.string().startswith("ooTextFile") or tokens.string() != "TextGrid":
-        raise tokens.refuse("the header of a TextGrid saved as text")
-    tiers: list[tuple[str, list[tuple[int, Phone]]]] = []
-    for _ in range(int([tokens.number() for _ in range(3)][-1])):
-        intervals, name = tokens.string() == "IntervalTier", tokens.string()
-        entries = []
-        for _ in range(int([tokens.number() for _ in range(3)][-1])):
-            start_s, line = tokens.number(), tokens.line
-            entries.append(
-                (line, Phone(start_s, tokens.number() if intervals else start_s, tokens.string()))
-            )
-        tiers += [(name, entries)] * intervals
-    tokens.finish()
-    named = [tier for tier in tiers if _TIER_NAME.fullmatch(tier[0].strip())]
-    named = named or [tier for tier in tiers if not re.search("word|ort", tier[0], re.IGNORECASE)]
-    if len(named) != 1:
-        raise CorpusError(f"{path}: needs exactly one interval tier named 'phones'.")
-    return named[0][1]
+        start_s, end_s = (int(time) / sample_rate for time in fields[:2])
+        yield Interval(f"line {number}", start_s, end_s, fields[2])
 
 
 def write_phn(path: Path, phones: Sequence[Phone], sample_rate: int) -> None:

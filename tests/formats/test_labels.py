@@ -1,10 +1,17 @@
-import parselmouth
+import sys
+from contextlib import suppress
+from itertools import pairwise
+
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from parselmouth.praat import call
 
 from cochsep.errors import CorpusError
 from cochsep.formats.labels import Phone, read_labels, stops_of, write_phn
 
+FORMS = ["text", "short text", "chronological text", "binary"]
+SEEDED = settings(derandomize=True, deadline=None, max_examples=40, database=None)
 PHN = "0 4000 h#\n4000 8000 tcl\n8000 10000 t\n10000 16000 aa\n"
 PHONES = [
     Phone(0, 0.25, "h#"),
@@ -74,15 +81,25 @@ def textgrid(path, form, word='é "2" = [1]!'):
         if index:
             call(grid, "Insert boundary", 3, phone.start_s)
         call(grid, "Set interval text", 3, index + 1, phone.name.upper())
-    grid.save(str(path), form)
+    call(grid, f"Save as {form} file", str(path))
     return path
 
 
-@pytest.mark.parametrize(
-    "form", [parselmouth.Data.FileFormat.TEXT, parselmouth.Data.FileFormat.SHORT_TEXT]
-)
-def test_praats_own_textgrids(tmp_path, form):
-    assert read_labels(textgrid(tmp_path / "a.TextGrid", form), 8000, 1.0) == PHONES
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form_that_praat_saves_is_read_whole_or_not_at_all(tmp_path, form):
+    path = textgrid(tmp_path / "a.TextGrid", form)
+    assert read_labels(path, 8000, 1.0) == PHONES
+    whole = textgrid(path, form, "word").read_bytes().rstrip()
+    for size in range(0, len(whole), 7):
+        with pytest.raises(CorpusError):
+            read(path, whole[:size])
+
+
+def test_without_praat_the_binary_form_is_refused_with_the_way_out(tmp_path, monkeypatch):
+    path = textgrid(tmp_path / "a.TextGrid", "binary")
+    monkeypatch.setitem(sys.modules, "parselmouth", None)
+    with pytest.raises(CorpusError, match="Save as text file"):
+        read_labels(path, 8000, 1.0)
 
 
 @pytest.mark.parametrize(
@@ -95,14 +112,14 @@ def test_praats_own_textgrids(tmp_path, form):
     ],
 )
 def test_a_corrupt_textgrid_line_is_named(tmp_path, old, new):
-    text = textgrid(tmp_path / "a.TextGrid", "TEXT", "word").read_text()
+    text = textgrid(tmp_path / "a.TextGrid", "text", "word").read_text()
     line = text[: text.index(old)].count("\n") + 1
     with pytest.raises(CorpusError, match=f"line {line}:"):
         read(tmp_path / "a.TextGrid", text.replace(old, new))
 
 
 def test_a_textgrid_that_is_cut_short_miscounted_or_ambiguous_is_refused(tmp_path):
-    text = textgrid(tmp_path / "a.TextGrid", "TEXT", "word").read_text()
+    text = textgrid(tmp_path / "a.TextGrid", "text", "word").read_text()
     damaged = {"file ends": text[:-60], "end of the file": text.replace("size = 4", "size = 3")}
     for cause, content in (
         damaged | {"named 'phones'": text.replace("Phones", "more words")}
@@ -120,6 +137,11 @@ def test_a_textgrid_that_is_cut_short_miscounted_or_ambiguous_is_refused(tmp_pat
         ),  # Aspirated, script g, unreleased, affricate.
         ("t_h D T b", "tb"),
         ("T AA1 K sil", "tk"),
+        ("c c\u02b0 \u025f \u025f\u02b7", "kkgg"),  # The Montreal Forced Aligner's palatals.
+        ("\u00e7 c\u0327 \u0288 \u0256", "td"),  # A fricative in two spellings; retroflexes.
+        ("C J\\ c_h J", "gk"),
+        ("t\\^h \\gs p\\cn a", "tg"),  # As typed in Praat.
+        ("vowel t vowel other", "t"),
     ],
 )
 def test_stops_in_ipa_sampa_and_arpabet(tmp_path, labels, stops):
@@ -127,3 +149,90 @@ def test_stops_in_ipa_sampa_and_arpabet(tmp_path, labels, stops):
     assert (
         "".join(stop.name for stop in stops_of(read(tmp_path / "a.phn", "\n".join(lines)))) == stops
     )
+
+
+def grid_of(path, tiers):
+    """Write tiers of ``(start, end, label)`` in the short form."""
+    lines = ['"ooTextFile" "TextGrid" 0 1 <exists>', len(tiers)]
+    for name, intervals in tiers.items():
+        lines += [f'"IntervalTier" "{name}" 0 1', len(intervals)]
+        lines += [f'{start} {end} "{label}"' for start, end, label in intervals]
+    path.write_text("\n".join(map(str, lines)), "utf-8")
+    return path
+
+
+def evenly(labels):
+    return [(i / len(labels), (i + 1) / len(labels), label) for i, label in enumerate(labels)]
+
+
+@pytest.mark.parametrize(
+    ("names", "tier", "stops"),
+    [
+        (["Anna - phones", "Bert - phones"], None, "pk"),
+        (["phones@A", "phones@B"], None, "pk"),
+        (["Anna - phones", "Bert - phones"], "bert - Phones", "k"),
+        (["Anna - segments", "Bert - segments"], "segments", "pk"),
+        (["segments", "syllables"], "segments", "p"),
+        (["segments", "syllables"], None, None),
+        (["manual phones", "aligned phones"], None, None),  # The same speech twice.
+        (["phones", "segments"], "sounds", None),
+    ],
+)
+def test_the_tier_is_named_or_is_that_of_each_speaker(tmp_path, names, tier, stops):
+    rows = [evenly(["p", "a", "", ""]), evenly(["", "", "k", "i"])]
+    path = grid_of(tmp_path / "a.TextGrid", dict(zip(names, rows, strict=True)))
+    if stops is None:
+        with pytest.raises(CorpusError, match=f"{names[1]}'. Choose with tier="):
+            read_labels(path, 8000, 1.0, tier)
+    else:
+        assert "".join(one.name for one in stops_of(read_labels(path, 8000, 1.0, tier))) == stops
+
+
+@pytest.mark.parametrize("name", ["phones", "Anna", "transcript"])
+@pytest.mark.parametrize(
+    ("labels", "cause"),
+    [
+        (["Keep two of them."], "words or sentences"),
+        (["sil", "", "a", "big", "cat", "sp", "sil"], "words or sentences"),
+        (["\u4f60\u597d", "\u5417"], "words or sentences"),
+        (["", " "], "no labels"),
+    ],
+)
+def test_a_tier_without_phones_is_not_taken_to_have_no_stops(tmp_path, name, labels, cause):
+    with pytest.raises(CorpusError, match=cause):
+        read_labels(grid_of(tmp_path / "a.TextGrid", {name: evenly(labels)}), 8000, 1.0)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("labels")
+
+
+@SEEDED
+@given(st.randoms(use_true_random=False))
+def test_speakers_who_overlap_keep_every_stops_start_and_can_be_written_as_phn(folder, rng):
+    tiers = {}
+    for speaker in range(3):
+        edges = [0, *sorted(rng.sample(range(1 + speaker, 100, 3), 6)), 100]
+        labels = ["a", *rng.choices(["", "a", "C", "p", "k"], k=6)]
+        tiers[f"{speaker} - phones"] = [
+            (a / 100, b / 100, label) for (a, b), label in zip(pairwise(edges), labels, strict=True)
+        ]
+    phones = read_labels(grid_of(folder / "a.TextGrid", tiers), 100, 1.0)
+    starts = sorted((a, name) for row in tiers.values() for a, _, name in row if name in ("p", "k"))
+    assert [(one.start_s, one.name) for one in stops_of(phones)] == starts
+    write_phn(folder / "a.phn", phones, 100)
+    assert stops_of(read_labels(folder / "a.phn", 100, 1.0)) == stops_of(phones)
+
+
+@SEEDED
+@given(
+    st.sampled_from([*FORMS[:3], "phn"]), st.floats(0, 1), st.text('"0129e-.\n =!<x', max_size=6)
+)
+def test_damaged_labels_give_phones_in_order_or_one_error(folder, form, share, junk):
+    path = folder / ("b.phn" if form == "phn" else "b.TextGrid")
+    text = PHN if form == "phn" else textgrid(path, form, "word").read_text()
+    place = int(share * len(text))
+    with suppress(CorpusError):
+        phones = read(path, text[:place] + junk + text[place + 2 :])
+        assert all(a.start_s <= a.end_s <= b.start_s + 0.001 for a, b in pairwise(phones))

@@ -1,0 +1,70 @@
+"""Tables in text, with any of the usual separators."""
+
+import csv
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from typing import NamedTuple
+
+SEPARATORS = "\t|;,"
+SAMPLED_LINES = 100
+
+
+class Row(NamedTuple):
+    """A row's cells, without blanks around them, and the line at which it starts."""
+
+    line: int
+    cells: list[str]
+
+    def cell(self, column: int) -> str:
+        """Give a cell, which is empty past the end of a short row."""
+        return self.cells[column] if column < len(self.cells) else ""
+
+
+def column_key(name: str) -> str:
+    """Reduce a column's name to lower-case letters and digits."""
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def _each_line(lines: Sequence[str], separator: str) -> Iterator[Row]:
+    for number, line in enumerate(lines, 1):
+        cells = line.split(separator)
+        if '"' in line or separator == " ":
+            with suppress(csv.Error):  # Then the quotes are part of the text.
+                text = line.replace("\t", " ").strip() if separator == " " else line
+                cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
+        if separator == "\t" and len(cells) < line.count("\t") + 1 and line.count('"') % 2:
+            cells = line.split(separator)  # Common Voice does not close a sentence's quotes.
+        yield Row(number, [cell.strip() for cell in cells])
+
+
+def _records(lines: Sequence[str], separator: str) -> Iterator[Row]:
+    """Read strict CSV, in which a quoted cell may hold line ends."""
+    ended = (f"{line}\n" for line in lines)
+    reader, number = csv.reader(ended, delimiter=separator, skipinitialspace=True, strict=True), 1
+    for cells in reader:
+        yield Row(number, [cell.strip() for cell in cells])
+        number = reader.line_num + 1
+
+
+def split_rows(
+    lines: Sequence[str], is_wanted: Callable[[str], bool], separators: str = SEPARATORS
+) -> list[Row]:
+    """Give the rows that are not empty, split so that as many as can be have a wanted cell.
+
+    Titles, comments and free text hold commas too, so counting separators would not do.
+    A blank among ``separators`` stands for any run of blanks.
+    """
+    sample = list(islice(filter(str.strip, lines), SAMPLED_LINES))
+
+    def merit(separator: str) -> tuple[int, int]:
+        split = [row.cells for row in _each_line(sample, separator) if len(row.cells) > 1]
+        found = sum(any(map(is_wanted, cells)) for cells in split)
+        return found, 0 if separator == " " else len(split)
+
+    separator = max(separators, key=merit)
+    if separator in ",;":  # Tabs and bars mostly separate raw text, whose quotes need not pair up.
+        with suppress(csv.Error):
+            return [row for row in _records(lines, separator) if any(row.cells)]
+    return [row for row in _each_line(lines, separator) if any(row.cells)]
