@@ -1,6 +1,11 @@
 """Which scores rank each task's models. Nothing here imports torch."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+Pool = Callable[[Mapping[str, Any]], Any]
+"""Gives a score from the sums of the columns of ``scores.csv``."""
 
 
 class Ranking(NamedTuple):
@@ -14,6 +19,14 @@ class Ranking(NamedTuple):
     """What comes before a score's key to give the baseline's, with a dot for a nested summary."""
     depends_on_bank: bool = False
     """Whether the reference is made of a model's channels, so that banks cannot be compared."""
+    pooled: Mapping[str, Pool] = MappingProxyType({})
+    """The scores that get intervals and are not means over the mixtures."""
+    averaged: tuple[str, ...] = ()
+    """Further means that get intervals, besides those that rank."""
+    split: str | None = None
+    """The column whose values, rounded, divide the mixtures into a summary's ``groups``."""
+    groups: str | None = None
+    """The key of that list in a summary."""
 
     @property
     def score(self) -> str:

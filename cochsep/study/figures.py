@@ -5,8 +5,8 @@ from itertools import accumulate, cycle
 from matplotlib.figure import Figure
 from torch import Tensor
 
+from cochsep.scoring.intervals import interval
 from cochsep.study import paper
-from cochsep.study.intervals import interval
 from cochsep.study.paper import HMM, IDEAL, NOTHING, PROPOSED
 from cochsep.study.tables import Measured, Table, figure_conditions
 

@@ -6,10 +6,11 @@ import rich.table
 from rich.console import Console
 
 from cochsep.scoring.figures import save_figure
+from cochsep.scoring.intervals import resample
 from cochsep.store.files import write_csv
 from cochsep.study import tables
 from cochsep.study.figures import figure_1, table_picture
-from cochsep.study.intervals import measures, resample
+from cochsep.study.intervals import measures
 from cochsep.study.running import Results
 from cochsep.tasks.unvoiced.measures import as_row
 

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
+from cochsep.scoring.intervals import Interval, interval
 from cochsep.scoring.metrics import finite
 from cochsep.study import paper
 from cochsep.study.agreement import Agreement
-from cochsep.study.intervals import Interval, interval, rates, verdict
+from cochsep.study.intervals import rates, verdict
 from cochsep.study.paper import HMM, HMM_TANDEM, IDEAL, NOTHING, PROPOSED, TANDEM, Condition
 from cochsep.tasks.unvoiced.measures import MixtureScore, summarise
 

@@ -91,6 +91,8 @@ class FittedBank(NamedTuple):
 
     bank: SvmBank
     cost: Tensor
+    accuracy: Tensor
+    """Cross-validated percentages, ``(channels, gammas * Cs)``. It is empty without a search."""
 
 
 def choose_solver(settings: SvmSettings, seed: int, device: torch.device) -> tuple[str, Solver]:
@@ -122,16 +124,17 @@ def fold_masks(folds: Tensor, count: int) -> tuple[Tensor, Tensor]:
 
 def _search(
     solver: Solver, units: Units, masks: tuple[Tensor, Tensor], settings: SvmSettings
-) -> tuple[Tensor, Tensor]:
-    """Find each channel's most accurate C and gamma. Ties go to the smoother machine."""
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Find each channel's best C and gamma, and all accuracies. Ties go to the smoother machine."""
     training, validation = masks
     correct = []
     for gamma in settings.gamma:
         decisions = solver.fold_decisions(units.features, units.labels, training, settings.C, gamma)
         correct.append((((decisions > 0) == units.labels[:, None, None]) & validation).sum((2, 3)))
     grid = units.features.new_tensor([(c, g) for g in settings.gamma for c in settings.C])
-    best = grid[torch.cat(correct, 1).argmax(1)]
-    return best[:, 0], best[:, 1]
+    counts = torch.cat(correct, 1)
+    best = grid[counts.argmax(1)]
+    return best[:, 0], best[:, 1], 100 * counts / validation.sum()
 
 
 class BankFit:
@@ -172,15 +175,17 @@ class BankFit:
         loaded = zip(groups, self._read(groups), strict=True)
         for group, units in progress(loaded, "Fitting SVMs", len(groups)):
             with true_float32(self._device):
-                bank, cost = self._fit_group(units)
-            write_tensors(self._path(group), bank.tensors() | {"cost": cost})
+                bank, cost, accuracy = self._fit_group(units)
+            write_tensors(self._path(group), bank.tensors() | {"cost": cost, "accuracy": accuracy})
 
     def merge(self) -> FittedBank:
         """Join the finished groups, on the device."""
         parts = [read_tensors(self._path(group)) for group in self._groups]
         joined = {name: torch.cat([part.pop(name) for part in parts]) for name in list(parts[0])}
         bank = SvmBank.from_tensors(joined)
-        return FittedBank(bank.to(self._device), joined["cost"].to(self._device))
+        return FittedBank(
+            bank.to(self._device), joined["cost"].to(self._device), joined["accuracy"]
+        )
 
     def _path(self, group: range) -> Path:
         return self._checkpoints / f"channels-{group[0]}-{group[-1]}.safetensors"
@@ -206,8 +211,9 @@ class BankFit:
         units = Units(points, units.labels.to(self._device), units.folds)
         if self._masks is not None:
             searched = units.at_most(settings.search_units)
-            cost, gamma = _search(self._solver, searched, self._masks, settings)
+            cost, gamma, accuracy = _search(self._solver, searched, self._masks, settings)
         else:
             cost, gamma = (points.new_tensor(v * len(points)) for v in (settings.C, settings.gamma))
+            accuracy = points.new_empty(len(points), 0)
         machines = stack_machines(self._solver.fit(points, units.labels, cost, gamma))
-        return FittedBank(SvmBank(machines, mean, scale, torch.zeros_like(cost)), cost)
+        return FittedBank(SvmBank(machines, mean, scale, torch.zeros_like(cost)), cost, accuracy)

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 import torch
 
+from cochsep.scoring.intervals import Interval, interval, resample
 from cochsep.scoring.metrics import UnitCounts
 from cochsep.study import paper
-from cochsep.study.intervals import Interval, interval, measures, resample, verdict
+from cochsep.study.intervals import measures, verdict
 from cochsep.tasks.unvoiced.measures import MixtureScore, summarise
 
 

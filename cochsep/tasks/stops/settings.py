@@ -92,4 +92,15 @@ RANKING = Ranking(
     {"e_m": False, "false_stops_per_minute": False, "p_el": False, "p_nr": False},
     "50 ms metronome",
     "metronome_",
+    pooled={
+        "e_m": lambda n: 100 * n["missed"] / n["stops"],
+        "e_f": lambda n: 100 * n["interference_stops"] / n["interference_candidates"],
+        "false_stops_per_minute": lambda n: n["false_stops"] / n["minutes"],
+        "p_el": lambda n: 100 * n["lost_energy"] / n["ideal_energy"],
+        "p_nr": lambda n: 100 * n["residue_energy"] / n["estimate_energy"],
+        "p_outside": lambda n: 100 * n["outside_energy"] / n["estimate_energy"],
+    },
+    averaged=("si_snr_db", "stoi"),
+    split="snr_db",
+    groups="by_snr",
 )

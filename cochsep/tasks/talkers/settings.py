@@ -85,4 +85,6 @@ class Data(data.Data):
 
 
 Settings = TalkersSettings
-RANKING = Ranking({"si_snri_db": True, "stoi": True}, "the mixture", "mixture.")
+RANKING = Ranking(
+    {"si_snri_db": True, "stoi": True}, "the mixture", "mixture.", split="pair", groups="by_pair"
+)

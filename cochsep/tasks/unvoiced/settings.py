@@ -1,5 +1,6 @@
 """The settings of ``task=unvoiced``. Defaults are the 2012 paper's values where it gives one."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -83,10 +84,31 @@ class Data(data.Data):
         return settings if kept else replace(settings, pitch=self.pitch)
 
 
+def _percent(part: Any, rest: Any) -> Any:
+    return 100 * part / (part + rest)
+
+
+def _hit(sums: Mapping[str, Any]) -> Any:
+    return _percent(sums["hits"], sums["misses"])
+
+
+def _fa(sums: Mapping[str, Any]) -> Any:
+    return _percent(sums["false_alarms"], sums["correct_rejections"])
+
+
 Settings = UnvoicedSettings
 RANKING = Ranking(
     {"hit_fa": True, "accuracy": True, "output_snr_db": True},
     "all-zero mask",
     "all_zero_mask.",
     depends_on_bank=True,
+    pooled={
+        "accuracy": lambda n: _percent(
+            n["hits"] + n["correct_rejections"], n["misses"] + n["false_alarms"]
+        ),
+        "hit": _hit,
+        "fa": _fa,
+        "hit_fa": lambda n: _hit(n) - _fa(n),
+    },
+    averaged=("snr_gain_db",),
 )

@@ -22,8 +22,11 @@ from cochsep.corpora.partition import (
 from cochsep.corpora.sources import training_speech
 from cochsep.errors import ConfigError
 from cochsep.learning.trainer import load_bundled_network
+from cochsep.scoring.figures import save_figure
 from cochsep.store.digests import code_digest, digest
+from cochsep.store.files import write_csv
 from cochsep.store.locks import locked
+from cochsep.svm.search_record import draw_search, search_rows
 from cochsep.svm.thresholds import best_thresholds
 from cochsep.svm.training import BankFit, choose_solver
 from cochsep.tasks.interface import Fitted, Workspace
@@ -84,7 +87,11 @@ def fit_model(
     workspace.until_written.enter_context(locked(workspace.output / _LOCK))
     if fitting.missing():
         return None
-    svms, cost = fitting.merge()
+    svms, cost, accuracy = fitting.merge()
+    if settings.svm.searches:
+        search = accuracy, analyser.bank.center_hz.cpu(), settings.svm
+        write_csv(workspace.output / "training/svm.csv", list(search_rows(*search)))
+        save_figure(draw_search(*search), workspace.output / "training/svm.png")
     decisions, labels = development.decisions(svms), development.labels.to(device)
     svms.threshold.copy_(best_thresholds(decisions, labels, settings.svm.threshold))
     training = describe_mixtures(parts.training) | {"units_per_channel": len(units.folds)}
