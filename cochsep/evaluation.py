@@ -3,30 +3,35 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.compute import resolve_device
 from cochsep.corpora.corpus import person
+from cochsep.corpora.fingerprints import data_fingerprint
 from cochsep.corpora.mixing import MixturePlan, speakers_of
 from cochsep.corpora.partition import refuse_shared_speakers
 from cochsep.features.feature_set import custom_code
 from cochsep.inference.model import Model
+from cochsep.runs import Product, Record, Run
 from cochsep.settings.checks import require
 from cochsep.settings.data import Data
 from cochsep.settings.verbs import EvaluateKeys
 from cochsep.store.cache import Cache, open_cache
 from cochsep.store.digests import package_digest
-from cochsep.store.files import protect_scores, write_csv, write_scores_json
+from cochsep.store.files import SCORES, write_csv, write_scores_json
 from cochsep.store.libraries import library_versions
 from cochsep.store.model_folder import speakers_heard
-from cochsep.store.runs import Run, data_fingerprint, read_record
+from cochsep.store.requests import read_record
 from cochsep.tasks import Task
 from cochsep.tasks.stored import build_model, development_of, find_model
 
 _log = logging.getLogger(__name__)
 
-Record = dict[str, Any]
+_TABLE = "scores.csv"
+_FIGURES = ("channels.png", "snr.png", "local_snr.png", "si_snri.png")
+_SCORES = Product(SCORES, (_TABLE, *_FIGURES), "the scores of another evaluation")
 
 
 def evaluate(keys: EvaluateKeys, data: Data) -> tuple[Record, bool]:
@@ -40,22 +45,27 @@ def evaluate(keys: EvaluateKeys, data: Data) -> tuple[Record, bool]:
     else:
         for name, value in (("model", keys.model), ("recipe", keys.recipe)):
             require(value is None, name, value, "left out with estimates=")
-        about, system = {}, (data_fingerprint({"estimates": data.estimates}), [])
-    record = Run("evaluate", [keys, data], system, library_versions(), package_digest())
-    config = record.config | ({"mixing": None} if data.mixtures is not None else {})
-    about |= {"task": keys.task, "config": config, "request": record.request}
-    about |= {"data_fingerprint": record.fingerprint}
-    keys.output.mkdir(parents=True, exist_ok=True)
-    with record.alone():
-        summary = read_record(keys.output / "scores.json")
-        if summary.get("request") == record.request and record.earlier() and not keys.overwrite:
-            return summary, True
-        if not keys.overwrite:
-            protect_scores(keys.output, config, "Choose another output, or add overwrite=true.")
-        with open_cache(keys.cache) as cache:
-            summary = _score(keys, data, plans, model, cache, about)
-        device = str(resolve_device(keys.device))
-        record.finish(cache, device=device, model_id=about.get("model_id"))
+        about, system = {}, (data_fingerprint({"estimates": data.estimates}, keys.cache), [])
+    run = Run("evaluate", [keys, data], _SCORES, system, library_versions(), package_digest())
+
+    def is_whole(record: Record) -> bool:
+        request = read_record(keys.output / SCORES).get("request")
+        return bool(request == record["request"]) and run.folder.is_own(SCORES)
+
+    # The same keys ask for the scores of the model and data as they are now.
+    with run.claim(
+        finished=is_whole, replaces=lambda old: run.keys.match(old.get("config"))
+    ) as done:
+        if done:
+            return read_record(keys.output / SCORES), True
+        run.folder.protect([_TABLE])
+        config = run.config | ({"mixing": None} if data.mixtures is not None else {})
+        about |= {"task": keys.task, "config": config, "request": run.request}
+        about |= {"data_fingerprint": run.fingerprint}
+        with open_cache(keys.cache) as cache, run.finishing(cache) as (new, record):
+            summary = _score(keys, data, plans, model, cache, about, new)
+            device = str(resolve_device(keys.device))
+            record |= {"device": device, "model_id": about.get("model_id")}
     return summary, False
 
 
@@ -83,6 +93,7 @@ def _score(
     model: Model | None,
     cache: Cache,
     about: Record,
+    folder: Path,
 ) -> Record:
     """Write ``scores.csv``, the figures and ``scores.json``."""
     task, device = Task(keys.task), resolve_device(keys.device)
@@ -96,7 +107,7 @@ def _score(
     summary = task.scoring.summarise(scores) | about
     if task.settings.RANKING.depends_on_bank:
         summary["bank"] = asdict(bank.settings)
-    write_csv(keys.output / "scores.csv", [task.scoring.as_row(score) for score in scores])
-    task.scoring.draw(keys.output, scores, bank)
-    write_scores_json(keys.output, summary)
+    write_csv(folder / _TABLE, [task.scoring.as_row(score) for score in scores])
+    task.scoring.draw(folder, scores, bank)
+    write_scores_json(folder, summary)
     return summary

@@ -1,22 +1,22 @@
 """Train a model of any task, unless its folder holds it already."""
 
 from contextlib import ExitStack, suppress
+from pathlib import Path
 from typing import Any
 
 from cochsep.compute import resolve_device
-from cochsep.errors import ConfigError, ModelError
+from cochsep.errors import ModelError
 from cochsep.features.feature_set import custom_code
+from cochsep.runs import Product, Record, Run
 from cochsep.settings import TaskSettings
 from cochsep.settings.data import Data
 from cochsep.settings.verbs import TrainKeys
-from cochsep.store.atomic import write_json
 from cochsep.store.cache import open_cache
-from cochsep.store.model_folder import CARD, read_model, write_model
-from cochsep.store.runs import Run, read_record
+from cochsep.store.model_folder import CARD, read_card, read_model, write_model
 from cochsep.tasks import Task
 from cochsep.tasks.interface import Workspace
 
-_STARTED = ".started.json"
+_MODEL = Product(CARD, ("*.safetensors",), "a model of other settings, data or features")
 
 Card = dict[str, Any]
 
@@ -24,40 +24,25 @@ Card = dict[str, Any]
 def train(keys: TrainKeys, data: Data, settings: TaskSettings) -> tuple[Card | None, bool]:
     """Give the model's card, or None if another shard will write it; and whether it was there."""
     settings = data.for_training(settings)
-    record = Run("train", [keys, data, settings], custom_code(settings))
-    with record.alone():
-        finished = _finished(keys, record)
-        return finished or _train(keys, data, settings, record), finished is not None
+    run = Run("train", [keys, data, settings], _MODEL, custom_code(settings))
+    with run.claim(finished=lambda record: _is_whole(keys.output, record)) as finished:
+        return read_card(keys.output) if finished else _train(keys, data, settings, run), finished
 
 
-def _finished(keys: TrainKeys, record: Run) -> Card | None:
-    """Give the card of the model that this request has made, and refuse to replace another."""
-    if keys.overwrite or not (keys.output / CARD).exists():
-        return None
-    if earlier := record.earlier():
-        with suppress(ModelError):
-            card = read_model(keys.output).card
-            if card["id"] == earlier.get("model_id"):
-                return card
-    # A run that was killed as it wrote its model may write it again.
-    if read_record(keys.output / _STARTED).get("request") == record.request:
-        return None
-    raise ConfigError(
-        f"{keys.output}: already holds a model, which is damaged or has other settings, data or "
-        "features. Add overwrite=true to replace it."
-    )
+def _is_whole(folder: Path, record: Record) -> bool:
+    with suppress(ModelError):
+        return bool(read_model(folder).card["id"] == record.get("model_id"))
+    return False
 
 
-def _train(keys: TrainKeys, data: Data, settings: TaskSettings, record: Run) -> Card | None:
+def _train(keys: TrainKeys, data: Data, settings: TaskSettings, run: Run) -> Card | None:
     device = resolve_device(keys.device)
-    if not (keys.output / CARD).exists():
-        write_json(keys.output / _STARTED, {"request": record.request})
     with open_cache(keys.cache) as cache, ExitStack() as until_written:
-        workspace = Workspace(keys.output, device, cache, until_written)
+        workspace = Workspace(run.folder, device, cache, until_written)
         fitted = Task(settings.task).training.fit(settings, data, workspace)
         if fitted is None:
             return None
-        card = write_model(keys.output, *fitted)
-    record.finish(cache, device=str(device), model_id=card["id"])
-    (keys.output / _STARTED).unlink(missing_ok=True)
+        with run.finishing(cache) as (new, record):
+            card = write_model(new, *fitted)
+            record |= {"device": str(device), "model_id": card["id"]}
     return card

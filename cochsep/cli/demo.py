@@ -2,23 +2,36 @@
 
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.datasets.writing import write_recording
+from cochsep.errors import OwnershipError
 from cochsep.formats.audio import write_audio
 from cochsep.separator import Separator
 from cochsep.settings.verbs import DemoKeys
-from cochsep.store.files import protect_scores, write_scores_json
+from cochsep.store.files import SCORES, write_scores_json
+from cochsep.store.folder import Folder
+from cochsep.store.requests import read_record
 from cochsep.tasks import Task
+
+_AUDIO = ("mixture", "unvoiced", "stops", "speech", "talker1", "talker2", "rest")
+_USUAL = (*(f"{name}.wav" for name in _AUDIO), "analysis.npz", "separation.png")
 
 
 def run(keys: DemoKeys) -> None:
     """Make a mixture from the bundled clips, separate it, and score the result."""
-    output, scoring = keys.output, Task(keys.task).scoring
-    protect_scores(output, None, "Choose another output.")
+    folder, scoring = Folder(keys.output, "demo", overwrite=keys.overwrite), Task(keys.task).scoring
+    earlier = read_record(folder.path / SCORES)
+    if "config" in earlier and not keys.overwrite:
+        raise OwnershipError(
+            f"{folder.path}: already holds the scores of another evaluation. Choose another output."
+        )
+    if "format_version" in earlier:
+        folder.recognise(SCORES, _USUAL)
     separator = Separator.load(keys.task, device=keys.device, recipe=keys.recipe)
     title, (waveform, _), score = scoring.demo(separator.model.bank, keys.seed)
     result = separator(waveform, SAMPLE_RATE)
     summary = scoring.summarise([score(result)])
     scoring.show(summary, title)
-    write_audio(output / "mixture.wav", waveform, SAMPLE_RATE)
-    files = write_recording(output, "mixture", separator, waveform, SAMPLE_RATE, result)
-    write_scores_json(output, summary)
-    print(f"Wrote to {output}: mixture.wav, {', '.join(files)}, scores.json")
+    with folder.writing(last=SCORES) as new:
+        write_audio(new / "mixture.wav", waveform, SAMPLE_RATE)
+        files = write_recording(new, "mixture", separator, waveform, SAMPLE_RATE, result)
+        write_scores_json(new, summary)
+    print(f"Wrote to {folder.path}: mixture.wav, {', '.join(files)}, {SCORES}")

@@ -1,14 +1,20 @@
 """``cochsep mix``."""
 
+from cochsep.runs import Product, Run
 from cochsep.settings.data import Data
 from cochsep.settings.verbs import MixKeys
-from cochsep.store.runs import Run
 from cochsep.tasks import Task
+
+_MIXTURES = Product("metadata.csv", ("s1/*.phn",), "other mixtures")
 
 
 def run(keys: MixKeys, data: Data) -> None:
     """Write the mixtures that ``evaluate`` would make with the same keys."""
-    record, scoring = Run("mix", [keys, data]), Task(keys.task).scoring
-    scoring.write_mixtures(keys.output, scoring.mixtures(data))
-    record.finish()
+    scoring = Task(keys.task).scoring
+    plans, job = scoring.mixtures(data), Run("mix", [keys, data], _MIXTURES)
+    # A set may grow. Audio that differs from what is there is refused as it is met.
+    with job.claim(replaces=lambda record: True):
+        scoring.write_mixtures(job.folder, plans)
+        with job.finishing():
+            pass
     print(f"Wrote the mixtures to {keys.output}")

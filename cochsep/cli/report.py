@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -11,8 +12,9 @@ from cochsep.cli.sweep import UNFINISHED, read_jobs
 from cochsep.errors import ConfigError
 from cochsep.settings.verbs import ReportKeys
 from cochsep.store.files import write_csv
+from cochsep.store.folder import Folder
 from cochsep.store.model_folder import CARD
-from cochsep.store.runs import RUN, read_record
+from cochsep.store.requests import RUN, read_record
 from cochsep.sweeps.ranking import SweepJob, job_of_evaluation, job_of_model, rank
 from cochsep.sweeps.views import draw_report, print_report
 from cochsep.tasks import TASKS
@@ -76,6 +78,15 @@ def _find_jobs(root: Path) -> Iterator[SweepJob]:
         yield job
 
 
+def _folder(output: Path, overwrite: bool) -> Folder:
+    """Open the output. A report that has no ledger is known by its header."""
+    folder = Folder(output, "report", overwrite=overwrite)
+    with suppress(OSError):
+        if (output / "report.csv").read_bytes().startswith(b"set,rank,"):
+            folder.recognise("report.png", ["report.csv"])
+    return folder
+
+
 def run(keys: ReportKeys) -> None:
     """Rank the models or evaluations below a folder."""
     if not keys.input.is_dir():
@@ -86,6 +97,7 @@ def run(keys: ReportKeys) -> None:
         raise ConfigError(f"{keys.input}: holds no job of `cochsep train` or `cochsep evaluate`.")
     report, output = rank(jobs, keys.by), keys.output or keys.input
     print_report(report)
-    write_csv(output / "report.csv", report.rows)
-    draw_report(output / "report.png", report)
+    with _folder(output, keys.overwrite).writing() as new:
+        write_csv(new / "report.csv", report.rows)
+        draw_report(new / "report.png", report)
     print(f"Wrote report.csv and report.png to {output}")

@@ -1,35 +1,43 @@
 """``cochsep study``."""
 
-import json
 import time
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from typing import Any
 
 from cochsep.compute import resolve_device
 from cochsep.corpora.mixing import describe_mixtures
-from cochsep.errors import ConfigError
+from cochsep.runs import Product, Record, Run
 from cochsep.settings.data import folders_of
-from cochsep.settings.keys import keys_of
 from cochsep.settings.verbs import TrainKeys
 from cochsep.store.atomic import write_json
 from cochsep.store.cache import open_cache
 from cochsep.store.digests import digest
 from cochsep.store.libraries import library_versions
-from cochsep.store.runs import read_record
+from cochsep.store.requests import Keys, plain
 from cochsep.study import outputs
 from cochsep.study.protocol import plan_protocol, read_speakers
-from cochsep.study.running import MODELS, Study, model_settings
+from cochsep.study.running import Study, model_settings
 from cochsep.study.settings import StudyData, StudySettings
 
 RECORD = "study.json"
+_STUDY = Product(RECORD, outputs.FILES, "the results of a run with other settings or data", RECORD)
 
 
-def _protect(keys: TrainKeys, request: str) -> None:
-    """Refuse a folder that holds anything of another study's."""
-    taken = any((keys.output / name).exists() for name in (RECORD, MODELS, *outputs.FILES))
-    if taken and not keys.overwrite and read_record(keys.output / RECORD).get("request") != request:
-        raise ConfigError(
-            f"{keys.output}: holds the results of a run with other settings or data. Choose "
-            "another output, or add overwrite=true."
+class _StudyRun(Run):
+    """A study is known by its mixtures, and more rivals or exact channels only add to it."""
+
+    def __init__(self, job: Sequence[Any], data: Mapping[str, Record]) -> None:
+        super().__init__("study", job, _STUDY)
+        self._settings, self._data = job[-1], data
+        self.request = digest(model_settings(self._settings), self._settings.test, data)
+
+    def made(self, record: Mapping[str, Any]) -> bool:
+        config = record.get("config", {})
+        own = Keys("study", [self._settings]).as_stored(config, "setting")
+        stored = {part: one.get("fingerprint") for part, one in record.get("data", {}).items()}
+        return stored == {part: one["fingerprint"] for part, one in self._data.items()} and all(
+            config.get(name) == own[name] for name in own.keys() - {"rivals", "exact_channels"}
         )
 
 
@@ -49,27 +57,28 @@ def run(keys: TrainKeys, corpora: StudyData, settings: StudySettings) -> float |
         "development": describe_mixtures(protocol.parts.development),
         "test": describe_mixtures(protocol.test),
     }
-    # More rivals or exact channels only add to a study.
-    request = digest(model_settings(settings), settings.test, data)
-    _protect(keys, request)
-    given = {one.name: getattr(corpora, one.name) for one in keys_of(corpora, "study")}
-    record = {
+    job = _StudyRun([keys, corpora, settings], data)
+    record: Record = {
         "format_version": 1,
-        "request": request,
-        "config": json.loads(json.dumps(asdict(keys) | given | asdict(settings), default=str)),
+        "request": job.request,
+        "config": plain(job.keys.values | asdict(settings)),
         "seed": settings.seed,
         "data": data,
         "libraries": library_versions(),
         "device": str(device),
     }
-    with open_cache(keys.cache) as cache:
-        study = Study(settings, protocol, keys.output, device, cache)
-        outputs.remove(keys.output)
-        write_json(keys.output / RECORD, record | {"finished": False})
-        results = study.run()
-    outputs.write(keys.output, results, settings.seed)
-    models = {system: card["id"] for system, card in results.cards.items()}
-    spent = {"cpu_seconds": round(time.process_time() - started), "computed": dict(cache.computed)}
-    write_json(keys.output / RECORD, record | {"finished": True, "models": models} | spent)
+    with job.claim():
+        job.folder.protect(outputs.FILES)
+        with open_cache(keys.cache) as cache:
+            study = Study(settings, protocol, job.folder, device, cache)
+            job.folder.remove(outputs.FILES)  # None may be left beside another run's models.
+            with job.folder.writing() as new:
+                write_json(new / RECORD, record | {"finished": False})
+            results = study.run()
+        record["models"] = {system: card["id"] for system, card in results.cards.items()}
+        with job.folder.writing(last=RECORD) as new:
+            outputs.write(new, results, settings.seed)
+            record["cpu_seconds"] = round(time.process_time() - started)
+            write_json(new / RECORD, record | {"finished": True, "computed": dict(cache.computed)})
     print(f"Wrote the study to {keys.output}")
     return results.development_score

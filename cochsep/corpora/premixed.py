@@ -11,10 +11,11 @@ import torch
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.corpora.corpus import audio_files, speaker_key
 from cochsep.corpora.mixing import Mixture, MixturePlan
-from cochsep.errors import CorpusError
+from cochsep.errors import CorpusError, OwnershipError
 from cochsep.formats.audio import read_speech, write_audio
 from cochsep.progress import progress
 from cochsep.store.files import write_csv
+from cochsep.store.folder import Folder
 
 _log = logging.getLogger(__name__)
 _MIXTURE_FOLDERS: tuple[str, ...] = ("mix_clean", "mix", "mix_both")
@@ -86,24 +87,40 @@ def read_premixed(folder: Path) -> list[Premixed]:
     ]
 
 
-def write_premixed(folder: Path, plans: Sequence[MixturePlan], mixed: str = "mix_clean") -> None:
-    """Write ``<mixed>/``, ``s1/``, ``s2/`` and LibriMix's ``metadata.csv``."""
-    folders = [folder.absolute() / name for name in (mixed, *_SOURCE_FOLDERS)]
+def write_premixed(folder: Folder, plans: Sequence[MixturePlan], mixed: str = "mix_clean") -> None:
+    """Write ``<mixed>/``, ``s1/``, ``s2/`` and LibriMix's ``metadata.csv``.
+
+    Audio that is there already stays. With ``overwrite``, an earlier set is replaced.
+    """
+    root, kinds = folder.path.absolute(), (mixed, *_SOURCE_FOLDERS)
     planned = {plan.id for plan in plans}
-    if any(place.exists() and files_by_id(place).keys() - planned for place in folders):
-        raise CorpusError(f"{folder}: already holds other mixtures. Choose another output.")
+    present = [files_by_id(root / kind) for kind in kinds if (root / kind).exists()]
+    others = [path for files in present for name, path in files.items() if name not in planned]
+    if others:
+        names = [path.relative_to(root).as_posix() for path in others]
+        if not (folder.overwrite and all(map(folder.is_own, names))):
+            raise CorpusError(
+                f"{folder.path}: already holds other mixtures. Choose another output."
+            )
+        folder.remove([name for name in folder.written if Path(name).parent.name in kinds])
     rows = []
     for plan in progress(plans, "Mixing"):
         mixture = plan.load()
-        paths = [place / f"{plan.id}.wav" for place in folders]
-        for path, signal in zip(paths, (mixture.waveform, *mixture.sources), strict=True):
-            if path.exists() and not _same(read_speech(path), signal):
-                raise CorpusError(f"{path}: exists and holds other audio. Choose another output.")
-            write_audio(path, signal, SAMPLE_RATE)
+        paths = [root / kind / f"{plan.id}.wav" for kind in kinds]
+        with folder.writing() as new:
+            for path, signal in zip(paths, (mixture.waveform, *mixture.sources), strict=True):
+                if folder.overwrite or not path.exists():
+                    write_audio(new / path.relative_to(root), signal, SAMPLE_RATE)
+                elif not _same(read_speech(path), signal):
+                    raise OwnershipError(
+                        f"{path}: exists and holds other audio. Choose another output, or add "
+                        "overwrite=true."
+                    )
         columns = ("mixture_ID", "mixture_path", "source_1_path", "source_2_path", "length")
         values = (plan.id, *map(str, paths), len(mixture.waveform))
         rows.append(dict(zip(columns, values, strict=True)))
-    write_csv(folder / "metadata.csv", rows)
+    with folder.writing() as new:
+        write_csv(new / "metadata.csv", rows)
 
 
 def _same(stored: torch.Tensor, signal: torch.Tensor) -> bool:

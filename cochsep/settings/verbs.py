@@ -54,6 +54,7 @@ class EvaluateKeys(TrainKeys):
 class MixKeys(Writing):
     """``cochsep mix``."""
 
+    cache: Path | None = key(role="circumstance", factory=default_cache)
     task: str = MISSING
 
 

@@ -59,17 +59,38 @@ class Cache:
         rows: Sequence[int] | None = None,
     ) -> dict[str, Tensor]:
         """Give an entry on the CPU. With ``rows``, read only those of each tensor's first axis."""
-        path = self.folder / kind / f"{key}.safetensors"
         with self.timed():
-            if (entry := read_checked(path, rows)) is not None:
-                with suppress(OSError):  # Marks it as used, which a colleague's may not allow.
-                    os.utime(path)
-                return entry
+            if (entry := self.read(kind, key, rows)) is not None:
+                return dict(entry)
             entry = {name: value.cpu() for name, value in compute().items()}
-            self._write(path, entry)
+            self.write(kind, key, entry)
             self.computed[kind] += 1
             self.added_bytes += sum(value.nbytes for value in entry.values())
         return entry if rows is None else {name: value[list(rows)] for name, value in entry.items()}
+
+    def read(self, kind: str, key: str, rows: Sequence[int] | None = None) -> Entry | None:
+        """Give an entry and mark it as used, or give None if it is missing or damaged."""
+        path = self._path(kind, key)
+        if (entry := read_checked(path, rows)) is not None:
+            with suppress(OSError):  # It may be a colleague's.
+                os.utime(path)
+        return entry
+
+    def write(self, kind: str, key: str, entry: Entry) -> None:
+        """Store an entry, in place of any other of that key."""
+        try:
+            with suppress(FileNotFoundError):  # The cache was cleared meanwhile.
+                write_checked(self._path(kind, key), entry)
+            if not (tag := self.folder / "CACHEDIR.TAG").exists():
+                tag.write_text(_TAG, encoding="ascii")
+        except OSError as error:
+            raise CacheError(
+                f"{self.folder.parent}: the cache cannot be written ({error.strerror}). Give "
+                "another folder as cache=, or make room with `cochsep cache clear=true`."
+            ) from error
+
+    def _path(self, kind: str, key: str) -> Path:
+        return self.folder / kind / f"{key}.safetensors"
 
     def claim(self, key: str, *, wait: bool) -> AbstractContextManager[bool]:
         """Tell other jobs that this one is working on ``key``. See ``locked``."""
@@ -147,18 +168,6 @@ class Cache:
             if _OWN_FILE.fullmatch(path.name) and path.parent.name != _JOBS:
                 with suppress(FileNotFoundError):
                     yield path, path.stat()
-
-    def _write(self, path: Path, entry: Entry) -> None:
-        try:
-            with suppress(FileNotFoundError):  # The cache was cleared meanwhile.
-                write_checked(path, entry)
-            if not (tag := self.folder / "CACHEDIR.TAG").exists():
-                tag.write_text(_TAG, encoding="ascii")
-        except OSError as error:
-            raise CacheError(
-                f"{self.folder.parent}: the cache cannot be written ({error.strerror}). Give "
-                "another folder as cache=, or make room with `cochsep cache clear=true`."
-            ) from error
 
 
 def cache_limit_bytes() -> float:

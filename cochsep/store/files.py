@@ -1,37 +1,27 @@
 """Scores, tables and tensors on disk, in files that appear whole or not at all."""
 
 import csv
-import json
 import os
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import safetensors.torch
 from safetensors import SafetensorError
 from torch import Tensor
 
-from cochsep.errors import ConfigError, ModelError
+from cochsep.errors import ModelError
 from cochsep.store.atomic import replacing, write_json
 
+SCORES = "scores.json"
 SCORES_FORMAT_VERSION = 1
 
 _FORMULA = re.compile(r"(?!-\d+(\.\d+)?(e[-+]?\d+)?\Z)[=+\-@\t\r]")  # A negative number is none.
 
 
-def protect_scores(folder: Path, config: object, remedy: str) -> None:
-    """Refuse a folder whose ``scores.json`` was made with another config."""
-    path = folder / "scores.json"
-    with suppress(ValueError, AttributeError):
-        if not path.exists() or json.loads(path.read_bytes()).get("config") == config:
-            return
-    raise ConfigError(f"{folder}: holds the scores of another evaluation. {remedy}")
-
-
 def write_scores_json(folder: Path, content: Mapping[str, object]) -> None:
     """Write an evaluation's ``scores.json``, with its format version."""
-    write_json(folder / "scores.json", {"format_version": SCORES_FORMAT_VERSION, **content})
+    write_json(folder / SCORES, {"format_version": SCORES_FORMAT_VERSION, **content})
 
 
 def write_csv(path: Path, rows: Sequence[Mapping[str, object]]) -> None:

@@ -5,19 +5,26 @@ notes a file's digest in a ledger of its own, in ``.cochsep/``, before it moves 
 Ledgers only grow, so they need no lock, and a kill at any moment leaves every file accounted for.
 """
 
+import errno
 import json
+import logging
 import os
+import shutil
 import threading
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from secrets import token_hex
 from typing import Any
 
 from cochsep.errors import OwnershipError
+from cochsep.store.atomic import replacing
 from cochsep.store.digests import file_sha256
 
+_log = logging.getLogger(__name__)
+
 STATE = ".cochsep"
+_COPYING_S = 0.5  # A plain copy of a folder gives its files new times, in any order.
 
 
 def read_lines(path: Path) -> Iterator[Any]:
@@ -36,6 +43,7 @@ class Folder:
         self._ledger = path / STATE / f"{verb}-{token_hex(4)}.ledger"
         self._digests: dict[str, set[str]] = {}
         self._read_bytes: dict[Path, int] | None = None
+        self._spared: set[str] = set()
         self._lock = threading.Lock()
 
     @property
@@ -61,10 +69,11 @@ class Folder:
 
     def note(self, digests: Mapping[str, str], *, sync: bool = False) -> None:
         """Record files as the verb's own. ``sync`` makes that visible to other nodes at once."""
+        with self._lock:
+            self._remember(digests)
         self._ledger.parent.mkdir(parents=True, exist_ok=True)
         with self._lock, self._ledger.open("ab", buffering=0) as file:
             file.write(f"{json.dumps(digests)}\n".encode())
-            self._remember(digests)
             if sync:
                 os.fsync(file.fileno())
 
@@ -72,6 +81,24 @@ class Folder:
         """Record files as they are, which the verb is known to have written without a ledger."""
         if digests := {name: file_sha256(self.path / name) for name in names}:
             self.note(digests, sync=True)
+
+    def recognise(self, last: str, patterns: Iterable[str]) -> None:
+        """Take over a result that has no ledger, as after a copy without the hidden files.
+
+        Of the files that match, those count that are no newer than ``last``, which the verb is
+        known to have written after them.
+        """
+        if self.written:
+            return
+        ended_s = (self.path / last).stat().st_mtime + _COPYING_S
+        names = self.matching([last, *patterns])
+        with suppress(OSError):  # A finished result may be a colleague's, or read-only.
+            self.adopt(name for name in names if (self.path / name).stat().st_mtime <= ended_s)
+
+    def matching(self, patterns: Iterable[str]) -> list[str]:
+        """Name the files that match any of these glob patterns."""
+        paths = {path for pattern in patterns for path in self.path.glob(pattern) if path.is_file()}
+        return sorted(path.relative_to(self.path).as_posix() for path in paths)
 
     def is_own(self, name: str) -> bool:
         """Say whether a file holds what the verb wrote there. A link is always the user's."""
@@ -105,11 +132,55 @@ class Folder:
         self.protect(files)
         for name, partial in files.items():
             (self.path / name).parent.mkdir(parents=True, exist_ok=True)
-            partial.replace(self.path / name)
+            _move(partial, self.path / name)
         return digests
+
+    @contextmanager
+    def writing(self, *, last: str | None = None, optional: bool = False) -> Iterator[Path]:
+        """Yield an empty folder. What the block writes there takes the same names in this one.
+
+        If the block fails, or a file of the user's is in the way, nothing is put in place.
+
+        Args:
+            last: A name to put in place after all the others.
+            optional: Go on without a file whose name the user has, with a warning.
+
+        Example:
+            >>> from tempfile import TemporaryDirectory
+            >>> with TemporaryDirectory() as output:
+            ...     with Folder(Path(output), "train").writing() as new:
+            ...         _ = (new / "notes.txt").write_text("Any writer will do.")
+            ...     Path(output, "notes.txt").read_text()
+            'Any writer will do.'
+        """
+        new = self.path / STATE / f"{token_hex(4)}.partial"
+        new.mkdir(parents=True)
+        try:
+            yield new
+            paths = sorted(filter(Path.is_file, new.rglob("*")))
+            paths.sort(key=lambda path: path == new / (last or ""))
+            files = {path.relative_to(new).as_posix(): path for path in paths}
+            for name in self.in_the_way(files) if optional else ():
+                del files[name]
+                if name not in self._spared:
+                    self._spared.add(name)
+                    _log.warning("%s: is left as it is, since it was changed.", self.path / name)
+            self.place(files)
+        finally:
+            shutil.rmtree(new, ignore_errors=True)
 
     def remove(self, names: Iterable[str]) -> None:
         """Delete those of the files that are as the verb wrote them."""
         for name in names:
             if self.is_own(name):
                 (self.path / name).unlink()
+
+
+def _move(partial: Path, path: Path) -> None:
+    try:
+        partial.replace(path)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        with replacing(path) as copy:  # A subfolder is a link to another disk.
+            shutil.copyfile(partial, copy)

@@ -22,12 +22,6 @@ FILES = (
 )
 
 
-def remove(folder: Path) -> None:
-    """Delete an earlier run's tables, so that none is left beside another run's models."""
-    for name in FILES:
-        (folder / name).unlink(missing_ok=True)
-
-
 def write(folder: Path, results: Results, seed: int) -> None:
     """Write every table and figure, and each mixture's scores under each condition."""
     weights, hz = resample(results.speakers, seed), results.center_hz

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import fields, replace
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
@@ -18,7 +17,8 @@ from cochsep.scoring.metrics import PitchCounts, UnitCounts
 from cochsep.settings import FeatureSettings
 from cochsep.store.cache import Cache, Entry
 from cochsep.store.digests import code_digest, digest
-from cochsep.store.model_folder import read_model, write_model
+from cochsep.store.folder import Folder
+from cochsep.store.model_folder import CARD, read_model, write_model
 from cochsep.study.agreement import Agreement, compare_solvers
 from cochsep.study.paper import (
     BASELINE,
@@ -50,6 +50,7 @@ from cochsep.tasks.unvoiced.tandem import train_tandem
 from cochsep.tasks.unvoiced.training import fit_model
 
 MODELS = "models"
+_RECEIPT = ".request"
 
 _log = logging.getLogger(__name__)
 
@@ -87,13 +88,13 @@ class Study:
         self,
         settings: StudySettings,
         protocol: Protocol,
-        output: Path,
+        folder: Folder,
         device: torch.device,
         cache: Cache,
     ) -> None:
         """Build every system, so that a setting which cannot work fails before anything is run."""
         choose_solver(settings.svm, settings.seed, device)
-        self._settings, self._protocol, self._models = settings, protocol, output / MODELS
+        self._settings, self._protocol, self._folder = settings, protocol, folder
         proposed = model_settings(settings)
         systems = {PROPOSED: proposed}
         for names in settings.rivals:
@@ -140,22 +141,26 @@ class Study:
     def _model(self, system: str, earlier: dict[str, Any]) -> tuple[dict[str, Any], SvmBank]:
         """Train a system, unless its folder holds the model that the same request made."""
         store, parts = self._stores[system], self._protocol.parts
-        folder = self._models / system.lower().replace(" ", "")
+        path = self._folder.path / MODELS / system.lower().replace(" ", "")
+        folder = Folder(path, "study", overwrite=self._folder.overwrite)
         data = fingerprint_of(parts.training), fingerprint_of(parts.development), parts.folds
         code = store.front_end_key, [key for _, key in store.features], code_digest(fit_model)
-        request, receipt = digest(store.analyser.settings, data, code), folder / ".request"
-        stored = None
+        request, stored = digest(store.analyser.settings, data, code), None
         with suppress(ModelError, OSError, ValueError):
-            found = read_model(folder)
-            stored = found if receipt.read_text() == f"{request} {found.card['id']}" else None
+            found = read_model(path)
+            stored = (
+                found if (path / _RECEIPT).read_text() == f"{request} {found.card['id']}" else None
+            )
+            folder.recognise(_RECEIPT, [CARD, "*.safetensors"])
         if stored is None:
+            folder.protect([CARD])
             with ExitStack() as until_written:
                 workspace = Workspace(folder, store.device, store.cache, until_written)
                 fitted = fit_model(store, parts, workspace, {"network": None} | earlier)
                 assert fitted is not None
-                write_model(folder, *fitted)
-            stored = read_model(folder)
-            receipt.write_text(f"{request} {stored.card['id']}")
+                with folder.writing(last=CARD) as new:
+                    (new / _RECEIPT).write_text(f"{request} {write_model(new, *fitted)['id']}")
+            stored = read_model(path)
         return stored.card, SvmBank.from_tensors(stored.parts["svm"]).to(store.device)
 
     def _svm_scorings(

@@ -15,18 +15,24 @@ from cochsep.scoring.ranking import Ranking
 from cochsep.settings import TaskSettings
 from cochsep.settings.data import Data as SharedData
 from cochsep.store.cache import Cache
+from cochsep.store.folder import Folder
 from cochsep.tasks.scorer import Scorer as SharedScorer
 
 
 class Workspace(NamedTuple):
     """Where a model is fitted."""
 
-    output: Path
-    """The model's folder, for checkpoints."""
+    folder: Folder
+    """The model's. Any file that users will see goes through its ``writing``."""
     device: torch.device
     cache: Cache
     until_written: ExitStack
     """Holds what must last until the model is on disk, such as a lock."""
+
+    @property
+    def output(self) -> Path:
+        """The model's folder, for checkpoints."""
+        return self.folder.path
 
 
 class Fitted(NamedTuple):
@@ -79,7 +85,7 @@ class ScoringModule(Protocol):
     def mixtures(self, data: Any) -> Sequence[MixturePlan]:
         """Plan the test mixtures, or list the stored ones."""
 
-    def write_mixtures(self, folder: Path, plans: Sequence[Any]) -> None:
+    def write_mixtures(self, folder: Folder, plans: Sequence[Any]) -> None:
         """Store test mixtures, so that ``mixtures=`` reads them."""
 
     def demo(self, bank: GammatoneBank, seed: int) -> Demo:

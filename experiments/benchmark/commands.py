@@ -20,6 +20,7 @@ from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.corpora.mixing import MixturePlan
 from cochsep.corpora.premixed import write_premixed
 from cochsep.formats.audio import read_speech
+from cochsep.store.folder import Folder
 from cochsep.tasks import TASKS
 
 # A child's peak memory starts at its parent's, so a small process stands between the two.
@@ -51,7 +52,7 @@ def task_table(plans: Sequence[MixturePlan], device: torch.device, repeats: int)
     """Time ``separate`` on a folder, in turn with SciPy's filterbank on that audio in memory."""
     taps, runs, on = GammatoneBank().taps.numpy(), defaultdict(list), f"device={device}"
     with tempfile.TemporaryDirectory() as scratch:
-        write_premixed(Path(scratch), plans)
+        write_premixed(Folder(Path(scratch), "mix"), plans)
         files = sorted(Path(scratch, "mix_clean").iterdir())
         audio = [read_speech(path).double().numpy() for path in files]
 

@@ -5,10 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from threading import Event
 
+from cochsep import runs
 from cochsep.corpora.sources import training_corpus
 from cochsep.settings.data import Data
 from cochsep.settings.verbs import EvaluateKeys, default_cache
-from cochsep.store import digests, runs
+from cochsep.store import digests
 from cochsep.store.files import write_csv
 from cochsep.tasks import Task
 from cochsep.tasks.stops.training import speech_and_noise
@@ -28,7 +29,7 @@ def test_labels_behind_a_link_and_a_table_of_sexes_are_part_of_the_data(tmp_path
     for phone, sex in (("p", "F"), ("t", "F"), ("t", "M")):
         labels.write_text(f"0 100 {phone}")
         table.write_text(f"ann {sex}")
-        requests.add(runs.Run("evaluate", job).request)
+        requests.add(runs.Run("evaluate", job, runs.Product("scores.json", (), "")).request)
     assert len(requests) == 3
 
 

@@ -36,7 +36,7 @@ def folders(tmp_path_factory, corpus):
     fit_model, fitted = running.fit_model, []
 
     def die_in_the_second(store, parts, folder, *rest):
-        fitted.append(folder.name)
+        fitted.append(folder.output.name)
         if len(fitted) == 2:
             raise KeyboardInterrupt
         return fit_model(store, parts, folder, *rest)

@@ -24,6 +24,7 @@ from cochsep.errors import CorpusError
 from cochsep.formats.labels import Phone, stops_of, write_phn
 from cochsep.inference.separation import Separation
 from cochsep.scoring.estimates import Estimates
+from cochsep.store.folder import Folder
 from cochsep.tasks import scorer
 from cochsep.tasks.interface import Demo
 from cochsep.tasks.stops.measures import Measure, MixtureScore, as_row, summarise
@@ -42,12 +43,13 @@ def mixtures(data: Data) -> Sequence[NoisyPlan]:
     return plan_noisy(utterances, noises, data.mixing, data.seed)
 
 
-def write_mixtures(folder: Path, plans: Sequence[NoisyPlan]) -> None:
+def write_mixtures(folder: Folder, plans: Sequence[NoisyPlan]) -> None:
     """Store mixtures, with the speech's labels beside it."""
     phones = [plan.utterance.read()[1] for plan in plans]
     write_premixed(folder, plans, "mix")
-    for plan, labels in zip(plans, phones, strict=True):
-        write_phn(folder / "s1" / f"{plan.id}.phn", labels, SAMPLE_RATE)
+    with folder.writing() as new:
+        for plan, labels in zip(plans, phones, strict=True):
+            write_phn(new / "s1" / f"{plan.id}.phn", labels, SAMPLE_RATE)
 
 
 class Scorer(scorer.Scorer[NoisyPlan, MixtureScore]):
