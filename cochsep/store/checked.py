@@ -5,10 +5,10 @@ import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
+from cochsep.store.digests import bytes_of
 from cochsep.store.files import write_tensors
 
 _ROWED_AXES = 3  # Features are (channels, frames, size), and are read a few channels at a time.
@@ -17,7 +17,7 @@ _ROWED_AXES = 3  # Features are (channels, frames, size), and are read a few cha
 def _checksum(label: str, values: Tensor) -> int:
     """Cover the type, shape and place too, so that no intact data can pass for other data."""
     start = zlib.crc32(f"{label} {values.dtype} {tuple(values.shape)}".encode())
-    return zlib.crc32(values.contiguous().flatten().view(torch.uint8).numpy().data, start)
+    return zlib.crc32(bytes_of(values), start)
 
 
 def _checksums(label: str, values: Tensor, rows: Sequence[int] | None = None) -> list[int]:

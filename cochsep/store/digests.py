@@ -31,10 +31,16 @@ def file_sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def bytes_of(values: Tensor) -> memoryview:
+    """Give a tensor's values in order, without copying those that are so already."""
+    # One value, or none, counts as contiguous at any stride, but cannot be viewed as bytes.
+    flat = values.detach().cpu().contiguous().as_strided((values.numel(),), (1,))
+    return flat.view(torch.uint8).numpy().data
+
+
 def _canonical(value: object) -> object:
     if isinstance(value, Tensor):
-        data = value.detach().cpu().contiguous().flatten().view(torch.uint8).numpy()
-        return str(value.dtype), tuple(value.shape), hashlib.sha256(data.data).hexdigest()
+        return str(value.dtype), tuple(value.shape), hashlib.sha256(bytes_of(value)).hexdigest()
     if isinstance(value, Path):
         return file_sha256(value)
     if is_dataclass(value):

@@ -54,6 +54,13 @@ def test_no_changed_bit_changes_what_is_fetched(tmp_path, rows):
     assert cache.computed["kind"] == computed
 
 
+@pytest.mark.parametrize("rows", [0, 1])
+def test_a_column_of_one_value_or_none_is_kept(tmp_path, rows):
+    column = torch.arange(6.0).reshape(2, 3)[:rows, 2]
+    Cache(tmp_path).write("kind", key(0), {"column": column})
+    assert Cache(tmp_path).read("kind", key(0))["column"].tolist() == [2.0][:rows]
+
+
 def test_an_entry_under_another_key_is_not_trusted(tmp_path):
     use(cache := Cache(tmp_path), 0)
     path_of(tmp_path, 0).rename(path_of(tmp_path, 1))
