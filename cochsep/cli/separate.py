@@ -21,6 +21,8 @@ def _describe(keys: SeparateKeys, summary: Summary) -> str:
         text += f"\n{summary.scaled} would have clipped, and were scaled by the gain in {TABLE}"
     if summary.edited:
         text += f"\nKept {summary.edited} files that were edited; overwrite=true replaces them"
+    if summary.passed_over:
+        text += f"\nPassed over: {'; '.join(summary.passed_over)}"
     return text
 
 
@@ -36,6 +38,9 @@ def run(keys: SeparateKeys) -> None:
         Layout(separator.source_names, keys.layout, keys.format),
         keys.saved,
         channel=keys.channel,
+        track=keys.track,
+        column=keys.column,
+        manifests=keys.toolkits,
         shard=keys.shard,
         shards=keys.shards,
         overwrite=keys.overwrite,

@@ -3,41 +3,98 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
-from cochsep.corpora.corpus import AUDIO_SUFFIXES, audio_files
-from cochsep.datasets.lists import Entry, read_list, read_scp, read_segments
+from cochsep.datasets.columns import read_table
+from cochsep.datasets.kaldi import read_scp, read_segments
+from cochsep.datasets.lists import Entry, ListFile, Listing
+from cochsep.datasets.manifests import read_manifest
 from cochsep.errors import AudioError
+from cochsep.formats.decoding import holds_audio
+from cochsep.formats.folders import is_media_name, walk
+from cochsep.store.folder import STATE
 
-_READERS = {".scp": read_scp} | dict.fromkeys(
-    (".csv", ".tsv", ".txt", ".lst", ".list", ".lis", ".flist"), read_list
-)
+_READERS: dict[str, Callable[[ListFile, str | None], list[Entry]]] = {
+    **dict.fromkeys((".csv", ".tsv", ".txt", ".lst", ".list", ".lis", ".flist"), read_table),
+    **dict.fromkeys((".json", ".jsonl"), read_manifest),
+    ".scp": lambda source, _: read_scp(source),
+}
+# Corpora hold several of these for each recording, so they are not opened.
+_NEVER_AUDIO = {*_READERS, ".lab", ".npy", ".npz", ".phn", ".png", ".textgrid", ".wrd", ".xml"}
+_KINDS_SHOWN = 8
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
 
-def find_inputs(source: Path) -> list[Entry]:
-    """List a file, a tree, a list or a Kaldi data folder. Paths are as ``full_path`` gives them."""
+def _by_kind(names: Sequence[Path]) -> list[str]:
+    """Count the files of each suffix, with an example."""
+    kinds: dict[str, list[Path]] = {}
+    for name in names:
+        kind = "hidden names" if name.name[0] == "." else f"{name.suffix.lower() or 'other'} files"
+        kinds.setdefault(kind, []).append(name)
+    commonest = sorted(kinds.items(), key=lambda item: -len(item[1]))
+    phrases = [
+        f"{len(found)} {kind}, such as {found[0]}" if found[1:] else str(found[0])
+        for kind, found in commonest[:_KINDS_SHOWN]
+    ]
+    rest = sum(len(found) for _, found in commonest[_KINDS_SHOWN:])
+    return [*phrases, f"{rest} of other kinds"] if rest else phrases
+
+
+def _read_tree(folder: Path) -> Listing:
+    """Know a recording by its suffix or, where that says nothing, by its content."""
+    root, entries, others = folder.resolve(), [], []
+    for path in walk(root):
+        if path.name[0] != "." and (
+            is_media_name(path.name)
+            or (path.suffix.lower() not in _NEVER_AUDIO and holds_audio(path))
+        ):
+            entries.append(Entry(path))
+        elif path.name != STATE:
+            others.append(path.relative_to(root))
+    if not entries and (folder / "wav.scp").is_file():
+        return find_inputs(folder / "wav.scp")
+    scp = next((name for name in others if name.name == "wav.scp"), None)
+    if scp is None:
+        return Listing(entries, _by_kind(others))
+    lists = [name for name in (scp, scp.with_name("segments")) if name in others]
+    hint = f"{' and '.join(map(str, lists))} (to follow the list, give input={folder / scp})"
+    return Listing(entries, [hint, *_by_kind([name for name in others if name not in lists])])
+
+
+def _read_file(source: Path, column: str | None) -> Listing:
+    scp, segments = source.parent / "wav.scp", source.parent / "segments"
+    passed_over: list[str] = []
+    if source in (scp, segments) and scp.is_file() and segments.is_file():
+        entries = read_segments(ListFile(segments, passed_over), ListFile(scp, passed_over))
+    elif read := _READERS.get(Path(source.name.lower().removesuffix(".gz")).suffix):
+        entries = read(ListFile(source, passed_over), column)
+    else:
+        entries = [Entry(source)]
+    # Resolving the folders removes any "..", which could lead an id out of the output.
+    resolve = cache(os.path.realpath)
+    entries = [e._replace(path=Path(resolve(e.path.parent), e.path.name)) for e in entries]
+    if any(entry.segment for entry in entries):  # This order is the quickest to decode.
+        entries.sort(key=lambda e: (str(e.path), e.segment.start_s if e.segment else 0.0))
+    distinct = list({entry[:2]: entry for entry in entries}.values())
+    if repeats := len(entries) - len(distinct):
+        passed_over.append(f"paths that name a file again ({repeats})")
+    return Listing(distinct, passed_over)
+
+
+def find_inputs(source: Path, column: str | None = None) -> Listing:
+    """List a file, a tree, a list, a manifest or a Kaldi data folder.
+
+    Paths are as ``full_path`` gives them. ``column`` chooses among a table's columns of paths.
+    """
     if not source.exists():
         raise AudioError(f"{source}: does not exist.")
-    scp, segments = source.parent / "wav.scp", source.parent / "segments"
-    if source.is_dir():
-        root = source.resolve()
-        entries = [Entry(path) for path in audio_files(root)]
-        if not entries and (source / "wav.scp").is_file():
-            return find_inputs(source / "wav.scp")
-    else:
-        if source in (scp, segments) and scp.is_file() and segments.is_file():
-            entries = read_segments(segments, scp)
-        else:
-            entries = _READERS.get(source.suffix.lower(), lambda path: [Entry(path)])(source)
-        # Resolving the folders removes any "..", which could lead an id out of the output.
-        resolve = cache(os.path.realpath)
-        entries = [e._replace(path=Path(resolve(e.path.parent), e.path.name)) for e in entries]
-    if not entries:
-        raise AudioError(f"{source}: holds no audio files.")
-    return list({entry[:2]: entry for entry in entries}.values())
+    listing = _read_tree(source) if source.is_dir() else _read_file(source, column)
+    if not listing.entries:
+        only = f", only {'; '.join(listing.passed_over)}" if listing.passed_over else ""
+        raise AudioError(f"{source}: holds no audio files{only}.")
+    return listing
 
 
 def full_path(path: Path) -> str:
@@ -51,7 +108,7 @@ def default_names(source: Path, entries: Sequence[Entry]) -> list[str]:
         root = str(source.resolve())
     else:
         # A stray line must not move the other ids.
-        real = [e for e in entries if e.path.suffix.lower() in AUDIO_SUFFIXES] or entries
+        real = [e for e in entries if is_media_name(e.path.name)] or entries
         root = os.path.commonpath({str(entry.path.parent) for entry in real})
     prefix = root.rstrip("/") + "/"
     return [
@@ -85,7 +142,7 @@ def assign_ids(
     Shards agree on the ids, however many of each other's they already find in ``earlier``.
 
     Args:
-        entries: The output of ``find_inputs``.
+        entries: Those of ``find_inputs``.
         names: Their ``default_names``.
         earlier: The path that holds each id already. These ids are kept, and never reused.
         reserved: The output folder's own files, in lower case.

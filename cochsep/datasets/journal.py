@@ -11,13 +11,17 @@ import os
 import re
 import secrets
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import Any, BinaryIO
 from urllib.parse import quote
 
+import soundfile
+
+from cochsep.datasets.exports import EXPORTS, Stored, export_names, export_tables
 from cochsep.datasets.layout import Layout
 from cochsep.errors import ConfigError
 from cochsep.store.folder import STATE, Folder, read_lines
@@ -55,12 +59,18 @@ class Journal:
     """
 
     def __init__(
-        self, output: Path, layout: Layout, settings: Mapping[str, Any], *, overwrite: bool = False
+        self,
+        output: Path,
+        layout: Layout,
+        settings: Mapping[str, Any],
+        *,
+        overwrite: bool = False,
+        manifests: Collection[str] = (),
     ) -> None:
         """Refuse a folder that cannot be written, or whose results were made in another way."""
         self.output, self.run = output, secrets.token_hex(4)
         self.folder = Folder(output, "separate", overwrite=overwrite)
-        self._layout, self._settings = layout, dict(settings)
+        self._layout, self._settings, self._manifests = layout, dict(settings), manifests
         self._state, self._lock = output / STATE, threading.Lock()
         self._file: BinaryIO | None = None
         self._claimed = False
@@ -78,13 +88,16 @@ class Journal:
     def protect_tables(self, items: Iterable[str]) -> None:
         """Refuse now if the tables could not be written once these items are saved."""
         saved = {*items, *(item for row in self.rows.values() for item in row["saved"])}
-        scps = [self._scp(source).name for source in self._layout.sources if source in saved]
-        self.folder.protect([TABLE, *scps])
+        sources = [source for source in self._layout.sources if source in saved]
+        scps = [self._scp(source).name for source in sources]
+        self.folder.protect([TABLE, *scps, *export_names(self._manifests, sources)])
 
     @property
     def reserved(self) -> set[str]:
         """The names of the folder's own files."""
-        return {STATE, TABLE, SETTINGS, *(self._scp(name).name for name in self._layout.sources)}
+        scps = (self._scp(name).name for name in self._layout.sources)
+        exports = (name.partition("/")[0] for name in export_names(EXPORTS, self._layout.sources))
+        return {STATE, TABLE, SETTINGS, *scps, *exports}
 
     def _scp(self, source: str) -> Path:
         return self.output / f"{source}.scp"
@@ -95,7 +108,7 @@ class Journal:
         if not path.exists():
             return False
         try:
-            stored = json.loads(path.read_bytes())
+            stored = {"track": None} | json.loads(path.read_bytes())
             other = [key for key, value in self._settings.items() if stored[key] != value]
         except (ValueError, KeyError, TypeError) as error:
             raise ConfigError(f"{path}: is not cochsep's. Choose another output.") from error
@@ -253,9 +266,33 @@ class Journal:
                 tables[name] = lines
         return tables
 
+    def _stored(self, latest: Mapping[str, Row], source: str, root: str) -> Iterator[Stored]:
+        for name, row in latest.items():
+            if row["status"] == "ok" and source in row["saved"]:
+                path = f"{root}/{self._layout.paths(name, [source])[0]}"
+                with suppress(
+                    soundfile.LibsndfileError
+                ):  # It was deleted, and its row has no rate.
+                    rate = row.get("sample_rate") or soundfile.info(os.fsencode(path)).samplerate
+                    yield Stored(
+                        name, _kaldi_key(name), path, rate, round(rate * row["duration_s"])
+                    )
+
+    def _exports(self, latest: Mapping[str, Row], root: str) -> dict[str, list[str]]:
+        """Give the manifests that are asked for, and bring up to date those written before."""
+        tables = {}
+        for source, toolkit in product(self._layout.sources, EXPORTS):
+            own = list(filter(self.folder.is_own, export_names([toolkit], [source])))
+            is_asked = toolkit in self._manifests
+            stored = list(self._stored(latest, source, root)) if own or is_asked else []
+            made = export_tables(toolkit, source, stored)
+            tables |= made if is_asked and stored else {name: made[name] for name in own}
+        return tables
+
     def _write_tables(self, latest: Mapping[str, Row]) -> None:
-        for name, lines in self._tables(latest, str(self.output.resolve())).items():
-            with self._partial(name, lines) as partial:
+        root = str(self.output.resolve())
+        for name, lines in (self._tables(latest, root) | self._exports(latest, root)).items():
+            with self._partial(Path(name).name, lines) as partial:
                 self.folder.place({name: partial}, sync=True)
 
     def close(self) -> None:

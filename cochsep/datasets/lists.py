@@ -1,27 +1,20 @@
-"""Lists of recordings: plain paths, Kaldi's ``wav.scp`` and ``segments``, and LibriMix's CSV."""
+"""What all lists of recordings share, and the plainest kind: a path on each line."""
 
-import csv
-import logging
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from cochsep.corpora.corpus import AUDIO_SUFFIXES
 from cochsep.errors import AudioError
+from cochsep.formats.folders import is_media_name
+from cochsep.formats.tables import SAMPLED_LINES, SEPARATORS
 from cochsep.formats.text import read_lines
 
-_log = logging.getLogger(__name__)
 _LATEST_S = 1e9
-_SEPARATORS = ",;\t|"
-_COLUMNS = [
-    re.compile(rf'(^|[{_SEPARATORS}])[\s"]*mixture[_ -]?{word}[\s"]*($|[{_SEPARATORS}])', re.I)
-    for word in ("id", "path")
-]
-_NOT_UTF8 = re.compile("[\udc80-\udcff]")
-_SAMPLED_LINES = 100
+_NOT_UTF8 = re.compile("[\ud800-\udfff]")
+_IN_NO_NAME = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")  # JSON can spell these.
 
 
 class Segment(NamedTuple):
@@ -30,6 +23,12 @@ class Segment(NamedTuple):
     start_s: float
     end_s: float | None
     channel: int | None = None
+
+    @property
+    def is_possible(self) -> bool:
+        """Whether its numbers are in range, and it ends after it starts."""
+        end_s = _LATEST_S if self.end_s is None else self.end_s
+        return 0 <= self.start_s < end_s <= _LATEST_S and (self.channel or 0) >= 0
 
 
 class Entry(NamedTuple):
@@ -43,163 +42,135 @@ class Entry(NamedTuple):
     """Why it cannot be separated, where the list already shows that."""
 
 
-def _lines(source: Path) -> list[tuple[int, str]]:
-    """Give each line that holds more than empty cells, with its number."""
-    try:
-        lines = read_lines(source, "surrogateescape")  # File names need not be UTF-8.
-    except ValueError as error:
-        raise AudioError(f"{source}: is not text that can be read. Save it as UTF-8.") from error
-    if any("\0" in line for line in lines):
-        raise AudioError(f"{source}: is not audio, nor a list (it is not text).")
-    return [(n, line) for n, line in enumerate(lines, 1) if line.strip().strip(f'{_SEPARATORS}" ')]
+class Listing(NamedTuple):
+    """What is to be separated, and a phrase for each thing that is not."""
+
+    entries: list[Entry]
+    passed_over: list[str]
 
 
-def _is_file(path: str | Path) -> bool:
-    return os.path.isfile(path)  # noqa: PTH113  # Path.is_file raises on a name that is too long.
+def is_file(path: str | Path) -> bool:
+    """Equal ``Path.is_file``, except that a name which is too long raises nothing."""
+    return os.path.isfile(path)  # noqa: PTH113
 
 
-def _locate(text: str, source: Path, key: str | None = None) -> Entry:
-    """Find a path from the list's folder or, as Kaldi does, from the working directory."""
-    text = text.strip()
-    if _NOT_UTF8.search(key or "") or (
-        _NOT_UTF8.search(text) and not (_is_file(text) or _is_file(source.parent / text))
-    ):
-        problem = f"{source}: the line with {text!a} is in another encoding. Save it as UTF-8."
-        return Entry(source.parent.absolute() / text, key, problem=problem)
-    if text.startswith("/"):
-        return Entry(Path(text), key)
-    bare = text[1:-1] if text[:1] + text[-1:] in ('""', "''") else text
-    plain = os.path.expanduser(bare.replace("\\", "/"))  # noqa: PTH111  # It never raises.
-    for spelling in dict.fromkeys((text, bare, plain)):
-        places = dict.fromkeys((source.parent.absolute() / spelling, Path(spelling).absolute()))
-        found = [place for place in places if _is_file(place)]
-        if len(found) == 2 and not found[0].samefile(found[1]):
-            problem = f"{source}: '{text}' could be {found[0]} or {found[1]}. Give its whole path."
-            return Entry(found[0], key, problem=problem)
-        if found:
-            return Entry(found[0], key)
-    return Entry(source.parent.absolute() / plain, key)
+class ListFile:
+    """A text file that names recordings. What its reader leaves out is added to ``passed_over``."""
 
+    def __init__(self, path: Path, passed_over: list[str]) -> None:
+        self.path, self.passed_over, self.folder = path, passed_over, path.parent.absolute()
+        try:
+            self.lines = read_lines(path, "surrogateescape")  # File names need not be UTF-8.
+        except ValueError as error:
+            raise AudioError(f"{path}: is not text that can be read. Save it as UTF-8.") from error
+        except OSError as error:
+            raise AudioError(f"{path}: {error.strerror}.") from error
+        if any("\0" in line for line in self.lines):
+            raise AudioError(f"{path}: is not audio, nor a list (it is not text).")
 
-def _without_comments(source: Path) -> list[tuple[int, str]]:
-    return [
-        (number, line.strip())
-        for number, line in _lines(source)
-        if not line.lstrip().startswith("#") or _is_file(_locate(line, source).path)
-    ]
+    def pass_over(self, what: str) -> None:
+        """Note something for the summary, once."""
+        if (phrase := f"{what} in {self.path.name}") not in self.passed_over:
+            self.passed_over.append(phrase)
 
+    def pass_over_rate(self) -> None:
+        """Note that the list asks for resampling, which changes no time."""
+        self.pass_over("any change of rate (results keep their files' own)")
 
-def _unique(source: Path, numbered: Iterator[tuple[int, Entry]]) -> list[Entry]:
-    """Drop repeated lines, and refuse a key that stands for two things."""
-    seen: dict[str | None, tuple[int, Entry]] = {}
-    for number, entry in numbered:
-        before, other = seen.setdefault(entry.key, (number, entry))
-        if other[:3] != entry[:3]:
-            raise AudioError(f"{source}: lines {before} and {number} both have the id {entry.key}.")
-    return [entry for _, entry in seen.values()]
+    def pass_over_titles(self, titles: Sequence[tuple[int, str]]) -> None:
+        """Note the numbered lines that come above the list itself."""
+        if titles:
+            (first, text), last = titles[0], titles[-1][0]
+            place = f"line {first}" if first == last else f"lines {first} to {last}"
+            self.pass_over(f"the title {text[:60]!r} ({place})")
+
+    def refuse(self, line: int, key: str | None, cause: str) -> Entry:
+        """Give the entry of a line that cannot be used."""
+        key = key if key and not _NOT_UTF8.search(key) else f"line_{line}"
+        return Entry(self.path.absolute(), key, problem=f"{self.path}: line {line} {cause}.")
+
+    def cut(self, line: int, entry: Entry, segment: Segment) -> Entry:
+        """Narrow an entry to a stretch."""
+        if segment.is_possible:
+            return entry._replace(segment=segment)
+        cause = "has a number out of range, or does not end after it starts"
+        return self.refuse(line, entry.key, cause)
+
+    def locate(self, text: str, key: str | None = None) -> Entry:
+        """Find a path from the list's folder or, as Kaldi does, from the working directory."""
+        text = text.strip()
+        if (
+            _NOT_UTF8.search(key or "")
+            or _IN_NO_NAME.search(text)
+            or (_NOT_UTF8.search(text) and not (is_file(text) or is_file(self.folder / text)))
+        ):
+            problem = (
+                f"{self.path}: the line with {text!a} is in another encoding. Save it as UTF-8."
+            )
+            name = _IN_NO_NAME.sub("_", text)
+            return Entry(self.folder / name, key and _IN_NO_NAME.sub("_", key), problem=problem)
+        if text.startswith("/"):
+            return Entry(Path(text), key)
+        bare = text[1:-1] if text[:1] + text[-1:] in ('""', "''") else text
+        plain = os.path.expanduser(bare.replace("\\", "/"))  # noqa: PTH111  # It never raises.
+        for spelling in dict.fromkeys((text, bare, plain)):
+            places = dict.fromkeys((self.folder / spelling, Path(spelling).absolute()))
+            found = [place for place in places if is_file(place)]
+            if len(found) == 2 and not found[0].samefile(found[1]):
+                problem = f"'{text}' could be {found[0]} or {found[1]}. Give its whole path."
+                return Entry(found[0], key, problem=f"{self.path}: {problem}")
+            if found:
+                return Entry(found[0], key)
+        return Entry(self.folder / plain, key)
+
+    def _names_a_file(self, line: str) -> bool:
+        return is_file(self.locate(line).path)
+
+    def numbered(self, most: int | None = None) -> list[tuple[int, str]]:
+        """Give the lines that are neither empty cells nor comments, among the first ``most``."""
+        return [
+            (number, line.strip())
+            for number, line in enumerate(self.lines[:most], 1)
+            if line.strip().strip(f'{SEPARATORS}" ')
+            and (not line.lstrip().startswith("#") or self._names_a_file(line))
+        ]
+
+    def is_plain(self) -> bool:
+        """Say whether one of the first lines is a file's path and nothing else."""
+        return any(self._names_a_file(line) for _, line in self.numbered(SAMPLED_LINES))
+
+    def unique(self, numbered: Iterable[tuple[int, Entry]]) -> list[Entry]:
+        """Drop repeated lines, and refuse a key that stands for two things."""
+        seen: dict[str | Path, tuple[int, Entry]] = {}
+        repeats = 0
+        for number, entry in numbered:
+            repeats += (name := entry.key or entry.path) in seen
+            before, other = seen.setdefault(name, (number, entry))
+            if other[:3] != entry[:3]:
+                raise AudioError(
+                    f"{self.path}: lines {before} and {number} both have the id {entry.key}."
+                )
+        if repeats:
+            self.pass_over(f"{repeats} repeated line{'s' * (repeats > 1)}")
+        return [entry for _, entry in seen.values()]
 
 
 def _is_title(entry: Entry) -> bool:
-    return entry.path.suffix.lower() not in AUDIO_SUFFIXES and not os.path.lexists(entry.path)
+    return not is_media_name(entry.path.name) and not os.path.lexists(entry.path)
 
 
-def _paths(source: Path) -> list[Entry]:
+def read_paths(source: ListFile) -> list[Entry]:
     """Read a path from each line, below any title."""
-    lines = _without_comments(source)
-    entries = [_locate(line, source) for _, line in lines]
-    if not any(_is_file(entry.path) for entry in entries):
+    lines = source.numbered()
+    entries = [source.locate(line) for _, line in lines]
+    if not any(is_file(entry.path) for entry in entries):
         raise AudioError(
             next((entry.problem for entry in entries if entry.problem), None)
-            or f"{source}: is not audio, no line of it is the path of a file, and it lacks the "
-            "columns mixture_ID and mixture_path. If its lines are 'id path', its name must end "
-            "in .scp."
+            or f"{source.path}: is not audio, no line of it is the path of a file, and it has no "
+            "column of recordings. If its lines are 'id path', its name must end in .scp."
         )
     titles = len(list(takewhile(_is_title, entries)))
-    for number, line in lines[:titles]:
-        _log.warning("%s: line %d, %r, is no file, and is taken for a title.", source, number, line)
-    return entries[titles:]
-
-
-def _recording(source: Path, number: int, line: str) -> Entry:
-    key, *rest = line.split(None, 1)
-    if not rest:
-        cause = "has an id and no path"
-    elif rest[0].endswith("|") or rest[0].startswith("|"):
-        cause = "is a piped command, which is never run. Give the file's own path"
-    elif re.search(r"\.ark:\d+$", rest[0]):
-        cause = "points into a Kaldi archive. Give an audio file's path"
-    else:
-        return _locate(rest[0], source, key)
-    return Entry(source.absolute(), key, problem=f"{source}: line {number} {cause}.")
-
-
-def read_scp(source: Path) -> list[Entry]:
-    """Read ``id path`` lines. HTK's kind, with paths alone, is a plain list."""
-    lines = _without_comments(source)
-    if any(_is_file(_locate(line, source).path) for _, line in lines[:_SAMPLED_LINES]):
-        return _paths(source)
-    return _unique(source, ((number, _recording(source, number, line)) for number, line in lines))
-
-
-def _segment(source: Path, number: int, line: str, recordings: dict[str | None, Entry]) -> Entry:
-    key, *fields = line.split()
-    try:
-        name, start_s, end_s = fields[0], float(fields[1]), float(fields[2])
-        (channel,) = map(int, fields[3:]) if fields[3:] else (None,)
-    except (IndexError, ValueError):
-        cause = "is not 'id recording start end', with times in seconds"
-    else:
-        if name not in recordings:
-            cause = f"names the recording {name}, which wav.scp lacks"
-        elif (
-            not 0 <= start_s < (_LATEST_S if end_s == -1 else end_s) <= _LATEST_S
-            or (channel or 0) < 0
-        ):
-            cause = "has a number out of range, or does not end after it starts"
-        else:
-            segment = Segment(start_s, None if end_s == -1 else end_s, channel)
-            return recordings[name]._replace(key=key, segment=segment)
-    return Entry(source.absolute(), key, problem=f"{source}: line {number} {cause}.")
-
-
-def read_segments(source: Path, scp: Path) -> list[Entry]:
-    """Read ``id recording start end [channel]`` lines, in the order that is quickest to decode."""
-    recordings = {entry.key: entry for entry in read_scp(scp)}
-    lines = _without_comments(source)
-    entries = _unique(source, ((n, _segment(source, n, line, recordings)) for n, line in lines))
-    return sorted(entries, key=lambda e: (str(e.path), e.segment.start_s if e.segment else 0.0))
-
-
-def _mixtures(source: Path, lines: list[tuple[int, str]]) -> Iterator[tuple[int, Entry]]:
-    separator = max(_SEPARATORS, key=lines[0][1].count)
-    header, *rows = (
-        [
-            cell.strip()
-            for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-        ]
-        for _, line in lines
+    source.pass_over_titles(lines[:titles])
+    return source.unique(
+        (n, entry) for (n, _), entry in zip(lines[titles:], entries[titles:], strict=True)
     )
-    names = [re.sub(r"[\W_]", "", name.lower()) for name in header]
-    for (number, _), row in zip(lines[1:], rows, strict=True):
-        cells = dict(zip(names, row, strict=False))
-        if not any(row) or row == header:
-            continue
-        # `cochsep mix` marks an id that a spreadsheet would run as a formula.
-        key = re.sub(r"^'(?=[=+@-])", "", cells.get("mixtureid", ""))
-        if key and cells.get("mixturepath"):
-            yield number, _locate(cells["mixturepath"], source, key)
-        else:
-            problem = f"{source}: line {number} lacks its mixture_ID or its mixture_path."
-            yield number, Entry(source.absolute(), key or f"line_{number}", problem=problem)
-
-
-def read_list(source: Path) -> list[Entry]:
-    """Read the columns ``mixture_ID`` and ``mixture_path`` below their header, or else paths."""
-    lines = _lines(source)
-    for index, (_, line) in enumerate(lines):
-        if all(column.search(line) for column in _COLUMNS):
-            try:
-                return _unique(source, _mixtures(source, lines[index:]))
-            except csv.Error as error:
-                raise AudioError(f"{source}: is not CSV ({error}).") from error
-    return _paths(source)

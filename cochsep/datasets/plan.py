@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from cochsep.datasets.inputs import assign_ids, default_names, find_inputs, full_path
 from cochsep.datasets.journal import Journal, Row, read_rows
 from cochsep.datasets.layout import Layout
-from cochsep.datasets.lists import Entry
+from cochsep.datasets.lists import Entry, Listing
 from cochsep.errors import AudioError, ConfigError
 from cochsep.store.folder import STATE
 
@@ -34,10 +34,11 @@ class Job(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """A shard's work, and the number of its inputs that need none."""
+    """A shard's work, the number of its inputs that need none, and what is no input."""
 
     jobs: list[Job]
     done: int
+    passed_over: list[str]
 
 
 def _times(status: os.stat_result) -> dict[str, int]:
@@ -79,9 +80,10 @@ class Planner:
         """Give ``full_path``, asking the file system once for each folder."""
         return f"{self._resolve(path.parent)}/{path.name}"
 
-    def plan(self, entries: Sequence[Entry], items: list[str], shard: int, shards: int) -> Plan:
+    def plan(self, listing: Listing, items: list[str], shard: int, shards: int) -> Plan:
         """List a shard's jobs, and refuse any that would destroy a file."""
-        inputs = self._name(self._without_results(entries))
+        entries, passed_over = self._without_results(listing)
+        inputs = self._name(entries)
         names = list(inputs)
         if any(entry.segment for entry in entries):  # In runs, so that few shards decode each file.
             own = names[len(names) * shard // shards : len(names) * (shard + 1) // shards]
@@ -92,13 +94,13 @@ class Planner:
         for name, row in self._rows.items() if shard == 0 else ():
             if row["input"] == self.source_name and name not in inputs and not row["outputs"]:
                 self._journal.append(row | {"status": "gone"})  # A bad input was taken away.
-        return Plan(jobs, len(own) - len(jobs))
+        return Plan(jobs, len(own) - len(jobs), passed_over)
 
-    def _without_results(self, entries: Sequence[Entry]) -> Sequence[Entry]:
+    def _without_results(self, listing: Listing) -> Listing:
         """Pass over what this run, or another, has written into a tree."""
         if not self._source.is_dir():
-            return entries
-        root = self._source.resolve()
+            return listing
+        root, entries = self._source.resolve(), listing.entries
         homes = {entry.path.parent for entry in entries}
         above = {f for home in homes for f in (home, *home.parents) if root in f.parents}
         outputs = {folder.resolve() for folder in above if (folder / STATE).is_dir()}
@@ -113,7 +115,8 @@ class Planner:
             return find_inputs(root / "wav.scp")
         if not kept:
             raise AudioError(f"{self._source}: holds no audio files but cochsep's own results.")
-        return kept
+        own = [f"cochsep's own results ({len(entries) - len(kept)})"] * (len(kept) < len(entries))
+        return Listing(kept, listing.passed_over + own)
 
     def _name(self, entries: Sequence[Entry]) -> dict[str, Entry]:
         names, listed = default_names(self._source, entries), {str(e.path) for e in entries}

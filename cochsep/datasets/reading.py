@@ -46,7 +46,7 @@ def _blocks(file: AudioFile, recording: FileRecording, channel: int | None) -> I
 
 
 def read_chunks(
-    jobs: Iterable[Job], channel: int | None, chunking: Chunking
+    jobs: Iterable[Job], channel: int | None, chunking: Chunking, track: int | None = None
 ) -> Iterator[Chunk | Failure]:
     """Decode each job's audio. A file stays open for as long as its segments follow one another."""
     for path, group in groupby(jobs, lambda job: job.entry.path):
@@ -57,7 +57,7 @@ def read_chunks(
                 try:
                     if job.entry.problem:
                         raise AudioError(job.entry.problem)
-                    file = file or opened.enter_context(AudioFile(path))
+                    file = file or opened.enter_context(AudioFile(path, track))
                     # Stamped first: if it changes while we decode, the next run will redo it.
                     stamped = stamped or stamp(path)
                     recording.sample_rate, recording.stamp = file.sample_rate, stamped

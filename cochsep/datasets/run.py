@@ -1,19 +1,21 @@
 """One run over a dataset, or over a shard of it: plan, read, separate and write."""
 
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from cochsep.datasets.exports import check_exports
 from cochsep.datasets.inputs import find_inputs
 from cochsep.datasets.journal import Journal, Row
 from cochsep.datasets.layout import Layout
-from cochsep.datasets.plan import Job, Planner
+from cochsep.datasets.plan import Planner
 from cochsep.datasets.reading import FileRecording, ahead, read_chunks
 from cochsep.datasets.result import ANALYSIS_FORMAT_VERSION
 from cochsep.datasets.writing import Writer
 from cochsep.errors import CochsepError, ConfigError, OwnershipError
+from cochsep.inference.chunks import Chunk
 from cochsep.inference.streaming import Failure, Piece, Stream
 from cochsep.progress import Meter
 from cochsep.separator import Separator
@@ -33,6 +35,8 @@ class Summary:
     """How many results were turned down to fit into 16 bits."""
     edited: int = 0
     """How many files were left as the user had changed them."""
+    passed_over: list[str] = field(default_factory=list)
+    """A phrase for each thing in the tree or the list that was not taken as an input."""
     first_cause: str | None = None
     audio_s: float = 0.0
     wall_s: float = 0.0
@@ -58,6 +62,9 @@ def separate_files(
     save: Collection[str],
     *,
     channel: int | None = None,
+    track: int | None = None,
+    column: str | None = None,
+    manifests: Collection[str] = (),
     shard: int = 0,
     shards: int = 1,
     overwrite: bool = False,
@@ -69,30 +76,33 @@ def separate_files(
     items = layout.items(save)
     if "decisions" in items and not separator.model.has_decisions:
         raise ConfigError("save=decisions needs a model with SVMs that decide its masks.")
+    check_exports(manifests, layout, items)
     settings = {
         "format_version": ANALYSIS_FORMAT_VERSION,
         "task": separator.card["settings"]["task"],
         "model_id": separator.card["id"],
         "chunk_s": separator.chunk_s,
         "channel": channel,
+        "track": track,
         "layout": layout.layout,
         "format": layout.format,
     }
     # Listed before the journals are read, which then claim every result that the listing holds.
-    entries = find_inputs(source)
+    listing = find_inputs(source, column)
     try:
-        journal = Journal(output, layout, settings, overwrite=overwrite)
+        journal = Journal(output, layout, settings, overwrite=overwrite, manifests=manifests)
         journal.protect_tables(items)
         planner = Planner(source, journal, layout)
-        plan = planner.plan(entries, items, shard, shards)
-        summary = Summary(already_done=plan.done)
+        plan = planner.plan(listing, items, shard, shards)
+        summary = Summary(already_done=plan.done, passed_over=plan.passed_over)
         label = "Separating" if shards == 1 else f"Shard {shard} of {shards}"
         try:
             with (
                 Writer(separator, journal, layout, planner.source_name, shards > 1) as writer,
                 Meter(label, len(plan.jobs), sum(job.weight for job in plan.jobs)) as meter,
             ):
-                _work(separator, plan.jobs, channel, journal, writer, meter, summary)
+                chunks = read_chunks(plan.jobs, channel, separator.chunking, track)
+                _work(separator, chunks, journal, writer, meter, summary)
         except BaseException:
             with suppress(OSError, ConfigError):
                 journal.close()
@@ -117,8 +127,7 @@ def _amount(outcome: Piece | Failure, recording: FileRecording) -> tuple[float, 
 
 def _work(
     separator: Separator,
-    jobs: Sequence[Job],
-    channel: int | None,
+    chunks: Iterable[Chunk | Failure],
     journal: Journal,
     writer: Writer,
     meter: Meter,
@@ -126,7 +135,7 @@ def _work(
 ) -> None:
     stream, started = Stream(separator.model), time.monotonic()
     due = started + _LEAST_PUBLISHING_INTERVAL_S
-    for pool in ahead(stream.pools(read_chunks(jobs, channel, separator.chunking))):
+    for pool in ahead(stream.pools(chunks)):
         for outcome in stream.separate(pool):
             recording = outcome.recording
             assert isinstance(recording, FileRecording)

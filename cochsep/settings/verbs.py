@@ -70,17 +70,20 @@ class DemoKeys(Computing):
 
 @dataclass(frozen=True, kw_only=True)
 class SeparateKeys(Computing):
-    """``cochsep separate``. ``save`` is one name or a list of them."""
+    """``cochsep separate``. ``save`` and ``manifests`` are one name or a list of them."""
 
     input: Path = MISSING
     task: str = MISSING
     recipe: str | None = None
     model: Path | None = key(role="system")
     channel: int | None = None
+    track: int | None = None
+    column: str | None = None
     layout: str = "folders"
     format: str = "wav32"
     save: Any = ("audio", "analysis")
     plot: bool = False
+    manifests: Any = ()
     chunk_s: float | None = None
     shard: int = key(0, "circumstance")
     shards: int = key(1, "circumstance")
@@ -88,12 +91,21 @@ class SeparateKeys(Computing):
     def __post_init__(self) -> None:
         require_shard(self.shard, self.shards)
         require((self.channel or 0) >= 0, "channel", self.channel, "0 (the first) or more")
+        require((self.track or 0) >= 0, "track", self.track, "0 (the first) or more")
 
     @property
     def saved(self) -> list[str]:
         """All that is to be written."""
-        names = self.save if isinstance(self.save, list | tuple) else [self.save]
-        return [*map(str, names), *(["plot"] if self.plot else [])]
+        return [*_names(self.save), *(["plot"] if self.plot else [])]
+
+    @property
+    def toolkits(self) -> list[str]:
+        """Those that get manifests of the results."""
+        return [name.lower() for name in _names(self.manifests or ())]
+
+
+def _names(value: Any) -> list[str]:
+    return list(map(str, value if isinstance(value, list | tuple) else [value]))
 
 
 @dataclass(frozen=True, kw_only=True)
