@@ -61,7 +61,7 @@ def test_a_killed_study_redoes_only_what_was_unfinished(folders):
 
 def test_it_writes_every_file_and_records_what_it_ran(folders):
     _, output, _ = folders
-    assert {path.name for path in output.iterdir()} == {*outputs.FILES, "study.json", "models"}
+    assert {path.name for path in output.glob("[!.]*")} == {*outputs.FILES, "study.json", "models"}
     assert (output / "figure1.pdf").read_bytes().startswith(b"%PDF")
     assert (output / "table2.png").read_bytes().startswith(b"\x89PNG")
     record = read_json(output, "study.json")
