@@ -49,3 +49,15 @@ def mild_noise(speech: Tensor, rng: Random) -> Tensor:
     noise = colour(white_noise(len(speech), rng), rng, 5.0, rng.uniform(-35, 0))
     scaled: Tensor = noise * (speech.norm() / noise.norm() * 10 ** (-rng.uniform(15, 40) / 20))
     return scaled
+
+
+def limit_band(waveform: Tensor, rng: Random) -> Tensor:
+    """Pass ``(..., samples)`` through one channel: a telephone's, or a low rate's or codec's."""
+    telephone = rng.random() < 0.5
+    low_hz = rng.uniform(150, 400) if telephone else 10.0
+    high_hz = rng.uniform(3200, 3900) if telephone else rng.choice((3800, rng.uniform(3800, 7000)))
+    size = 1 << (waveform.shape[-1] + 512).bit_length()
+    hz = torch.fft.rfftfreq(size, 1 / SAMPLE_RATE)
+    gain = ((1 + (low_hz / hz) ** rng.randint(6, 20)) * (1 + (hz / high_hz) ** 80)).rsqrt()
+    limited: Tensor = torch.fft.irfft(torch.fft.rfft(waveform, size) * gain)
+    return limited[..., : waveform.shape[-1]]

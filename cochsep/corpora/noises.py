@@ -114,9 +114,9 @@ def random_noise(
 ) -> Tensor:
     """Make a training noise at RMS 1, from a changed recording, from nothing or from babble."""
     kind = rng.random()
-    if kind < 0.55:
+    if kind < 0.55 and recordings:
         noise = _recorded(recordings, samples, rng)
-    elif kind < 0.62:
+    elif kind < 0.62 and speech:
         voices = [excerpt(rng.choice(speech), samples, rng) for _ in range(rng.randint(8, 20))]
         noise = F.normalize(torch.stack(voices)).sum(0)
     else:

@@ -8,12 +8,13 @@ _SUMMARY_WIDTH = 6
 
 
 class Stack(nn.Module):
-    """Residual 3 by 3 convolutions over time and place."""
+    """Residual 3 by 3 convolutions over time and place: so many, or one per dilation in time."""
 
-    def __init__(self, width: int, layers: int) -> None:
+    def __init__(self, width: int, layers: int | tuple[int, ...]) -> None:
         super().__init__()
-        self.norms = nn.ModuleList(nn.BatchNorm2d(width) for _ in range(layers))
-        self.convolutions = nn.ModuleList(nn.Conv2d(width, width, 3, 1, 1) for _ in range(layers))
+        steps = [(step, 1) for step in ((1,) * layers if isinstance(layers, int) else layers)]
+        self.norms = nn.ModuleList(nn.BatchNorm2d(width) for _ in steps)
+        self.convolutions = nn.ModuleList(nn.Conv2d(width, width, 3, 1, s, s) for s in steps)
 
     def forward(self, state: Tensor, valid: Tensor | None) -> Tensor:
         for norm, convolution in zip(self.norms, self.convolutions, strict=True):

@@ -29,9 +29,12 @@ from cochsep.inference.model import Model, Parts
 from cochsep.inference.separation import Separation
 from cochsep.network.cues import PITCH_BINS
 from cochsep.network.network import Network
+from cochsep.network.refiner import Refiner
+from cochsep.network.refiner_cues import Hints
 from cochsep.pitch.network_salience import network_salience
 from cochsep.pitch.tracker import PitchTracker
 from cochsep.tasks.stops.bayes import BurstFeatures, StopClassifier
+from cochsep.tasks.stops.hints import HINTS, speech_hints
 from cochsep.tasks.stops.onsets import (
     PUBLISHED_RISE_STEPS,
     average_firing_rate,
@@ -184,6 +187,15 @@ class NetworkModel(StopsModel):
         self.network = Network(self.bank, settings.network, EVENTS).eval()
         self.tracker = PitchTracker(PITCH_BINS, settings.pitch)
         self.register_buffer("threshold", torch.tensor(CANDIDATE_LOG_ODDS))
+        self.refiner: Refiner | None = None
+        if settings.refiner.enabled:
+            pitches = self.network.cues.fine_hz
+            self.refiner = Refiner(self.bank, settings.refiner, pitches, hints=HINTS).eval()
+
+    def hints(self, periphery: Periphery) -> Hints:
+        """Run the network on a batch without padding, for the last stage's training."""
+        cues = self.network.cues(periphery)
+        return speech_hints(cues, self.network(cues))
 
     def parts(self) -> Parts:
         """See ``Model``."""

@@ -7,8 +7,9 @@ from pathlib import Path
 from cochsep.errors import ConfigError
 from cochsep.scoring.ranking import Ranking
 from cochsep.settings import NoisyMixingSettings, data
-from cochsep.settings.checks import require_choice, require_range
+from cochsep.settings.checks import require, require_choice, require_range
 from cochsep.settings.keys import key
+from cochsep.settings.refiner import RefinerSettings, SceneSettings
 from cochsep.settings.shared import BankSettings, ModelSettings
 
 
@@ -55,17 +56,21 @@ class StopsSettings(ModelSettings):
     bayes: BayesSettings = field(default_factory=BayesSettings)
     mixing: NoisyMixingSettings = field(default_factory=lambda: NoisyMixingSettings(count=120))
     false_stops_per_minute: float = 36.0
+    refiner: RefinerSettings = field(default_factory=RefinerSettings)
+    scenes: SceneSettings = field(default_factory=SceneSettings)
 
     def __post_init__(self) -> None:
         require_choice("method", self.method, ("onsets", "network"))
         super().__post_init__()
         require_choice("task", self.task, ("stops",))
         require_range("", self, 0, math.inf, "false_stops_per_minute")
+        usable = self.method == "network" or not self.refiner.enabled
+        require(usable, "refiner.enabled", "true", "false with method=onsets")
 
     @property
     def computations(self) -> list[str]:
         """See ``ModelSettings``."""
-        return [*super().computations, self.method]
+        return [*super().computations, self.method, *(["refiner"] * self.refiner.enabled)]
 
 
 @dataclass(frozen=True, kw_only=True)

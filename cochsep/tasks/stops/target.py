@@ -22,6 +22,9 @@ MANNERS = (
     (),
 )
 RELEASE_MANNERS = slice(0, 2)
+FRICATIVE_MANNERS = slice(3, 6)
+"""Affricates too."""
+NOISY_MANNERS, SILENT_MANNERS = [0, 1, 3, 4, 5], [2, 7]
 EVENTS = 1 + len(MANNERS)
 """Per frame: the log odds that a stop starts, then a logit for each manner."""
 

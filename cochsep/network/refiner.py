@@ -1,0 +1,131 @@
+"""The last stage: complex masks on a spectrogram, which resolve harmonics and correct phase.
+
+A mask on gammatone channels can do neither. This network starts from what the auditory stages
+found of each source, and has the same weights for every source. It works on patches of two frames
+by a fortieth of the cells, laid out ``(batch, pairs of frames, places, width)``.
+"""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from cochsep.auditory.gammatone import GammatoneBank
+from cochsep.auditory.periphery import Periphery
+from cochsep.auditory.spectrogram import spectrogram, to_waveform
+from cochsep.network.layers import FrameStack, Gather, Spread, Stack
+from cochsep.network.refiner_cues import OWN_CUES, Hints, RefinerCues, to_bins
+from cochsep.settings.refiner import RefinerSettings
+
+_PLACES = 40
+_BAND_DILATIONS = ((1, 2), (1, 4, 2), (1, 3, 1))
+_FRAME_DILATIONS = ((1, 2, 4, 8), (1, 3, 9))
+_OUTPUTS = 3
+
+REACH_FRAMES = 2 * sum(sum(_BAND_DILATIONS + _FRAME_DILATIONS, ())) + 1
+"""No mask depends on cues further away than this."""
+
+
+class RefinerOutput(NamedTuple):
+    """Both are ``(batch, sources, frames, ...)``."""
+
+    log_odds: Tensor
+    """Of each source against the rest, ``(..., cells)``."""
+    correction: Tensor
+    """Real and imaginary parts, ``(..., 2, cells)``."""
+
+    def masks(self) -> Tensor:
+        """Give complex ``(batch, sources, frames, bins)``.
+
+        The sources and the rest share each cell. Where they contest it, the corrections move
+        signal between them. A cell that one source has to itself is passed unchanged.
+        """
+        top = self.log_odds.detach().amax(1, keepdim=True).clamp_min(0)
+        odds = (self.log_odds - top).exp()
+        share = (odds / (odds.sum(1, keepdim=True) + (-top).exp()))[..., None, :]
+        moved = share * (self.correction - (share * self.correction).sum(1, keepdim=True))
+        return torch.complex(to_bins(share[..., 0, :] + moved[..., 0, :]), to_bins(moved[..., 1, :]))
+
+
+class Refined(NamedTuple):
+    """The last stage's result."""
+
+    sources: Tensor
+    """``(batch, sources, samples)``."""
+    masks: Tensor
+    """Complex ``(batch, sources, frames, bins)``."""
+    spectrum: Tensor
+    """The mixture's, ``(batch, frames, bins)``."""
+
+
+class Refiner(nn.Module):
+    """Map a mixture, and hints of one source or several, to each source's waveform."""
+
+    def __init__(
+        self,
+        bank: GammatoneBank,
+        settings: RefinerSettings,
+        pitch_hz: Tensor,
+        *,
+        hints: int,
+        sources: int = 1,
+    ) -> None:
+        """Prepare for ``Hints`` with so many values per unit, and with these pitches."""
+        super().__init__()
+        band, frame = settings.band_width, settings.frame_width
+        cells = 2 * settings.window_samples // 128  # In a patch.
+        patch = cells * (OWN_CUES + hints)
+        self.cues = RefinerCues(bank, settings.window_samples, pitch_hz)
+        self.input = nn.Linear(patch, band)
+        self.places = nn.Parameter(torch.zeros(_PLACES * band))
+        self.band_stacks = nn.ModuleList(Stack(band, steps) for steps in _BAND_DILATIONS)
+        self.frame_stacks = nn.ModuleList(FrameStack(frame, steps) for steps in _FRAME_DILATIONS)
+        self.from_bands = nn.ModuleList(Gather(band, _PLACES, frame) for _ in _FRAME_DILATIONS)
+        self.to_bands = nn.ModuleList(Spread(band, _PLACES, frame) for _ in _FRAME_DILATIONS)
+        self.from_sources = nn.ModuleList(
+            nn.Linear(band, band, bias=False) for _ in _FRAME_DILATIONS if sources > 1
+        )
+        self.detail = nn.Linear(patch, 2 * band)
+        self.context = nn.Linear(band, 2 * band, bias=False)
+        self.output = nn.Linear(2 * band, cells * _OUTPUTS)
+
+    def forward(self, cues: Tensor, valid_frames: Tensor | None = None) -> RefinerOutput:
+        """Run on ``self.cues(periphery, hints)``; a padded batch needs ``valid_frames``."""
+        batch, sources, frames = cues.shape[:3]
+        valid = None
+        if valid_frames is not None:
+            valid = valid_frames[:, ::2].float().repeat_interleave(sources, 0)
+        patches = _to_patches(cues.flatten(0, 1))
+        bands = self.band_stacks[0](self.input(patches).add_(self.places.view(_PLACES, -1)), valid)
+        frame = bands.new_zeros(())
+        for stage, stack in enumerate(self.frame_stacks):
+            if self.from_sources:
+                together = self.from_sources[stage](bands.unflatten(0, (batch, -1)).mean(1))
+                bands = bands + together.repeat_interleave(sources, 0)
+            frame = stack(frame + self.from_bands[stage](bands), valid)
+            bands = self.band_stacks[stage + 1](self.to_bands[stage](frame).add_(bands), valid)
+        hidden = F.silu(self.detail(patches).add_(self.context(bands)))
+        cells = _from_patches(self.output(hidden))[:, :frames].unflatten(0, (batch, -1))
+        return RefinerOutput(cells[..., 0, :], cells[..., 1:, :])
+
+    def refine(self, periphery: Periphery, hints: Hints) -> Refined:
+        """Separate a batch, at its own level and without its offset."""
+        valid, samples = periphery.valid_frames, periphery.centred.shape[-1]
+        masks = self(self.cues(periphery, hints), valid).masks()
+        spectrum = spectrogram(periphery.centred, self.cues.window_samples)
+        sources = to_waveform(masks * spectrum[:, None], samples, valid[:, None])
+        return Refined(sources, masks, spectrum)
+
+
+def _to_patches(cells: Tensor) -> Tensor:
+    """Turn ``(batch, frames, values, cells)`` into ``(batch, pairs, places, 2 values cells)``."""
+    if cells.shape[1] % 2:
+        cells = F.pad(cells, (0, 0, 0, 0, 0, 1))
+    rows = cells.unflatten(1, (-1, 2)).flatten(2, 3).unflatten(-1, (_PLACES, -1))
+    return rows.transpose(2, 3).flatten(3)
+
+
+def _from_patches(patches: Tensor) -> Tensor:
+    rows = patches.unflatten(-1, (2 * _OUTPUTS, -1)).transpose(2, 3).flatten(3)
+    return rows.unflatten(2, (2, _OUTPUTS)).flatten(1, 2)

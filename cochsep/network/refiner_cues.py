@@ -1,0 +1,119 @@
+"""The fixed inputs of the last stage: the mixture's spectrogram, and what the auditory stages found.
+
+They are kept in cells. Below 4 kHz a cell is one bin of the spectrogram. Above, where harmonics
+matter little, it is four.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from cochsep.auditory.frames import HOP_SAMPLES, SAMPLE_RATE, local_mean
+from cochsep.auditory.gammatone import GammatoneBank
+from cochsep.auditory.periphery import Periphery
+from cochsep.auditory.spectrogram import power_of, spectrogram
+from cochsep.network.cues import STATISTICS_RADIUS_FRAMES
+
+OWN_CUES = 10
+"""Per cell, beside the hints: four of level, four of phase and two of pitch."""
+
+_BINS_PER_WIDE_CELL = 4
+_FAINTEST = 1e-6  # 56 dB below the bins of white noise that is as loud as the recording.
+
+
+class Hints(NamedTuple):
+    """What the auditory stages say of each source. Axes start ``(batch, sources, frames)``."""
+
+    units: Tensor
+    """Any values of about unit size for each channel, such as a mask: ``(..., hints, channels)``."""
+    pitch: Tensor
+    """The probability of each of the pitches that ``RefinerCues`` was given, ``(..., pitches)``."""
+
+
+def to_cells(bins: Tensor) -> Tensor:
+    """Average ``(..., bins)`` within each cell. The bin at 8 kHz is left out."""
+    narrow, wide = bins[..., :-1].chunk(2, -1)
+    pooled = sum(wide[..., first::_BINS_PER_WIDE_CELL] for first in range(_BINS_PER_WIDE_CELL))
+    return torch.cat([narrow, pooled / _BINS_PER_WIDE_CELL], -1)
+
+
+def to_bins(cells: Tensor) -> Tensor:
+    """Give each bin its cell's value."""
+    count = cells.shape[-1] // (_BINS_PER_WIDE_CELL + 1)
+    narrow, wide = cells.tensor_split([-count], -1)
+    repeated = wide[..., None].expand(*wide.shape, _BINS_PER_WIDE_CELL).flatten(-2)
+    return torch.cat([narrow, repeated, wide[..., -1:]], -1)
+
+
+class RefinerCues(nn.Module):
+    """Compute the last stage's inputs. It has no learned state."""
+
+    channel_gains: Tensor
+    """The power that each channel passes of each bin, ``(bins, channels)``."""
+    channel_weights: Tensor
+    combs: Tensor
+    hop_turn: Tensor
+
+    def __init__(self, bank: GammatoneBank, window_samples: int, pitch_hz: Tensor) -> None:
+        """Prepare for hints on the channels of ``bank``, and on the pitches ``(pitches,)``."""
+        super().__init__()
+        self.window_samples = window_samples
+        hz = torch.fft.rfftfreq(window_samples, 1 / SAMPLE_RATE, dtype=torch.float64)
+        turns = 2 * math.pi * hz[:, None] / SAMPLE_RATE * torch.arange(bank.taps.shape[1])
+        taps = bank.taps.double().cpu().T
+        gains = ((turns.cos() @ taps).square() + (turns.sin() @ taps).square()).clamp_min(1e-12)
+        weights = to_cells(gains.T)
+        cycles = 2 * math.pi * hz / pitch_hz.cpu()[:, None]
+        buffers = {
+            "channel_gains": gains.float(),
+            "channel_weights": (weights / weights.sum(0)).float(),
+            "combs": to_cells(torch.stack([cycles.cos(), cycles.sin()], 1)).flatten(1).float(),
+            "hop_turn": torch.exp(-2j * math.pi * hz * HOP_SAMPLES / SAMPLE_RATE).cfloat(),
+        }
+        for name, value in buffers.items():
+            self.register_buffer(name, value, persistent=False)
+
+    def forward(self, periphery: Periphery, hints: Hints) -> Tensor:
+        """Give ``(batch, sources, frames, cues, cells)``, with zeros in padding."""
+        valid = periphery.valid_frames
+        spectrum = spectrogram(periphery.waveform, self.window_samples) * valid[..., None]
+        heard = torch.stack([*_levels(to_cells(power_of(spectrum)), valid), *self._phases(spectrum)], 2)
+        cues = [
+            heard[:, None].expand(-1, hints.pitch.shape[1], -1, -1, -1),
+            (hints.pitch @ self.combs).unflatten(-1, (2, -1)),
+            hints.units @ self.channel_weights,
+        ]
+        return torch.cat(cues, 3).mul_(valid[:, None, :, None, None])
+
+    def _phases(self, spectrum: Tensor) -> list[Tensor]:
+        """Say how far from a cell's centre its energy lies, in frequency and in time.
+
+        The first is the phase's advance between frames, and the second its step between bins.
+        """
+        advance = F.pad(spectrum[:, 1:] * spectrum[:, :-1].conj() * self.hop_turn, (0, 0, 1, 1))
+        step = F.pad(spectrum[..., 1:] * spectrum[..., :-1].conj(), (1, 1))
+        parts = []
+        for turn in (advance[:, 1:] + advance[:, :-1], step[..., 1:] + step[..., :-1]):
+            real, imaginary = to_cells(turn.real), to_cells(turn.imag)
+            scale = (real.square() + imaginary.square() + _FAINTEST**2).rsqrt()
+            parts += [real * scale, imaginary * scale]
+        return parts
+
+
+def _levels(power: Tensor, valid_frames: Tensor) -> list[Tensor]:
+    """Give each cell's level: logarithmic, compressed, and against the cell's mean and floor."""
+    radius, valid = STATISTICS_RADIUS_FRAMES, valid_frames[:, None].to(power.dtype)
+    level = (power + _FAINTEST).log()
+    mean = local_mean(level.mT * valid, valid, radius)
+    # A soft minimum over time, of levels that are smoothed so that chance dips do not set it.
+    smooth = local_mean(power.mT * valid, valid, 4) + _FAINTEST
+    floor = -local_mean(valid / smooth, valid, radius).clamp_min(_FAINTEST).log()
+    return [
+        0.25 * level + 1,
+        (0.2 * level).exp() - 0.5,
+        0.4 * (level - mean.mT),
+        0.3 * (level - floor.mT) - 0.5,
+    ]

@@ -1,0 +1,69 @@
+"""The settings of the last stage, and of the scenes that it learns from."""
+
+import math
+from dataclasses import dataclass
+
+from cochsep.settings.checks import require, require_range
+
+
+@dataclass(frozen=True)
+class RefinerSettings:
+    """The last stage's size, and its training when ``train`` is set.
+
+    A model has this stage only if it is ``enabled``. In training, ``minutes`` of decoded speech
+    are kept in memory, whatever the size of the corpus.
+    """
+
+    enabled: bool = False
+    train: bool = False
+    window_samples: int = 640
+    band_width: int = 48
+    frame_width: int = 128
+    steps: int = 3000
+    batch_size: int = 8
+    uses: int = 4
+    learning_rate: float = 0.006
+    bfloat16: bool = False
+    minutes: int = 500
+
+    def __post_init__(self) -> None:
+        sizes = ("band_width", "frame_width", "steps", "batch_size", "uses", "minutes")
+        require_range("refiner.", self, 1, math.inf, *sizes)
+        require_range("refiner.", self, 1e-6, 1, "learning_rate")
+        window = self.window_samples
+        fits = window in range(384, 2049, 128)
+        require(fits, "refiner.window_samples", window, "a multiple of 128, from 384 to 2048")
+        trainable = self.enabled or not self.train
+        require(trainable, "refiner.train", "true", "false unless refiner.enabled=true")
+
+
+@dataclass(frozen=True)
+class SceneSettings:
+    """Training scenes. Each ``share`` is the part of them that has that property.
+
+    Attributes:
+        reverberant_share: In a room, if there are any.
+        narrow_share: With a band limit, such as a telephone's.
+        clean_share: Without noise.
+        silent_share: Without speech.
+        solo_share: With only one of several talkers.
+        turns_share: With talkers who take turns.
+        level_spread_db: The standard deviation of a talker's level, when there are several.
+        lowest_snr_db: The SNR is likeliest here, and grows rarer up to ``highest_snr_db``.
+    """
+
+    reverberant_share: float = 0.2
+    narrow_share: float = 0.12
+    clean_share: float = 0.06
+    silent_share: float = 0.02
+    solo_share: float = 0.1
+    turns_share: float = 0.15
+    level_spread_db: float = 2.5
+    lowest_snr_db: float = -5.0
+    highest_snr_db: float = 42.0
+
+    def __post_init__(self) -> None:
+        require_range("scenes.", self, 0, 1, *(name for name in vars(self) if "share" in name))
+        require_range("scenes.", self, 0, 20, "level_spread_db")
+        require_range("scenes.", self, -100, 100, "lowest_snr_db")
+        require_range("scenes.", self, self.lowest_snr_db, 100, "highest_snr_db")
