@@ -17,7 +17,7 @@ _LONGEST_SAMPLES = 10 * SAMPLE_RATE
 
 
 def read_room(path: Path) -> Tensor:
-    """Read an impulse response at 16 kHz and unit energy, with its first sound 2 ms from the start."""
+    """Read an impulse response at 16 kHz and unit energy, from 2 ms before its first sound."""
     response = read_speech(path)
     size = response.abs()
     if not size.max() > 0:

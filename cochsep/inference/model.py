@@ -30,6 +30,9 @@ class Model(nn.Module, ABC):
     extracted_names: ClassVar[tuple[str, ...]]
     """Those of them that sum, with ``rest``, to the input."""
 
+    full_band_names: tuple[str, ...] = ()
+    """Those of them that get their share of what the input holds above 8 kHz."""
+
     heavy = False
     """Whether it holds correlograms, which take about 130 MB for each second of audio."""
 

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from cochsep.auditory.frames import FRAME_RATE, HOP_SAMPLES, SAMPLE_RATE, frame_count
 from cochsep.auditory.resampling import resample, resampled_length, shared_instant, to_analysis_rate
+from cochsep.auditory.upper_band import at_samples, split_bands, upper_shares
 from cochsep.compute import true_float32
 from cochsep.errors import CochsepError
 from cochsep.inference.chunks import (
@@ -52,6 +53,12 @@ class Failure(NamedTuple):
 
 def _cost(chunk: Chunk) -> int:
     return max(chunk.samples, _LEAST_COST_SAMPLES)
+
+
+def _analysed(chunk: Chunk, audio: Tensor) -> Tensor:
+    """Take the chunk's own samples from all of its audio at 16 kHz."""
+    skipped = chunk.start * HOP_SAMPLES - chunk.origin * SAMPLE_RATE // chunk.recording.sample_rate
+    return audio.narrow(0, skipped, chunk.samples)
 
 
 def _out_of_memory(error: RuntimeError) -> bool:
@@ -133,7 +140,10 @@ class _Joiner:
             for frame in (chunk.first, chunk.last)
         )
         mixture = chunk.audio[begin - chunk.origin : end - chunk.origin]
-        kept, after = signals[:, begin - origin :].tensor_split([len(mixture)], 1)
+        signals = signals[:, begin - origin :]
+        if rate > SAMPLE_RATE and self._model.full_band_names:
+            self._add_upper_band(chunk, sources, signals, begin)
+        kept, after = signals.tensor_split([len(mixture)], 1)
         if self._overhang is not None:
             # A model that groups within a chunk can give neighbours different signals.
             size = self._overhang.shape[1]
@@ -142,6 +152,18 @@ class _Joiner:
         self._overhang = after[:, : round(_FADE_S * rate)].clone()
         named = dict(zip(sources, kept, strict=True))
         return named | {"rest": mixture - sum(named[n] for n in self._model.extracted_names)}
+
+    def _add_upper_band(
+        self, chunk: Chunk, sources: Mapping[str, Tensor], signals: Tensor, begin: int
+    ) -> None:
+        """Complete ``signals``, which are the sources at the recording's rate from ``begin`` on."""
+        rate, names = chunk.recording.sample_rate, self._model.full_band_names
+        lower, upper = split_bands(chunk.audio.to(self._model.device), rate)
+        upper = upper[begin - chunk.origin :][: signals.shape[1]]
+        shares = upper_shares(torch.cat([sources[n] for n in names]), _analysed(chunk, lower))
+        parts = at_samples(shares, begin, len(upper), rate, chunk.start) * upper
+        rows = [list(sources).index(name) for name in names]
+        signals[rows, : len(upper)] += parts.to(signals.device)
 
 
 class Stream:
@@ -229,10 +251,7 @@ class Stream:
 
     def _at_analysis_rate(self, chunk: Chunk) -> Tensor:
         rate = chunk.recording.sample_rate
-        skipped = chunk.start * HOP_SAMPLES - chunk.origin * SAMPLE_RATE // rate
-        return to_analysis_rate(chunk.audio.to(self._device), rate).narrow(
-            0, skipped, chunk.samples
-        )
+        return _analysed(chunk, to_analysis_rate(chunk.audio.to(self._device), rate))
 
     @torch.no_grad()
     def _join(self, chunk: Chunk, result: Separation) -> list[Piece]:

@@ -144,8 +144,12 @@ class Scenes:
         for _ in range(rng.randint(5, 16)):
             _, voice = self.speech.recording(self.speech.speakers(1, rng)[0], rng)
             start = rng.randrange(len(voice))
-            voice = torch.cat([voice[start : start + len(babble)], voice[: min(start, len(babble))]])
-            babble += rng.uniform(0.5, 1) * voice.repeat(len(babble) // len(voice) + 1)[: len(babble)]
+            voice = torch.cat(
+                [voice[start : start + len(babble)], voice[: min(start, len(babble))]]
+            )
+            babble += (
+                rng.uniform(0.5, 1) * voice.repeat(len(babble) // len(voice) + 1)[: len(babble)]
+            )
         if self.rooms and rng.random() < 0.6:
             babble = reverberate(babble, rng.choice(self.rooms)[: SAMPLE_RATE * 3 // 2])
         return _unit(colour(babble[_RUN_UP_SAMPLES:], rng, rng.uniform(0, 5)))

@@ -61,7 +61,9 @@ def signal_losses(estimate: Tensor, target: Tensor, mixture: Tensor) -> dict[str
     ).rsqrt()
     # This is 0.7 of the magnitudes' squared error, and 0.3 of the complex values'.
     error = (our_size - true_size).square() + 0.6 * our_size * true_size * (1 - agreement)
-    whole = (power_of(spectrogram(mixture, _WINDOW_SAMPLES)).add_(1e-7).log_() * _COMPRESSION).exp_()
+    whole = (
+        power_of(spectrogram(mixture, _WINDOW_SAMPLES)).add_(1e-7).log_() * _COMPRESSION
+    ).exp_()
     return {
         "waveform": 0.5 * _error_db((estimate - target).square().mean(-1), scale.new_ones(()), 42),
         "loudness": 0.5 * _error_db(error.mean((-2, -1)), whole.mean((-2, -1)), 27),

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.periphery import Periphery
-from cochsep.auditory.spectrogram import spectrogram, to_waveform
+from cochsep.auditory.spectrogram import power_of, spectrogram, to_waveform
 from cochsep.network.layers import FrameStack, Gather, Spread, Stack
 from cochsep.network.refiner_cues import OWN_CUES, Hints, RefinerCues, to_bins
 from cochsep.settings.refiner import RefinerSettings
@@ -45,7 +45,9 @@ class RefinerOutput(NamedTuple):
         odds = (self.log_odds - top).exp()
         share = (odds / (odds.sum(1, keepdim=True) + (-top).exp()))[..., None, :]
         moved = share * (self.correction - (share * self.correction).sum(1, keepdim=True))
-        return torch.complex(to_bins(share[..., 0, :] + moved[..., 0, :]), to_bins(moved[..., 1, :]))
+        return torch.complex(
+            to_bins(share[..., 0, :] + moved[..., 0, :]), to_bins(moved[..., 1, :])
+        )
 
 
 class Refined(NamedTuple):
@@ -108,6 +110,14 @@ class Refiner(nn.Module):
         hidden = F.silu(self.detail(patches).add_(self.context(bands)))
         cells = _from_patches(self.output(hidden))[:, :frames].unflatten(0, (batch, -1))
         return RefinerOutput(cells[..., 0, :], cells[..., 1:, :])
+
+    def channel_gains(self, refined: Refined) -> Tensor:
+        """Give each source's gain in each unit: ``(batch, sources, channels, frames)``."""
+        # Scaled first, so that the squares of very faint or very loud input stay in range.
+        peak = torch.view_as_real(refined.spectrum).abs().amax((-2, -1)).clamp_min(1e-30)
+        power = power_of(refined.spectrum / peak[..., None])[:, None] + 1e-12
+        gains = self.cues.channel_gains
+        return ((refined.masks.real * power) @ gains / (power @ gains)).clamp(0, 1).mT
 
     def refine(self, periphery: Periphery, hints: Hints) -> Refined:
         """Separate a batch, at its own level and without its offset."""

@@ -1,4 +1,4 @@
-"""The fixed inputs of the last stage: the mixture's spectrogram, and what the auditory stages found.
+"""The last stage's fixed inputs: the mixture's spectrogram, and what the auditory stages found.
 
 They are kept in cells. Below 4 kHz a cell is one bin of the spectrogram. Above, where harmonics
 matter little, it is four.
@@ -28,7 +28,7 @@ class Hints(NamedTuple):
     """What the auditory stages say of each source. Axes start ``(batch, sources, frames)``."""
 
     units: Tensor
-    """Any values of about unit size for each channel, such as a mask: ``(..., hints, channels)``."""
+    """Values of about unit size for each channel, such as a mask: ``(..., hints, channels)``."""
     pitch: Tensor
     """The probability of each of the pitches that ``RefinerCues`` was given, ``(..., pitches)``."""
 
@@ -80,7 +80,9 @@ class RefinerCues(nn.Module):
         """Give ``(batch, sources, frames, cues, cells)``, with zeros in padding."""
         valid = periphery.valid_frames
         spectrum = spectrogram(periphery.waveform, self.window_samples) * valid[..., None]
-        heard = torch.stack([*_levels(to_cells(power_of(spectrum)), valid), *self._phases(spectrum)], 2)
+        heard = torch.stack(
+            [*_levels(to_cells(power_of(spectrum)), valid), *self._phases(spectrum)], 2
+        )
         cues = [
             heard[:, None].expand(-1, hints.pitch.shape[1], -1, -1, -1),
             (hints.pitch @ self.combs).unflatten(-1, (2, -1)),

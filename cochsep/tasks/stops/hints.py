@@ -17,7 +17,11 @@ def speech_hints(cues: Cues, output: NetworkOutput) -> Hints:
     voiced, leads = output.dominance.unbind(-1)
     manner = output.events[..., 1:].softmax(-1)
     consonant = manner[..., NOISY_MANNERS].sum(-1) - manner[..., SILENT_MANNERS].sum(-1)
-    units = [2 * voiced.sigmoid() - 1, 2 * (leads / 6).tanh(), consonant[..., None].expand_as(leads)]
+    units = [
+        2 * voiced.sigmoid() - 1,
+        2 * (leads / 6).tanh(),
+        consonant[..., None].expand_as(leads),
+    ]
     belief = (2 * output.salience).softmax(-1) * (1 - output.pitch_count[..., :1].exp())
     pitch = (belief[..., None] * cues.tuning).flatten(-2)
     return Hints(torch.stack(units, -2)[:, None], pitch[:, None])

@@ -21,7 +21,9 @@ class Material(NamedTuple):
     noises: Mapping[str, Tensor]
     rooms: Mapping[str, Tensor]
 
-    def split(self, speakers: Collection[str], noises: Collection[str]) -> tuple["Material", "Material"]:
+    def split(
+        self, speakers: Collection[str], noises: Collection[str]
+    ) -> tuple["Material", "Material"]:
         """Give the part to learn from, and the part with these speakers and noises."""
         kept, held = (
             self._replace(

@@ -1,4 +1,4 @@
-"""The two separators of stops and voiced speech: the paper's, and the learned one."""
+"""The two separators of stops and speech from noise: the paper's, and the learned one."""
 
 import math
 from typing import NamedTuple
@@ -43,11 +43,17 @@ from cochsep.tasks.stops.onsets import (
     find_candidates,
 )
 from cochsep.tasks.stops.settings import StopsSettings
-from cochsep.tasks.stops.target import EVENTS, RELEASE_MANNERS, near_stops
+from cochsep.tasks.stops.target import (
+    EVENTS,
+    FRICATIVE_MANNERS,
+    RELEASE_MANNERS,
+    SILENT_MANNERS,
+    near_stops,
+)
 from cochsep.tasks.stops.voiced import VoicedSegregation
 
 CANDIDATE_LOG_ODDS = -5.0
-_RELEASE_PROBABILITY = 0.25
+_MANNER_PROBABILITY = 0.25
 
 
 class StopsModel(Model):
@@ -72,14 +78,20 @@ class StopsModel(Model):
         bursts: Tensor,
         pitch_hz: Tensor,
         events: dict[str, Tensor],
+        refined: tuple[Tensor, Tensor] | None = None,
     ) -> Separation:
+        """Resynthesise. A last stage gives the speech itself, and the mask of its fricatives."""
         audible = periphery.audible_frames[:, None]
         voiced = voiced.float() * audible
         stops = (bursts & near_stops(events["stop"])[:, None] & audible).float()
         masks = {"speech": voiced.maximum(stops), "stops": stops, "voiced": voiced}
-        sources = self.resynthesis(
-            periphery.centred, torch.stack([masks[n] for n in self.source_names])
-        )
+        if refined is None:
+            both = torch.stack([masks[name] for name in self.source_names])
+            sources = list(self.resynthesis(periphery.centred, both))
+        else:
+            sources = [refined[0], self.resynthesis(periphery.centred, stops)]
+            masks["fricatives"] = refined[1] * audible * (1 - stops)
+            masks["speech"] = masks["speech"].maximum(masks["fricatives"])
         centres_s = frame_times_s(audible.shape[-1], audible.device)
         return Separation(
             dict(zip(self.source_names, sources, strict=True)),
@@ -191,6 +203,7 @@ class NetworkModel(StopsModel):
         if settings.refiner.enabled:
             pitches = self.network.cues.fine_hz
             self.refiner = Refiner(self.bank, settings.refiner, pitches, hints=HINTS).eval()
+            self.full_band_names = ("speech",)
 
     def hints(self, periphery: Periphery) -> Hints:
         """Run the network on a batch without padding, for the last stage's training."""
@@ -199,7 +212,8 @@ class NetworkModel(StopsModel):
 
     def parts(self) -> Parts:
         """See ``Model``."""
-        return {"network": self.network.state_dict(), "detector": {"threshold": self.threshold}}
+        parts = {"network": self.network.state_dict(), "detector": {"threshold": self.threshold}}
+        return parts | ({} if self.refiner is None else {"refiner": self.refiner.state_dict()})
 
     def peaks(self, log_odds: Tensor, audible: Tensor) -> tuple[Tensor, Tensor]:
         """Give the log odds at peaks (elsewhere minus infinity), and each peak's offset."""
@@ -211,20 +225,30 @@ class NetworkModel(StopsModel):
     def forward(self, waveform: Tensor, lengths: Tensor, pitch_hz: Tensor | None) -> Separation:
         """See ``Model``."""
         periphery = self._prepare(waveform, lengths, pitch_hz)
-        output = self.network(self.network.cues(periphery), periphery.valid_frames)
+        cues = self.network.cues(periphery)
+        output = self.network(cues, periphery.valid_frames)
         peaks, offset_s = self.peaks(output.events[..., 0], periphery.audible_frames)
         limits = {"stop": self.threshold, "candidate": self.threshold.clamp_max(CANDIDATE_LOG_ODDS)}
         events = {name: offset_s.where(peaks > limit, math.nan) for name, limit in limits.items()}
-        release = (
-            output.events[..., 1:].softmax(-1)[..., RELEASE_MANNERS].sum(-1) > _RELEASE_PROBABILITY
-        )
+        manner = output.events[..., 1:].softmax(-1)
+        release = manner[..., RELEASE_MANNERS].sum(-1) > _MANNER_PROBABILITY
         voiced, leads = output.dominance.transpose(1, 2).unbind(-1)
         pitch_hz = self.tracker(
             network_salience(output, self.settings.pitch), periphery.audible_frames
         )
-        return self._join(
-            periphery, voiced.sigmoid(), (leads > 0) & release[:, None], pitch_hz, events
-        )
+        bursts, refined = (leads > 0) & release[:, None], None
+        if self.refiner is not None:
+            speech = self.refiner.refine(periphery, speech_hints(cues, output))
+            gains = self.refiner.channel_gains(speech)[:, 0]
+            refined = speech.sources[:, 0], gains * _other_unvoiced(manner, pitch_hz)[:, None]
+        return self._join(periphery, voiced.sigmoid(), bursts, pitch_hz, events, refined)
+
+
+def _other_unvoiced(manner: Tensor, pitch_hz: Tensor) -> Tensor:
+    """Mark the frames that sound like a fricative or an affricate, or like speech without pitch."""
+    fricative = manner[..., FRICATIVE_MANNERS].sum(-1) > _MANNER_PROBABILITY
+    spoken = manner[..., SILENT_MANNERS].sum(-1) < _MANNER_PROBABILITY
+    return fricative | (spoken & (pitch_hz[:, 0] == 0))
 
 
 def load(settings: StopsSettings, parts: Parts) -> StopsModel:
@@ -233,6 +257,8 @@ def load(settings: StopsSettings, parts: Parts) -> StopsModel:
         learned = NetworkModel(settings)
         learned.network.load_state_dict(parts["network"])
         learned.threshold.copy_(parts["detector"]["threshold"])
+        if learned.refiner is not None:
+            learned.refiner.load_state_dict(parts["refiner"])
         return learned
     model, state = OnsetModel(settings), dict(parts["bayes"])
     model.timing = tuple(state.pop("timing").tolist())

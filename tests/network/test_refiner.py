@@ -1,0 +1,76 @@
+import math
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+from cochsep.auditory.frames import frame_count
+from cochsep.auditory.gammatone import GammatoneBank
+from cochsep.auditory.periphery import CONTEXT_FRAMES as PERIPHERY_FRAMES
+from cochsep.auditory.periphery import Periphery
+from cochsep.compute import seeded
+from cochsep.inference.model import Model
+from cochsep.network.network import CONTEXT_FRAMES as NETWORK_FRAMES
+from cochsep.network.refiner import REACH_FRAMES, Refiner, RefinerOutput
+from cochsep.network.refiner_cues import Hints
+from cochsep.settings.refiner import RefinerSettings
+from tests.signals import RATE, noise
+
+BANK = GammatoneBank(16)
+
+
+def refiner(sources=1, window=640):
+    settings = RefinerSettings(window_samples=window, band_width=8, frame_width=8)
+    with seeded(0):
+        made = Refiner(BANK, settings, torch.tensor([100.0, 200.0]), hints=1, sources=sources)
+    return made.eval().requires_grad_(False)
+
+
+def hints(batch, sources, samples):
+    shape = batch, sources, frame_count(samples)
+    return Hints(noise(*shape, 1, 16).float(), noise(*shape, 2).float().softmax(-1))
+
+
+def test_an_uncontested_cell_passes_unchanged_and_two_sources_share_all_of_one():
+    correction = noise(1, 2, 3, 2, 5)
+    alone = RefinerOutput(torch.full((1, 1, 3, 5), 200.0).double(), correction[:, :1]).masks()
+    torch.testing.assert_close(alone, torch.ones_like(alone))
+    both = RefinerOutput(200 + noise(1, 2, 3, 5), correction).masks()
+    torch.testing.assert_close(both.sum(1), torch.ones_like(both[:, 0]))
+    assert both.imag.abs().mean() > 0.05
+
+
+@pytest.mark.parametrize("samples", [1700, 1860])
+def test_padding_and_neighbours_change_nothing(samples):
+    network, waves, given = refiner(), noise(2, 4000).float(), hints(2, 1, 4000)
+    batch = network.refine(Periphery(BANK, waves, torch.tensor([4000, samples])), given)
+    own = Hints(*(part[1:, :, : frame_count(samples)] for part in given))
+    alone = network.refine(Periphery(BANK, waves[1:, :samples]), own)
+    torch.testing.assert_close(batch.sources[1:, :, :samples], alone.sources, atol=1e-4, rtol=0)
+
+
+def test_exchanging_the_hints_exchanges_the_sources():
+    network, periphery = refiner(2, 1024), Periphery(BANK, noise(2, 2000).float())
+    given = hints(2, 2, 2000)
+    first = network.refine(periphery, given).sources
+    second = network.refine(periphery, Hints(*(part.flip(1) for part in given))).sources
+    torch.testing.assert_close(first, second.flip(1))
+    assert (first - second).std() > 0.01 * first.std()
+
+
+def test_its_reach_fits_in_the_overlap_of_chunks():
+    network, cues = refiner(), noise(1, 1, 120, 11, 200).float().requires_grad_()
+    network(cues).log_odds[0, 0, 0].sum().backward()
+    assert cues.grad[0, 0].flatten(1).any(1).nonzero().max() == REACH_FRAMES
+    window_frames = 7  # Half of the longest window.
+    reach = PERIPHERY_FRAMES + NETWORK_FRAMES + REACH_FRAMES + window_frames
+    assert reach <= Model.context_frames
+
+
+def test_the_phase_cues_give_a_tones_frequency_and_a_clicks_time():
+    tone = torch.sin(2 * math.pi * 1010 / RATE * torch.arange(3200))
+    click = F.one_hot(torch.tensor(1640), 3200).float()
+    cues = refiner().cues(Periphery(BANK, torch.stack([tone, click])), hints(2, 1, 3200))
+    advance, step = torch.complex(*cues[0, 0, 10, 4:6, 40]), torch.complex(*cues[1, 0, 10, 6:8, 40])
+    assert advance.angle() == pytest.approx(2 * math.pi * 10 * 0.01, abs=1e-3)  # 10 Hz for 10 ms.
+    assert (-step).angle() == pytest.approx(-2 * math.pi * 40 / 640, abs=1e-3)  # 40 samples late.
