@@ -43,4 +43,5 @@ def to_waveform(spectrum: Tensor, samples: int, valid_frames: Tensor | None = No
     window = torch.hann_window(size, dtype=segments.dtype, device=segments.device)
     window = window.expand(frames, -1) if valid_frames is None else window * valid_frames[..., None]
     weight = _overlap_add(window.square()).clamp_min(1e-3) / size**0.5
-    return (_overlap_add(segments * window) / weight).narrow(-1, size // 2, samples)
+    waveform: Tensor = _overlap_add(segments * window) / weight
+    return waveform.narrow(-1, size // 2, samples)

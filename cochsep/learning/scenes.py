@@ -1,5 +1,6 @@
 """Training scenes for any task: talkers in a room, with noise, heard through a channel."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -56,7 +57,7 @@ def stack_scenes(scenes: Sequence[Scene]) -> Scene:
 
 
 def _unit(waveform: Tensor) -> Tensor:
-    return F.normalize(waveform, dim=-1) * waveform.shape[-1] ** 0.5
+    return F.normalize(waveform, dim=-1) * math.sqrt(waveform.shape[-1])
 
 
 @dataclass(frozen=True)

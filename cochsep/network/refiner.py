@@ -132,10 +132,10 @@ def _to_patches(cells: Tensor) -> Tensor:
     """Turn ``(batch, frames, values, cells)`` into ``(batch, pairs, places, 2 values cells)``."""
     if cells.shape[1] % 2:
         cells = F.pad(cells, (0, 0, 0, 0, 0, 1))
-    rows = cells.unflatten(1, (-1, 2)).flatten(2, 3).unflatten(-1, (_PLACES, -1))
+    rows = torch.unflatten(cells.unflatten(1, (-1, 2)).flatten(2, 3), -1, (_PLACES, -1))
     return rows.transpose(2, 3).flatten(3)
 
 
 def _from_patches(patches: Tensor) -> Tensor:
     rows = patches.unflatten(-1, (2 * _OUTPUTS, -1)).transpose(2, 3).flatten(3)
-    return rows.unflatten(2, (2, _OUTPUTS)).flatten(1, 2)
+    return torch.unflatten(rows, 2, (2, _OUTPUTS)).flatten(1, 2)

@@ -36,8 +36,8 @@ class Hints(NamedTuple):
 def to_cells(bins: Tensor) -> Tensor:
     """Average ``(..., bins)`` within each cell. The bin at 8 kHz is left out."""
     narrow, wide = bins[..., :-1].chunk(2, -1)
-    pooled = sum(wide[..., first::_BINS_PER_WIDE_CELL] for first in range(_BINS_PER_WIDE_CELL))
-    return torch.cat([narrow, pooled / _BINS_PER_WIDE_CELL], -1)
+    first, *others = torch.unflatten(wide, -1, (-1, _BINS_PER_WIDE_CELL)).unbind(-1)
+    return torch.cat([narrow, sum(others, first) / _BINS_PER_WIDE_CELL], -1)
 
 
 def to_bins(cells: Tensor) -> Tensor:
@@ -71,7 +71,7 @@ class RefinerCues(nn.Module):
             "channel_gains": gains.float(),
             "channel_weights": (weights / weights.sum(0)).float(),
             "combs": to_cells(torch.stack([cycles.cos(), cycles.sin()], 1)).flatten(1).float(),
-            "hop_turn": torch.exp(-2j * math.pi * hz * HOP_SAMPLES / SAMPLE_RATE).cfloat(),
+            "hop_turn": torch.exp(-2j * math.pi * hz * HOP_SAMPLES / SAMPLE_RATE).to(torch.cfloat),
         }
         for name, value in buffers.items():
             self.register_buffer(name, value, persistent=False)
