@@ -13,11 +13,16 @@ _LINE_INTERVAL_S = 10.0
 _LONGEST_LINE_INTERVAL_S = 300.0
 
 
+def _console() -> Console:
+    """Fix the stream now. A running bar replaces it, and rich sees through only one wrapper."""
+    return Console(file=Console(stderr=True).file)
+
+
 def progress(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
     """Yield the items, showing how many are done. Work that ends quickly leaves no line."""
     if total is None and isinstance(items, Sized):
         total = len(items)
-    console = Console(stderr=True)
+    console = _console()
     if console.is_terminal:
         yield from track(items, description, total, console=console, transient=True)
         return
@@ -38,7 +43,7 @@ class Meter:
         self._description, self._files, self._work = description, files, work
         self._files_done, self._work_done, self._audio_s = 0, 0.0, 0.0
         self._started = self._shown = time.monotonic()
-        self._console = Console(stderr=True)
+        self._console = _console()
         columns = (BarColumn(20), TextColumn("{task.description}"))
         self._bar = Progress(*columns, console=self._console, transient=True)
         self._task = self._bar.add_task(description, total=work or None)

@@ -29,6 +29,7 @@ from cochsep.cli.failures import EXPECTED, one_line
 from cochsep.cli.keys import VERBS, defaults
 from cochsep.cli.launchers import Machine, register_preset, slurm_logs, visible_gpus
 from cochsep.cli.sweep import Sweep
+from cochsep.cli.terminal import escaping_controls
 from cochsep.cli.verbs import run_verb
 from cochsep.errors import ConfigError
 from cochsep.tasks import Task
@@ -153,6 +154,7 @@ def _dispatch(verb: str, arguments: list[str]) -> None:
             return _run_sweep(verb, sweep, machine, start)
 
 
+@escaping_controls()
 def run_command(command: Sequence[str]) -> int:
     """Run what was typed after ``cochsep``, and give the exit status."""
     first, *arguments = command or ["--help"]

@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from cochsep.cli.keys import parse_keys
+from cochsep.cli.terminal import escaping_controls
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 
@@ -32,6 +33,7 @@ def _load(verb: str) -> ModuleType:
     return module
 
 
+@escaping_controls()
 def run_verb(verb: str, values: Mapping[str, Any]) -> object:
     """Check a job's keys, run it, and give its score if it has one."""
     job = parse_keys(verb, values)

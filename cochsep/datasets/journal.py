@@ -280,7 +280,7 @@ class Journal:
 
     def _exports(self, latest: Mapping[str, Row], root: str) -> dict[str, list[str]]:
         """Give the manifests that are asked for, and bring up to date those written before."""
-        tables = {}
+        tables: dict[str, list[str]] = {}
         for source, toolkit in product(self._layout.sources, EXPORTS):
             own = list(filter(self.folder.is_own, export_names([toolkit], [source])))
             is_asked = toolkit in self._manifests

@@ -37,7 +37,7 @@ class Clock:
 
     def advance(self, frame: av.AudioFrame) -> None:
         """Count the next frame."""
-        if frame.pts is not None and frame.time_base:
+        if frame.time_base and frame.time is not None:
             self._compare(frame.time)
         self.decoded_s += frame.samples / frame.sample_rate
 

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import av
 import numpy as np
@@ -132,6 +132,7 @@ class AudioFile:
                     _check_duration(total / self.sample_rate)
                     yield np.concatenate(parts)
                     parts, given = [], total
+                values: NDArray[Any]
                 if frame.format.name == "s16":  # Setting up FFmpeg's converter takes a millisecond.
                     values = frame.to_ndarray() * np.float32(2**-15)
                 else:

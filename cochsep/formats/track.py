@@ -6,7 +6,7 @@ Errors here give a cause alone. ``AudioFile`` adds the path.
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from itertools import chain
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
 import av
 from av.container import InputContainer
@@ -101,7 +101,7 @@ class Track:
         swapped.sample_rate, swapped.layout = own.sample_rate, own.layout
         return swapped
 
-    def _packets(self) -> Iterator[av.Packet]:
+    def _packets(self) -> Iterator["av.Packet[Any]"]:
         for packet in self._media.demux():
             if packet.stream.index == self._stream.index:
                 if packet.size:
@@ -110,7 +110,7 @@ class Track:
                 end_s = float((packet.pts + (packet.duration or 0)) * packet.time_base)
                 self._others_end_s = max(self._others_end_s, end_s + _LAST_PICTURE_S)
 
-    def _mp3_packets(self) -> Iterator[av.Packet]:
+    def _mp3_packets(self) -> Iterator["av.Packet[Any]"]:
         """Open the file anew at whatever is no frame, as FFmpeg skips that only at a file's start.
 
         MP3 has no container, so tags, padding and the next of several files all come as packets.

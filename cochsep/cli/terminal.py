@@ -1,0 +1,36 @@
+"""Keep the control characters in file names, lists and labels from acting on the terminal."""
+
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from typing import Any, TextIO, cast
+
+# Controls but the tab and the line end; what reverses text; and a name's bytes that are not UTF-8.
+_UNPRINTABLE = re.compile("[\0-\b\v-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+class _Escaping:
+    """A stream that writes control characters as Python spells them."""
+
+    def __init__(self, stream: TextIO) -> None:
+        # rich looks for this name and writes past us, so that its bars and colours still work.
+        self.rich_proxied_file: TextIO = getattr(stream, "rich_proxied_file", stream)
+
+    def write(self, text: str) -> int:
+        self.rich_proxied_file.write(_UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text))
+        return len(text)
+
+    def isatty(self) -> bool:
+        return False  # So that other libraries add no colours.
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.rich_proxied_file, name)
+
+
+@contextmanager
+def escaping_controls() -> Iterator[None]:
+    """Pass all that is printed or logged meanwhile through one filter."""
+    out, err = (cast(TextIO, _Escaping(stream)) for stream in (sys.stdout, sys.stderr))
+    with redirect_stdout(out), redirect_stderr(err):
+        yield
