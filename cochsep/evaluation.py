@@ -1,17 +1,15 @@
 """Score a model of any task, or another system's files, unless that is done already."""
 
-import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.compute import resolve_device
-from cochsep.corpora.corpus import person
 from cochsep.corpora.fingerprints import data_fingerprint
-from cochsep.corpora.mixing import MixturePlan, speakers_of
-from cochsep.corpora.partition import refuse_shared_speakers
+from cochsep.corpora.heard import find_overlap
+from cochsep.corpora.intake import Intake
+from cochsep.corpora.mixing import MixturePlan
 from cochsep.features.feature_set import custom_code
 from cochsep.inference.model import Model
 from cochsep.runs import Product, Record, Run
@@ -22,12 +20,9 @@ from cochsep.store.cache import Cache, open_cache
 from cochsep.store.digests import package_digest
 from cochsep.store.files import SCORES, write_csv, write_scores_json
 from cochsep.store.libraries import library_versions
-from cochsep.store.model_folder import speakers_heard
 from cochsep.store.requests import read_record
 from cochsep.tasks import Task
 from cochsep.tasks.stored import build_model, development_of, find_model
-
-_log = logging.getLogger(__name__)
 
 _TABLE = "scores.csv"
 _FIGURES = ("channels.png", "snr.png", "local_snr.png", "si_snri.png")
@@ -36,7 +31,9 @@ _SCORES = Product(SCORES, (_TABLE, *_FIGURES), "the scores of another evaluation
 
 def evaluate(keys: EvaluateKeys, data: Data) -> tuple[Record, bool]:
     """Give what ``scores.json`` holds, and whether it was there already."""
-    plans, model = Task(keys.task).scoring.mixtures(data), None
+    with open_cache(keys.cache) as cache:
+        intake = Intake(cache)
+        plans, model = Task(keys.task).scoring.mixtures(data, intake), None
     if data.estimates is None:
         settings, stored = find_model(keys.task, keys.recipe, keys.model)
         model = build_model(data.for_scoring(settings), stored.parts)
@@ -61,29 +58,18 @@ def evaluate(keys: EvaluateKeys, data: Data) -> tuple[Record, bool]:
         run.folder.protect([_TABLE])
         config = run.config | ({"mixing": None} if data.mixtures is not None else {})
         about |= {"task": keys.task, "config": config, "request": run.request}
-        about |= {"data_fingerprint": run.fingerprint}
+        about |= {"data_fingerprint": run.fingerprint} | intake.record()
         with open_cache(keys.cache) as cache, run.finishing(cache) as (new, record):
             summary = _score(keys, data, plans, model, cache, about, new)
             device = str(resolve_device(keys.device))
-            record |= {"device": device, "model_id": about.get("model_id")}
+            record |= {"device": device, "model_id": about.get("model_id")} | intake.record()
     return summary, False
 
 
-def _about(card: Mapping[str, Any], plans: Sequence[MixturePlan], allow_heard: bool) -> Record:
-    training, test = speakers_heard(card), speakers_of(plans)
-    if not allow_heard:
-        remedy = "Test on others; or, if this is meant or they are namesakes, add allow_heard=true."
-        refuse_shared_speakers(training, test, remedy)
-    people = set(map(person, training))
-    if heard := [speaker for speaker in test if person(speaker) in people]:
-        _log.warning("The model was trained on %d of these speakers: this is no test.", len(heard))
-    if not all(plan.speakers for plan in plans):
-        _log.warning("The mixtures' names hide their speakers, who may have been in training.")
-    return {
-        "model_id": card["id"],
-        "speakers_heard_in_training": heard,
-        "development": development_of(card),
-    }
+def _about(card: Record, plans: Sequence[MixturePlan], allow_heard: bool) -> Record:
+    overlap = find_overlap(card["data"], plans)
+    overlap.report(allowed=allow_heard)
+    return {"model_id": card["id"], **overlap.record(), "development": development_of(card)}
 
 
 def _score(

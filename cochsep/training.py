@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from cochsep.compute import resolve_device
+from cochsep.corpora.intake import Intake
 from cochsep.errors import ModelError
 from cochsep.features.feature_set import custom_code
 from cochsep.runs import Product, Record, Run
@@ -38,11 +39,12 @@ def _is_whole(folder: Path, record: Record) -> bool:
 def _train(keys: TrainKeys, data: Data, settings: TaskSettings, run: Run) -> Card | None:
     device = resolve_device(keys.device)
     with open_cache(keys.cache) as cache, ExitStack() as until_written:
-        workspace = Workspace(run.folder, device, cache, until_written)
+        intake = Intake(cache)
+        workspace = Workspace(run.folder, device, cache, until_written, intake)
         fitted = Task(settings.task).training.fit(settings, data, workspace)
         if fitted is None:
             return None
         with run.finishing(cache) as (new, record):
-            card = write_model(new, *fitted)
-            record |= {"device": str(device), "model_id": card["id"]}
+            card = write_model(new, fitted.settings, fitted.parts, intake.card(fitted.record))
+            record |= {"device": str(device), "model_id": card["id"]} | intake.record()
     return card

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from cochsep.compute import resolve_device
-from cochsep.corpora.mixing import describe_mixtures
+from cochsep.corpora.mixing import count_mixtures
 from cochsep.runs import Product, Record, Run
 from cochsep.settings.data import folders_of
 from cochsep.settings.verbs import TrainKeys
@@ -53,9 +53,9 @@ def run(keys: TrainKeys, corpora: StudyData, settings: StudySettings) -> float |
     )
     protocol = plan_protocol(*speakers, settings, settings.test)
     data = {
-        "training": describe_mixtures(protocol.parts.training),
-        "development": describe_mixtures(protocol.parts.development),
-        "test": describe_mixtures(protocol.test),
+        "training": count_mixtures(protocol.parts.training),
+        "development": count_mixtures(protocol.parts.development),
+        "test": count_mixtures(protocol.test),
     }
     job = _StudyRun([keys, corpora, settings], data)
     record: Record = {

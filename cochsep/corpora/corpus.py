@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from cochsep.errors import CorpusError
@@ -20,10 +21,30 @@ _GROUP_FOLDER = re.compile(
 TIMIT_SPEAKER = re.compile(r"(?:dr\d)?([fm][a-z]{3}\d)")
 # Converters from SPHERE often leave a RIFF copy beside the original, under a name like these.
 _TIMIT_COPY = re.compile(r"(s[aix]\d+)[_.-]?(?:riff?|wav|new|converted)?")
+_MICROPHONE = re.compile(r"(?<=_\d{3})_mic[12]$")  # VCTK 0.92 has each utterance from two.
 _TEST_FOLDER = re.compile(r"test($|[-_])", re.IGNORECASE)
 
-Corpus = dict[str, list[Path]]
+
+@dataclass(frozen=True)
+class Piece:
+    """A stretch of a recording that lasts ``whole_s``."""
+
+    path: Path
+    start_s: float
+    end_s: float
+    whole_s: float
+
+
+Clip = Path | Piece
+"""What ``read_clip`` reads."""
+
+Corpus = dict[str, list[Clip]]
 """Each speaker's recordings."""
+
+
+def file_of(clip: Clip) -> Path:
+    """Give the file that holds a clip."""
+    return clip.path if isinstance(clip, Piece) else clip
 
 
 def audio_files(folder: Path, suffixes: Collection[str] = AUDIO_SUFFIXES) -> Iterator[Path]:
@@ -47,8 +68,11 @@ def audio_files(folder: Path, suffixes: Collection[str] = AUDIO_SUFFIXES) -> Ite
                 yield Path(root, name)
 
 
-def utterance_name(path: Path) -> str:
+def utterance_name(clip: Clip) -> str:
     """Strip every audio suffix, since repacked corpora hold names like ``SA1.WAV.wav``."""
+    if isinstance(clip, Piece):
+        return f"{utterance_name(clip.path)}-{clip.start_s:.0f}s"
+    path = clip
     while path.suffix.lower() in AUDIO_SUFFIXES:
         path = path.with_suffix("")
     return path.name
@@ -60,9 +84,9 @@ def speaker_key(name: str) -> str:
 
 
 def person(speaker: str) -> str:
-    """Drop the dialect region that some copies of TIMIT put before a speaker's name."""
+    """Drop the dialect region or the corpus's name that some copies put before a speaker's."""
     timit = TIMIT_SPEAKER.fullmatch(speaker)
-    return timit[1] if timit else speaker
+    return timit[1] if timit else re.sub(r"^vctk(?=p\d{3}$)", "", speaker)
 
 
 def speakers_set_aside(corpus: Corpus, roots: Sequence[Path]) -> set[str]:
@@ -81,7 +105,7 @@ def speakers_set_aside(corpus: Corpus, roots: Sequence[Path]) -> set[str]:
     aside = {
         speaker
         for speaker, paths in corpus.items()
-        if any(_TEST_FOLDER.match(name) for path in paths for name in folders(path))
+        if any(_TEST_FOLDER.match(name) for path in paths for name in folders(file_of(path)))
     }
     return aside if len(aside) < len(corpus) else set()
 
@@ -89,7 +113,7 @@ def speakers_set_aside(corpus: Corpus, roots: Sequence[Path]) -> set[str]:
 def _recording(speaker: str, path: Path) -> str:
     name = utterance_name(path).lower()
     copy = TIMIT_SPEAKER.fullmatch(speaker) and _TIMIT_COPY.fullmatch(name)
-    return copy[1] if copy else name
+    return copy[1] if copy else _MICROPHONE.sub("", name)
 
 
 def _speaker_folder(path: Path, root: Path, level: int | None) -> Path:
@@ -114,7 +138,7 @@ def read_corpus(roots: Sequence[Path], level: int | None = None, *, least: int =
     """Group recordings by speaker.
 
     Files that differ only in suffix or letter case count once, as do a TIMIT sentence and its
-    converted copy (``SA1_riff.wav``).
+    converted copy (``SA1_riff.wav``), and a VCTK utterance's two microphones.
 
     The speaker is the folder ``level`` below a root. Without it, the speaker is the folder that
     holds the file or, for LibriSpeech, the one above; trees that leave this open are refused.
@@ -126,7 +150,7 @@ def read_corpus(roots: Sequence[Path], level: int | None = None, *, least: int =
         homes: dict[str, Path] = {}
         for path in audio_files(root):
             home = _speaker_folder(path, root, level)
-            if home.name.lower().startswith("mix") and (home.parent / "s1").is_dir():
+            if home.name.lower().startswith("mix") and any(home.parent.glob("[sS]1*/")):
                 raise CorpusError(
                     f"{home.parent}: holds mixtures, not speakers. Give it as mixtures=."
                 )

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, is_dataclass
 from itertools import cycle, islice
-from pathlib import Path
 from random import Random
 from typing import Any, NamedTuple, Protocol
 
@@ -15,10 +14,12 @@ import torch
 from torch import Tensor
 
 from cochsep.corpora.augmentation import change_speed, colour, mild_noise, narrow_band
-from cochsep.corpora.corpus import Corpus, utterance_name
+from cochsep.corpora.clips import read_clip
+from cochsep.corpora.corpus import Clip, Corpus, file_of, utterance_name
+from cochsep.corpora.marks import mark
 from cochsep.corpora.pairs import Match, Pair, match_utterances, pair_up
+from cochsep.corpora.speakers import note_corpus
 from cochsep.errors import AudioError
-from cochsep.formats.audio import read_speech
 from cochsep.settings import MixingSettings
 from cochsep.store.digests import digest
 
@@ -33,6 +34,32 @@ class Mixture(NamedTuple):
     sources: Tensor
 
 
+class Source(NamedTuple):
+    """A recording that goes into a mixture, as it is before mixing."""
+
+    sound: Clip | Tensor
+    name: str
+    speaker: str = ""
+    """Empty for a noise, and where the names hide it."""
+    is_noise: bool = False
+    premixed: bool = False
+    """Whether the speaker was read out of a mixture's name, which may be misread."""
+
+    @classmethod
+    def of(cls, clip: Clip, speaker: str = "", **kind: bool) -> "Source":
+        """Name a recording by its file."""
+        return cls(clip, str(file_of(clip)), speaker, **kind)
+
+    @property
+    def stem(self) -> str:
+        """The name without its folders and suffix."""
+        return self.name if isinstance(self.sound, Tensor) else utterance_name(self.sound)
+
+    def read(self) -> Tensor:
+        """Give the sound at 16 kHz."""
+        return self.sound if isinstance(self.sound, Tensor) else read_clip(self.sound)
+
+
 class MixturePlan(Protocol):
     """A mixture that has not been read yet."""
 
@@ -43,6 +70,10 @@ class MixturePlan(Protocol):
     @property
     def speakers(self) -> tuple[str, ...]:
         """Its two talkers, or nothing if they are not known."""
+
+    @property
+    def sources(self) -> tuple[Source, ...]:
+        """What it is made from."""
 
     def load(self) -> Mixture:
         """Read or make the audio."""
@@ -77,13 +108,22 @@ class Pairing:
 
     id: str
     speakers: tuple[str, str]
-    paths: tuple[Path, Path]
+    paths: tuple[Clip, Clip]
     snr_db: float
     augmentation_seed: int | None = None
 
+    @property
+    def sources(self) -> tuple[Source, ...]:
+        """The two utterances."""
+        return tuple(map(Source.of, self.paths, self.speakers))
+
     def load(self) -> Mixture:
         """Read both files and mix them."""
-        first, second = map(read_speech, self.paths)
+        first, second = map(read_clip, self.paths)
+        # The second is cut to the first's length, which a change of speed may shorten.
+        reach = len(first) if self.augmentation_seed is None else len(first) * 2 // 3
+        if (lead := int((second != second[0]).byte().argmax())) >= reach:
+            second = second[lead:]
         try:
             if self.augmentation_seed is None:
                 return mix(first, second, self.snr_db)
@@ -94,7 +134,7 @@ class Pairing:
             ) from error
 
 
-def utterance_label(speaker: str, path: Path) -> str:
+def utterance_label(speaker: str, path: Clip) -> str:
     """Write ``speaker-utterance`` without the underscore that separates the two talkers."""
     name = re.sub(r"[\W_]+", "-", utterance_name(path))
     return f"{speaker}-{name.removeprefix(f'{speaker}-')}"
@@ -127,9 +167,9 @@ def plan_pairs(
 
 
 def _any_partners(corpus: Corpus, order: Sequence[str], rng: Random) -> Iterator[Match]:
-    unused: dict[str, list[Path]] = {speaker: [] for speaker in order}
+    unused: dict[str, list[Clip]] = {speaker: [] for speaker in order}
 
-    def draw(speaker: str) -> Path:
+    def draw(speaker: str) -> Clip:
         if not unused[speaker]:
             unused[speaker] = rng.sample(corpus[speaker], len(corpus[speaker]))
         return unused[speaker].pop()
@@ -170,10 +210,28 @@ def speakers_of(plans: Sequence[MixturePlan]) -> list[str]:
     return sorted({speaker for plan in plans for speaker in plan.speakers})
 
 
-def describe_mixtures(plans: Sequence[MixturePlan]) -> dict[str, Any]:
+def sources_of(plans: Sequence[MixturePlan]) -> list[Source]:
+    """List what these mixtures are made from, each once."""
+    return list(dict.fromkeys(source for plan in plans for source in plan.sources))
+
+
+def count_mixtures(plans: Sequence[MixturePlan]) -> dict[str, Any]:
     """Record how many mixtures there are, who talks in them, and their content's fingerprint."""
     return {
         "mixtures": len(plans),
         "speakers": speakers_of(plans),
         "fingerprint": fingerprint_of(plans),
     }
+
+
+def describe_sources(sources: Sequence[Source]) -> dict[str, Any]:
+    """Record the speech among these, so that a test on it or on its speakers can be noticed."""
+    speech, corpora = [source for source in sources if not source.is_noise], dict[str, str]()
+    for source in speech:
+        note_corpus(corpora, source.speaker, source.stem)
+    return {"corpora": corpora, "marks": mark(source.read() for source in speech)}
+
+
+def describe_mixtures(plans: Sequence[MixturePlan]) -> dict[str, Any]:
+    """Give a card's entry for a stage that heard these mixtures."""
+    return count_mixtures(plans) | describe_sources(sources_of(plans))

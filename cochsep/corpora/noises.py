@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from random import Random
 
@@ -13,25 +13,36 @@ from torch import Tensor
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.auditory.resampling import resample
 from cochsep.corpora.augmentation import colour, white_noise
-from cochsep.corpora.corpus import audio_files
-from cochsep.errors import AudioError, CorpusError
-from cochsep.formats.audio import read_speech
+from cochsep.corpora.clips import read_clip
+from cochsep.corpora.corpus import Clip, audio_files
+from cochsep.corpora.intake import Intake, pieces
+from cochsep.errors import CorpusError
+
+_MOST_PIECES = 20  # Five minutes.
 
 
-def read_noise(path: Path) -> Tensor:
-    """Read a noise at 16 kHz, without any offset."""
-    noise = read_speech(path)
-    if not noise.std(correction=0) > 0:
-        raise AudioError(f"{path}: is silent, so it is no noise. Remove it.")
-    return noise - noise.mean()
+def usable_noises(files: Mapping[str, Path], intake: Intake, cut: bool) -> dict[str, Tensor]:
+    """Read noises at 16 kHz, without any offset, under the same names.
 
-
-def read_noises(folder: Path) -> dict[str, Tensor]:
-    """Read a tree of noises, each under its path."""
-    noises = {path.relative_to(folder).as_posix(): read_noise(path) for path in audio_files(folder)}
-    if not noises:
-        raise CorpusError(f"{folder}: holds no audio files.")
+    With ``cut``, a long one gives up to five minutes, from places spread evenly over it.
+    """
+    surveys, noises = intake.audible(files.values()), {}
+    for name, path in ((name, path) for name, path in files.items() if path in surveys):
+        clips: list[Clip] = [one for (one,) in pieces({path: surveys[path]})] if cut else [path]
+        noise = torch.cat([read_clip(one) for one in clips[:: -(-len(clips) // _MOST_PIECES)]])
+        noises[name] = noise - noise.mean()
+    intake.settle(noises, "noises")
     return noises
+
+
+def read_noises(
+    folder: Path, intake: Intake | None = None, *, cut: bool = False
+) -> dict[str, Tensor]:
+    """Read a tree of noises, each under its path. See ``usable_noises``."""
+    files = {path.relative_to(folder).as_posix(): path for path in audio_files(folder)}
+    if not files:
+        raise CorpusError(f"{folder}: holds no audio files.")
+    return usable_noises(files, intake or Intake(), cut)
 
 
 def fingerprint(noise: Tensor) -> str:

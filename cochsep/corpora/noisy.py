@@ -13,12 +13,21 @@ from torch import Tensor
 
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.auditory.resampling import resample
-from cochsep.corpora.corpus import read_corpus, utterance_name
-from cochsep.corpora.mixing import Mixture, MixturePlan, mix, utterance_label
+from cochsep.corpora.clips import decode_clip
+from cochsep.corpora.corpus import (
+    Clip,
+    Corpus,
+    Piece,
+    file_of,
+    read_corpus,
+    speaker_key,
+    utterance_name,
+)
+from cochsep.corpora.intake import Intake
+from cochsep.corpora.mixing import Mixture, MixturePlan, Source, mix, utterance_label
 from cochsep.corpora.noises import excerpt, synthetic_noises
-from cochsep.corpora.premixed import Premixed, read_premixed
+from cochsep.corpora.premixed import Premixed, read_premixed, whole_mixtures
 from cochsep.errors import AudioError, CorpusError
-from cochsep.formats.audio import read_audio
 from cochsep.formats.labels import LABEL_SUFFIXES, STOPS, Phone, read_labels, stops_of
 from cochsep.progress import progress
 from cochsep.settings import NoisyMixingSettings
@@ -30,14 +39,26 @@ class Utterance(NamedTuple):
     """A recording and its label file."""
 
     speaker: str
-    audio: Path
+    audio: Clip
     labels: Path
 
     def read(self) -> tuple[Tensor, list[Phone]]:
         """Give the waveform at 16 kHz, and its phones."""
-        waveform, rate = read_audio(self.audio)
-        phones = read_labels(self.labels, rate, len(waveform) / rate)
-        return resample(waveform, rate, SAMPLE_RATE), phones
+        waveform, rate = decode_clip(self.audio)
+        return resample(waveform, rate, SAMPLE_RATE), self.phones(rate, len(waveform) / rate)
+
+    def phones(self, sample_rate: int, duration_s: float) -> list[Phone]:
+        """Read the labels of audio of this rate and length. A piece's count from its own start."""
+        piece = self.audio if isinstance(self.audio, Piece) else None
+        phones = read_labels(self.labels, sample_rate, piece.whole_s if piece else duration_s)
+        if piece is None:
+            return phones
+        return [
+            Phone(max(0.0, start_s - piece.start_s), min(end_s, piece.end_s) - piece.start_s, name)
+            for start_s, end_s, name in phones
+            # A stop is where it starts, so only one piece has it.
+            if start_s < piece.end_s and (start_s if name in STOPS else end_s) >= piece.start_s
+        ]
 
 
 class NoisyPlan(MixturePlan, Protocol):
@@ -67,21 +88,58 @@ class _LabelFinder:
         )
 
 
-def read_labelled_corpus(
-    roots: Sequence[Path], labels: Path | None = None, level: int | None = None
-) -> list[Utterance]:
-    """List recordings with their labels, found beside them or in the same place in ``labels``."""
-    find, utterances = _LabelFinder(), []
-    for speaker, paths in read_corpus(roots, level, least=1).items():
-        for path in paths:
-            root = next(root for root in roots if path.is_relative_to(root))
-            folder = path.parent if labels is None else labels / path.parent.relative_to(root)
-            utterances.append(Utterance(speaker, path, find(path, folder)))
+def _labelled(
+    recordings: Iterable[tuple[str, Path, Path]], intake: Intake
+) -> dict[Path, Utterance]:
+    """Keep those that sound and have labels, of triples of speaker, audio and labels' folder."""
+    listed, find, utterances = list(recordings), _LabelFinder(), {}
+    surveys = intake.audible(path for _, path, _ in listed)
+    for speaker, path, folder in (one for one in listed if one[1] in surveys):
+        try:
+            utterance = Utterance(speaker, path, find(path, folder))
+            utterance.phones(surveys[path].sample_rate, surveys[path].duration_s)
+        except (CorpusError, OSError) as error:
+            intake.leave_out(path, error)
+        else:
+            utterances[path] = utterance
+    intake.settle(utterances, "labelled recordings")
     return utterances
 
 
+def label_corpus(
+    corpus: Corpus, roots: Sequence[Path], labels: Path | None, intake: Intake
+) -> list[Utterance]:
+    """List recordings with their labels, found beside them or in the same place in ``labels``."""
+
+    def folder(path: Path) -> Path:
+        root = next(root for root in roots if path.is_relative_to(root))
+        return path.parent if labels is None else labels / path.parent.relative_to(root)
+
+    files = ((speaker, file_of(clip)) for speaker in corpus for clip in corpus[speaker])
+    return list(_labelled(((s, path, folder(path)) for s, path in files), intake).values())
+
+
+def read_labelled_corpus(
+    roots: Sequence[Path],
+    labels: Path | None = None,
+    level: int | None = None,
+    intake: Intake | None = None,
+) -> list[Utterance]:
+    """Read a corpus's tree, and give what ``label_corpus`` gives."""
+    return label_corpus(read_corpus(roots, level, least=1), roots, labels, intake or Intake())
+
+
+def cut_utterances(utterances: Iterable[Utterance], intake: Intake) -> list[Utterance]:
+    """Replace the long ones by their pieces."""
+    return [
+        one._replace(audio=clip)
+        for one in utterances
+        for clip in intake.speakers({one.speaker: [one.audio]}, cut=True, least=1)[one.speaker]
+    ]
+
+
 def read_stops(utterances: Iterable[Utterance]) -> dict[Utterance, list[Phone]]:
-    """Read every label file at once, so that a corrupt one stops a long run before it starts."""
+    """Give each utterance's stops, and refuse labels in which there are none at all."""
     phones = {one: one.read()[1] for one in progress(dict.fromkeys(utterances), "Checking labels")}
     names = {phone.name for labels in phones.values() for phone in labels}
     if names.isdisjoint(STOPS):
@@ -102,11 +160,18 @@ class NoisyPairing:
     noise: Tensor = field(repr=False, compare=False)
     snr_db: float
     excerpt_seed: int
+    noise_name: str = "noise"
 
     @property
     def speakers(self) -> tuple[str, ...]:
         """The one talker."""
         return (self.utterance.speaker,)
+
+    @property
+    def sources(self) -> tuple[Source, ...]:
+        """The utterance, and the whole noise."""
+        speech = Source.of(self.utterance.audio, self.utterance.speaker)
+        return speech, Source(self.noise, self.noise_name, is_noise=True)
 
     def load(self) -> Mixture:
         """Read the speech and mix it."""
@@ -140,7 +205,9 @@ def plan_noisy(
         stem = f"{utterance_label(utterance.speaker, utterance.audio)}_{noise_label}_{index}"
         excerpt_seed = rng.getrandbits(63)
         plans += [
-            NoisyPairing(f"{stem}_{snr_db:g}dB", utterance, noises[name], snr_db, excerpt_seed)
+            NoisyPairing(
+                f"{stem}_{snr_db:g}dB", utterance, noises[name], snr_db, excerpt_seed, name
+            )
             for snr_db in settings.snr_db
         ]
     return plans
@@ -152,12 +219,24 @@ class NoisyPremixed(Premixed):
 
     utterance: Utterance
 
+    @property
+    def sources(self) -> tuple[Source, ...]:
+        """The talker's file, and the noise's."""
+        speech = Source.of(self.paths[1], self.utterance.speaker, premixed=True)
+        return speech, Source.of(self.paths[2], is_noise=True)
 
-def read_noisy_premixed(folder: Path) -> list[NoisyPremixed]:
-    """List a LibriMix-style folder with labelled speech in ``s1`` and noise in ``s2``."""
-    find, plans = _LabelFinder(), []
-    for plan in read_premixed(folder):
-        speech, speaker = plan.paths[1], plan.paths[1].name.partition("-")[0]
-        utterance = Utterance(speaker, speech, find(speech, speech.parent))
-        plans.append(NoisyPremixed(plan.id, (speaker,), plan.paths, utterance))
-    return plans
+
+def read_noisy_premixed(folder: Path, intake: Intake) -> list[NoisyPremixed]:
+    """List a set with labelled speech in ``s1``, and noise in ``s2`` or ``noise``."""
+    plans = whole_mixtures(read_premixed(folder, noisy=True), intake)
+    speech = [file_of(plan.paths[1]) for plan in plans]
+    speakers = [
+        plan.speakers[0] if plan.speakers else speaker_key(re.split("[-_]", path.stem)[0])
+        for plan, path in zip(plans, speech, strict=True)
+    ]
+    found = _labelled(zip(speakers, speech, (path.parent for path in speech), strict=True), intake)
+    return [
+        NoisyPremixed(plan.id, (found[path].speaker,), plan.paths, found[path])
+        for plan, path in zip(plans, speech, strict=True)
+        if path in found
+    ]

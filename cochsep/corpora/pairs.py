@@ -3,15 +3,14 @@
 import math
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
-from pathlib import Path
 from random import Random
 
-from cochsep.corpora.corpus import Corpus, utterance_name
+from cochsep.corpora.corpus import Clip, Corpus, utterance_name
 
 Pair = tuple[str, str]
 """A target and an interferer."""
 
-Match = tuple[Pair, tuple[Path, Path]]
+Match = tuple[Pair, tuple[Clip, Clip]]
 """Two speakers, and an utterance of each."""
 
 
@@ -32,7 +31,7 @@ def match_utterances(corpus: Corpus, pairs: Sequence[Pair], seed: int | str) -> 
     that share none. The order does not depend on the files' suffixes or letter case.
     """
 
-    def shuffled(speaker: str) -> list[Path]:
+    def shuffled(speaker: str) -> list[Clip]:
         paths = sorted(corpus[speaker], key=lambda path: utterance_name(path).lower())
         return Random(f"pairs/{seed}/{speaker}").sample(paths, len(paths))
 

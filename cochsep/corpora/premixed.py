@@ -1,4 +1,4 @@
-"""Folders of mixtures with their sources, in LibriMix's layout."""
+"""Folders of mixtures with their sources, as LibriMix, WSJ0-2mix, WHAM! and WHAMR! have them."""
 
 import logging
 import re
@@ -9,8 +9,12 @@ from pathlib import Path
 import torch
 
 from cochsep.auditory.frames import SAMPLE_RATE
-from cochsep.corpora.corpus import audio_files, speaker_key
-from cochsep.corpora.mixing import Mixture, MixturePlan
+from cochsep.auditory.resampling import resampled_length
+from cochsep.corpora.clips import read_clip
+from cochsep.corpora.corpus import Clip, Piece, audio_files, file_of, speaker_key
+from cochsep.corpora.intake import Intake, pieces
+from cochsep.corpora.mixing import Mixture, MixturePlan, Source
+from cochsep.corpora.speakers import note_corpus
 from cochsep.errors import CorpusError, OwnershipError
 from cochsep.formats.audio import read_speech, write_audio
 from cochsep.progress import progress
@@ -18,10 +22,24 @@ from cochsep.store.files import write_csv
 from cochsep.store.folder import Folder
 
 _log = logging.getLogger(__name__)
-_MIXTURE_FOLDERS: tuple[str, ...] = ("mix_clean", "mix", "mix_both")
 _SOURCE_FOLDERS = ("s1", "s2")
+# Each kind of mixture with the folders of its sources, in the order of preference. As in its own
+# paper, WHAMR!'s targets are the anechoic ones, even for reverberant mixtures.
+_TWO_TALKERS = {
+    **dict.fromkeys(("mix_clean", "mix", "mix_both"), _SOURCE_FOLDERS),
+    **{
+        f"mix_{kind}_{room}": ("s1_anechoic", "s2_anechoic")
+        for room in ("anechoic", "reverb")
+        for kind in ("clean", "both")
+    },
+}
+_ONE_TALKER = {
+    "mix_single": ("s1", "noise"),
+    **dict.fromkeys(("mix_single_anechoic", "mix_single_reverb"), ("s1_anechoic", "noise")),
+}
+_GAIN = r"[-+]?[\d.]+(?:[eE][-+]?\d+)?"
 _SPEAKER_PATTERNS = (
-    re.compile(r"(\w{3})\w{5}_-?[\d.]+_(\w{3})\w{5}_-?[\d.]+$"),  # WSJ0-2mix
+    re.compile(rf"(\w{{3}})\w{{5}}_{_GAIN}_(\w{{3}})\w{{5}}_{_GAIN}$"),  # WSJ0-2mix
     re.compile(r"([^-_]+)-[^_]*_([^-_]+)-"),  # LibriMix, and `cochsep mix`
 )
 
@@ -32,11 +50,17 @@ class Premixed:
 
     id: str
     speakers: tuple[str, ...]
-    paths: tuple[Path, ...]
+    paths: tuple[Clip, ...]
+
+    @property
+    def sources(self) -> tuple[Source, ...]:
+        """The two talkers' files."""
+        talkers = zip(self.paths[1:], self.speakers or ("", ""), strict=True)
+        return tuple(Source.of(clip, speaker, premixed=True) for clip, speaker in talkers)
 
     def load(self) -> Mixture:
         """Read all three at 16 kHz."""
-        waveform, *sources = map(read_speech, self.paths)
+        waveform, *sources = map(read_clip, self.paths)
         for path, source in zip(self.paths[1:], sources, strict=True):
             if len(source) != len(waveform):
                 raise CorpusError(f"{path}: is not as long as its mixture, {self.paths[0]}.")
@@ -58,33 +82,96 @@ def _speakers(name: str) -> tuple[str, ...]:
     return next((tuple(map(speaker_key, match.groups())) for match in matches if match), ())
 
 
-def read_premixed(folder: Path) -> list[Premixed]:
-    """List a set's mixtures: those of the folder named, else of the first kind that it has."""
+def _folders(folder: Path, noisy: bool) -> list[Path]:
+    """Find the folder of the mixtures, and those of their two sources."""
     if not folder.is_dir():
         raise CorpusError(
             f"{folder}: {'is not a folder' if folder.exists() else 'does not exist'}."
         )
-    kinds = _MIXTURE_FOLDERS
-    if folder.name.lower() in kinds and not (folder / "s1").exists():
-        folder, kinds = folder.parent, (folder.name.lower(),)
+    kinds = _ONE_TALKER | _TWO_TALKERS if noisy else _TWO_TALKERS
+    name = folder.absolute().name.lower()
+    if name in _TWO_TALKERS | _ONE_TALKER and not any(folder.glob("[sS]1*/")):
+        if name not in kinds:
+            raise CorpusError(f"{folder}: has one talker in noise, which is for task=stops.")
+        folder, kinds = folder.parent if folder.name else Path(".."), {name: kinds[name]}
     present = {child.name.lower(): child for child in folder.iterdir() if child.is_dir()}
-    mixed = next((name for name in kinds if name in present), None)
-    if mixed is None or not present.keys() >= set(_SOURCE_FOLDERS):
-        raise CorpusError(f"{folder}: needs s1/, s2/, and mix/, mix_clean/ or mix_both/.")
-    if len(present.keys() & kinds) > 1:
-        _log.info("Using %s. To use another, give its path as mixtures=.", present[mixed])
+    whole = [(kind, *kinds[kind]) for kind in kinds if present.keys() >= {kind, *kinds[kind]}]
+    if not whole:
+        raise CorpusError(
+            f"{folder}: needs s1/, s2/, and mix/, mix_clean/ or mix_both/; or WHAMR!'s folders."
+        )
     if "s3" in present:
         raise CorpusError(f"{folder}: has s3/, but cochsep is scored on two talkers.")
-    mixtures, *sources = (files_by_id(present[name]) for name in (mixed, *_SOURCE_FOLDERS))
+    mixed, first, second = (present[name] for name in whole[0])
+    if whole[1:] or whole[0][1:] != _SOURCE_FOLDERS:
+        _log.info(
+            "Using %s, with %s and %s.%s",
+            *(mixed, first.name, second.name),
+            " To use other mixtures, give their path as mixtures=." if whole[1:] else "",
+        )
+    return [mixed, first, second]
+
+
+def read_premixed(folder: Path, *, noisy: bool = False) -> list[Premixed]:
+    """List a set's mixtures: those of the folder named, else of the first kind that it has.
+
+    With ``noisy``, one talker in noise comes first. A missing source gets the path it should have.
+    """
+    places = _folders(folder, noisy)
+    mixtures, *_ = files = [files_by_id(place) for place in places]
     if not mixtures:
-        raise CorpusError(f"{present[mixed]}: holds no audio files.")
-    for name, files in zip(_SOURCE_FOLDERS, sources, strict=True):
-        if missing := mixtures.keys() - files.keys():
-            raise CorpusError(f"{present[name]}: has no source for {mixtures[min(missing)]}.")
-    return [
-        Premixed(name, _speakers(name), (path, *(files[name] for files in sources)))
-        for name, path in mixtures.items()
-    ]
+        raise CorpusError(f"{places[0]}: holds no audio files.")
+
+    def paths(name: str) -> tuple[Path, ...]:
+        wanted = name + mixtures[name].suffix
+        return tuple(one.get(name, at / wanted) for at, one in zip(places, files, strict=True))
+
+    return [Premixed(name, _speakers(name), paths(name)) for name in mixtures]
+
+
+def whole_mixtures(plans: Sequence[Premixed], intake: Intake) -> list[Premixed]:
+    """Keep the mixtures whose three files can be read, and are of one length."""
+    surveys, kept = intake.readable(file_of(clip) for plan in plans for clip in plan.paths), []
+
+    def samples(path: Path) -> int:
+        duration_s, rate, _ = surveys[path]
+        return resampled_length(round(duration_s * rate), rate, SAMPLE_RATE)
+
+    for plan in plans:
+        mixed, *sources = map(file_of, plan.paths)
+        if not surveys.keys() >= {mixed, *sources} or not intake.audible([mixed]):
+            continue
+        if other := next((path for path in sources if samples(path) != samples(mixed)), None):
+            intake.leave_out(other, f"is not as long as its mixture, {mixed}.")
+        else:
+            kept.append(plan)
+    return kept
+
+
+def premixed_for_test(folder: Path, intake: Intake) -> list[Premixed]:
+    """List the mixtures that can be scored. One with a silent source is kept, and named."""
+    plans = whole_mixtures(read_premixed(folder), intake)
+    intake.settle(plans, "mixtures")
+    intake.name_silent(file_of(clip) for plan in plans for clip in plan.paths[1:])
+    return plans
+
+
+def premixed_for_training(folder: Path, intake: Intake) -> list[Premixed]:
+    """List the mixtures of two named talkers who both sound, the long ones as pieces."""
+    plans, kept = whole_mixtures(read_premixed(folder), intake), []
+    any_named = any(plan.speakers for plan in plans)
+    for plan in plans:
+        files = [file_of(clip) for clip in plan.paths]
+        if any_named and not plan.speakers:
+            intake.leave_out(files[0], "does not name its speakers, as the other mixtures do.")
+        elif len(surveys := intake.audible(files)) == len(files):
+            for speaker in plan.speakers:
+                note_corpus(intake.corpora, speaker, files[0].name)
+            for clips in pieces(surveys):
+                start = f"-{clips[0].start_s:.0f}s" if isinstance(clips[0], Piece) else ""
+                kept.append(Premixed(plan.id + start, plan.speakers, clips))
+    intake.settle(kept, "mixtures")
+    return kept
 
 
 def write_premixed(folder: Folder, plans: Sequence[MixturePlan], mixed: str = "mix_clean") -> None:

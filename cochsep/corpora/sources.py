@@ -4,8 +4,9 @@ import logging
 from collections.abc import Sequence
 
 from cochsep.corpora.corpus import Corpus, read_corpus, speakers_set_aside
+from cochsep.corpora.intake import Intake
 from cochsep.corpora.mixing import MixturePlan, plan_mixtures
-from cochsep.corpora.premixed import Premixed, read_premixed
+from cochsep.corpora.premixed import Premixed, premixed_for_test, premixed_for_training
 from cochsep.settings.data import Data
 
 _log = logging.getLogger(__name__)
@@ -20,13 +21,16 @@ def training_corpus(data: Data, *, least: int = 2) -> Corpus:
     return {name: paths for name, paths in corpus.items() if name not in aside}
 
 
-def training_speech(data: Data) -> Corpus | Sequence[Premixed]:
-    """Give the speakers to mix for training, or the stored mixtures."""
-    return training_corpus(data) if data.mixtures is None else read_premixed(data.mixtures)
+def training_speech(data: Data, intake: Intake) -> Corpus | Sequence[Premixed]:
+    """Give the speakers to mix for training, or the stored mixtures. Long files come as pieces."""
+    if data.mixtures is not None:
+        return premixed_for_training(data.mixtures, intake)
+    return intake.speakers(training_corpus(data), cut=True)
 
 
-def talker_mixtures(data: Data) -> Sequence[MixturePlan]:
+def talker_mixtures(data: Data, intake: Intake) -> Sequence[MixturePlan]:
     """Plan two-talker test mixtures, or list the stored ones."""
     if data.mixtures is not None:
-        return read_premixed(data.mixtures)
-    return plan_mixtures(read_corpus(data.roots, data.speaker_level), data.mixing, data.seed)
+        return premixed_for_test(data.mixtures, intake)
+    corpus = intake.speakers(read_corpus(data.roots, data.speaker_level))
+    return plan_mixtures(corpus, data.mixing, data.seed)

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.compute import true_float32
+from cochsep.corpora.marks import mark
 from cochsep.errors import CochsepError, ConfigError, ModelError
 from cochsep.learning import team
 from cochsep.learning.batches import piece_generator, piece_sizes, reused
@@ -114,9 +115,13 @@ def read_in_turn(
 
 
 def describe_speech(speech: Mapping[str, Sequence[Tensor]]) -> dict[str, Any]:
-    """Record who the network heard, and for how long."""
+    """Record who the network heard, for how long, and marks of the recordings."""
     samples = sum(len(utterance) for utterances in speech.values() for utterance in utterances)
-    return {"speakers": sorted(speech), "minutes": round(samples / SAMPLE_RATE / 60, 1)}
+    return {
+        "speakers": sorted(speech),
+        "minutes": round(samples / SAMPLE_RATE / 60, 1),
+        "marks": mark(utterance for utterances in speech.values() for utterance in utterances),
+    }
 
 
 def train_network(course: Course[Any, Any], schedule: Schedule, seed: int, output: Path) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from cochsep.corpora.corpus import Corpus, read_corpus, speakers_set_aside
+from cochsep.corpora.corpus import Corpus, file_of, read_corpus, speakers_set_aside
 from cochsep.corpora.mixing import Pairing, plan_mixtures, speakers_of
 from cochsep.corpora.partition import Partition, partition_corpus, refuse_shared_speakers, shuffled
 from cochsep.errors import CorpusError
@@ -64,13 +64,13 @@ def plan_protocol(
                 f"These speakers' recordings are too few for {key}.count={wanted.count} different "
                 f"mixtures. Lower it to {len(plans)}, or raise {key}.pairs."
             )
-    _refuse_copies([p for name in speakers_of(heard) for p in training[name]], tested)
+    _refuse_copies([file_of(p) for name in speakers_of(heard) for p in training[name]], tested)
     return Protocol(parts, tested)
 
 
 def _refuse_copies(training: Sequence[Path], tested: Sequence[Pairing]) -> None:
     """Catch a training speaker who is in the test under another name, if the files are copies."""
-    paths = {path for plan in tested for path in plan.paths}
+    paths = {file_of(path) for plan in tested for path in plan.paths}
     sizes, contents = {p.stat().st_size for p in paths}, {digest(p): p for p in sorted(paths)}
     for path in training:
         if path.stat().st_size in sizes and (copy := contents.get(digest(path))):

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from cochsep.compute import seeded
+from cochsep.corpora.intake import Intake
 from cochsep.corpora.mixing import describe_mixtures, fingerprint_of
 from cochsep.errors import ModelError
 from cochsep.scoring.metrics import PitchCounts, UnitCounts
@@ -155,7 +156,7 @@ class Study:
         if stored is None:
             folder.protect([CARD])
             with ExitStack() as until_written:
-                workspace = Workspace(folder, store.device, store.cache, until_written)
+                workspace = Workspace(folder, store.device, store.cache, until_written, Intake())
                 fitted = fit_model(store, parts, workspace, {"network": None} | earlier)
                 assert fitted is not None
                 with folder.writing(last=CARD) as new:

@@ -75,7 +75,7 @@ def job_of_evaluation(name: str, summary: Mapping[str, Any]) -> SweepJob:
     job = SweepJob(name, task=summary["task"], model_id=summary.get("model_id"))
     job.config = flatten(config)
     made = summary.get("data_fingerprint"), config["mixing"], config["mixing"] and config["seed"]
-    heard = len(summary.get("speakers_heard_in_training", ()))
+    heard = len(summary.get("speakers_heard_in_training") or ())
     job.scores["test"] = Scores(digest(made, summary.get("bank")), flatten(summary), heard)
     if development := summary.get("development"):
         job.scores["dev"] = _development_scores(development)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import torch
 
 from cochsep.auditory.gammatone import GammatoneBank
+from cochsep.corpora.intake import Intake
 from cochsep.corpora.mixing import Mixture, MixturePlan
 from cochsep.inference.model import Model, Parts
 from cochsep.inference.separation import Separation
@@ -28,6 +29,8 @@ class Workspace(NamedTuple):
     cache: Cache
     until_written: ExitStack
     """Holds what must last until the model is on disk, such as a lock."""
+    intake: Intake
+    """Checks the recordings, and notes those that are left out."""
 
     @property
     def output(self) -> Path:
@@ -41,8 +44,9 @@ class Fitted(NamedTuple):
     settings: TaskSettings
     parts: Parts
     record: Mapping[str, Any]
-    """For its card. ``data`` gives each stage's ``speakers``; the stage ``development`` is the
-    one that ``scores`` summarises. ``scores`` is None if nothing was kept back."""
+    """For its card. ``data`` gives what each stage heard, from ``describe_mixtures``,
+    ``describe_speech`` or ``describe_noises``; the stage ``development`` is the one that ``scores``
+    summarises. ``scores`` is None if nothing was kept back."""
 
 
 class Demo(NamedTuple):
@@ -82,7 +86,7 @@ class ScoringModule(Protocol):
 
     Scorer: type[SharedScorer[Any, Any]]
 
-    def mixtures(self, data: Any) -> Sequence[MixturePlan]:
+    def mixtures(self, data: Any, intake: Intake) -> Sequence[MixturePlan]:
         """Plan the test mixtures, or list the stored ones."""
 
     def write_mixtures(self, folder: Folder, plans: Sequence[Any]) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from cochsep.corpora.corpus import person
+from cochsep.corpora.speakers import Learned
 from cochsep.errors import ConfigError, ModelError
 from cochsep.inference.model import Model, Parts
 from cochsep.settings import TaskSettings
@@ -44,8 +44,7 @@ def development_of(card: Mapping[str, Any]) -> dict[str, Any] | None:
     mixtures = data.get("fingerprint") or digest(data, settings["mixing"], settings["seed"])[:16]
     if Task(settings["task"]).settings.RANKING.depends_on_bank:
         mixtures = digest(mixtures, settings["bank"])[:16]
-    earlier = (part for name, part in card["data"].items() if part and name != "development")
-    learned = {person(speaker) for part in earlier for speaker in part["speakers"]}
-    heard = [speaker for speaker in data["speakers"] if person(speaker) in learned]
+    learned = Learned({name: part for name, part in card["data"].items() if name != "development"})
+    heard = learned.among({name: data.get("corpora", {}).get(name) for name in data["speakers"]})
     scores = {k: v for k, v in card["scores"].items() if not isinstance(v, list)}
     return {"fingerprint": mixtures, "speakers_heard_in_training": heard, "scores": scores}

@@ -6,6 +6,8 @@ from pathlib import Path
 from threading import Event
 
 from cochsep import runs
+from cochsep.corpora.demo import CLIPS
+from cochsep.corpora.intake import Intake
 from cochsep.corpora.sources import training_corpus
 from cochsep.settings.data import Data
 from cochsep.settings.verbs import EvaluateKeys, default_cache
@@ -36,12 +38,12 @@ def test_labels_behind_a_link_and_a_table_of_sexes_are_part_of_the_data(tmp_path
 def test_training_leaves_out_a_corpuss_own_test_folder_unless_it_is_listed(tmp_path, labelled):
     for name in ("TRAIN/DR1/FCJF0", "TRAIN/DR2/MDAB0", "TEST/DR1/FAKS0"):
         (tmp_path / name).mkdir(parents=True)
-        for file in ("SA1.WAV", "SA1.PHN"):
-            (tmp_path / name / file).touch()
+        for suffix in (".flac", ".phn"):
+            shutil.copy(CLIPS / f"talker1{suffix}", tmp_path / name / f"SA1{suffix.upper()}")
     assert set(training_corpus(Data(corpus=tmp_path))) == {"fcjf0", "mdab0"}
     assert len(training_corpus(Data(corpus=[tmp_path / "TRAIN", tmp_path / "TEST"]))) == 3
     job = Task("stops").settings.Data(corpus=tmp_path, noise=Path(labelled[2].partition("=")[2]))
-    assert {one.speaker for one in speech_and_noise(job)[0]} == {"fcjf0", "mdab0"}
+    assert {one.speaker for one in speech_and_noise(job, Intake())[0]} == {"fcjf0", "mdab0"}
 
 
 def test_scores_do_not_replace_a_trainings_record(cochsep, corpus):

@@ -85,14 +85,16 @@ def test_a_new_network_leaves_a_speaker_and_a_noise_for_development(cochsep, lab
 
 
 @pytest.mark.parametrize("verb", ["train", "evaluate", "mix"])
-def test_a_missing_or_corrupt_label_file_gives_one_line(cochsep, labelled, verb):
+def test_a_corrupt_label_file_costs_only_its_recording(cochsep, labelled, verb):
     shutil.copytree(labelled[1].removeprefix("corpus="), "labels")
-    keys = [verb, *labelled, "labels=labels", "output=out"]
+    keys = [verb, *labelled, "labels=labels", "mixing.count=1", "mixing.snr_db=20"]
     Path("labels/bea/take.phn").write_text("0 100 h#\n100 oops t\n")
-    (line,) = cochsep(*keys).err.splitlines()
-    assert "take.phn, line 2" in line
-    Path("labels/bea/take.phn").unlink()
-    assert "has no .phn or .TextGrid" in cochsep(*keys).err
+    assert "take.phn, line 2" in cochsep(*keys, "output=out").err
+    (left_out,) = read_json("out/run.json")["left_out"]
+    assert Path(left_out["file"]).parts[-2:] == ("bea", "take.flac")
+    Path("labels/ann/take.phn").unlink()
+    (line,) = cochsep(*keys, "output=none").err.splitlines()
+    assert "has no .phn or .TextGrid" in line
 
 
 def test_keys_of_the_other_task_are_refused(cochsep, labelled):

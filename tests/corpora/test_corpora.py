@@ -141,6 +141,34 @@ def test_speakers_are_read_from_librimix_and_wsj_names(tmp_path):
     assert [plan.speakers for plan in plans] == [("01a", "401"), ("19", "27"), ()]
     with pytest.raises(CorpusError, match="take1"):
         partition_premixed(plans, 500, 2, 0.1, 0)
-    (tmp_path / "s2" / "take1.wav").unlink()
-    with pytest.raises(CorpusError, match="no source"):
-        read_premixed(tmp_path)
+
+
+@pytest.mark.parametrize("gain", ["6.9829e-05", "1E-5", "0", "2.25"])
+def test_any_wsj_gain_leaves_the_speakers_readable(tmp_path, gain):
+    touch(tmp_path, *(f"{p}/01fa010j_{gain}_40gc020a_-{gain}.wav" for p in ("mix", "s1", "s2")))
+    assert read_premixed(tmp_path)[0].speakers == ("01f", "40g")
+
+
+def test_whamr_is_scored_against_its_anechoic_talkers(tmp_path):
+    parts = ("mix_both", "mix_clean", "mix_single", "s1", "s2")
+    touch(
+        tmp_path, "noise/a.wav", *(f"{p}_{r}/a.wav" for p in parts for r in ("anechoic", "reverb"))
+    )
+
+    def folders(name, **keys):
+        return [path.parent.name for path in read_premixed(tmp_path / name, **keys)[0].paths]
+
+    assert folders(".") == ["mix_clean_anechoic", "s1_anechoic", "s2_anechoic"]
+    assert folders("mix_both_reverb") == ["mix_both_reverb", "s1_anechoic", "s2_anechoic"]
+    assert folders("mix_single_reverb", noisy=True)[1:] == ["s1_anechoic", "noise"]
+    with pytest.raises(CorpusError, match="one talker"):
+        folders("mix_single_reverb")
+    with pytest.raises(CorpusError, match="mixtures="):
+        read_corpus([tmp_path])
+
+
+def test_vctks_two_microphones_are_one_utterance(tmp_path):
+    names = ("p225/p225_001_mic1", "p225/p225_001_mic2", "p225/p225_002_mic2", "s5/s5_001_mic1")
+    touch(tmp_path, *(f"wav48_silence_trimmed/{name}.flac" for name in names))
+    found = [path.stem for paths in read_corpus([tmp_path]).values() for path in paths]
+    assert found == ["p225_001_mic1", "p225_002_mic2", "s5_001_mic1"]

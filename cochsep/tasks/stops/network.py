@@ -10,7 +10,7 @@ from torch import Tensor
 
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.periphery import Periphery
-from cochsep.corpora.noises import fingerprint
+from cochsep.corpora.heard import describe_noises
 from cochsep.corpora.noisy import Utterance
 from cochsep.formats.labels import Phone
 from cochsep.learning.losses import pitch_loss, weighted_loss
@@ -81,6 +81,4 @@ def train_own_network(
         development,
     )
     train_network(course, settings.network, settings.seed, output)
-    return describe_speech(speech) | {
-        "noises": {name: fingerprint(noise) for name, noise in noises.items()}
-    }
+    return describe_speech(speech) | describe_noises(noises)

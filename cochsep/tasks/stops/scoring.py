@@ -9,6 +9,7 @@ from torch import Tensor
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.corpora.demo import CLIPS
+from cochsep.corpora.intake import Intake
 from cochsep.corpora.mixing import Mixture, mix
 from cochsep.corpora.noises import read_noises, synthetic_noises
 from cochsep.corpora.noisy import (
@@ -34,12 +35,12 @@ from cochsep.tasks.stops.tables import show
 __all__ = ["Scorer", "as_row", "demo", "draw", "mixtures", "show", "summarise", "write_mixtures"]
 
 
-def mixtures(data: Data) -> Sequence[NoisyPlan]:
+def mixtures(data: Data, intake: Intake) -> Sequence[NoisyPlan]:
     """Plan mixtures of labelled speech and noise, or list the stored ones."""
     if data.mixtures is not None:
-        return read_noisy_premixed(data.mixtures)
-    noises = {} if data.noise is None else read_noises(data.noise)
-    utterances = read_labelled_corpus(data.roots, data.labels, data.speaker_level)
+        return read_noisy_premixed(data.mixtures, intake)
+    noises = {} if data.noise is None else read_noises(data.noise, intake)
+    utterances = read_labelled_corpus(data.roots, data.labels, data.speaker_level, intake)
     return plan_noisy(utterances, noises, data.mixing, data.seed)
 
 

@@ -11,12 +11,17 @@ from torch import Tensor
 from cochsep.auditory.frames import FRAME_RATE, SAMPLE_RATE
 from cochsep.auditory.periphery import Periphery
 from cochsep.compute import seeded, true_float32
-from cochsep.corpora.noises import fingerprint, read_noise, read_noises
+from cochsep.corpora.corpus import file_of
+from cochsep.corpora.heard import Memory, describe_noises
+from cochsep.corpora.intake import Intake
+from cochsep.corpora.mixing import Source, describe_sources
+from cochsep.corpora.noises import read_noises, usable_noises
 from cochsep.corpora.noisy import (
     NoisyPairing,
     Utterance,
+    cut_utterances,
+    label_corpus,
     plan_noisy,
-    read_labelled_corpus,
     read_noisy_premixed,
     read_stops,
 )
@@ -42,23 +47,22 @@ _NOISE_PIECE_SAMPLES = 30 * SAMPLE_RATE
 _Stops = Mapping[Utterance, Sequence[Phone]]
 
 
-def speech_and_noise(data: Data) -> tuple[list[Utterance], dict[str, Tensor]]:
+def speech_and_noise(data: Data, intake: Intake) -> tuple[list[Utterance], dict[str, Tensor]]:
     """Give the labelled speech and the noises to train on, which a premixed set holds apart."""
     if data.mixtures is not None:
-        plans = read_noisy_premixed(data.mixtures)
-        noises = {plan.id: read_noise(plan.paths[2]) for plan in plans}
-        return [plan.utterance for plan in plans], noises
-    utterances = read_labelled_corpus(data.roots, data.labels, data.speaker_level)
+        plans = read_noisy_premixed(data.mixtures, intake)
+        noises = usable_noises({plan.id: file_of(plan.paths[2]) for plan in plans}, intake, True)
+        return cut_utterances((plan.utterance for plan in plans), intake), noises
+    utterances = label_corpus(training_corpus(data, least=1), data.roots, data.labels, intake)
     if data.noise is None:
         raise ConfigError("noise= is required: a folder of noise recordings.")
-    speakers = training_corpus(data, least=1)
-    return [one for one in utterances if one.speaker in speakers], read_noises(data.noise)
+    return cut_utterances(utterances, intake), read_noises(data.noise, intake, cut=True)
 
 
 def fit(settings: StopsSettings, data: Data, workspace: Workspace) -> Fitted:
     """Fit the paper's classifier, or a network's threshold and, if asked, the network."""
     (utterances, noises), output, device = (
-        speech_and_noise(data),
+        speech_and_noise(data, workspace.intake),
         workspace.output,
         workspace.device,
     )
@@ -68,13 +72,14 @@ def fit(settings: StopsSettings, data: Data, workspace: Workspace) -> Fitted:
         return Fitted(settings, *_train_onsets(paper, utterances, noises))
     with seeded(settings.seed):
         model = NetworkModel(settings).to(device)
-    record = _train_network(model, stops, noises, output)
+    record = _train_network(model, stops, noises, output, workspace.intake)
     return Fitted(settings, model.parts(), record)
 
 
 def _describe(utterances: Sequence[Utterance], noises: Mapping[str, Tensor]) -> dict[str, Any]:
     speakers = sorted({utterance.speaker for utterance in utterances})
-    return {"utterances": len(utterances), "speakers": speakers, "noises": sorted(noises)}
+    heard = describe_sources([Source.of(one.audio, one.speaker) for one in utterances])
+    return {"utterances": len(utterances), "speakers": speakers} | heard | describe_noises(noises)
 
 
 def _train_onsets(
@@ -109,7 +114,7 @@ def _hold_out(names: Sequence[str], settings: StopsSettings, kind: str) -> set[s
 
 
 def _train_network(
-    model: NetworkModel, stops: _Stops, noises: Mapping[str, Tensor], output: Path
+    model: NetworkModel, stops: _Stops, noises: Mapping[str, Tensor], output: Path, intake: Intake
 ) -> dict[str, Any]:
     settings, utterances = model.settings, list(stops)
     if settings.network.train:
@@ -127,9 +132,9 @@ def _train_network(
     else:
         network = load_bundled_network(model.network, settings)
     # The threshold must come from sounds that the network has not learned, where there are any.
-    unseen = [one for one in utterances if one.speaker not in network["speakers"]]
-    learned = network["noises"].values()
-    unheard = {name: noise for name, noise in noises.items() if fingerprint(noise) not in learned}
+    seen, learned = intake.heard_by({"network": network}), Memory({"network": network})
+    unseen = [one for one in utterances if one.speaker not in seen]
+    unheard = {name: noise for name, noise in noises.items() if noise not in learned}
     if not (unseen and unheard):
         _log.warning("The network has heard these speakers or noises, so the scores will flatter.")
     unseen, unheard = unseen or list(utterances), unheard or dict(noises)
@@ -138,7 +143,8 @@ def _train_network(
     files = [
         (plan.id, plan.utterance.audio, plan.utterance.labels, plan.excerpt_seed) for plan in plans
     ]
-    development = _describe(unseen, unheard) | {"fingerprint": digest(files, unheard)[:16]}
+    development = _describe(list(dict.fromkeys(plan.utterance for plan in plans)), unheard)
+    development["fingerprint"] = digest(files, unheard)[:16]
     return {
         "fitted": {"threshold": float(model.threshold)},
         "data": {"network": network, "development": development},

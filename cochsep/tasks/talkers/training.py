@@ -9,7 +9,8 @@ from typing import Any
 
 from cochsep.auditory.periphery import Periphery
 from cochsep.compute import seeded
-from cochsep.corpora.corpus import Corpus, person
+from cochsep.corpora.clips import read_clip
+from cochsep.corpora.corpus import Corpus
 from cochsep.corpora.mixing import (
     Mixture,
     MixturePlan,
@@ -22,7 +23,6 @@ from cochsep.corpora.premixed import Premixed
 from cochsep.corpora.sources import training_speech
 from cochsep.errors import ConfigError, CorpusError
 from cochsep.features.feature_set import Scene
-from cochsep.formats.audio import read_speech
 from cochsep.learning.trainer import (
     DEVELOPMENT_MINUTES,
     Course,
@@ -52,7 +52,7 @@ _ADAPTATION_RATE = 0.1
 def fit(settings: TalkersSettings, data: Data, workspace: Workspace) -> Fitted:
     """Build on the model ``data.unvoiced``, or on a bundled one. Stored sources are mixed anew."""
     speech, adapts = (
-        training_speech(data),
+        training_speech(data, workspace.intake),
         settings.method == "grouping" and not settings.network.train,
     )
     if adapts and data.unvoiced is not None:
@@ -64,14 +64,13 @@ def fit(settings: TalkersSettings, data: Data, workspace: Workspace) -> Fitted:
     settings = replace(settings, unvoiced=front)
     with seeded(settings.seed):
         model = build_talkers(settings, base.parts).to(workspace.device)
-    record: dict[str, Any] = {
-        "base": {"id": base.card["id"], "speakers": sorted(speakers_heard(base.card))}
-    }
-    learned = speakers_heard(base.card)
-    if isinstance(model, GroupingModel):  # It does not use the SVMs or their thresholds.
-        learned = set(base.card["data"].get("network", {"speakers": learned})["speakers"])
+    stages, speakers = base.card["data"], sorted(speakers_heard(base.card))
+    record: dict[str, Any] = {"base": {"id": base.card["id"], "speakers": speakers, "data": stages}}
+    if isinstance(model, GroupingModel) and "network" in stages:
+        stages = {"network": stages["network"]}  # It does not use the SVMs or their thresholds.
+    learned = workspace.intake.heard_by(stages)
     corpus, development = _divide(settings, speech, learned)
-    if heard := set(map(person, learned)) & set(map(person, speakers_of(development))):
+    if heard := learned.intersection(speakers_of(development)):
         _log.warning("The model has heard %d development speakers, so they flatter.", len(heard))
     if isinstance(model, GroupingModel):
         if adapts:
@@ -123,7 +122,7 @@ def _train_grouping(
     if not schedule.train:
         rate = _ADAPTATION_RATE * schedule.learning_rate
         schedule = replace(schedule, steps=schedule.adaptation_steps, learning_rate=rate)
-    speech = read_in_turn(corpus, read_speech, schedule.minutes)
+    speech = read_in_turn(corpus, read_clip, schedule.minutes)
 
     def held_out() -> Conversations:
         sources: dict[str, list[tuple[MixturePlan, int]]] = {}

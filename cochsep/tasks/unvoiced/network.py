@@ -7,10 +7,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from cochsep.auditory.periphery import Periphery
+from cochsep.corpora.clips import read_clip
 from cochsep.corpora.corpus import Corpus
 from cochsep.corpora.partition import shuffled
 from cochsep.errors import CorpusError
-from cochsep.formats.audio import read_speech
 from cochsep.learning.losses import pitch_loss
 from cochsep.learning.trainer import (
     DEVELOPMENT_MINUTES,
@@ -53,11 +53,11 @@ def train_own_network(
         raise CorpusError(
             f"network.train=true needs {held_out + 2} speakers, and has {len(corpus)}."
         )
-    speech = read_in_turn({s: corpus[s] for s in speakers}, read_speech, settings.network.minutes)
+    speech = read_in_turn({s: corpus[s] for s in speakers}, read_clip, settings.network.minutes)
 
     def development() -> VoicePool:
         kept_back = {speaker: corpus[speaker] for speaker in order[:held_out]}
-        voices = read_in_turn(kept_back, read_speech, DEVELOPMENT_MINUTES)
+        voices = read_in_turn(kept_back, read_clip, DEVELOPMENT_MINUTES)
         return VoicePool(voices, bank, 1, settings.seed)
 
     course = Course[Excerpt, Excerpt](

@@ -45,14 +45,15 @@ _LOCK = ".training.lock"
 
 def fit(settings: UnvoicedSettings, data: Data, workspace: Workspace) -> Fitted | None:
     """Fit those of a shard's channels that are not finished. The last shard gives the model."""
-    speech, output, device = training_speech(data), workspace.output, workspace.device
+    output, device = workspace.output, workspace.device
+    speech = training_speech(data, workspace.intake)
     choose_solver(settings.svm, settings.seed, device)  # A missing library fails now.
     with seeded(settings.seed):
         analyser = Analyser(settings).to(device)
     output.mkdir(parents=True, exist_ok=True)
     with locked(output / _LOCK):  # One shard trains the network, and the others load it.
         network = _provide_network(analyser, speech, output)
-    parts = _partition(settings, speech, network["speakers"] if network else ())
+    parts = _partition(settings, speech, workspace.intake.heard_by({"network": network}))
     store = FeatureStore(analyser, workspace.cache)
     earlier = {"network": network}
     if analyser.tandem is not None:

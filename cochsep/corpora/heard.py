@@ -1,0 +1,122 @@
+"""Record what a model learns from, and keep it from being tested on that."""
+
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from torch import Tensor
+
+from cochsep.corpora.marks import Marks, mark
+from cochsep.corpora.mixing import MixturePlan, Source, sources_of
+from cochsep.corpora.noises import fingerprint
+from cochsep.corpora.speakers import OTHER, Learned, Stage, note_corpus, stages_of
+from cochsep.errors import CorpusError, ModelError
+from cochsep.progress import progress
+
+_log = logging.getLogger(__name__)
+_KINDS = ("speakers", "recordings", "noises")
+
+
+def describe_noises(noises: Mapping[str, Tensor]) -> dict[str, Any]:
+    """Record the noises of a stage, for its entry in a card."""
+    # Mixtures take short excerpts of a noise, so it is marked more densely than speech.
+    names = {name: fingerprint(noise) for name, noise in noises.items()}
+    return {"noises": names, "noise_marks": mark(noises.values(), every_s=1.0)}
+
+
+def _some(names: Iterable[str]) -> str:
+    listed = sorted(names)
+    return ", ".join(listed[:3]) + (f" and {len(listed) - 3} more" if listed[3:] else "")
+
+
+class Memory:
+    """The sounds that some stages of training heard.
+
+    Attributes:
+        knows_speech: Whether every stage marked its speech. Those of early models did not.
+        knows_noise: The same for noises.
+    """
+
+    def __init__(self, data: Mapping[str, Stage | None]) -> None:
+        """``data`` is a card's, or a part of it."""
+        stages = list(stages_of(data))
+        self.knows_speech = all("marks" in stage for stage in stages)
+        self.knows_noise = all("noise_marks" in stage for stage in stages if stage.get("noises"))
+        noises = (stage.get("noises") for stage in stages)
+        self._whole = {key for one in noises if isinstance(one, dict) for key in one.values()}
+        try:
+            self._marks = Marks(s.get(key, "") for s in stages for key in ("marks", "noise_marks"))
+        except (ValueError, TypeError) as error:
+            raise ModelError("The marks in model.json are damaged. Copy it again.") from error
+
+    def __contains__(self, waveform: Tensor) -> bool:
+        return waveform in self._marks or fingerprint(waveform) in self._whole
+
+
+@dataclass
+class Overlap:
+    """What a test shares with a model's training, and what could not be checked."""
+
+    found: dict[str, set[str]] = field(default_factory=lambda: {kind: set() for kind in _KINDS})
+    unchecked: dict[str, str] = field(default_factory=dict)
+    """For a kind of which more may have been heard, the reason."""
+
+    def record(self) -> dict[str, Any]:
+        """List what was heard. An empty list is given only where all could be checked."""
+        lists = {
+            f"{kind}_heard_in_training": sorted(names) or (None if kind in self.unchecked else [])
+            for kind, names in self.found.items()
+        }
+        return lists | {"unchecked": self.unchecked}
+
+    def report(self, *, allowed: bool) -> None:
+        """Refuse a test that shares anything, or warn if that is allowed; and name any doubt."""
+        parts = [f"{kind} ({_some(names)})" for kind, names in self.found.items() if names]
+        shared = f"Training and test share {' and '.join(parts)}"
+        if parts and not allowed:
+            raise CorpusError(f"{shared}. Test on others or, if it is meant, add allow_heard=true.")
+        if parts:
+            _log.warning("%s: this is no test.", shared)
+        for reason in dict.fromkeys(self.unchecked.values()):
+            _log.warning("Not all could be checked against the training: %s", reason)
+
+
+def find_overlap(data: Mapping[str, Stage | None], plans: Sequence[MixturePlan]) -> Overlap:
+    """Compare test mixtures with a card's ``data``: sounds by content, and speakers by name too."""
+    overlap, memory, sources = Overlap(), Memory(data), sources_of(plans)
+    for source in progress(sources, "Comparing with the training"):
+        if source.read() in memory:
+            overlap.found["noises" if source.is_noise else "recordings"].add(source.name)
+            overlap.found["speakers"].update(filter(None, [source.speaker]))
+    _compare_names(Learned(data), [one for one in sources if not one.is_noise], overlap)
+    early = "the model does not record its sounds, so copies under other names would be missed."
+    if not memory.knows_speech:
+        overlap.unchecked = {"speakers": early, "recordings": early} | overlap.unchecked
+    if not memory.knows_noise and any(source.is_noise for source in sources):
+        overlap.unchecked["noises"] = early
+    return overlap
+
+
+def _compare_names(learned: Learned, speech: Sequence[Source], overlap: Overlap) -> None:
+    corpora: dict[str, str] = {}
+    for source in (one for one in speech if one.speaker):
+        note_corpus(corpora, source.speaker, source.stem)
+    verdicts = {name: learned.compare(name, corpus) for name, corpus in corpora.items()}
+    overlap.found["speakers"].update(name for name in verdicts if verdicts[name] == "same")
+
+    def is_comparable(source: Source) -> bool:
+        """Other names prove nothing unless corpora gave both sides theirs, or the user did."""
+        if corpora.get(source.speaker, OTHER) != OTHER:
+            return learned.has_public_names
+        return not (learned.has_public_names or source.premixed)
+
+    rest = [source for source in speech if source.speaker not in overlap.found["speakers"]]
+    if namesakes := {one.speaker for one in rest if verdicts.get(one.speaker) == "perhaps"}:
+        overlap.unchecked["speakers"] = (
+            f"{_some(namesakes)} may be its speakers of that name, though the files' names differ."
+        )
+    elif not all(map(is_comparable, rest)):
+        overlap.unchecked["speakers"] = (
+            "these names do not tell whether the speakers were in it, with other recordings."
+        )
