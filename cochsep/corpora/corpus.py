@@ -1,18 +1,14 @@
 """Find the recordings in a folder tree, and the speaker of each."""
 
-import os
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 
+from cochsep.corpora.common_voice import clients_of
 from cochsep.errors import CorpusError
-
-AUDIO_SUFFIXES = frozenset(
-    {".aac", ".aif", ".aifc", ".aiff", ".au", ".caf", ".flac", ".m4a", ".mka", ".mp3", ".mp4"}
-    | {".nist", ".oga", ".ogg", ".opus", ".rf64", ".snd", ".sph", ".w64", ".wav", ".wave"}
-    | {".webm", ".wma", ".wv", ".wv1", ".wv2"}
-)
+from cochsep.formats.folders import AUDIO_SUFFIXES, MEDIA_SUFFIXES, walk
 
 # Folders that group speakers: splits, TIMIT's dialect regions, and the likes of VCTK's wav48.
 _GROUP_FOLDER = re.compile(
@@ -47,25 +43,17 @@ def file_of(clip: Clip) -> Path:
     return clip.path if isinstance(clip, Piece) else clip
 
 
-def audio_files(folder: Path, suffixes: Collection[str] = AUDIO_SUFFIXES) -> Iterator[Path]:
-    """Walk a tree in sorted order, following links and passing over hidden names."""
+def audio_files(folder: Path, suffixes: Collection[str] = MEDIA_SUFFIXES) -> Iterator[Path]:
+    """Walk a tree in sorted order, passing over hidden names and a video beside its sound."""
     if not folder.is_dir():
         raise CorpusError(
             f"{folder}: {'is not a folder' if folder.exists() else 'does not exist'}."
         )
-
-    def refuse(error: OSError) -> None:
-        raise error
-
-    for root, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
-        here = Path(root).absolute()
-        ancestors = {place.resolve() for place in (here, *here.parents)}
-        folders[:] = sorted(
-            name for name in folders if name[0] != "." and (here / name).resolve() not in ancestors
-        )
-        for name in sorted(names):
-            if name[0] != "." and Path(name).suffix.lower() in suffixes:
-                yield Path(root, name)
+    for _, files in groupby(walk(folder), lambda path: path.parent):
+        found = [path for path in files if path.name[0] != "." and path.suffix.lower() in suffixes]
+        sounds = {path.stem for path in found if path.suffix.lower() in AUDIO_SUFFIXES}
+        copies = MEDIA_SUFFIXES - AUDIO_SUFFIXES
+        yield from (p for p in found if p.suffix.lower() not in copies or p.stem not in sounds)
 
 
 def utterance_name(clip: Clip) -> str:
@@ -73,7 +61,7 @@ def utterance_name(clip: Clip) -> str:
     if isinstance(clip, Piece):
         return f"{utterance_name(clip.path)}-{clip.start_s:.0f}s"
     path = clip
-    while path.suffix.lower() in AUDIO_SUFFIXES:
+    while path.suffix.lower() in MEDIA_SUFFIXES:
         path = path.with_suffix("")
     return path.name
 
@@ -142,14 +130,17 @@ def read_corpus(roots: Sequence[Path], level: int | None = None, *, least: int =
 
     The speaker is the folder ``level`` below a root. Without it, the speaker is the folder that
     holds the file or, for LibriSpeech, the one above; trees that leave this open are refused.
+    Common Voice's speakers come from its tables.
     """
     found: dict[str, dict[tuple[Path, str], Path]] = {}
     names: dict[str, str] = {}
     seen: set[tuple[str, Path]] = set()
     for root in roots:
         homes: dict[str, Path] = {}
-        for path in audio_files(root):
-            home = _speaker_folder(path, root, level)
+        files = list(audio_files(root))
+        clients = clients_of(root, files) if level is None else {}
+        for path in clients or files:
+            home = root / clients[path] if clients else _speaker_folder(path, root, level)
             if home.name.lower().startswith("mix") and any(home.parent.glob("[sS]1*/")):
                 raise CorpusError(
                     f"{home.parent}: holds mixtures, not speakers. Give it as mixtures=."

@@ -11,15 +11,17 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from cochsep.corpora.corpus import AUDIO_SUFFIXES, audio_files
+from cochsep.corpora.common_voice import client_tables
+from cochsep.corpora.corpus import audio_files
 from cochsep.errors import CacheError
+from cochsep.formats.folders import MEDIA_SUFFIXES
 from cochsep.formats.labels import LABEL_SUFFIXES
 from cochsep.progress import progress
 from cochsep.settings.data import folders_of
 from cochsep.store.cache import Cache
 from cochsep.store.digests import digest, file_sha256
 
-_DATA_SUFFIXES = AUDIO_SUFFIXES | {*LABEL_SUFFIXES, ".npz"}
+_DATA_SUFFIXES = MEDIA_SUFFIXES | {*LABEL_SUFFIXES, ".npz"}
 _KIND = "file-digests"
 _READERS = 8  # A network file system serves several files at once.
 _SETTLED_NS = 3 * 10**9  # FAT's clock ticks every 2 s, so a later change could keep a file's times.
@@ -41,7 +43,8 @@ def _trees(data: Mapping[str, object]) -> Iterator[tuple[Path, dict[Path, str]]]
     for key, roots in data.items():
         for place in (place for root in folders_of(roots) for place in _places(key, root)):
             paths = sorted(audio_files(place, _DATA_SUFFIXES))
-            yield place, {path: f"{key}/{path.relative_to(place).as_posix()}" for path in paths}
+            names = {path: f"{key}/{path.relative_to(place).as_posix()}" for path in paths}
+            yield place, names | {table: f"{key}/{table.name}" for table in client_tables(place)}
 
 
 def _stamp(path: Path, status: os.stat_result) -> bytes:

@@ -36,11 +36,12 @@ _log = logging.getLogger(__name__)
 
 
 class Utterance(NamedTuple):
-    """A recording and its label file."""
+    """A recording and its label file. ``tier`` names a TextGrid's tier of phones."""
 
     speaker: str
     audio: Clip
     labels: Path
+    tier: str | None = None
 
     def read(self) -> tuple[Tensor, list[Phone]]:
         """Give the waveform at 16 kHz, and its phones."""
@@ -50,7 +51,8 @@ class Utterance(NamedTuple):
     def phones(self, sample_rate: int, duration_s: float) -> list[Phone]:
         """Read the labels of audio of this rate and length. A piece's count from its own start."""
         piece = self.audio if isinstance(self.audio, Piece) else None
-        phones = read_labels(self.labels, sample_rate, piece.whole_s if piece else duration_s)
+        whole_s = piece.whole_s if piece else duration_s
+        phones = read_labels(self.labels, sample_rate, whole_s, self.tier)
         if piece is None:
             return phones
         return [
@@ -89,14 +91,14 @@ class _LabelFinder:
 
 
 def _labelled(
-    recordings: Iterable[tuple[str, Path, Path]], intake: Intake
+    recordings: Iterable[tuple[str, Path, Path]], intake: Intake, tier: str | None
 ) -> dict[Path, Utterance]:
     """Keep those that sound and have labels, of triples of speaker, audio and labels' folder."""
     listed, find, utterances = list(recordings), _LabelFinder(), {}
     surveys = intake.audible(path for _, path, _ in listed)
     for speaker, path, folder in (one for one in listed if one[1] in surveys):
         try:
-            utterance = Utterance(speaker, path, find(path, folder))
+            utterance = Utterance(speaker, path, find(path, folder), tier)
             utterance.phones(surveys[path].sample_rate, surveys[path].duration_s)
         except (CorpusError, OSError) as error:
             intake.leave_out(path, error)
@@ -107,7 +109,11 @@ def _labelled(
 
 
 def label_corpus(
-    corpus: Corpus, roots: Sequence[Path], labels: Path | None, intake: Intake
+    corpus: Corpus,
+    roots: Sequence[Path],
+    labels: Path | None,
+    intake: Intake,
+    tier: str | None = None,
 ) -> list[Utterance]:
     """List recordings with their labels, found beside them or in the same place in ``labels``."""
 
@@ -116,7 +122,7 @@ def label_corpus(
         return path.parent if labels is None else labels / path.parent.relative_to(root)
 
     files = ((speaker, file_of(clip)) for speaker in corpus for clip in corpus[speaker])
-    return list(_labelled(((s, path, folder(path)) for s, path in files), intake).values())
+    return list(_labelled(((s, path, folder(path)) for s, path in files), intake, tier).values())
 
 
 def read_labelled_corpus(
@@ -124,9 +130,10 @@ def read_labelled_corpus(
     labels: Path | None = None,
     level: int | None = None,
     intake: Intake | None = None,
+    tier: str | None = None,
 ) -> list[Utterance]:
     """Read a corpus's tree, and give what ``label_corpus`` gives."""
-    return label_corpus(read_corpus(roots, level, least=1), roots, labels, intake or Intake())
+    return label_corpus(read_corpus(roots, level, least=1), roots, labels, intake or Intake(), tier)
 
 
 def cut_utterances(utterances: Iterable[Utterance], intake: Intake) -> list[Utterance]:
@@ -226,7 +233,9 @@ class NoisyPremixed(Premixed):
         return speech, Source.of(self.paths[2], is_noise=True)
 
 
-def read_noisy_premixed(folder: Path, intake: Intake) -> list[NoisyPremixed]:
+def read_noisy_premixed(
+    folder: Path, intake: Intake, tier: str | None = None
+) -> list[NoisyPremixed]:
     """List a set with labelled speech in ``s1``, and noise in ``s2`` or ``noise``."""
     plans = whole_mixtures(read_premixed(folder, noisy=True), intake)
     speech = [file_of(plan.paths[1]) for plan in plans]
@@ -234,7 +243,8 @@ def read_noisy_premixed(folder: Path, intake: Intake) -> list[NoisyPremixed]:
         plan.speakers[0] if plan.speakers else speaker_key(re.split("[-_]", path.stem)[0])
         for plan, path in zip(plans, speech, strict=True)
     ]
-    found = _labelled(zip(speakers, speech, (path.parent for path in speech), strict=True), intake)
+    folders = (path.parent for path in speech)
+    found = _labelled(zip(speakers, speech, folders, strict=True), intake, tier)
     return [
         NoisyPremixed(plan.id, (found[path].speaker,), plan.paths, found[path])
         for plan, path in zip(plans, speech, strict=True)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
+from cochsep.corpora.common_voice import CLIENT_DIGITS
 from cochsep.corpora.corpus import TIMIT_SPEAKER, speaker_key
 from cochsep.errors import CorpusError
 from cochsep.formats.tables import SEPARATORS, Row, column_key, split_rows
@@ -71,6 +72,8 @@ def _without_header(path: Path, rows: Sequence[Row]) -> list[Pairs]:
 def _read_table(path: Path, speakers: Collection[str]) -> dict[str, str]:
     def key(name: str) -> str:
         plain = speaker_key(name)
+        if len(plain) > 2 * CLIENT_DIGITS and plain[:CLIENT_DIGITS] in speakers:
+            return plain[:CLIENT_DIGITS]
         # VCTK 0.80 lists as 225 the speaker whose folder is p225.
         return f"p{plain}" if path.name.lower() == _VCTK and f"p{plain}" in speakers else plain
 

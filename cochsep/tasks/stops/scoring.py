@@ -38,9 +38,11 @@ __all__ = ["Scorer", "as_row", "demo", "draw", "mixtures", "show", "summarise", 
 def mixtures(data: Data, intake: Intake) -> Sequence[NoisyPlan]:
     """Plan mixtures of labelled speech and noise, or list the stored ones."""
     if data.mixtures is not None:
-        return read_noisy_premixed(data.mixtures, intake)
+        return read_noisy_premixed(data.mixtures, intake, data.tier)
     noises = {} if data.noise is None else read_noises(data.noise, intake)
-    utterances = read_labelled_corpus(data.roots, data.labels, data.speaker_level, intake)
+    utterances = read_labelled_corpus(
+        data.roots, data.labels, data.speaker_level, intake, data.tier
+    )
     return plan_noisy(utterances, noises, data.mixing, data.seed)
 
 

@@ -75,10 +75,14 @@ class StopsSettings(ModelSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class Data(data.Data):
-    """Speech with phone labels, which are beside it or in the tree ``labels``; and noises."""
+    """Speech with phone labels, which are beside it or in the tree ``labels``; and noises.
+
+    ``tier`` names the TextGrids' tier of phones, where that is not plain.
+    """
 
     noise: Path | None = key(role="data")
     labels: Path | None = key(role="data")
+    tier: str | None = None
     mixing: NoisyMixingSettings = key(  # type: ignore[assignment]
         verbs=data.TESTING, factory=NoisyMixingSettings
     )

@@ -50,10 +50,12 @@ _Stops = Mapping[Utterance, Sequence[Phone]]
 def speech_and_noise(data: Data, intake: Intake) -> tuple[list[Utterance], dict[str, Tensor]]:
     """Give the labelled speech and the noises to train on, which a premixed set holds apart."""
     if data.mixtures is not None:
-        plans = read_noisy_premixed(data.mixtures, intake)
+        plans = read_noisy_premixed(data.mixtures, intake, data.tier)
         noises = usable_noises({plan.id: file_of(plan.paths[2]) for plan in plans}, intake, True)
         return cut_utterances((plan.utterance for plan in plans), intake), noises
-    utterances = label_corpus(training_corpus(data, least=1), data.roots, data.labels, intake)
+    utterances = label_corpus(
+        training_corpus(data, least=1), data.roots, data.labels, intake, data.tier
+    )
     if data.noise is None:
         raise ConfigError("noise= is required: a folder of noise recordings.")
     return cut_utterances(utterances, intake), read_noises(data.noise, intake, cut=True)
