@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pkgutil import resolve_name
+from typing import Generic, ParamSpec, TypeVar
 
 import torch
 from torch import Tensor
@@ -11,6 +12,8 @@ from torch import Tensor
 from cochsep.errors import ConfigError
 
 _log = logging.getLogger(__name__)
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
 # glibc hands every large freed block back to the system, and faults it in again for the next
 # tensor, which doubles the time of some stages. Freeing one such block raises its limit for good.
@@ -75,6 +78,44 @@ def true_float32(device: torch.device) -> Iterator[None]:
     finally:
         for backend, precision in zip(backends, before, strict=True):
             backend.fp32_precision = precision
+
+
+class Compiled(Generic[_Arguments, _Result]):
+    """A step of elementwise operations, which ``torch.compile`` makes one kernel once that pays.
+
+    Compiling takes half a minute, and some seconds in each later process. So callers run the plain
+    step until ``wanted`` says otherwise, and then always pass the same shapes. On the CPU both give
+    the same bits, so that no result depends on what a process did before.
+    """
+
+    def __init__(self, plain: Callable[_Arguments, _Result], worth: int) -> None:
+        """``worth`` is the number of elements after which it pays to compile."""
+        self.plain, self.worth = plain, worth
+        self._seen = 0
+        self._kernel: Callable[_Arguments, _Result] | None = None
+
+    def wanted(self, work: Tensor) -> bool:
+        """Count a job's input, and say whether to run it through the kernel."""
+        real = type(work) is Tensor and work.device.type in ("cpu", "cuda")
+        if not real or work.requires_grad or work.dtype != torch.float32:
+            return False
+        self._seen += work.numel()
+        return self._seen > self.worth and self._kernel is not self.plain
+
+    def __call__(self, *arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
+        """Give what the plain step gives. It takes over on a machine that cannot compile."""
+        if self._kernel is None:
+            limits = {"max_fusion_size": 4096, "cpp.max_horizontal_fusion_size": 4096}
+            options = {**limits, "size_asserts": False}
+            self._kernel = torch.compile(self.plain, fullgraph=True, dynamic=False, options=options)
+        try:
+            with torch.no_grad():
+                return self._kernel(*arguments, **keywords)
+        except torch._dynamo.exc.TorchDynamoException as error:
+            cause = str(error).partition("\n")[0]
+            _log.warning("%s runs uncompiled, and slower (%s).", self.plain.__module__, cause)
+            self._kernel = self.plain
+            return self.plain(*arguments, **keywords)
 
 
 class Fused:

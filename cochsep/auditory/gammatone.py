@@ -30,13 +30,14 @@ def erb_spaced_hz(channels: int, low_hz: float, high_hz: float) -> Tensor:
     return torch.linspace(low, high, channels, dtype=torch.float64).expm1() / 0.00437
 
 
-def _decay_per_sample(center_hz: Tensor) -> Tensor:
+def decay_per_sample(center_hz: Tensor) -> Tensor:
+    """Give the rate at which each filter's response dies away: 1.019 ERB, in radians a sample."""
     return 2 * math.pi / SAMPLE_RATE * 1.019 * 24.7 * (1 + 0.00437 * center_hz)
 
 
 def remove_delay(response: Tensor, center_hz: Tensor) -> Tensor:
     """Advance each channel of ``(..., channels, samples)`` by the time that its envelope peaks."""
-    delay = (3 / _decay_per_sample(center_hz) - 1).round().long()
+    delay = (3 / decay_per_sample(center_hz) - 1).round().long()
     index = torch.arange(response.shape[-1], device=response.device) + delay[:, None]
     return F.pad(response, (0, TAPS)).gather(-1, index.expand_as(response))
 
@@ -49,7 +50,7 @@ def gammatone_taps(center_hz: Tensor) -> Tensor:
     """
     n = torch.arange(1, TAPS + 1, dtype=center_hz.dtype, device=center_hz.device)
     radians_per_hz = 2 * math.pi / SAMPLE_RATE
-    decay = _decay_per_sample(center_hz[:, None])
+    decay = decay_per_sample(center_hz[:, None])
     carrier = torch.cos(radians_per_hz * center_hz[:, None] * n)
     taps = decay**4 / 3 * n**3 * torch.exp(-decay * n) * carrier
     # Tails that would be subnormal in float32 slow the CPU and add nothing.
@@ -61,7 +62,7 @@ def _runs(center_hz: Tensor, taps: Tensor, strides: Sequence[int]) -> list[Filte
 
     def needs(first: int) -> tuple[int, int]:
         hz = center_hz[first : first + TOGETHER]
-        decay = _decay_per_sample(hz)
+        decay = decay_per_sample(hz)
         length = _DECAY_TO_SILENCE / decay[0]
         top_hz = hz[-1] + _SKIRT_BANDWIDTHS * decay[-1] * SAMPLE_RATE / (2 * math.pi)
         fitting = [stride for stride in strides if 2 * stride * top_hz <= SAMPLE_RATE]
