@@ -68,7 +68,8 @@ def no_autocast(device: torch.device) -> AbstractContextManager[object]:
 @contextmanager
 def true_float32(device: torch.device) -> Iterator[None]:
     """Suspend autocast and TF32, whose 10-bit mantissas would move decisions."""
-    backends = (torch.backends.cuda.matmul, torch.backends.cudnn.conv, torch.backends.mkldnn.matmul)  # type: ignore[attr-defined]
+    cpu = torch.backends.mkldnn
+    backends = (torch.backends.cuda.matmul, torch.backends.cudnn.conv, cpu.matmul, cpu.conv)  # type: ignore[attr-defined]
     before = [backend.fp32_precision for backend in backends]
     try:
         for backend in backends:
@@ -84,8 +85,8 @@ class Compiled(Generic[_Arguments, _Result]):
     """A step of elementwise operations, which ``torch.compile`` makes one kernel once that pays.
 
     Compiling takes half a minute, and some seconds in each later process. So callers run the plain
-    step until ``wanted`` says otherwise, and then always pass the same shapes. On the CPU both give
-    the same bits, so that no result depends on what a process did before.
+    step until ``wanted`` says otherwise, and then always pass the same shapes. The two agree to
+    rounding.
     """
 
     def __init__(self, plain: Callable[_Arguments, _Result], worth: int) -> None:
@@ -106,7 +107,8 @@ class Compiled(Generic[_Arguments, _Result]):
         """Give what the plain step gives. It takes over on a machine that cannot compile."""
         if self._kernel is None:
             limits = {"max_fusion_size": 4096, "cpp.max_horizontal_fusion_size": 4096}
-            options = {**limits, "size_asserts": False}
+            fused = {"cpp.enable_floating_point_contract_flag": "fast", "size_asserts": False}
+            options = {**limits, **fused}
             self._kernel = torch.compile(self.plain, fullgraph=True, dynamic=False, options=options)
         try:
             with torch.no_grad():

@@ -9,7 +9,7 @@ by ``p^n`` turns the sections into running sums.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
@@ -27,37 +27,52 @@ LOWPASS = (FRAME_RATE / 2, 2 * REACH_HOPS * HOP_SAMPLES + 1, 5.0)
 
 _BLOCK = 32
 _MOMENTS = 5  # Within a block, the low-pass is a polynomial of degree 4 to a millionth.
+_SUMMARIES = 8  # And this many numbers hold all that it needs of a hop.
+_RUN_HOPS = 4  # Their summaries are low-passed together, while they are still in the cache.
+_LANES = 256
 _LONGEST_HOPS = 200
 _START_HOPS = 7  # Finding a stretch's first state takes about as long as running this many hops.
 _TINY = 1e-20  # Added to the input, it keeps states from becoming subnormal, which is slow.
 
+_CENTRED = torch.arange(_BLOCK, dtype=torch.float64)[:, None] - (_BLOCK - 1) / 2
+_POLYNOMIALS = torch.linalg.qr(_CENTRED ** torch.arange(_MOMENTS)).Q
+_WEIGHTS = tuple(map(tuple, _POLYNOMIALS.tolist()))
 
-def _block(
-    samples: Tensor, valid: Tensor, table: Tensor, turn: Tensor, state: Sequence[Tensor]
-) -> tuple[list[Tensor], list[Tensor]]:
-    """Run one block, ``(32, lanes)``; give the new state and the moments of the magnitudes.
 
-    The state is the four sections' real parts, then their imaginary parts. Each of them, and each
-    moment, is ``(bands, lanes)``. ``BandLevels`` describes ``table`` and ``turn``.
+def _block(samples: Tensor, valid: Tensor, table: Tensor, shares: Tensor, state: Tensor) -> Tensor:
+    """Run one block of samples, ``(lanes, 32, 1)``, and give the new state.
+
+    The state, ``(16, lanes, bands)``, is the four sections' real parts, their imaginary parts, and
+    the hop's summaries so far. ``BandLevels`` describes ``table`` and ``shares``.
     """
-    cos, sin = turn.unbind()
-    pairs = list(zip(state[:4], state[4:], strict=True))
-    real, imaginary = [a * cos - b * sin for a, b in pairs], [a * sin + b * cos for a, b in pairs]
-    rows, magnitudes = [row.unbind() for row in table.unbind()], []
-    for sample, keep, row in zip(samples.unbind(), valid.unbind(), rows, strict=True):
+    real, imaginary = list(state[:4].unbind()), list(state[4:8].unbind())
+    *rows, (cos, sin, _, _) = (row.unbind() for row in table.unbind())
+    magnitudes = []
+    for sample, keep, row in zip(samples.unbind(1), valid.unbind(1), rows, strict=True):
         parts = []
-        for (s1, s2, s3, s4), into, out in ((real, row[0], row[2]), (imaginary, row[1], row[3])):
-            s2.add_(s1.add_(sample * into))
-            parts.append((s2 * (1 / 6)).add_(s4).mul_(out))  # s4 is still without s3.
-            s4.add_(s3.add_(s2))
-        magnitudes.append(parts[0].add_(parts[1]).abs().mul_(keep))
+        for s, into in ((real, row[0]), (imaginary, row[1])):
+            s[0] = s[0].addcmul(sample, into)
+            s[1] = s[1] + s[0]
+            parts.append(s[3].add(s[1], alpha=1 / 6))  # s4 is still without s3.
+            s[2] = s[2] + s[1]
+            s[3] = s[3] + s[2]
+        magnitudes.append((parts[0] * row[2]).addcmul_(parts[1], row[3]).abs().mul_(keep))
     # The polynomials are even and odd in turn, so samples are weighted in mirrored pairs.
     moments: list[Tensor] = []
     for n in reversed(range(_BLOCK // 2)):
         mirrored = magnitudes[n] + magnitudes[-1 - n], magnitudes[n] - magnitudes[-1 - n]
-        terms = [mirrored[degree % 2] * weight for degree, weight in enumerate(rows[n][4:])]
-        moments = [a.add_(b) for a, b in zip(moments, terms, strict=True)] if moments else terms
-    return real + imaginary, moments
+        moments = [
+            moments[k].add_(mirrored[k % 2], alpha=weight) if moments else mirrored[k % 2] * weight
+            for k, weight in enumerate(_WEIGHTS[n])
+        ]
+    summaries = []
+    for before, (carry, *weights) in zip(state[8:].unbind(), shares.unbind(), strict=True):
+        summaries.append(before * carry)
+        for moment, weight in zip(moments, weights, strict=True):
+            summaries[-1].addcmul_(moment, weight)
+    pairs = list(zip(real, imaginary, strict=True))
+    turned = [a * cos - b * sin for a, b in pairs] + [a * sin + b * cos for a, b in pairs]
+    return torch.stack(turned + summaries)
 
 
 # It pays to compile after the work of ten seconds of audio in 128 channels.
@@ -73,19 +88,30 @@ def _stretch_hops(rows: int, hops: int, lanes: int) -> int:
     return min(range(1, min(hops, _LONGEST_HOPS) + 1), key=cost)
 
 
+def _decimation() -> tuple[Tensor, Tensor]:
+    """Factor the low-pass in two: from blocks' moments to summaries, and from those to frames."""
+    taps = F.pad(kaiser_lowpass(*LOWPASS), (0, HOP_SAMPLES - 1))
+    phases = (taps.view(2 * REACH_HOPS + 1, -1, _BLOCK).flip(0) @ _POLYNOMIALS).flatten(1)
+    basis = torch.linalg.svd(phases).Vh[:_SUMMARIES].T
+    late = [F.pad(phases @ basis, (0, 0, hop, _RUN_HOPS - 1 - hop)) for hop in range(_RUN_HOPS)]
+    return basis.reshape(-1, _MOMENTS, _SUMMARIES).mT, torch.cat(late, 1)
+
+
 class BandLevels(nn.Module):
     """Levels at 100 Hz in the gammatone bands around ``center_hz``, through the middle ear.
 
     Attributes:
-        table: ``(32, 9, bands, 1)``. For each sample of a block: the two parts of ``p^-n``, the two
-            factors that make the output from the sums, and the weight in each moment.
-        turn: The two parts of ``p^32``, which carries the sums to the next block.
-        start: Takes the 2048 samples before a stretch to its state, ``(8 * bands, 2048)``.
-        phases: Takes a hop's moments to the 21 frames that they reach.
+        table: ``(33, 4, bands)``. For each sample of a block, the two parts of ``p^-n`` and the two
+            factors that make the output from the sums. Last, the two parts of ``p^32``, which
+            carries the sums to the next block.
+        shares: ``(5, 8, 6, bands)``. For each block of a hop and each summary, the share of its
+            own earlier value, then that of each moment.
+        start: Takes the 2048 samples before a stretch to its state, ``(2048, 8 * bands)``.
+        phases: Takes the summaries of four hops to the 24 frames that they reach.
     """
 
     table: Tensor
-    turn: Tensor
+    shares: Tensor
     start: Tensor
     phases: Tensor
 
@@ -94,71 +120,75 @@ class BandLevels(nn.Module):
         decay = decay_per_sample(center_hz)
         log_pole = torch.complex(-decay, 2 * math.pi / SAMPLE_RATE * center_hz)
         n = torch.arange(_BLOCK, dtype=torch.float64)[:, None]
-        into, out = (-n * log_pole).exp(), 2 * decay**4 * ((n + 1) * log_pole).exp()
-        polynomials = torch.linalg.qr((n - n.mean()) ** torch.arange(_MOMENTS)).Q
-        weights = polynomials[..., None] * middle_ear_gain(center_hz)
-        factors = torch.stack([into.real, into.imag, out.real, -out.imag], 1)
+        into = torch.cat([-n * log_pole, _BLOCK * log_pole[None]]).exp()
+        out = F.pad(2 * decay**4 * ((n + 1) * log_pole).exp(), (0, 0, 0, 1))
 
         age = torch.arange(TAPS - 1, -1, -1, dtype=torch.float64)
         paths = torch.stack([age**0, age + 1, (age + 2) / 2, (age + 3) / 3]).cumprod(0)
-        start = paths[:, None] * ((age + 1 - _BLOCK) * log_pole[:, None]).exp()
-        start = torch.cat([start.real, start.imag]).flatten(0, 1)
+        start = paths[:, None] * ((age + 1) * log_pole[:, None]).exp()
+        start = torch.cat([start.real, start.imag]).flatten(0, 1).T
 
-        taps = F.pad(kaiser_lowpass(*LOWPASS), (0, HOP_SAMPLES - 1))
-        phases = taps.view(2 * REACH_HOPS + 1, -1, _BLOCK).flip(0) @ polynomials
+        shares, phases = _decimation()
+        shares = F.pad(shares[..., None] * middle_ear_gain(center_hz), (0, 0, 1, 0), value=1.0)
+        shares[0, :, 0] = 0
         buffers = {
-            "table": torch.cat([factors, weights], 1)[..., None],
-            "turn": torch.view_as_real((_BLOCK * log_pole).exp()).T[..., None].contiguous(),
+            "table": torch.stack([into.real, into.imag, out.real, -out.imag], 1),
+            "shares": shares,
             "start": start.where(start.abs() > 1e-15, 0.0),
-            "phases": phases.flatten(1),
+            "phases": phases,
         }
         for name, values in buffers.items():
-            self.register_buffer(name, values, persistent=False)
+            self.register_buffer(name, values.contiguous(), persistent=False)
 
-    def forward(self, signals: Tensor, valid: Tensor) -> Tensor:
-        """Map ``(rows, samples)`` to ``(frames, bands, rows)``; count only the ``valid`` output."""
+    def forward(self, signals: Tensor, lengths: Tensor) -> Tensor:
+        """Map ``(rows, samples)`` to ``(rows, frames, bands)``; output stops at ``lengths``."""
         rows, hops = len(signals), frame_count(signals.shape[1]) - 1
-        lanes = 512 if signals.device.type == "cpu" else 16384
+        lanes = _LANES if signals.device.type == "cpu" else 16384
         length = _stretch_hops(rows, hops, lanes)
-        size = length * HOP_SAMPLES
-        missing = -signals.shape[1] % size
-        stretches = F.pad(signals, (TAPS, missing)).unfold(1, TAPS + size, size)
-        count = stretches.shape[1]
-        kept = F.pad(valid, (0, missing)).view(rows * count, size)
+        size, count = length * HOP_SAMPLES, math.ceil(hops / length)
+        blocks = F.pad(signals, (TAPS, -signals.shape[1] % size)).view(-1, _BLOCK)
         compiled = _compiled_block.wanted(signals)
-        with no_autocast(signals.device):
-            tiles = [
-                self._run(part, keep, lanes if compiled else None)
-                for part, keep in zip(
-                    stretches.flatten(0, 1).split(lanes), kept.split(lanes), strict=True
-                )
-            ]
         # Each stretch's levels spill into those of the stretches around it.
-        pieces = torch.cat(tiles, 2).unflatten(2, (rows, count)).movedim(3, 0).split(length, 1)
-        levels = signals.new_zeros(count + len(pieces), *pieces[0].shape[1:])
-        for shift, piece in enumerate(pieces):
-            levels[shift : shift + count, : piece.shape[1]] += piece
-        return levels.flatten(0, 1).narrow(0, REACH_HOPS, hops + 1)
+        spans = count + 1 + math.ceil(2 * REACH_HOPS / length)
+        levels = signals.new_zeros(rows * spans, length, self.table.shape[-1])
+        with no_autocast(signals.device):
+            for tile in torch.arange(rows * count, device=signals.device).split(lanes):
+                # Compiled code always gets the same number of lanes.
+                taken = F.pad(tile, (0, lanes - len(tile))) if compiled else tile
+                row, place = taken // count, taken % count
+                first = row * (len(blocks) // rows) + place * (size // _BLOCK)
+                step = _compiled_block if compiled else _block
+                found = self._run(step, blocks, first, lengths[row] - place * size, length)
+                for shift, piece in enumerate(found.transpose(0, 1)[: len(tile)].split(length, 1)):
+                    targets = (row * spans + place + shift)[: len(tile)]
+                    levels[:, : piece.shape[1]].index_add_(0, targets, piece)
+        return levels.view(rows, -1, levels.shape[-1]).narrow(1, REACH_HOPS, hops + 1)
 
-    def _run(self, stretches: Tensor, valid: Tensor, lanes: int | None) -> Tensor:
-        """Give ``(hops + 20, bands, stretches)``. Compiled code always gets the same ``lanes``."""
-        table, turn, start, phases = (part.to(stretches.dtype) for part in self.buffers())
-        count, block = len(stretches), _compiled_block if lanes else _block
+    def _run(
+        self, step: Callable[..., Tensor], blocks: Tensor, first: Tensor, ends: Tensor, hops: int
+    ) -> Tensor:
+        """Take stretches through time, into ``(hops + 20, lanes, bands)``.
 
-        def spread(values: Tensor) -> Tensor:
-            return F.pad(values, (0, (lanes or count) - count)).contiguous()
-
-        starts = spread(start @ stretches[:, :TAPS].T).unflatten(0, (8, -1))
-        state = [part.clone() for part in starts]
-        samples = spread(stretches[:, TAPS:].T).add(_TINY).split(_BLOCK)
-        keeps = spread(valid.T).to(stretches.dtype).split(_BLOCK)
-        levels = starts.new_zeros(valid.shape[1] // HOP_SAMPLES + 2 * REACH_HOPS, *state[0].shape)
-        blocks = zip(samples, keeps, strict=True)
-        for hop in range(len(levels) - 2 * REACH_HOPS):
-            moments = []
-            for _ in range(HOP_SAMPLES // _BLOCK):
-                state, more = block(*next(blocks), table, turn, state)
-                moments += more
-            reached = levels.narrow(0, hop, len(phases)).flatten(1)
-            reached.addmm_(phases, torch.stack(moments).flatten(1))
-        return levels[..., :count]
+        Each has its past at block ``first``, and its output stops after ``ends`` samples.
+        """
+        table, shares, start, phases = (part.to(blocks.dtype) for part in self.buffers())
+        device, past = blocks.device, TAPS // _BLOCK
+        before = F.embedding(first[:, None] + torch.arange(past, device=device), blocks)
+        sections = (before.flatten(1) @ start).unflatten(1, (8, -1)).transpose(0, 1)
+        state = F.pad(sections, (0, 0, 0, 0, 0, _SUMMARIES)).contiguous()
+        levels = state.new_zeros(hops + 2 * REACH_HOPS, *state.shape[1:])
+        for done in range(0, hops, _RUN_HOPS):
+            run = min(_RUN_HOPS, hops - done)
+            index = torch.arange(done * len(shares), (done + run) * len(shares), device=device)
+            samples = F.embedding(index[:, None] + first + past, blocks).add_(_TINY)[..., None]
+            left = (ends - _BLOCK * index[:, None]).to(blocks.dtype)[..., None, None]
+            valid = (left - torch.arange(_BLOCK, device=device)[:, None]).clamp_(0, 1)
+            summaries = state.new_empty(run, _SUMMARIES, *state.shape[1:])
+            for n, (block, keep) in enumerate(zip(samples.unbind(), valid.unbind(), strict=True)):
+                state = step(block, keep, table, shares[n % len(shares)], state)
+                if (n + 1) % len(shares) == 0:
+                    summaries[n // len(shares)] = state[8:]
+            reached = levels[done : done + run + 2 * REACH_HOPS].flatten(1)
+            weights = phases[: len(reached), : run * _SUMMARIES]
+            reached.addmm_(weights, summaries.view(run * _SUMMARIES, -1))
+        return levels

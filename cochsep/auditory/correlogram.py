@@ -1,16 +1,20 @@
 """Envelopes, normalised autocorrelations, and the correlation of neighbouring channels."""
 
+from collections.abc import Iterator
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cochsep.auditory.convolution import convolve
-from cochsep.auditory.frames import FRAME_SAMPLES, HOP_SAMPLES, SAMPLE_RATE, frame_count, windows
-from cochsep.compute import at_least_float32, cache_size
+from cochsep.auditory.convolution import Filters, run_filters
+from cochsep.auditory.frames import HOP_SAMPLES, SAMPLE_RATE, frame_count, windows
+from cochsep.compute import at_least_float32, block_size, cache_size, no_autocast
 
 LAGS = 240
+_TILE = 1008
 _ENVELOPE_TAPS = 1321
 _ENVELOPE_BAND_HZ = (50.0, 450.0)
+_LEAST_ENERGY = 1e-30  # The gradient holds its reciprocal, which must fit in float32.
 
 
 def envelope(response: Tensor) -> Tensor:
@@ -20,7 +24,9 @@ def envelope(response: Tensor) -> Tensor:
     low, high = (2 * hz / SAMPLE_RATE for hz in _ENVELOPE_BAND_HZ)
     window = torch.hamming_window(len(n), periodic=False, dtype=n.dtype, device=n.device)
     taps = (high * torch.sinc(high * n) - low * torch.sinc(low * n)) * window
-    return convolve(response.relu(), taps[None], advance=half)[..., 0, :]
+    band, rows = [Filters(taps[None])], response.reshape(-1, response.shape[-1])
+    parts = rows.split(cache_size(rows.shape[1], rows.device))
+    return torch.cat([run_filters(part.relu(), band, half) for part in parts]).view(response.shape)
 
 
 def _lagged_products(segments: Tensor, weight: Tensor, lags: int) -> Tensor:
@@ -36,6 +42,71 @@ def _lagged_products(segments: Tensor, weight: Tensor, lags: int) -> Tensor:
     return products
 
 
+def _looking_back(backwards: Tensor, size: int, count: int) -> Tensor:
+    """Give the ``size`` values up to the end of each of the last ``count`` hops, latest first.
+
+    ``backwards`` is ``(hops, 160)``, each hop reversed. The result is ``(size, count)``.
+    """
+    columns = backwards.T.contiguous()
+    reach = enumerate(range(size, 0, -HOP_SAMPLES))
+    return torch.cat([columns[:left].narrow(1, -count - back, count) for back, left in reach])
+
+
+def _hop_products(hops: Tensor, lags: int, count: int) -> Tensor:
+    """Sum ``x[t] x[t - tau]`` within each of the last ``count`` hops: ``(lags, count)``."""
+    size = lags - 1 + HOP_SAMPLES
+    plain = hops.device.type == "cpu" and hops.dtype == torch.float32 and not hops.requires_grad
+    if plain and torch.backends.mkldnn.is_available():
+        # With each hop as its own filter, oneDNN sums directly five times faster than FFTs do.
+        backwards = hops.flip(1)
+        past = _looking_back(backwards, size, count).view(1, 1, size, count).permute(0, 3, 1, 2)
+        return F.conv2d(past, backwards[-count:, None, None], groups=count)[0, :, 0].T
+    samples = hops.flatten()[-(count - 1) * HOP_SAMPLES - size :]
+    segments = samples.unfold(0, size, HOP_SAMPLES)
+    return _lagged_products(segments, hops.new_ones(HOP_SAMPLES), lags).T
+
+
+def _window_energies(hops: Tensor) -> Tensor:
+    """Sum the squares of the two hops up to each sample: ``(hops - 2, 160)``, each hop reversed.
+
+    Nothing is subtracted, so a loud passage leaves no rounding error in the quiet after it.
+    """
+    power = hops * hops
+    heads, tails = power.cumsum(1), power[:-2].flip(1).cumsum(1)
+    energies = heads[2:].flip(1).add_(heads[1:-1, -1:])
+    energies[:, 1:] += tails[:, :-1]
+    return energies
+
+
+def history_hops(lags: int) -> int:
+    """Count the hops before a frame's last one on which its autocorrelation depends."""
+    return 2 + (lags - 1) // HOP_SAMPLES
+
+
+def autocorrelation_tiles(hops: Tensor, lags: int, silence: float) -> Iterator[Tensor]:
+    """Give ``autocorrelation`` for the frame that ends with each of ``(hops, 160)``.
+
+    Yields:
+        ``(frames, lags)``, a cache's worth at a time. Frames come last in memory.
+    """
+    history = history_hops(lags)
+    # The backward pass would copy the whole input for each tile.
+    most = len(hops) if hops.requires_grad else _TILE * cache_size(512, hops.device) // 512 - 1
+    for first in range(0, len(hops), most):
+        frames = min(most, len(hops) - first)
+        spare = -(frames + 1) % 16  # oneDNN builds a kernel for each size.
+        part = hops[max(0, first - history) : first + frames]
+        if spare or first < history:
+            part = F.pad(part, (0, 0, max(0, history - first), spare))
+        with no_autocast(hops.device):
+            products = _hop_products(part, lags, frames + spare + 1)
+        energies = F.threshold(_window_energies(part), max(silence, _LEAST_ENERGY), torch.inf)
+        scale = _looking_back(energies.sqrt().reciprocal(), lags, frames + spare)
+        # A frame is two hops, so each hop's products serve two frames.
+        tile = (products[:, :-1] + products[:, 1:]).mul_(scale).mul_(scale[:1])
+        yield tile.clamp_(-1, 1).T[:frames]
+
+
 def autocorrelation(response: Tensor, lags: int = LAGS, *, silence: float = 0.0) -> Tensor:
     """Correlate each unit with its own past: A(c, m, tau).
 
@@ -47,23 +118,17 @@ def autocorrelation(response: Tensor, lags: int = LAGS, *, silence: float = 0.0)
     Returns:
         ``(..., frames, lags)``, normalised by both energies so that it lies in [-1, 1].
     """
-    response = at_least_float32(response)
-    rows = response.reshape(-1, response.shape[-1])
-    result = rows.new_empty(len(rows), frame_count(rows.shape[1]), lags)
-    count = cache_size(2 * rows.shape[1], rows.device)
-    for first in range(0, len(rows), count):
-        part = rows[first : first + count]
-        # A frame is two hops, so each hop's products serve two frames.
-        padded = F.pad(part, (lags - 1, -part.shape[1] % HOP_SAMPLES))
-        segments = padded.unfold(1, lags - 1 + HOP_SAMPLES, HOP_SAMPLES)
-        hops = F.pad(_lagged_products(segments, part.new_ones(HOP_SAMPLES), lags), (0, 0, 1, 1))
-        # A running sum in float32 would lose the quiet after a loud passage.
-        totals = F.pad(padded, (HOP_SAMPLES + 1, HOP_SAMPLES)).double().square_().cumsum(1)
-        energy = (totals[:, FRAME_SAMPLES:] - totals[:, :-FRAME_SAMPLES]).to(part.dtype)
-        scale = energy.rsqrt().where(energy > silence, 0.0).unfold(1, lags, HOP_SAMPLES).flip(2)
-        products = (hops[:, :-1] + hops[:, 1:]).mul_(scale).mul_(scale[..., :1])
-        result[first : first + count] = products.clamp_(-1, 1)
-    return result.view(*response.shape[:-1], -1, lags)
+    rows = at_least_float32(response).reshape(-1, response.shape[-1])
+    frames = frame_count(rows.shape[1])
+    # Rows are laid end to end, with enough silence between them.
+    spaced = frames - 1 + history_hops(lags)
+    parts = rows.split(block_size(spaced * HOP_SAMPLES, rows.device))
+    results = []
+    for part in parts:
+        hops = F.pad(part, (0, spaced * HOP_SAMPLES - rows.shape[1])).view(-1, HOP_SAMPLES)
+        tiles = [tile.T for tile in autocorrelation_tiles(hops, lags, silence)]
+        results.append(torch.cat(tiles, 1).T.contiguous().view(-1, spaced, lags)[:, :frames])
+    return torch.cat(results).view(*response.shape[:-1], frames, lags)
 
 
 def mean_lagged_products(signal: Tensor, window_samples: Tensor, longest: int, lags: int) -> Tensor:

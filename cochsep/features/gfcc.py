@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from cochsep.auditory.band_levels import LOWPASS, BandLevels
 from cochsep.auditory.convolution import lowpass
 from cochsep.auditory.ear import middle_ear_gain
-from cochsep.auditory.frames import HOP_SAMPLES, frame_count, within
+from cochsep.auditory.frames import HOP_SAMPLES, frame_count
 from cochsep.auditory.gammatone import erb_spaced_hz
 from cochsep.compute import at_least_float32, no_autocast
 from cochsep.features.deltas import nine_frame_delta
@@ -59,10 +59,9 @@ class UnitGfcc(nn.Module):
         samples = response.shape[-1]
         if lengths is None:
             lengths = torch.full(response.shape[:-2], samples, device=response.device)
-        valid = within(lengths, samples)[..., None, :].expand_as(response)
-        rows = at_least_float32(response).flatten(0, -2)
-        loudness = _loudness(self.levels(rows, valid.flatten(0, -2)))
+        ends = lengths[..., None].expand(response.shape[:-1]).flatten()
+        loudness = _loudness(self.levels(at_least_float32(response).reshape(-1, samples), ends))
         with no_autocast(response.device):
-            cepstra = self.transform.T.to(rows.dtype) @ loudness
-        cepstra = cepstra.movedim(2, 0).contiguous().unflatten(0, response.shape[:-1])
+            cepstra = loudness @ self.transform.to(loudness.dtype)
+        cepstra = cepstra.unflatten(0, response.shape[:-1])
         return torch.cat([cepstra, nine_frame_delta(cepstra, frame_count(lengths))], -1)

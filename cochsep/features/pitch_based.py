@@ -1,10 +1,12 @@
 """The pitch-based features of the 2012 paper's equations 1 and 2."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from cochsep.auditory.correlogram import LAGS, autocorrelation, envelope
-from cochsep.auditory.frames import SAMPLE_RATE
+from cochsep.auditory.correlogram import LAGS, autocorrelation_tiles, envelope, history_hops
+from cochsep.auditory.frames import HOP_SAMPLES, SAMPLE_RATE, frame_count
+from cochsep.compute import at_least_float32, block_size
 from cochsep.features.deltas import channel_delta, time_delta
 
 _SILENCE = 1e-9  # Above the filterbank's rounding noise, for input at RMS 1.
@@ -17,23 +19,53 @@ def average_frequency(correlogram: Tensor) -> Tensor:
     The mean spacing is taken over an even number of intervals, so that an offset in the
     autocorrelation cancels. Two crossings are read as a quarter and three quarters of a cycle.
     """
-    positive = correlogram > 0
-    seen = (positive[..., 1:] != positive[..., :-1]).cumsum(-1, dtype=torch.int16)
-    crossings = seen[..., -1:].long()
-    intervals = ((crossings - 1) // 2 * 2).clamp_min(1)
-    wanted = torch.cat([torch.ones_like(intervals), intervals + 1], -1).to(seen.dtype)
-    first, last = (torch.searchsorted(seen, wanted) + 1).to(correlogram.dtype).split(1, -1)
+    lags = correlogram.shape[-1]
+    # Bytes are several times faster than wider numbers, and hold the usual 240 lags.
+    kind = torch.uint8 if lags <= 256 else torch.int32
+    positive = (correlogram > 0).view(torch.uint8).to(kind)
+    crossed = positive[..., 1:] ^ positive[..., :-1]
+    lag = torch.arange(1, lags, dtype=kind, device=correlogram.device)
+    places = crossed * lag
+    first, last = lags - (crossed * lag.flip(0)).amax(-1).long(), places.amax(-1, keepdim=True)
+    before_last = ((last - places).clamp_max_(1).mul_(places)).amax(-1)
+    crossings, last = crossed.sum(-1, dtype=kind).long(), last[..., 0].to(correlogram.dtype)
+    span = torch.where(crossings % 2 == 1, last, before_last) - first
     few = torch.where(crossings == 2, last * 2 / 3, _SPACING_WITHOUT_CROSSINGS)
-    spacing = torch.where(crossings > 2, (last - first) / intervals, few)
-    return 0.5 / spacing[..., 0]
+    return 0.5 / torch.where(crossings > 2, span / ((crossings - 1) // 2 * 2).clamp_min(1), few)
 
 
-def _periodicity(signal: Tensor, lag: Tensor) -> list[Tensor]:
-    correlogram = autocorrelation(signal, silence=_SILENCE)
-    at_pitch = correlogram.gather(-1, lag[..., None].expand(*correlogram.shape[:-1], 1))[..., 0]
-    cycles = average_frequency(correlogram) * lag
+def _periodicity(hops: Tensor, lag: Tensor) -> Tensor:
+    """Give three features of the frame that ends with each hop: ``(..., hops, 160)`` to 3."""
+    lags, found, first = lag.expand(hops.shape[:-1]).flatten(), [], 0
+    for tile in autocorrelation_tiles(hops.reshape(-1, HOP_SAMPLES), LAGS, _SILENCE):
+        own = lags[first : first + len(tile), None]
+        found.append(torch.cat([tile.gather(1, own), average_frequency(tile)[:, None] * own], 1))
+        first += len(tile)
+    at_pitch, cycles = torch.cat(found).view(*hops.shape[:-1], 2).unbind(-1)
     harmonic = (cycles + 0.5).floor()
-    return [at_pitch, harmonic, (cycles - harmonic).abs()]
+    return torch.stack([at_pitch, harmonic, (cycles - harmonic).abs()], -1)
+
+
+def _six(response: Tensor, lag: Tensor, valid: Tensor | None) -> Tensor:
+    """Map ``(batch, channels, samples)`` to ``(batch, channels, frames, 6)``, where ``lag`` > 0."""
+    (batch, channels, samples), history = response.shape, history_hops(LAGS)
+    # Recordings are laid end to end, with enough silence between them.
+    spaced = frame_count(samples) - 1 + history
+    lag = F.pad(lag, (0, spaced - lag.shape[1]))
+    needed = torch.arange(batch * spaced, device=lag.device)
+    if lag.device.type == "cpu":  # Elsewhere, picking the hops would make the host wait.
+        in_reach = F.pad(lag.flatten(), (0, history)).unfold(0, history + 1, 1)
+        needed = needed[in_reach.any(1)]
+    six = response.new_zeros(channels, batch * spaced, 6)
+    if len(needed):
+        found = []
+        for part in response.transpose(0, 1).split(block_size(2 * batch * samples, lag.device)):
+            envelopes = envelope(part) if valid is None else envelope(part).mul_(valid)
+            both = [F.pad(x, (0, spaced * HOP_SAMPLES - samples)) for x in (part, envelopes)]
+            hops = [x.reshape(len(part), -1, HOP_SAMPLES).index_select(1, needed) for x in both]
+            found.append(torch.cat([_periodicity(x, lag.flatten()[needed]) for x in hops], -1))
+        six[:, needed] = torch.cat(found)
+    return six.view(channels, batch, spaced, 6)[:, :, : frame_count(samples)].transpose(0, 1)
 
 
 def pitch_features(
@@ -53,11 +85,12 @@ def pitch_features(
     Returns:
         ``(..., channels, frames, 18)``, zero in frames without a pitch.
     """
+    *batch, channels, samples = response.shape
+    pitch_hz = pitch_hz.to(response.device).expand(*batch, -1)
     pitched = pitch_hz > 0
-    lag = (SAMPLE_RATE / pitch_hz.clamp_min(1)).round().long().clamp_max(LAGS - 1)[..., None, :]
-    envelopes = envelope(response)
-    if valid_samples is not None:
-        envelopes = envelopes * valid_samples[..., None, :]
-    six = torch.stack(_periodicity(response, lag) + _periodicity(envelopes, lag), -1)
+    lag = (SAMPLE_RATE / pitch_hz.clamp_min(1)).round().long().clamp(1, LAGS - 1) * pitched
+    valid = None if valid_samples is None else valid_samples.expand(*batch, -1).reshape(-1, samples)
+    rows = at_least_float32(response).reshape(-1, channels, samples)
+    six = _six(rows, lag.reshape(len(rows), -1), valid).reshape(*batch, channels, -1, 6)
     six = six * pitched[..., None, :, None]
     return torch.cat([six, time_delta(six, pitched), channel_delta(six)], -1)
