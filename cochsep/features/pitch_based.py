@@ -54,17 +54,17 @@ def _six(response: Tensor, lag: Tensor, valid: Tensor | None) -> Tensor:
     lag = F.pad(lag, (0, spaced - lag.shape[1]))
     needed = torch.arange(batch * spaced, device=lag.device)
     if lag.device.type == "cpu":  # Elsewhere, picking the hops would make the host wait.
-        in_reach = F.pad(lag.flatten(), (0, history)).unfold(0, history + 1, 1)
+        # The last hops are kept too: they are the silence before the next channel.
+        in_reach = F.pad(lag.flatten(), (0, history), value=1).unfold(0, history + 1, 1)
         needed = needed[in_reach.any(1)]
+    found = []
+    for part in response.transpose(0, 1).split(block_size(2 * batch * samples, lag.device)):
+        envelopes = envelope(part) if valid is None else envelope(part).mul_(valid)
+        both = [F.pad(x, (0, spaced * HOP_SAMPLES - samples)) for x in (part, envelopes)]
+        hops = [x.reshape(len(part), -1, HOP_SAMPLES).index_select(1, needed) for x in both]
+        found.append(torch.cat([_periodicity(x, lag.flatten()[needed]) for x in hops], -1))
     six = response.new_zeros(channels, batch * spaced, 6)
-    if len(needed):
-        found = []
-        for part in response.transpose(0, 1).split(block_size(2 * batch * samples, lag.device)):
-            envelopes = envelope(part) if valid is None else envelope(part).mul_(valid)
-            both = [F.pad(x, (0, spaced * HOP_SAMPLES - samples)) for x in (part, envelopes)]
-            hops = [x.reshape(len(part), -1, HOP_SAMPLES).index_select(1, needed) for x in both]
-            found.append(torch.cat([_periodicity(x, lag.flatten()[needed]) for x in hops], -1))
-        six[:, needed] = torch.cat(found)
+    six[:, needed] = torch.cat(found)
     return six.view(channels, batch, spaced, 6)[:, :, : frame_count(samples)].transpose(0, 1)
 
 

@@ -57,3 +57,17 @@ def test_a_resolved_harmonic_is_periodic_and_numbered():
     response = GammatoneBank(1, 600, 600)(harmonic(200))
     a, number, deviation = pitch_features(response, torch.full((101,), 200.0))[0, 50, :3]
     assert (a, number, deviation) == pytest.approx((1, 3, 0), abs=0.03)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_frame_does_not_depend_on_which_others_have_a_pitch(seed):
+    response, everywhere = noise(2, 3, 4000, seed=seed).float(), torch.full((2, 26), 125.0)
+    chosen = noise(2, 26, seed=seed) > 1
+    chosen[0, 0], chosen[1, -3:] = True, False
+    expected = pitch_features(response.double(), everywhere)[..., :6] * chosen[:, None, :, None]
+    found = pitch_features(response, everywhere * chosen)[..., :6]
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_no_pitch_gives_zeros():
+    assert not pitch_features(noise(3, 800), torch.zeros(6)).any()
