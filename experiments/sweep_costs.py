@@ -18,6 +18,7 @@ import torch
 from cochsep.settings import SvmSettings
 from cochsep.store.files import write_tensors
 from cochsep.svm.bank import Machine
+from cochsep.svm.checkpoints import Checkpoints
 from cochsep.svm.exact import ExactSolver
 from cochsep.svm.training import BankFit, Units
 
@@ -59,7 +60,9 @@ def exact(scratch: Path, keys: list[str]) -> None:
             return [Machine(torch.ones(count, 125), torch.ones(count), cost[0], gamma[0])]
 
     units = Units(torch.ones(128, 2, 125), torch.ones(128, 2).bool(), torch.zeros(2, 2))
-    fitting = BankFit(units, SvmSettings(C=1, gamma=1), Sized(None), torch.device("cpu"), scratch)
+    fitting = BankFit(
+        units, SvmSettings(C=1, gamma=1), Sized(None), torch.device("cpu"), Checkpoints(scratch)
+    )
     fitting.fit()
     bank = fitting.merge().bank
     write_tensors(scratch / "svm.safetensors", bank.tensors())

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import torch
@@ -12,8 +11,8 @@ from cochsep.compute import true_float32
 from cochsep.errors import CorpusError, DependencyError
 from cochsep.progress import progress
 from cochsep.settings import SvmSettings
-from cochsep.store.files import read_tensors, write_tensors
 from cochsep.svm.bank import Machine, SvmBank, stack_machines
+from cochsep.svm.checkpoints import Checkpoints
 from cochsep.svm.compact import CompactSolver
 from cochsep.svm.exact import ExactSolver, cuml_classifier, libsvm_classifier
 
@@ -140,8 +139,8 @@ def _search(
 class BankFit:
     """The fitting of one bank, which several jobs may share and a killed one may take up again.
 
-    Channels are fitted in groups that depend only on the units, the solver and the device. So the
-    result is the same, bit for bit, however the work was divided.
+    Channels are fitted in groups that depend only on the units, and the first job's solver and
+    device. So on one kind of device the result is the same, bit for bit, however it was divided.
     """
 
     def __init__(
@@ -150,9 +149,8 @@ class BankFit:
         settings: SvmSettings,
         solver: Solver,
         device: torch.device,
-        checkpoints: Path,
+        checkpoints: Checkpoints,
     ) -> None:
-        """``checkpoints`` is a folder for finished groups, which no other problem may use."""
         self._units, self._settings, self._solver, self._device = units, settings, solver, device
         self._checkpoints = checkpoints
         self._masks = None
@@ -162,36 +160,33 @@ class BankFit:
             self._masks = training.to(device), validation.to(device)
         channels = len(units.labels)
         size = solver.channels_at_once(len(units.folds), device)
-        size = max(1, min(size, channels // _FEWEST_GROUPS))
+        size = checkpoints.group_size(max(1, min(size, channels // _FEWEST_GROUPS)))
         self._groups = [range(channels)[first : first + size] for first in range(0, channels, size)]
 
-    def missing(self) -> list[int]:
-        """List the channels that no job has finished."""
-        return [channel for group in self._groups if not self._done(group) for channel in group]
+    def missing(self, shard: int = 0, shards: int = 1) -> list[int]:
+        """List the channels, of all or of one shard, that no job has finished."""
+        return [channel for group in self._unfinished(shard, shards) for channel in group]
 
     def fit(self, shard: int = 0, shards: int = 1) -> None:
         """Fit what is missing of every ``shards``-th group, starting from number ``shard``."""
-        groups = [group for group in self._groups[shard::shards] if not self._done(group)]
+        groups = self._unfinished(shard, shards)
         loaded = zip(groups, self._read(groups), strict=True)
         for group, units in progress(loaded, "Fitting SVMs", len(groups)):
             with true_float32(self._device):
                 bank, cost, accuracy = self._fit_group(units)
-            write_tensors(self._path(group), bank.tensors() | {"cost": cost, "accuracy": accuracy})
+            self._checkpoints.write(group, bank.tensors() | {"cost": cost, "accuracy": accuracy})
 
     def merge(self) -> FittedBank:
         """Join the finished groups, on the device."""
-        parts = [read_tensors(self._path(group)) for group in self._groups]
+        parts = [self._checkpoints.read(group) or {} for group in self._groups]
         joined = {name: torch.cat([part.pop(name) for part in parts]) for name in list(parts[0])}
         bank = SvmBank.from_tensors(joined)
         return FittedBank(
             bank.to(self._device), joined["cost"].to(self._device), joined["accuracy"]
         )
 
-    def _path(self, group: range) -> Path:
-        return self._checkpoints / f"channels-{group[0]}-{group[-1]}.safetensors"
-
-    def _done(self, group: range) -> bool:
-        return self._path(group).exists()
+    def _unfinished(self, shard: int, shards: int) -> list[range]:
+        return [group for group in self._groups[shard::shards] if not self._checkpoints.read(group)]
 
     def _read(self, groups: Sequence[range]) -> Iterator[Units]:
         """Read ahead, since every read opens each mixture's files."""

@@ -5,6 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from threading import Event
 
+import torch
+
 from cochsep import runs
 from cochsep.corpora.demo import CLIPS
 from cochsep.corpora.intake import Intake
@@ -13,8 +15,10 @@ from cochsep.settings.data import Data
 from cochsep.settings.verbs import EvaluateKeys, default_cache
 from cochsep.store import digests
 from cochsep.store.files import write_csv
+from cochsep.svm.exact import ExactSolver, libsvm_classifier
 from cochsep.tasks import Task
 from cochsep.tasks.stops.training import speech_and_noise
+from cochsep.tasks.unvoiced import training
 from tests.cli.sweeps import TINY, held, read_json
 
 QUICK = [*TINY, "features=ams", "svm.C=1"]
@@ -99,3 +103,13 @@ def test_negative_numbers_in_a_table_stay_numbers(tmp_path):
 def test_a_quoted_tilde_in_the_caches_variable_is_the_home_folder(monkeypatch):
     monkeypatch.setenv("COCHSEP_CACHE", "~/scratch")
     assert default_cache() == Path.home() / "scratch"
+
+
+def test_shards_on_different_kinds_of_node_write_one_model(cochsep, corpus, monkeypatch):
+    keys = ["train", f"corpus={corpus}", *QUICK, "svm.solver=auto", "shards=2", "output=model"]
+    assert "This shard is done" in cochsep(*keys, "shard=0").out
+    monkeypatch.setattr(torch, "__version__", "2.11.0")  # Its features are cached apart.
+    exact = "cuml", ExactSolver(libsvm_classifier())
+    monkeypatch.setattr(training, "choose_solver", lambda *_: exact)
+    assert "Wrote model" in cochsep(*keys, "shard=1").out
+    assert read_json("model/model.json")["solver"] == "compact+cuml"

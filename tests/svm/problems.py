@@ -5,6 +5,7 @@ from tempfile import TemporaryDirectory
 
 import torch
 
+from cochsep.svm.checkpoints import Checkpoints
 from cochsep.svm.training import BankFit, Units
 from tests.signals import noise
 
@@ -13,7 +14,7 @@ CPU = torch.device("cpu")
 
 def fit_bank(units, settings, solver, device):
     with TemporaryDirectory() as folder:
-        fitting = BankFit(units, settings, solver, device, Path(folder))
+        fitting = BankFit(units, settings, solver, device, Checkpoints(Path(folder)))
         fitting.fit()
         return fitting.merge()
 

@@ -3,8 +3,10 @@
 import pytest
 import torch
 
+from cochsep.errors import ModelError
 from cochsep.settings import SvmSettings
 from cochsep.svm import training
+from cochsep.svm.checkpoints import Checkpoints
 from cochsep.svm.compact import CompactSolver
 from cochsep.svm.training import BankFit, Units
 from tests.signals import noise
@@ -39,8 +41,8 @@ def assert_same(found, expected):
 
 def test_finished_channels_are_not_fitted_again(tmp_path, whole):
     with pytest.raises(KeyboardInterrupt):
-        BankFit(UNITS, SETTINGS, Counting(10), CPU, tmp_path).fit()
-    fitting = BankFit(UNITS, SETTINGS, solver := Counting(), CPU, tmp_path)
+        BankFit(UNITS, SETTINGS, Counting(10), CPU, Checkpoints(tmp_path)).fit()
+    fitting = BankFit(UNITS, SETTINGS, solver := Counting(), CPU, Checkpoints(tmp_path))
     assert fitting.missing() == list(range(10, 35))
     fitting.fit()
     assert solver.channels == 25
@@ -59,9 +61,39 @@ def test_shards_divide_the_channels_and_read_a_few_at_a_time(tmp_path, whole, mo
             return UNITS.read(channels)
 
     for shard in (2, 0, 1):
-        fitting = BankFit(Source(), SETTINGS, Counting(), CPU, tmp_path)
+        fitting = BankFit(Source(), SETTINGS, Counting(), CPU, Checkpoints(tmp_path))
         assert fitting.missing()
         fitting.fit(shard, 3)
     assert sorted(channel for read in reads for channel in read) == list(range(35))
     assert max(map(len, reads)) == 4
     assert_same(fitting.merge(), whole)
+
+
+class OneAtATime(Counting):
+    """As on a device with less memory."""
+
+    def channels_at_once(self, units, device):
+        return 1
+
+
+@pytest.mark.parametrize("solvers", [(Counting, OneAtATime), (OneAtATime, Counting)])
+def test_shards_that_would_group_channels_differently_fit_each_once(tmp_path, solvers):
+    solvers = [solver() for solver in solvers]
+    for shard, solver in enumerate(solvers):
+        fitting = BankFit(UNITS, SETTINGS, solver, CPU, Checkpoints(tmp_path, shared=True))
+        fitting.fit(shard, 2)
+    assert (fitting.missing(), sum(solver.channels for solver in solvers)) == ([], 35)
+
+
+def test_channels_that_are_damaged_or_of_other_code_are_not_used(tmp_path):
+    def start(code, shared=False):
+        checkpoints = Checkpoints(tmp_path, code, shared=shared)
+        return BankFit(UNITS, SETTINGS, Counting(), CPU, checkpoints)
+
+    start("old").fit()
+    content = (path := tmp_path / "channels-2-3.safetensors").read_bytes()
+    path.write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
+    assert start("old").missing() == [2, 3]
+    with pytest.raises(ModelError, match="one installation"):
+        start("new", shared=True)
+    assert len(start("new").missing()) == 35

@@ -1,9 +1,8 @@
 """Train an unvoiced separator from a corpus or from premixed audio."""
 
 import logging
-import shutil
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ import torch
 
 from cochsep.compute import seeded
 from cochsep.corpora.corpus import Corpus
-from cochsep.corpora.mixing import MixturePlan, describe_mixtures, speakers_of
+from cochsep.corpora.mixing import MixturePlan, describe_mixtures, fingerprint_of, speakers_of
 from cochsep.corpora.partition import (
     Partition,
     partition_corpus,
@@ -26,6 +25,7 @@ from cochsep.scoring.figures import save_figure
 from cochsep.store.digests import code_digest, digest
 from cochsep.store.files import write_csv
 from cochsep.store.locks import locked
+from cochsep.svm.checkpoints import Checkpoints
 from cochsep.svm.search_record import draw_search, search_rows
 from cochsep.svm.thresholds import best_thresholds
 from cochsep.svm.training import BankFit, choose_solver
@@ -80,10 +80,10 @@ def fit_model(
     # Accuracy and HIT-FA count the reference UV frames, so the thresholds are chosen on those.
     development = StoredUnits(store, parts.development, praat_pitch(), None, limit)
     units = StoredUnits(store, parts.training, source, parts.folds, limit)
-    problem = replace(settings.svm, solver=solver_name, threshold="accuracy"), settings.seed
-    name = digest(units.key, problem, code_digest(BankFit))
-    checkpoints = workspace.output / "checkpoints" / f"svm-{name}"
+    checkpoints = _checkpoints(store, parts, workspace.output, shards > 1)
     fitting = BankFit(units, settings.svm, solver, device, checkpoints)
+    if fitting.missing(shard, shards):
+        checkpoints.note_solver(solver_name)
     fitting.fit(shard, shards)
     workspace.until_written.enter_context(locked(workspace.output / _LOCK))
     if fitting.missing():
@@ -91,13 +91,14 @@ def fit_model(
     svms, cost, accuracy = fitting.merge()
     if settings.svm.searches:
         search = accuracy, analyser.bank.center_hz.cpu(), settings.svm
-        write_csv(workspace.output / "training/svm.csv", list(search_rows(*search)))
-        save_figure(draw_search(*search), workspace.output / "training/svm.png")
+        with workspace.folder.writing(optional=True) as new:
+            write_csv(new / "training/svm.csv", list(search_rows(*search)))
+            save_figure(draw_search(*search), new / "training/svm.png")
     decisions, labels = development.decisions(svms), development.labels.to(device)
     svms.threshold.copy_(best_thresholds(decisions, labels, settings.svm.threshold))
     training = describe_mixtures(parts.training) | {"units_per_channel": len(units.folds)}
     record = {
-        "solver": solver_name,
+        "solver": "+".join(checkpoints.solvers()),
         "chosen": {"C": _rounded(cost), "gamma": _rounded(svms.gamma)},
         "data": earlier_data
         | {"training": training, "development": describe_mixtures(parts.development)},
@@ -107,13 +108,21 @@ def fit_model(
     return Fitted(settings, UnvoicedModel(analyser, svms).parts(), record)
 
 
+def _checkpoints(store: FeatureStore, parts: Partition, output: Path, shared: bool) -> Checkpoints:
+    """Name the folder by the settings and data alone, so that shards on any devices meet in it."""
+    analyser, settings = store.analyser, store.analyser.settings
+    problem = replace(settings, svm=replace(settings.svm, threshold="accuracy"))
+    name = digest(problem, fingerprint_of(parts.training), parts.folds)
+    network = analyser.network.state_dict() if analyser.network else None
+    code = code_digest(fit_model), [key for _, key in store.features], store.truth_key
+    return Checkpoints(output / "checkpoints" / f"svm-{name}", digest(code, network), shared=shared)
+
+
 @contextmanager
-def _removed_afterwards(checkpoints: Path) -> Iterator[None]:
+def _removed_afterwards(checkpoints: Checkpoints) -> Iterator[None]:
     """Delete the channels' checkpoints, unless the block fails."""
     yield
-    shutil.rmtree(checkpoints, ignore_errors=True)
-    with suppress(OSError):  # It may hold the network's.
-        checkpoints.parent.rmdir()
+    checkpoints.remove()
 
 
 def _provide_network(
