@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from cochsep.errors import ConfigError
+from cochsep.host import exact_arithmetic, usual_defaults
 
 _log = logging.getLogger(__name__)
 _Arguments = ParamSpec("_Arguments")
@@ -67,18 +68,9 @@ def no_autocast(device: torch.device) -> AbstractContextManager[object]:
 
 @contextmanager
 def true_float32(device: torch.device) -> Iterator[None]:
-    """Suspend autocast and TF32, whose 10-bit mantissas would move decisions."""
-    cpu = torch.backends.mkldnn
-    backends = (torch.backends.cuda.matmul, torch.backends.cudnn.conv, cpu.matmul, cpu.conv)  # type: ignore[attr-defined]
-    before = [backend.fp32_precision for backend in backends]
-    try:
-        for backend in backends:
-            backend.fp32_precision = "ieee"
-        with no_autocast(device):
-            yield
-    finally:
-        for backend, precision in zip(backends, before, strict=True):
-            backend.fp32_precision = precision
+    """Suspend autocast, TF32 and other defaults that would move decisions, from any thread."""
+    with exact_arithmetic(device), no_autocast(device), usual_defaults():
+        yield
 
 
 class Compiled(Generic[_Arguments, _Result]):

@@ -2,7 +2,19 @@
 
 
 class CochsepError(Exception):
-    """Base class. The message names the cause and, where there is one, the remedy."""
+    """Any error that a user can mend, such as a bad recording, setting or model.
+
+    Args:
+        message: Names the cause and, where there is one, the remedy.
+
+    Example:
+        >>> from cochsep import CochsepError, Separator
+        >>> try:
+        ...     Separator.load(model="nowhere", device="cpu")
+        ... except CochsepError as error:
+        ...     print(error)
+        nowhere: does not exist. Give a folder that `cochsep train` wrote.
+    """
 
 
 class AudioError(CochsepError, ValueError):

@@ -16,6 +16,7 @@ from cochsep.auditory.frames import SAMPLE_RATE, frame_count, frame_times_s, wit
 from cochsep.auditory.resampling import check_rate, resampled_length
 from cochsep.compute import resolve_device
 from cochsep.errors import AudioError, ConfigError
+from cochsep.host import usual_defaults
 from cochsep.inference.model import Model
 from cochsep.inference.separation import Separation
 from cochsep.inference.streaming import separate_each
@@ -24,14 +25,25 @@ from cochsep.tasks.stored import build_model, find_model
 
 __all__ = ["Separation", "Separator"]
 
+_LARGEST_SAMPLE = 1e30  # Leaves the filters' sums eight orders of magnitude within float32.
+_MOST_MICROPHONES = 256  # As a recording, this many samples would not fill one frame.
+
 
 class Separator:
     """Separate recordings with a trained model.
 
+    Get one from ``load``. Several threads may call it at once.
+
     Attributes:
+        model: The ``torch.nn.Module`` that does the work.
         card: The model's ``model.json``: its id, settings, training data and scores.
         chunk_s: Longer recordings are analysed in overlapping pieces of this length, which bounds
             memory. It is rounded to 0.5 s, and is 30 by default, or 12 for the papers' recipes.
+
+    Example:
+        >>> separator = Separator.load("unvoiced", device="cpu")
+        >>> separator.source_names, separator.chunk_s, separator.device.type
+        (('unvoiced', 'rest'), 30.0, 'cpu')
     """
 
     def __init__(self, model: Model, card: dict[str, Any], chunk_s: float | None = None) -> None:
@@ -40,6 +52,7 @@ class Separator:
         self.chunk_s = self.chunking.chunk_s
 
     @classmethod
+    @usual_defaults()
     def load(
         cls,
         task: str | None = None,
@@ -62,6 +75,9 @@ class Separator:
 
         Returns:
             The separator, on ``device``.
+
+        Raises:
+            CochsepError: If the model is missing or damaged, or a choice cannot be met.
 
         Example:
             >>> Separator.load("talkers", device="cpu").source_names
@@ -86,20 +102,43 @@ class Separator:
         return (*self.model.source_names, "rest")
 
     @torch.no_grad()
+    @usual_defaults()
     def each(
         self,
-        waveforms: Sequence[Tensor],
+        waveforms: Sequence[Tensor | ArrayLike],
         sample_rate: int,
         *,
         pitch_hz: Sequence[Tensor] | None = None,
     ) -> list[Separation]:
-        """Separate recordings ``(samples,)`` of different lengths in batches; unpad each result."""
+        """Separate recordings of different lengths, in batches.
+
+        Args:
+            waveforms: Tensors or arrays, each ``(samples,)``.
+            sample_rate: Of them all, in Hz.
+            pitch_hz: Replaces the tracker's: ``(2, frames)`` for each recording, with 0 for none.
+
+        Returns:
+            A result for each recording, of its own length.
+
+        Raises:
+            CochsepError: If a recording, the rate or a pitch track cannot be used.
+
+        Example:
+            >>> separator = Separator.load("unvoiced", device="cpu")
+            >>> results = separator.each([torch.randn(800), torch.randn(1600)], 8000)
+            >>> [len(result.sources["unvoiced"]) for result in results]
+            [800, 1600]
+        """
         rate = _checked_rate(sample_rate)
         audio = [_tensor(waveform).to(self.device) for waveform in waveforms]
         if any(waveform.ndim != 1 for waveform in audio):
             raise AudioError("each takes recordings of the shape (samples,).")
         audio = [_checked_audio(waveform, None)[0][0] for waveform in audio]
         if pitch_hz is not None:
+            if len(pitch_hz) != len(audio):
+                raise AudioError(
+                    f"pitch_hz has {len(pitch_hz)} tracks for {len(audio)} recordings."
+                )
             pitch_hz = [
                 _checked_pitch(given, (), _frames(len(waveform), rate))[0].to(waveform)
                 for waveform, given in zip(audio, pitch_hz, strict=True)
@@ -107,6 +146,7 @@ class Separator:
         return separate_each(self.model, audio, rate, pitch_hz, self.chunking)
 
     @torch.no_grad()
+    @usual_defaults()
     def __call__(
         self,
         waveform: Tensor | ArrayLike,
@@ -118,10 +158,25 @@ class Separator:
         """Separate ``(..., samples)``. Leading axes are a batch, never audio channels.
 
         Args:
-            waveform: At any level.
-            sample_rate: In Hz.
+            waveform: A tensor or an array, of integers or floats, at any level up to 1e30.
+            sample_rate: In Hz, a whole number from 4,000 to 384,000.
             lengths: Valid samples of each recording, ``(...)``. The padding is ignored.
             pitch_hz: Replaces the tracker's: ``(..., 2, frames)``, with 0 for none.
+
+        Returns:
+            The sources, masks and pitch, with the waveform's leading axes, on ``device``.
+
+        Raises:
+            CochsepError: If the waveform, rate, lengths or pitch cannot be used.
+
+        Example:
+            >>> separator = Separator.load("unvoiced", device="cpu")
+            >>> batch = torch.randn(2, 3200)
+            >>> result = separator(batch, 16_000, lengths=[3200, 1600])
+            >>> result.sources["unvoiced"].shape
+            torch.Size([2, 3200])
+            >>> bool(result.sources["rest"][1, 1600:].any())
+            False
         """
         rate = _checked_rate(sample_rate)
         audio, sizes, shape = _checked_audio(_tensor(waveform).to(self.device), lengths)
@@ -177,10 +232,11 @@ def _checked_audio(
     if waveform.ndim == 0 or waveform.numel() == 0 or waveform.is_complex():
         raise AudioError(f"The waveform, of shape {tuple(waveform.shape)}, has no real samples.")
     shape, samples = waveform.shape[:-1], waveform.shape[-1]
-    if samples <= 8 and shape and shape[-1] >= 1600 and lengths is None:
+    if samples <= _MOST_MICROPHONES < max(shape, default=0) and lengths is None:
         raise AudioError(
             f"The waveform's shape {tuple(waveform.shape)} looks like (samples, channels). "
-            "Time must be the last axis; average the channels first."
+            "Time must be the last axis; average the channels first. For a batch of such short "
+            "recordings, give lengths."
         )
     sizes = torch.full(shape, samples) if lengths is None else _tensor(lengths)
     if sizes.shape != shape or not ((sizes >= 1) & (sizes <= samples) & (sizes % 1 == 0)).all():
@@ -190,8 +246,11 @@ def _checked_audio(
         )
     sizes = sizes.to(waveform.device, torch.long).flatten()
     audio = waveform.reshape(-1, samples).float().where(within(sizes, samples), 0.0)
-    if not audio.isfinite().all():
-        raise AudioError("The waveform has NaN or infinite samples.")
+    if not audio.abs().max() <= _LARGEST_SAMPLE:
+        raise AudioError(
+            f"The waveform has NaN or infinite samples, or some beyond {_LARGEST_SAMPLE:g}. "
+            "Full scale is usually 1."
+        )
     return audio, sizes, shape
 
 

@@ -23,6 +23,17 @@ class Separation:
         decisions: For each mask that SVMs decide, their outputs less their thresholds, shaped
             like it. Frames that were not classified hold NaN.
         voices: Only between a model and its ``follower``: what is known of each source's voice.
+
+    Example:
+        >>> from cochsep import Separator
+        >>> waveform = torch.randn(3200)
+        >>> result = Separator.load("unvoiced", device="cpu")(waveform, 16_000)
+        >>> torch.allclose(sum(result.sources.values()), waveform, atol=1e-5)
+        True
+        >>> tuple(result.masks["unvoiced"].shape), tuple(result.pitch_hz.shape)
+        ((128, 21), (2, 21))
+        >>> result.times_s[:3].tolist()
+        [0.0, 0.01, 0.02]
     """
 
     sources: dict[str, Tensor]

@@ -20,6 +20,7 @@ _INERT = (
     "cochsep.settings",
     "cochsep.errors",
     "cochsep.progress",
+    "cochsep.host",
     "cochsep.store.files",
     "cochsep.store.atomic",
 )
