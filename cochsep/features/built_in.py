@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 from cochsep.auditory.periphery import Periphery
 from cochsep.features.ams import ams_features
-from cochsep.features.gfcc import UnitGfcc
+from cochsep.features.gfcc import SpectralGfcc, UnitGfcc
 from cochsep.features.pitch_based import pitch_features
 
 
@@ -28,4 +28,17 @@ class Gfcc(nn.Module):
     def forward(self, periphery: Periphery, pitch_hz: Tensor) -> Tensor:
         """Give ``(batch, channels, frames, size)``."""
         values: Tensor = self.gfcc(periphery.response, periphery.lengths)
+        return values
+
+
+class QuickGfcc(nn.Module):
+    """Each unit's spectral GFCCs with their deltas."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.gfcc = SpectralGfcc()
+
+    def forward(self, periphery: Periphery, pitch_hz: Tensor) -> Tensor:
+        """Give ``(batch, channels, frames, size)``."""
+        values: Tensor = self.gfcc(periphery.waveform, periphery.bank, periphery.lengths)
         return values

@@ -1,6 +1,7 @@
 """Differences of features ``(..., channels, frames, size)`` across time and frequency."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 
@@ -26,10 +27,11 @@ def channel_delta(features: Tensor) -> Tensor:
 
 def nine_frame_delta(features: Tensor, frame_lengths: Tensor) -> Tensor:
     """Sum ``k (v[m + k] - v[m - k])`` for k up to 4, repeating each recording's edge frames."""
-    frames = features.shape[-2]
+    *leading, frames, size = features.shape
     index = torch.arange(-4, frames + 4, device=features.device).clamp_min(0)
-    index = index.minimum(frame_lengths[..., None] - 1)[..., None, :, None]
-    padded = features.gather(-2, index.expand(*features.shape[:-2], -1, features.shape[-1]))
+    index = index.minimum(frame_lengths[..., None] - 1)[..., None, :]
+    firsts = torch.arange(0, features.numel() // size, frames, device=features.device)
+    padded = F.embedding(firsts.view(*leading, 1) + index, features.reshape(-1, size))
     delta = torch.zeros_like(features)
     for k in range(1, 5):
         delta.add_(padded.narrow(-2, 4 + k, frames) - padded.narrow(-2, 4 - k, frames), alpha=k)

@@ -1,6 +1,7 @@
 """Gammatone frequency cepstral coefficients for each unit: the 2012 paper's equation 3."""
 
 import math
+from collections.abc import Iterable
 
 import torch
 import torch.nn.functional as F
@@ -9,23 +10,25 @@ from torch import Tensor, nn
 from cochsep.auditory.band_levels import LOWPASS, BandLevels
 from cochsep.auditory.convolution import lowpass
 from cochsep.auditory.ear import middle_ear_gain
-from cochsep.auditory.frames import HOP_SAMPLES, frame_count
-from cochsep.auditory.gammatone import erb_spaced_hz
-from cochsep.compute import at_least_float32, no_autocast
+from cochsep.auditory.frames import FRAME_SAMPLES, HOP_SAMPLES, frame_count, windows
+from cochsep.auditory.gammatone import GammatoneBank, erb_spaced_hz, gammatone_taps
+from cochsep.compute import at_least_float32, cache_size, no_autocast
 from cochsep.features.deltas import nine_frame_delta
 
 _COEFFICIENTS = 31
 _CHANNELS = 64
-_SILENCE = 1e-18
+_LEAST = 1e-30  # The gradient holds its reciprocal, which must fit in float32.
+_FFT_SIZE = 512
+_POINTS_PER_BIN = 8  # The narrowest filters are only one bin wide.
 
 
-def _loudness(levels: Tensor) -> Tensor:
-    """Take cube roots of magnitudes, since the low-pass undershoots. Silence gets no gradient."""
-    magnitudes = levels.abs()
-    return magnitudes.clamp_min(_SILENCE).pow(1 / 3) * (magnitudes > _SILENCE)
+def _root(values: Tensor, degree: int) -> Tensor:
+    """Take a root of values that are not negative. Silence gives 0, and no gradient."""
+    roots = values.clamp_min(_LEAST).log().div_(degree).exp()  # Three times faster than pow.
+    return F.threshold(roots, 1.001 * _LEAST ** (1 / degree), 0.0)
 
 
-def cosine_transform(channels: int, coefficients: int) -> Tensor:
+def cosine_transform(channels: int, coefficients: int = _COEFFICIENTS) -> Tensor:
     """Give the first vectors of the orthonormal DCT-II, ``(channels, coefficients)``."""
     place = (torch.arange(channels, dtype=torch.float64)[:, None] + 0.5) / channels
     return F.normalize(torch.cos(math.pi * place * torch.arange(coefficients)), dim=0)
@@ -35,33 +38,118 @@ def gammatone_feature(response: Tensor, center_hz: Tensor) -> Tensor:
     """Give the GF of one bank: ``(..., channels, samples)`` to ``(..., channels, frames)``."""
     rectified = F.pad(response.abs(), (0, HOP_SAMPLES + -response.shape[-1] % HOP_SAMPLES))
     levels = lowpass(rectified, *LOWPASS)[..., ::HOP_SAMPLES]
-    return _loudness(levels * middle_ear_gain(center_hz).to(levels)[:, None])
+    # The low-pass undershoots, hence the second magnitude.
+    return _root(levels.abs() * middle_ear_gain(center_hz).to(levels)[:, None], 3)
+
+
+def _with_deltas(loudness: Iterable[Tensor], transform: Tensor, lengths: Tensor) -> Tensor:
+    """Turn groups of channels, ``(..., channels, frames, 64)``, into cepstra and their deltas."""
+    parts = []
+    with no_autocast(transform.device):
+        for part in loudness:
+            cepstra = part @ transform.to(part.dtype)
+            parts.append(torch.cat([cepstra, nine_frame_delta(cepstra, frame_count(lengths))], -1))
+    return torch.cat(parts, -3)
 
 
 class UnitGfcc(nn.Module):
-    """Filter each channel's response again with 64 channels, and take cepstra at 100 Hz."""
+    """Filter each channel's response again with 64 channels, and take cepstra at 100 Hz.
+
+    Once a process has given it ten seconds of audio, it compiles its inner loop, which makes it
+    several times faster. Gradients and float64 always take the plain loop.
+
+    Example:
+        >>> response = GammatoneBank(8)(torch.randn(1600))
+        >>> UnitGfcc()(response).shape
+        torch.Size([8, 11, 62])
+    """
 
     transform: Tensor
 
     def __init__(self) -> None:
         super().__init__()
         self.levels = BandLevels(erb_spaced_hz(_CHANNELS, 50.0, 8000.0))
-        self.register_buffer(
-            "transform", cosine_transform(_CHANNELS, _COEFFICIENTS), persistent=False
-        )
+        self.register_buffer("transform", cosine_transform(_CHANNELS), persistent=False)
 
     def forward(self, response: Tensor, lengths: Tensor | None = None) -> Tensor:
-        """Map ``(..., channels, samples)`` to ``(..., channels, frames, 62)``.
+        """Describe every unit.
 
-        The last axis holds coefficients 0 to 30, then their nine-frame deltas. ``lengths`` gives
-        the valid samples, ``(...)``, if the batch is padded.
+        Args:
+            response: Filter outputs, ``(..., channels, samples)``.
+            lengths: Valid samples, ``(...)``, if the batch is padded.
+
+        Returns:
+            ``(..., channels, frames, 62)``: coefficients 0 to 30, then their nine-frame deltas.
         """
         samples = response.shape[-1]
         if lengths is None:
             lengths = torch.full(response.shape[:-2], samples, device=response.device)
         ends = lengths[..., None].expand(response.shape[:-1]).flatten()
-        loudness = _loudness(self.levels(at_least_float32(response).reshape(-1, samples), ends))
-        with no_autocast(response.device):
-            cepstra = loudness @ self.transform.to(loudness.dtype)
-        cepstra = cepstra.unflatten(0, response.shape[:-1])
-        return torch.cat([cepstra, nine_frame_delta(cepstra, frame_count(lengths))], -1)
+        levels = self.levels(at_least_float32(response).reshape(-1, samples), ends)
+        levels = levels.unflatten(0, response.shape[:-1])
+        groups = levels.split(cache_size(levels[..., 0, :, :].numel(), levels.device), -3)
+        return _with_deltas((_root(part.abs(), 3) for part in groups), self.transform, lengths)
+
+
+def _power_gains(taps: Tensor) -> Tensor:
+    """Sample each filter's squared gain across each bin: ``(257, 8, filters)``."""
+    power = torch.fft.fft(taps, _FFT_SIZE * _POINTS_PER_BIN).abs().square()
+    bins = power.roll(_POINTS_PER_BIN // 2, 1).T.unflatten(0, (-1, _POINTS_PER_BIN))
+    return bins[: _FFT_SIZE // 2 + 1].contiguous()
+
+
+class SpectralGfcc(nn.Module):
+    """A cheap stand-in for ``UnitGfcc``, from each frame's power spectrum. It is another feature.
+
+    The power in a pair of filters is the spectrum of a 20 ms Hann window times both squared gains.
+    Its sixth root stands for the cube root of the rectified output. The filters' delays are left
+    out, and the window's leakage fills the pairs that lie far apart.
+
+    Example:
+        >>> SpectralGfcc()(torch.randn(1600), GammatoneBank(8)).shape
+        torch.Size([8, 11, 62])
+    """
+
+    gains: Tensor
+    transform: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        center_hz = erb_spaced_hz(_CHANNELS, 50.0, 8000.0)
+        gains = _power_gains(gammatone_taps(center_hz) * middle_ear_gain(center_hz)[:, None])
+        gains[1:-1] *= 2  # For the negative frequencies.
+        window_energy = 3 / 8 * FRAME_SAMPLES
+        # Gaussian noise's mean magnitude, squared, is 2 / pi of its power.
+        gains *= 2 / math.pi / (window_energy * _FFT_SIZE * _POINTS_PER_BIN)
+        self.register_buffer("gains", gains, persistent=False)
+        self.register_buffer("transform", cosine_transform(_CHANNELS), persistent=False)
+
+    def forward(
+        self, waveform: Tensor, bank: GammatoneBank, lengths: Tensor | None = None
+    ) -> Tensor:
+        """Describe every unit.
+
+        Args:
+            waveform: ``(..., samples)`` at 16 kHz, zero past each recording's end.
+            bank: The filters whose channels are described.
+            lengths: Valid samples, ``(...)``, if the batch is padded.
+
+        Returns:
+            ``(..., channels, frames, 62)``, laid out as ``UnitGfcc``'s.
+        """
+        frames, device = windows(at_least_float32(waveform), FRAME_SAMPLES), waveform.device
+        if lengths is None:
+            lengths = torch.full(waveform.shape[:-1], waveform.shape[-1], device=device)
+        window = torch.hann_window(FRAME_SAMPLES, dtype=frames.dtype, device=device)
+        spectrum = torch.fft.rfft(frames * window, _FFT_SIZE)
+        power = spectrum.real.square() + spectrum.imag.square()
+
+        def loudness(first: Tensor) -> Tensor:
+            # Weights that would be subnormal in float32 slow the CPU and add nothing.
+            weights = F.threshold(first.mT @ self.gains, 1e-28, 0.0).to(power.dtype)
+            pairs = (power @ weights.flatten(1)).unflatten(-1, (-1, _CHANNELS))
+            return _root(pairs.movedim(-2, -3).contiguous(), 6)
+
+        count = cache_size(power.shape[:-1].numel() * _CHANNELS // 2, device)
+        groups = _power_gains(bank.taps).to(self.gains.dtype).split(count, -1)
+        return _with_deltas(map(loudness, groups), self.transform, lengths)

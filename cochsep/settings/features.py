@@ -25,6 +25,7 @@ class FeatureKind(NamedTuple):
 FEATURES = {
     "pitch": FeatureKind("cochsep.features.built_in.pitch", "6F", uses_pitch=True),
     "gfcc": FeatureKind("cochsep.features.built_in.Gfcc", "GFCC_D"),
+    "spectral_gfcc": FeatureKind("cochsep.features.built_in.QuickGfcc", "SGFCC_D"),
     "ams": FeatureKind("cochsep.features.built_in.ams", "AMS_DD"),
     "learned": FeatureKind("cochsep.features.learned.learned_features", "", uses_network=True),
 }

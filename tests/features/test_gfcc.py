@@ -4,7 +4,7 @@ from scipy import fft, signal
 
 from cochsep.auditory.ear import middle_ear_gain
 from cochsep.auditory.gammatone import GammatoneBank
-from cochsep.features.gfcc import UnitGfcc
+from cochsep.features.gfcc import SpectralGfcc, UnitGfcc
 from tests.signals import noise, plain_centres, plain_gammatone
 
 
@@ -33,3 +33,20 @@ def test_padding_changes_nothing():
     response = noise(1, 1, 3000)
     padded = UnitGfcc()(torch.cat([response, noise(1, 1, 4000, seed=1)], -1), torch.tensor([3000]))
     torch.testing.assert_close(padded[:, :, :20], UnitGfcc()(response))
+
+
+def test_spectral_features_equal_the_exact_ones_for_a_tone_within_both_filters():
+    bank, hz = GammatoneBank(1, 3000, 3000), 3000
+    tone = torch.sin(2 * torch.pi * hz / 16_000 * torch.arange(4800).double() + 0.1)
+    exact, spectral = UnitGfcc()(bank(tone))[0, 15, :31], SpectralGfcc()(tone, bank)[0, 15, :31]
+    # A sine's mean magnitude is 2 / pi, and the spectral form expects noise's sqrt(1 / pi).
+    expected = exact * (np.sqrt(1 / np.pi) / (2 / np.pi)) ** (1 / 3)
+    assert (spectral - expected).norm() < 0.02 * expected.norm()
+
+
+def test_spectral_features_ignore_padding_and_are_zero_in_silence():
+    wave, bank, gfcc = noise(3000).float(), GammatoneBank(4), SpectralGfcc()
+    batch = torch.stack([torch.cat([wave, torch.zeros(999)]), torch.zeros(3999)])
+    padded = gfcc(batch, bank, torch.tensor([3000, 3999]))
+    torch.testing.assert_close(padded[0, :, :20], gfcc(wave, bank))
+    assert not padded[1].any()
