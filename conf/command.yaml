@@ -6,7 +6,7 @@ defaults:
 hydra:
   output_subdir: null
   run:
-    dir: .
+    dir: ${output}
   sweep:
     dir: ${output}
     subdir: .
@@ -28,7 +28,7 @@ hydra:
       Keys and their defaults (??? is required):
 
       $CONFIG
-      Groups (for train; evaluate takes pitch):
+      Groups, as in GROUP=OPTION:
 
       $APP_CONFIG_GROUPS
-      With -m: launcher=joblib or slurm, and sweeper=optuna
+      --hydra-help lists Hydra's flags, such as -m, --cfg and --config-dir.

@@ -1,13 +1,13 @@
 #!/usr/bin/env bash
 # Train the bundled talkers model on the bundled unvoiced model, and install it in the package.
-# Usage: experiments/train_talkers.sh SPEECH [WORK]
-# SPEECH and WORK are as for train_unvoiced.sh, and so is bfloat16.
+# Usage: experiments/train_talkers.sh SPEECH [WORK [KEY=VALUE ...]]
+# SPEECH and WORK are as for train_unvoiced.sh.
 set -euo pipefail
 speech=$1
 work=${2:-runs/bundled-talkers}
 package=$(dirname "$0")/../cochsep/pretrained/talkers
 
-cochsep train task=talkers "corpus=[$speech/train,$speech/extra]" "output=$work" \
-    network.train=true network.bfloat16=true
+cochsep train experiment=train_bundled_talkers "corpus=[$speech/train,$speech/extra]" \
+    "output=$work" "${@:3}"
 mkdir -p "$package"
 cp "$work"/model.json "$work"/*.safetensors "$package"

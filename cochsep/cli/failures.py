@@ -2,19 +2,22 @@
 
 from hydra.errors import HydraException, MissingConfigException
 from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
 
 from cochsep.errors import CochsepError
 
-EXPECTED = (CochsepError, HydraException, OmegaConfBaseException, OSError)
+EXPECTED = (CochsepError, HydraException, OmegaConfBaseException, YAMLError, OSError)
 
 
 def one_line(error: BaseException) -> str:
     """Name the cause and, where it is known, the remedy."""
     if isinstance(error, OSError) and error.filename and error.strerror:
         return f"{error.filename}: {error.strerror}."
+    if isinstance(error, HydraException) and error.__cause__ and not str(error):
+        return one_line(error.__cause__)
     lines = str(error).strip().splitlines() or [type(error).__name__]
-    if isinstance(error, CochsepError):
-        return " ".join(lines)
+    if isinstance(error, CochsepError | YAMLError):
+        return " ".join(map(str.strip, lines))
     if not isinstance(error, EXPECTED):
         return f"{type(error).__name__}: {lines[0]}"
     if own := lines[0].partition("ConfigError raised while resolving interpolation: ")[2]:

@@ -1,8 +1,10 @@
 """The verbs, and the dataclasses whose fields make up the keys of each."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import Field
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import Field, asdict
+from functools import cache
 from typing import Any, NamedTuple
 
 from omegaconf import OmegaConf
@@ -12,6 +14,7 @@ from cochsep.settings import verbs
 from cochsep.settings.checks import parse
 from cochsep.settings.keys import is_path, keys_of, role_of
 from cochsep.study.settings import StudyData, StudySettings
+from cochsep.sweeps.names import differences
 from cochsep.tasks import DEFAULT_TASK, TASKS, Task
 
 
@@ -62,6 +65,7 @@ def _owners(verb: str, task: str) -> dict[str, type]:
     return owners
 
 
+@cache
 def defaults(verb: str, task: str) -> dict[str, Any]:
     """Give a verb's keys as plain values, since Hydra cannot override frozen dataclasses."""
     owners = _owners(verb, task)
@@ -77,9 +81,18 @@ def defaults(verb: str, task: str) -> dict[str, Any]:
     return plain
 
 
+def literal(value: Any) -> Any:
+    """Escape resolved values, so that OmegaConf takes no ``${`` in them for an interpolation."""
+    if isinstance(value, Mapping):
+        return {name: literal(one) for name, one in value.items()}
+    if isinstance(value, list):
+        return [literal(one) for one in value]
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
+
+
 def parse_keys(verb: str, values: Mapping[str, Any]) -> list[Any]:
     """Check a job's keys, and give an instance of each of the verb's schemas."""
-    task = values.get("task", DEFAULT_TASK)
+    task, values = values.get("task", DEFAULT_TASK), literal(values)
     owners = _owners(verb, task)
     for name in values.keys() - owners.keys():
         raise ConfigError(f"{name} is not a setting.")
@@ -87,6 +100,27 @@ def parse_keys(verb: str, values: Mapping[str, Any]) -> list[Any]:
         parse(schema, {name: value for name, value in values.items() if owners[name] is schema})
         for schema in VERBS[verb].schemas(Task(task))
     ]
+
+
+def checked_values(verb: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Give a job's keys as the verb will use them, and as its ``run.json`` stores them."""
+    parts = parse_keys(verb, values)
+    if verb == "train":
+        parts[2] = parts[1].for_training(parts[2])
+    checked: dict[str, Any] = {}
+    for part in reversed(parts):
+        plain = asdict(part)
+        checked |= {one.name: plain[one.name] for one in keys_of(part, verb)}
+    return dict(json.loads(json.dumps(checked, default=str)))
+
+
+def refuse_unused(job: Sequence[Any], values: Mapping[str, Any], recipe: Mapping[str, Any]) -> None:
+    """Refuse a key that was changed, though a schema's ``unused`` says that it has no effect."""
+    for part in job:
+        for prefix, reason in getattr(part, "unused", {}).items():
+            for name in differences(values, recipe):
+                if f"{name}.".startswith(f"{prefix}."):
+                    raise ConfigError(f"{name} has no effect {reason}.")
 
 
 def _every_key() -> Iterator[Field[Any]]:

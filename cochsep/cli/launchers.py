@@ -1,100 +1,74 @@
-"""The presets ``launcher=`` and ``sweeper=``, and how jobs share one machine."""
+"""What the presets ``launcher=`` and ``sweeper=`` fill in when a sweep starts."""
 
 import os
 import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from importlib.util import find_spec
-from itertools import count
+from contextlib import ExitStack
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
-from hydra.core.config_store import ConfigStore
-from omegaconf import OmegaConf
+from hydra.core.utils import JobReturn, JobStatus
+from omegaconf import DictConfig, OmegaConf
 
 from cochsep.errors import CochsepError, ConfigError, DependencyError
-from cochsep.settings.checks import require_choice
-from cochsep.store.locks import locked
-
-_PLUGINS = {
-    "launcher": {"joblib": "hydra_joblib_launcher", "slurm": "hydra_submitit_launcher"},
-    "sweeper": {"optuna": "hydra_optuna_sweeper"},
-}
-_THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+from cochsep.sweeps.machine import Machine, visible_gpus
+from cochsep.tasks import Task
 
 
-def register_preset(conf: Path, group: str, name: str, values: Mapping[str, Any]) -> None:
-    """Offer ``conf/<group>/<name>.yaml`` to Hydra as ``cochsep_<name>``, with ``values`` set."""
-    require_choice(group, name, _PLUGINS[group])
-    if not (find_spec("hydra_plugins") and find_spec(f"hydra_plugins.{_PLUGINS[group][name]}")):
-        raise DependencyError(f"{group}={name} needs cochsep's {name} extra. Install it with pip.")
-    if name == "slurm" and not (shutil.which("sbatch") and shutil.which("srun")):
-        raise DependencyError("launcher=slurm needs sbatch and srun. Run it on a login node.")
-    node = OmegaConf.merge(OmegaConf.load(conf / group / f"{name}.yaml"), values)
-    ConfigStore.instance().store(f"cochsep_{name}", node, f"hydra/{group}")
+def _fill(node: DictConfig, key: str, value: object) -> None:
+    if OmegaConf.is_missing(node, key):
+        node[key] = value
 
 
-def slurm_logs(output: str) -> str:
+def _slurm_logs(output: Path) -> str:
     """Give submitit's folder as an absolute path, since it would expand a leading ``~``."""
-    folder = str(Path(output).absolute())
-    if any(text in folder for text in ("%", "\\", "${")):
+    if any(text in str(output.absolute()) for text in ("%", "\\", "${")):
         raise ConfigError(
             f"{output}: Slurm cannot keep its logs in a path with %, \\ or ${{. Give another "
             "folder for them as launcher.submitit_folder=."
         )
-    return f"{folder}/.submitit/%j"
+    return f"{output.absolute()}/.submitit/%j"
 
 
-def visible_gpus() -> list[str]:
-    """Name the GPUs that this process may use, as ``CUDA_VISIBLE_DEVICES`` would."""
-    import torch
+def _outlive_killed_jobs(stack: ExitStack) -> None:
+    """Make a killed job a failed one. The launcher would raise at once, while others run on."""
+    from submitit import Job
+    from submitit.core.utils import UncompletedJobError
 
-    found, listed = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
-    names = [name.strip() for name in listed.split(",")] if listed else map(str, range(found))
-    return list(names)[:found]
+    results = Job.results
+
+    def or_failure(job: Any) -> list[Any]:
+        try:
+            return results(job)
+        except UncompletedJobError:
+            cause = CochsepError(f"Job {job.job_id} was killed or crashed. See {job.paths.stdout}.")
+            return [JobReturn(status=JobStatus.FAILED, _return_value=cause)]
+
+    Job.results = or_failure  # type: ignore[assignment]
+    stack.callback(setattr, Job, "results", results)
 
 
-@dataclass(frozen=True)
-class Machine:
-    """This machine, divided among the jobs that joblib runs at once."""
+def set_up(config: DictConfig, task: str, output: Path, stack: ExitStack) -> Machine | None:
+    """Complete the launcher and the sweeper. For joblib, give the machine that jobs share."""
+    launcher, chosen = config.hydra.launcher, config.hydra.runtime.choices
+    on_cpu = config.get("device", "cpu") == "cpu"
+    if chosen["hydra/sweeper"] == "optuna":
+        ranking = Task(task).settings.RANKING
+        higher = ranking.higher_is_better[ranking.score]
+        _fill(config.hydra.sweeper, "direction", "maximize" if higher else "minimize")
+    if chosen["hydra/launcher"] == "slurm":
+        if not (shutil.which("sbatch") and shutil.which("srun")):
+            raise DependencyError("launcher=slurm needs sbatch and srun. Run it on a login node.")
+        _fill(launcher, "gres", None if on_cpu else "gpu:1")
+        if OmegaConf.is_missing(launcher, "submitit_folder"):
+            launcher.submitit_folder = _slurm_logs(output)
+    if "submitit" in launcher._target_:
+        _outlive_killed_jobs(stack)
+    if chosen["hydra/launcher"] != "joblib":
+        return None
+    from joblib import cpu_count  # It knows about affinity and containers' quotas.
 
-    gpus: Sequence[str]
-    cores: int
-    slots: Path
-    """An empty local folder."""
-
-    @property
-    def default_jobs(self) -> int:
-        """How many jobs to run at once."""
-        return len(self.gpus) or max(1, self.cores // 2)
-
-    @contextmanager
-    def share(self, jobs: int) -> Iterator[dict[str, str]]:
-        """Take the first free slot, and yield the environment that confines a job to its share.
-
-        Job numbers would not do, since jobs end in any order.
-        """
-        jobs = jobs if jobs > 0 else max(1, self.cores + 1 + jobs)  # joblib's -1 is every core.
-        threads, asked = max(1, self.cores // jobs), os.environ.get("OMP_NUM_THREADS", "")
-        threads = min(threads, int(asked)) if asked.isdecimal() and int(asked) else threads
-        variables = dict.fromkeys(_THREAD_VARIABLES, str(threads))
-        for slot in count():
-            with locked(self.slots / str(slot), wait=False) as free:
-                if free:
-                    if self.gpus:
-                        variables["CUDA_VISIBLE_DEVICES"] = self.gpus[slot % len(self.gpus)]
-                    yield variables
-                    return
-
-    def run(self, jobs: int, function: Callable[..., object], *arguments: object) -> object:
-        """Call a function in a new process, whose death joblib would otherwise pass on to all."""
-        from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
-
-        with self.share(jobs) as variables, ProcessPoolExecutor(1, env=variables) as pool:
-            try:
-                return pool.submit(function, *arguments).result()
-            except BrokenProcessPool as error:
-                raise CochsepError(
-                    "Its process was killed or crashed. If memory ran out, lower launcher.n_jobs."
-                ) from error
+    gpus, cores = [] if on_cpu else visible_gpus(), cpu_count()
+    _fill(launcher, "n_jobs", len(gpus) or max(1, cores // 2))
+    scratch = stack.enter_context(TemporaryDirectory(prefix="cochsep-", ignore_cleanup_errors=True))
+    return Machine(gpus, cores, launcher.n_jobs, Path(scratch), os.getpid())

@@ -1,15 +1,26 @@
 """The ``cochsep`` command's entry point."""
 
 import gc
+import signal
 import sys
+from contextlib import ExitStack, suppress
+
+
+def _interrupt(number: int, _: object) -> None:
+    raise KeyboardInterrupt(number)
 
 
 def main() -> int:
     """Run the command line, and give its exit status."""
-    gc.disable()  # Starting up makes many objects and little garbage. Loading the verb ends this.
-    try:
-        from cochsep.cli.dispatch import run_command
+    with ExitStack() as stack:
+        gc.disable()  # Starting up makes many objects and little garbage. Loading the verb ends it.
+        stack.callback(gc.enable)
+        # SIGTERM then unwinds as Ctrl-C does: workers are ended, and temporary files removed.
+        with suppress(ValueError):  # Only the main thread may ask for that.
+            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, _interrupt))
+        try:
+            from cochsep.cli.dispatch import run_command
 
-        return run_command(sys.argv[1:])
-    finally:
-        gc.enable()
+            return run_command(sys.argv[1:])
+        except KeyboardInterrupt as stop:
+            return 128 + int(stop.args[0] if stop.args else signal.SIGINT)

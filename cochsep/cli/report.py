@@ -8,13 +8,13 @@ from pathlib import Path
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
-from cochsep.cli.sweep import UNFINISHED, read_jobs
 from cochsep.errors import ConfigError
 from cochsep.settings.verbs import ReportKeys
 from cochsep.store.files import write_csv
 from cochsep.store.folder import Folder
 from cochsep.store.model_folder import CARD
 from cochsep.store.requests import RUN, read_record
+from cochsep.sweeps.jobs import UNFINISHED, read_jobs
 from cochsep.sweeps.ranking import SweepJob, job_of_evaluation, job_of_model, rank
 from cochsep.sweeps.views import draw_report, print_report
 from cochsep.tasks import TASKS

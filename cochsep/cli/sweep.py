@@ -1,120 +1,104 @@
-"""A sweep's jobs: where each writes, and a record of how each ended, in ``output/.jobs``."""
+"""Run a sweep: each job in a folder that is named by its settings, and then a summary."""
 
-import json
 import sys
 import traceback
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from secrets import token_hex
-from typing import Any, ClassVar
+from typing import Any
 
-from hydra.experimental.callback import Callback
+from hydra._internal.callbacks import Callbacks
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.plugins import Plugins
+from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
-from cochsep.cli.arguments import job_keys, job_name
+from cochsep.cli.composing import Loader, as_typed, typed_keys
 from cochsep.cli.failures import EXPECTED, one_line
+from cochsep.cli.keys import CIRCUMSTANCES, PATH_KEYS, checked_values
+from cochsep.cli.launchers import set_up
+from cochsep.cli.verbs import resolved, run_verb
 from cochsep.errors import CochsepError, ConfigError
-from cochsep.store.atomic import write_json
-from cochsep.store.locks import locked
-
-JOBS = ".jobs"
-UNFINISHED = "It was killed, or is still running."
-
-
-class SweepJobError(CochsepError):
-    """A job's failure, which its record and the summary already tell."""
-
-
-def read_jobs(output: Path) -> list[dict[str, Any]]:
-    """Give the latest record of every job that was ever started in a sweep's folder."""
-    records = []
-    for path in sorted((output / JOBS).glob("[!.]*.json")):
-        with suppress(OSError, ValueError, LookupError, TypeError):
-            stored = json.loads(path.read_bytes())
-            names = ("name", "shard", "keys", "sweep", "status", "cause")
-            records.append({name: stored[name] for name in names} | {"at": path.stat().st_mtime})
-    return records
-
-
-class Start(Callback):
-    """Learns a sweep's ``output`` from Hydra, since a config file may set or interpolate it."""
-
-    outputs: ClassVar[list[Path | None]] = []
-
-    def on_multirun_start(self, config: DictConfig, **_: Any) -> None:
-        """Hydra calls this in the command's own process."""
-        output = OmegaConf.select(config, "output", throw_on_resolution_failure=False)
-        self.outputs.append(None if output is None else Path(str(output)))
+from cochsep.sweeps.jobs import Job, SweepJobError, folder_of, label, summarise
+from cochsep.sweeps.machine import Machine
+from cochsep.sweeps.names import differences, job_name
+from cochsep.tasks import DEFAULT_TASK
 
 
 @dataclass(frozen=True)
 class Sweep:
     """One run of a command under ``-m``. Launchers copy it to their jobs."""
 
-    flat: bool = False
+    loader: Loader
+    machine: Machine | None
+    flat: bool
     """Whether the jobs write straight into ``output``."""
     token: str = field(default_factory=lambda: token_hex(8))
 
-    def run_job(
-        self, output: Path, overrides: Sequence[str], run: Callable[[Path], object]
-    ) -> object:
-        """Call ``run`` with the job's folder, once any other process on the same job has ended."""
-        name = job_name(overrides)
-        shard = dict(override.partition("=")[::2] for override in overrides).get("shard")
-        stem = name if shard is None else f"{name},{job_name([f'part={shard}'])}"
-        record = {"name": name, "shard": shard, "keys": job_keys(overrides), "sweep": self.token}
+    def _name(self, values: Mapping[str, Any]) -> str:
+        base = self.loader.recipe(values.get("recipe")) | {"task": DEFAULT_TASK}
+        base["recipe"] = self.loader.recipe(None).get("recipe")
+        own = {k: v for k, v in values.items() if k in base and k not in CIRCUMSTANCES}
+        return job_name(differences(own, base), PATH_KEYS)
 
-        def note(status: str, cause: str | None = None) -> None:
-            write_json(output / JOBS / f"{stem}.json", record | {"status": status, "cause": cause})
-
-        with locked(output / JOBS / f"{stem}.lock"):
-            note("unfinished")
+    def run_job(self, config: DictConfig) -> object:
+        """Run one job, and give its score. Launchers may call this in another process."""
+        hydra, values = HydraConfig.get(), resolved(config)
+        output, typed = Path(hydra.sweep.dir), typed_keys(as_typed(hydra.overrides.task))
+        keys = {key: value for key, value in sorted(typed.items()) if key not in CIRCUMSTANCES}
+        identity = self._name(values)
+        with suppress(ConfigError):  # It is reported when the job runs.
+            identity = self._name(checked_values(self.loader.verb, values))
+        name = identity if self.flat else folder_of(output, identity, keys, self._name)
+        shard = values.get("shard") if values.get("shards", 1) != 1 else None
+        job = Job(name, identity, None if shard is None else str(shard), keys, self.token)
+        values["output"] = str(output if self.flat else output / name)
+        call = self.loader.verb, values, self.loader.recipe(values.get("recipe"))
+        with job.recorded(output):
             try:
-                score = run(output if self.flat else output / name)
+                return self.machine.run(run_verb, *call) if self.machine else run_verb(*call)
             except Exception as error:
                 if not isinstance(error, EXPECTED):
                     traceback.print_exc()
-                print(f"Job {_label(record)} failed: {one_line(error)}", file=sys.stderr)
-                note("failed", one_line(error))
+                print(f"Job {label(name, job.shard)} failed: {one_line(error)}", file=sys.stderr)
                 raise SweepJobError(one_line(error)) from None
-            note("finished")
-        return score
 
-    @contextmanager
-    def summarised(self) -> Iterator[None]:
-        """Print how the jobs of the block ended, and fail unless all of them finished."""
-        stopped = None
+
+def _only_shards_vary(config: DictConfig) -> bool:
+    in_files = as_typed(config.hydra.sweeper).get("params") or {}
+    lines = [f"{key}={value}" for key, value in in_files.items()]
+    lines += as_typed(config.hydra.overrides.task)
+    overrides = OverridesParser.create().parse_overrides(lines)
+    swept = {override.key_or_group for override in overrides if override.is_sweep_override()}
+    return "shard" in typed_keys(lines) and swept <= CIRCUMSTANCES
+
+
+def run_sweep(loader: Loader, config: DictConfig) -> None:
+    """Run every job, print how they ended, and fail unless all of them finished."""
+    folder = OmegaConf.select(config, "hydra.sweep.dir", throw_on_resolution_failure=False)
+    if folder is None:
+        raise ConfigError("output= is required.")
+    loader.note_plugins(config)
+    callbacks, stopped = Callbacks(config), None
+    with ExitStack() as stack:
+        machine = set_up(config, loader.task, Path(folder), stack)
+        sweep = Sweep(loader, machine, loader.verb == "separate" and _only_shards_vary(config))
+        callbacks.on_multirun_start(config=config, config_name=loader.name)
+        sweeper = Plugins.instance().instantiate_sweeper(
+            config=config,
+            hydra_context=HydraContext(loader, callbacks),
+            task_function=sweep.run_job,
+        )
         try:
-            yield
+            sweeper.sweep(as_typed(config.hydra.overrides.task))
         except Exception as error:  # Hydra runs every job, and then raises the first failure.
             stopped = error
-        started = bool(Start.outputs)
-        output = Start.outputs.pop() if started else None
-        if started and output is None:
-            raise ConfigError("output= is required.")
-        records = [
-            record
-            for record in (read_jobs(output) if output else [])
-            if record["sweep"] == self.token
-        ]
-        counts = Counter(record["status"] for record in records)
-        if records:
-            ended = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
-            print(f"Jobs in {output}: {ended}")
-        left = [record for record in records if record["status"] != "finished"]
-        for record in left:
-            print(f"  {_label(record)}: {record['cause'] or UNFINISHED}")
-        if stopped is not None and not (left and isinstance(stopped, SweepJobError)):
-            raise stopped if isinstance(stopped, EXPECTED) else CochsepError(one_line(stopped))
-        if left:
-            raise CochsepError(
-                f"{len(left)} of {len(records)} jobs did not finish. The same command redoes only "
-                "what is missing."
-            )
-
-
-def _label(record: dict[str, Any]) -> str:
-    return f"{record['name']}" + ("" if record["shard"] is None else f" (shard {record['shard']})")
+        callbacks.on_multirun_end(config=config, config_name=loader.name)
+    complaint = summarise(Path(folder), sweep.token)
+    if stopped is not None and not (complaint and isinstance(stopped, SweepJobError)):
+        raise stopped if isinstance(stopped, EXPECTED) else CochsepError(one_line(stopped))
+    if complaint:
+        raise CochsepError(complaint)

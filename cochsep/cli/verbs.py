@@ -4,14 +4,20 @@ import ctypes
 import gc
 import logging
 import platform
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
-from cochsep.cli.keys import parse_keys
+from omegaconf import DictConfig, OmegaConf
+
+from cochsep.cli.keys import literal, parse_keys, refuse_unused
 from cochsep.cli.terminal import escaping_controls
+from cochsep.settings.verbs import Writing
+from cochsep.store.atomic import replacing
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 
@@ -33,15 +39,38 @@ def _load(verb: str) -> ModuleType:
     return module
 
 
+def resolved(config: DictConfig) -> dict[str, Any]:
+    """Give a job's keys as plain values."""
+    return cast(dict[str, Any], OmegaConf.to_container(config, resolve=True))
+
+
+def _store_config(verb: str, values: Mapping[str, Any]) -> None:
+    """Write what runs the job again, where Hydra's users look for it."""
+    kept = {k: v for k, v in values.items() if k not in ("overwrite", "shard", "shards")}
+    text = f"# cochsep {verb} --config-name THIS_FILE\n{OmegaConf.to_yaml(literal(kept))}"
+    path = Path(values["output"], ".hydra", "config.yaml")
+    with suppress(PermissionError), replacing(path) as file:  # Finished results may be read-only.
+        file.write_text(text, encoding="utf-8")
+
+
 @escaping_controls()
-def run_verb(verb: str, values: Mapping[str, Any]) -> object:
-    """Check a job's keys, run it, and give its score if it has one."""
+def run_verb(
+    verb: str,
+    values: Mapping[str, Any],
+    recipe: Mapping[str, Any],
+    load: Callable[[str], ModuleType] = _load,
+) -> object:
+    """Check a job's keys against its ``recipe``'s, run it, and give its score if it has one."""
     job = parse_keys(verb, values)
+    refuse_unused(job, values, recipe)
     log = logging.getLogger("cochsep")
     log.setLevel(logging.INFO)
     log.handlers, log.propagate = [logging.StreamHandler()], False
     try:
-        module = _load(verb)
+        module = load(verb)
     finally:
         gc.enable()
-    return module.run(*job)
+    score = module.run(*job)
+    if isinstance(job[0], Writing):
+        _store_config(verb, values)
+    return score

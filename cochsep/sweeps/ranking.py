@@ -1,6 +1,5 @@
 """Rank the jobs of a sweep, each against only those that were scored on the same mixtures."""
 
-import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +8,7 @@ from typing import Any
 from cochsep.errors import ConfigError
 from cochsep.settings.checks import require_choice
 from cochsep.store.digests import digest
+from cochsep.sweeps.names import as_text, flatten
 from cochsep.tasks import DEFAULT_TASK, Task
 from cochsep.tasks.stored import development_of
 
@@ -44,15 +44,6 @@ class SweepJob:
     """By stage: ``dev``, and for an evaluation also ``test``."""
 
 
-def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Join nested keys with dots."""
-    flat: dict[str, Any] = {}
-    for key, value in values.items():
-        nested = isinstance(value, Mapping)
-        flat |= flatten(value, f"{prefix}{key}.") if nested else {prefix + key: value}
-    return flat
-
-
 def _development_scores(development: Mapping[str, Any]) -> Scores:
     heard = len(development["speakers_heard_in_training"])
     return Scores(development["fingerprint"], flatten(development["scores"]), heard)
@@ -82,14 +73,6 @@ def job_of_evaluation(name: str, summary: Mapping[str, Any]) -> SweepJob:
     return job
 
 
-def _text(value: object) -> str:
-    if isinstance(value, list):
-        return _text(value[0]) if len(value) == 1 else f"[{','.join(map(_text, value))}]"
-    if isinstance(value, float):
-        return f"{value:.12g}"
-    return value if isinstance(value, str) else json.dumps(value)
-
-
 def varied_keys(jobs: Sequence[SweepJob]) -> list[dict[str, str]]:
     """Give each job's values of the keys that differ: typed ones if known, else resolved ones."""
     typed = all(job.keys is not None for job in jobs)
@@ -99,7 +82,7 @@ def varied_keys(jobs: Sequence[SweepJob]) -> list[dict[str, str]]:
         keys.add(_SOLVER)  # What ``auto`` means depends on where a job ran.
     for key in sorted(keys):
         column = [
-            _text(values.get(key, job.config.get(key, "(default)")))
+            as_text(values.get(key, job.config.get(key, "(default)")))
             for job, values in zip(jobs, given, strict=True)
         ]
         if len({value for value, job in zip(column, jobs, strict=True) if typed or job.config}) > 1:

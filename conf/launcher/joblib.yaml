@@ -1,7 +1,4 @@
 # launcher=joblib: jobs side by side on this machine. Change a key with launcher.KEY=VALUE.
-defaults:
-  - joblib
-
 # Filled in at the start: a job for each GPU or, without one, for every two cores.
 n_jobs: ???
 batch_size: 1

@@ -1,10 +1,8 @@
 # launcher=slurm: one job array, with a GPU for each job. Change a key with launcher.KEY=VALUE.
-defaults:
-  - submitit_slurm
-
 name: cochsep
-submitit_folder: ${slurm_logs:${hydra.sweep.dir}}
-gres: gpu:1
+# Filled in at the start: .submitit in the output, and gpu:1 unless the jobs run on the CPU.
+submitit_folder: ???
+gres: ???
 cpus_per_task: 4
 mem_gb: 16
 timeout_min: 240
@@ -14,5 +12,7 @@ setup:
   - test -n "$OMP_NUM_THREADS" || export OMP_NUM_THREADS=$SLURM_CPUS_PER_TASK
 # A job that is pre-empted, or out of time, goes back into the queue and resumes its work.
 max_num_timeout: 10
+# The warning of a time limit is only seen between fits, and one of LIBSVM's can take 3 minutes.
+signal_delay_s: 600
 additional_parameters:
   requeue: true

@@ -1,7 +1,4 @@
 # sweeper=optuna: search ranges such as 'svm.C=interval(0.1,10)'. Change a key with sweeper.KEY=VALUE.
-defaults:
-  - optuna
-
 # Filled in at the start, from the task's score.
 direction: ???
 max_failure_rate: 1.0

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from cochsep.cli.launchers import Machine
+from cochsep.sweeps.machine import Machine
 from tests.cli.sweeps import TINY, WATCHED, held, started, wait_for, written
 
 OUTPUT = "~it's a, b=[é]"
@@ -14,14 +14,13 @@ OUTPUT = "~it's a, b=[é]"
 
 def test_a_job_takes_a_free_gpu_and_its_share_of_the_cores(tmp_path, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "16")
-    machine = Machine(["4", "7"], 16, tmp_path)
 
     def share(jobs):
-        with machine.share(jobs) as variables:
+        with Machine(["4", "7"], 16, jobs, tmp_path, os.getpid()).share() as variables:
             return variables["CUDA_VISIBLE_DEVICES"], variables["OMP_NUM_THREADS"]
 
     with held(tmp_path / "0"):
-        assert share(machine.default_jobs) == ("7", "8")
+        assert share(2) == ("7", "8")
         with held(tmp_path / "1"):
             assert share(3) == ("4", "5")
     assert share(-1) == ("4", "1")

@@ -8,7 +8,7 @@ import pytest
 from omegaconf import OmegaConf
 
 from cochsep import Separator
-from cochsep.cli.arguments import for_hydra, job_name, only_shards_vary, task_of
+from cochsep.cli.arguments import task_of_model, with_quoted_paths
 from cochsep.store import digests
 from cochsep.store.model_folder import PRETRAINED
 from tests.cli.sweeps import TINY, WATCHED, read_json, read_report, started, wait_for, written
@@ -196,29 +196,13 @@ def test_shards_of_separate_fill_one_folder(cochsep, corpus):
     assert len(Path("a,b/results.jsonl").read_text().splitlines()) == 2
 
 
-def test_how_a_job_runs_is_no_part_of_its_name():
-    how = ["device=cpu", "cache=x", "shard=3", "shards=8", "output=o", "overwrite=true"]
-    assert job_name(["b=2", *how, "+a=1"]) == job_name(["a=1", "b=2"]) == "a=1,b=2"
-
-
-@pytest.mark.parametrize(
-    ("keys", "flat"),
-    [
-        ("shards=8 shard=range(8) launcher=slurm launcher.partition=a save=[audio,plot]", True),
-        ("shards=8 shard=3 output=a,b", True),
-        ("shards=8 shard=range(8) chunk_s=5,10", False),
-        ("chunk_s=5", False),
-    ],
-)
-def test_shards_alone_need_no_folder_of_their_own(keys, flat):
-    assert only_shards_vary(for_hydra(["-m", *keys.split()])) == flat
-
-
 def test_swept_paths_may_hold_commas(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("a=1,b=2", "a=1,b=3"):
         Path(name).mkdir()
         shutil.copy(PRETRAINED / "stops/model.json", name)
-    assert for_hydra(["-m", "model=a=1,b=2,a=1,b=3"])[1] == 'model="a=1,b=2","a=1,b=3"'
-    assert for_hydra(["corpus=[a=1,b=2, a=1,b=3]"]) == ['corpus=["a=1,b=2","a=1,b=3"]']
-    assert task_of(["model=a=1,b=2,a=1,b=3"]) == task_of(["model=."]) == "stops"
+    assert with_quoted_paths(["model=a=1,b=2,a=1,b=3"], True) == ['model="a=1,b=2","a=1,b=3"']
+    assert with_quoted_paths(["corpus=[a=1,b=2, a=1,b=3]"], False) == [
+        'corpus=["a=1,b=2","a=1,b=3"]'
+    ]
+    assert task_of_model("a=1,b=2,a=1,b=3") == task_of_model(".") == "stops"

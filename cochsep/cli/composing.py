@@ -1,0 +1,205 @@
+"""Compose a verb's config. The task decides what keys there are, so it is found first."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra.errors import HydraException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+
+from cochsep.cli.arguments import task_of_model, with_quoted_paths
+from cochsep.cli.keys import VERBS, defaults, literal
+from cochsep.cli.sources import PRESETS, Sources, is_experiment, search_path
+from cochsep.errors import ConfigError
+from cochsep.settings.checks import require_choice
+from cochsep.sweeps.names import flatten
+from cochsep.tasks import DEFAULT_TASK, TASKS
+
+_ONE_TASK = "task cannot be swept, since each has its own keys. Run one at a time."
+_FIXED = {
+    "job.chdir": (False, "paths are relative to the folder that the command is run in"),
+    "output_subdir": (None, "a finished run stores its config in .hydra"),
+    "sweep.subdir": (".", "a job's folder is named by its settings"),
+}
+
+
+class Files(NamedTuple):
+    """What ``--config-name``, ``--config-path`` and ``--config-dir`` say."""
+
+    name: str | None = None
+    path: str | None = None
+    folders: Sequence[str] = ()
+
+
+def as_typed(node: Any) -> Any:
+    """Give a config as plain values, with its interpolations left as they are."""
+    return OmegaConf.to_container(node)
+
+
+def typed_keys(overrides: Sequence[str]) -> dict[str, str]:
+    """Give the last value that was typed for each key."""
+    return dict(override.lstrip("+").partition("=")[::2] for override in overrides)
+
+
+def _in_hydras_terms(override: str) -> str:
+    key, _, value = override.partition("=")
+    if (group := key.lstrip("+").partition(".")[0]) in PRESETS:
+        # These become Hydra's own, which are no part of a job.
+        return override.replace(group, f"hydra{'.' if '.' in key else '/'}{group}", 1)
+    if key == "features" and value.startswith("["):
+        return f"features.names={value}"  # As a group, the last would win.
+    return override.removeprefix("+") if key == "+experiment" else override
+
+
+class Loader(ConfigLoaderImpl):
+    """Hydra's loader for one verb and task. Launchers copy it to their jobs."""
+
+    def __init__(self, verb: str, task: str, files: Files) -> None:
+        self.verb, self.task, self.name = verb, task, files.name or verb
+        self.config_search_path = search_path(task, files.path, files.folders)
+        self.repository = self.sources = Sources(self.config_search_path, verb, task, self.name)
+        self._plugins: dict[str, Any] = {}
+        self._recipes: dict[str | None, dict[str, Any]] = {}
+
+    def _parse_overrides_and_create_caching_repo(
+        self, config_name: str | None, overrides: list[str]
+    ) -> Any:
+        overrides = [_in_hydras_terms(override) for override in overrides]
+        return super()._parse_overrides_and_create_caching_repo(config_name, overrides)
+
+    def part(self, name: str, overrides: Sequence[str], *, experiments: bool) -> dict[str, Any]:
+        """Merge either the experiment files of a config, or all that they are built on."""
+        parsed, files = self._parse_overrides_and_create_caching_repo(name, list(overrides))
+        first = [
+            f"{one.get_key_element()}={next(iter(one.sweep_string_iterator()))}"
+            if one.is_discrete_sweep()
+            else one.input_line
+            for one in parsed
+        ]
+        listed = [
+            one
+            for one in self.compute_defaults_list(name, first, RunMode.MULTIRUN).defaults
+            if not one.config_path.startswith("hydra/")
+            and is_experiment(one.config_path, files.load_config(one.config_path)) == experiments
+        ]
+        return dict(as_typed(self._compose_config_from_defaults_list(listed, files)))
+
+    def recipe(self, name: str | None) -> dict[str, Any]:
+        """Give the keys as they are when nothing but the recipe is chosen."""
+        if "recipe" not in self.sources.groups:
+            return self.sources.keys
+        if name not in self._recipes:
+            choice = [f"recipe={name}"] if name else []
+            self._recipes[name] = self.part("verb", choice, experiments=False)
+        return self._recipes[name]
+
+    def load_configuration(
+        self, config_name: str | None, overrides: list[str], *rest: Any, **options: Any
+    ) -> DictConfig:
+        """Compose, and make ``output`` and Hydra's folders agree."""
+        config = super().load_configuration(config_name, overrides, *rest, **options)
+        if config_name is None:  # For --hydra-help.
+            return config
+        hydra, typed = config.hydra, typed_keys(overrides)
+        for key, (value, reason) in _FIXED.items():
+            if OmegaConf.select(hydra, key, throw_on_resolution_failure=False) != value:
+                raise ConfigError(f"hydra.{key} cannot be changed: {reason}.")
+        if "task" in self.sources.keys and config.get("task") != self.task:
+            raise ConfigError(_ONE_TASK)
+        if "recipe" in self.sources.groups and hydra.runtime.choices.get("recipe"):
+            config.recipe = hydra.runtime.choices.recipe
+        if "output" in self.sources.keys:
+            self._agree_on_output(config, typed)
+        hydra.run.dir = "."  # Or Hydra would make it, even for a run that is refused.
+        return config
+
+    def _agree_on_output(self, config: DictConfig, typed: dict[str, str]) -> None:
+        """Take Hydra's folder as ``output``. Of the two, one that was typed wins."""
+        mode = "sweep" if config.hydra.mode == RunMode.MULTIRUN else "run"
+        key, node = f"hydra.{mode}.dir", config.hydra[mode]
+        output = dict(config.items_ex(resolve=False)).get("output", "???")
+        if "output" in typed and typed.get(key, typed["output"]) != typed["output"]:
+            raise ConfigError(f"output= and {key}= are the same setting. Give one.")
+        free = output == self.sources.keys["output"] or "${hydra" in str(output) or key in typed
+        if free and as_typed(node)["dir"] != "${output}":
+            # A sweep's jobs must all see the time at which it started.
+            config.output = "${hydra:sweep.dir}" if mode == "sweep" else literal(node.dir)
+        else:
+            node.dir = "${output}"
+
+    def load_sweep_config(
+        self, master_config: DictConfig, sweep_overrides: list[str]
+    ) -> DictConfig:
+        """Compose one job of a sweep, whose launcher and sweeper have been set up already."""
+        config = super().load_sweep_config(master_config, sweep_overrides)
+        for group, started in self._plugins.items():
+            if as_typed(config.hydra[group]) != started:
+                raise ConfigError(
+                    f"A swept config cannot choose or change the {group}, which serves the whole "
+                    f"sweep. Type {group}= instead, or put it in a file that is not swept."
+                )
+        return config
+
+    def note_plugins(self, config: DictConfig) -> None:
+        """Remember the launcher and sweeper that a sweep starts with."""
+        self._plugins = {group: as_typed(config.hydra[group]) for group in PRESETS}
+
+
+def _located(files: Files) -> Files:
+    """Take places as relative to the working folder, and let a name be the path of a file."""
+    name, path, folders = files
+    if name and path is None and name.endswith(".yaml") and Path(name).is_file():
+        path, name = os.path.split(name)
+        path = path or "."
+    for place in filter(None, (path, *folders)):
+        if "://" not in place and not Path(place).is_dir():
+            raise ConfigError(f"{place}: is not a folder of configs.")
+    path, *folders = (
+        one and (one if "://" in one else str(Path(one).absolute())) for one in (path, *folders)
+    )
+    return Files(name and name.removesuffix(".yaml"), path, folders)
+
+
+def _in_files(verb: str, files: Files, overrides: Sequence[str]) -> dict[str, Any]:
+    """Read what the user's files set. They may choose from the groups of any one task."""
+    typed, errors = typed_keys(overrides), []
+    if not any(files) and not {"experiment", "hydra.searchpath"} & typed.keys():
+        return {}
+    for task in [typed["task"]] if "task" in typed else TASKS:
+        try:
+            loader = Loader(verb, task, files)
+            return flatten(loader.part(loader.name, overrides, experiments=True))
+        except (HydraException, ConfigError) as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def prepare(
+    verb: str, overrides: Sequence[str], files: Files, multirun: bool = False
+) -> tuple[Loader, list[str]]:
+    """Give the loader and the overrides for a command. A sweep's end in ``hydra.mode=MULTIRUN``."""
+    if verb not in VERBS:
+        raise ConfigError(f"'{verb}' is not a verb. Choose from: {', '.join(VERBS)}.")
+    typed, files = typed_keys(overrides), _located(files)
+    if "," in typed.get("task", ""):
+        raise ConfigError(_ONE_TASK)
+    require_choice("task", typed.get("task", DEFAULT_TASK), TASKS)
+    asked = _in_files(verb, files, with_quoted_paths(overrides, False)) | typed
+    model = str(asked.get("model") or "")
+    task = asked.get("task") or next((t for t in TASKS if t == task_of_model(model)), DEFAULT_TASK)
+    require_choice("task", task, TASKS)
+    if "task" in asked and "task" not in defaults(verb, task):
+        raise ConfigError(f"task is not a setting of {verb}.")
+    multirun = multirun or str(asked.get("hydra.mode")).endswith("MULTIRUN")
+    for key in typed:
+        if key.partition(".")[0] in PRESETS and not multirun:
+            raise ConfigError(f"{key}= goes with -m.")
+        if key in PRESETS:
+            require_choice(key, typed[key], PRESETS[key])
+    if multirun:  # A sweep's folder stands for its models, in a file too.
+        in_file = [f"model={model}"] if model and "model" not in typed else []
+        overrides = [*in_file, *overrides, "hydra.mode=MULTIRUN"]
+    return Loader(verb, task, files), with_quoted_paths(overrides, multirun)

@@ -1,0 +1,132 @@
+"""The config files that Hydra sees for one verb and task."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from hydra._internal.config_repository import ConfigRepository
+from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import ConfigSearchPath, SearchPathQuery
+from hydra.core.default_element import GroupDefault, InputDefault
+from hydra.core.object_type import ObjectType
+from hydra.plugins.config_source import ConfigResult
+from omegaconf import DictConfig, ListConfig, OmegaConf
+
+from cochsep.cli.keys import defaults
+from cochsep.errors import DependencyError
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+"""Inside an installed package, and beside the package in a checkout."""
+PRESETS = {
+    "launcher": {"joblib": "joblib", "slurm": "submitit_slurm"},
+    "sweeper": {"optuna": "optuna"},
+}
+"""The plugin's config that each file in ``conf/launcher`` and ``conf/sweeper`` changes."""
+BUILT_IN = "cochsep"
+
+
+def search_path(task: str, path: str | None, folders: Sequence[str]) -> ConfigSearchPath:
+    """Order the places. A user's copy of an experiment is found before the original."""
+    found = create_config_search_path(path)
+    own = [(BUILT_IN, CONF / task)] if (CONF / task).is_dir() else []
+    for provider, place in (*own, *(("command-line", one) for one in folders), (BUILT_IN, CONF)):
+        found.prepend(provider, str(place), SearchPathQuery(provider="schema"))
+    return found
+
+
+class Sources(ConfigRepository):
+    """Serves ``keys`` from the dataclasses, and builds every primary config on the verb's own."""
+
+    def __init__(self, places: ConfigSearchPath, verb: str, task: str, primary: str) -> None:
+        super().__init__(places)
+        self.verb, self.primary, self.keys = verb, primary, defaults(verb, task)
+        file = CONF / task / f"{verb}.yaml"
+        listed: Any = OmegaConf.load(file).defaults if file.exists() else ["keys", "command"]
+        self._base = [one if isinstance(one, str) else dict(one) for one in listed]
+        self.groups = [name for one in self._base if isinstance(one, dict) for name in one]
+        shown = {*self.groups, "experiment", *(PRESETS if "output" in self.keys else ())}
+        folders = (one.name for top in (CONF, CONF / task) for one in top.glob("*") if one.is_dir())
+        self._hidden = {name for name in folders if name not in shown}
+
+    def group_exists(self, config_path: str) -> bool:
+        """Deny other verbs' groups, since ``recipe`` is a plain key for most."""
+        return config_path not in self._hidden and super().group_exists(config_path)
+
+    def get_group_options(
+        self, group_name: str, results_filter: ObjectType | None = ObjectType.CONFIG
+    ) -> list[str]:
+        """Leave out other verbs' groups and bundled experiments, whose names start with theirs."""
+        options = super().get_group_options(group_name, results_filter)
+        if group_name == "experiment":
+            others = {one.stem for one in CONF.glob("experiment/*")}
+            return [one for one in options if one not in others or one.startswith(f"{self.verb}_")]
+        if group_name in self._hidden:
+            return []
+        return options if group_name else [one for one in options if one not in self._hidden]
+
+    def load_config(self, config_path: str) -> ConfigResult | None:
+        """Read a file, or make the config that its name stands for."""
+        *parents, name = config_path.split("/")
+        if config_path in ("keys", "verb"):
+            return self._made(*((self.keys, []) if name == "keys" else ({}, self._base)))
+        if len(parents) == 2 and name in PRESETS.get(parents[1], ()):
+            return self._preset(parents[1], name)
+        found = super().load_config(config_path)
+        if config_path == self.verb and (found is None or found.provider == BUILT_IN):
+            found = self._made({}, [])
+        if found is not None and is_experiment(config_path, found):
+            self._build_on_verb(config_path, found)
+        return found
+
+    def _entries(self, listed: list[Any]) -> list[InputDefault]:
+        return self._create_defaults_list(self.verb, ListConfig(listed))
+
+    def _made(self, values: Any, listed: list[Any]) -> ConfigResult:
+        entries = self._entries(listed)
+        return ConfigResult(BUILT_IN, str(CONF), DictConfig(values), {"package": None}, entries)
+
+    def _preset(self, group: str, name: str) -> ConfigResult:
+        """As they come, Optuna would minimise any score, and joblib put all jobs on one GPU."""
+        found = super().load_config(f"hydra/{group}/{PRESETS[group][name]}")
+        if found is None:
+            raise DependencyError(
+                f"{group}={name} needs cochsep's {name} extra. Install it with pip."
+            )
+        preset: Any = OmegaConf.to_container(OmegaConf.load(CONF / group / f"{name}.yaml"))
+        for key, value in preset.items():
+            OmegaConf.update(found.config, key, value)
+        return found
+
+    def _build_on_verb(self, path: str, found: ConfigResult) -> None:
+        """Take ``recipe: paper`` in a file as ``recipe=paper``: a choice, and not a mere label."""
+        config, kept, chosen = found.config, [], {}
+        assert isinstance(config, DictConfig)
+        targets = {name: name for name in self.groups} | {one: f"hydra/{one}" for one in PRESETS}
+        for entry in found.defaults_list or []:
+            if isinstance(entry, GroupDefault) and str(entry.group).lstrip("/") in targets:
+                chosen[targets[str(entry.group).lstrip("/")]] = entry.value
+            elif getattr(entry, "path", "").lstrip("/") not in (self.verb, "keys", "command"):
+                kept.append(entry)
+        for name, value in list(config.items_ex(resolve=False)):
+            if name in targets and isinstance(value, str):
+                chosen[targets[str(name)]] = value
+                del config[name]
+        first: list[Any] = ["/verb"] if path == self.primary else []
+        last: list[Any] = [] if any(entry.is_self() for entry in kept) else ["_self_"]
+        if first and not any("experiment" in getattr(entry, "group", "") for entry in kept):
+            last.append({"/experiment": None})
+        last += [{f"override /{group}": name} for group, name in chosen.items()]
+        entries = [*self._entries(first), *kept, *self._entries(last)]
+        found.defaults_list = sorted(entries, key=lambda entry: entry.is_override())
+        if "/" in path:
+            found.header["package"] = "_global_"
+
+
+def is_experiment(path: str, found: ConfigResult) -> bool:
+    """Say whether a config is one of those that set a job's keys from outside any group."""
+    group = path.rpartition("/")[0]
+    if path in ("keys", "command", "verb") or group.partition("/")[0] in ("hydra", "recipe"):
+        return False
+    is_global = found.provider != BUILT_IN and found.header["package"] == "_global_"
+    return is_global or path.startswith("experiment/") or not group

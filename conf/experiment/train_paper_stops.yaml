@@ -1,0 +1,7 @@
+# @package _global_
+# The 2003 paper's system, with its densities fitted to your corpus:
+#   cochsep train experiment=train_paper_stops corpus=TIMIT/TRAIN noise=noises output=runs/2003
+task: stops
+recipe: paper
+bayes:
+  densities: fitted  # Or published.
