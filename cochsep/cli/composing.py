@@ -12,10 +12,10 @@ from omegaconf import DictConfig, OmegaConf
 
 from cochsep.cli.arguments import task_of_model, with_quoted_paths
 from cochsep.cli.keys import VERBS, defaults, literal
-from cochsep.cli.sources import PRESETS, Sources, is_experiment, search_path
+from cochsep.cli.sources import BUILT_IN, PRESETS, Sources, is_experiment, search_path
 from cochsep.errors import ConfigError
 from cochsep.settings.checks import require_choice
-from cochsep.sweeps.names import flatten
+from cochsep.sweeps.names import differences, flatten
 from cochsep.tasks import DEFAULT_TASK, TASKS
 
 _ONE_TASK = "task cannot be swept, since each has its own keys. Run one at a time."
@@ -61,6 +61,7 @@ class Loader(ConfigLoaderImpl):
         self.verb, self.task, self.name = verb, task, files.name or verb
         self.config_search_path = search_path(task, files.path, files.folders)
         self.repository = self.sources = Sources(self.config_search_path, verb, task, self.name)
+        self.has_files = any(files)
         self._plugins: dict[str, Any] = {}
         self._recipes: dict[str | None, dict[str, Any]] = {}
 
@@ -111,10 +112,31 @@ class Loader(ConfigLoaderImpl):
             raise ConfigError(_ONE_TASK)
         if "recipe" in self.sources.groups and hydra.runtime.choices.get("recipe"):
             config.recipe = hydra.runtime.choices.recipe
+        self._refuse_undone_choices(config_name, overrides)
         if "output" in self.sources.keys:
             self._agree_on_output(config, typed)
         hydra.run.dir = "."  # Or Hydra would make it, even for a run that is refused.
         return config
+
+    def _refuse_undone_choices(self, name: str, overrides: list[str]) -> None:
+        """Files come after groups, so a stored config would undo all of a typed ``recipe=``."""
+        typed = typed_keys(overrides)
+        for group in (one for one in self.sources.groups if self.has_files and one in typed):
+            option = self.sources.load_config(f"{group}/{typed[group]}")
+            if option is None:  # It is swept, and each job is checked.
+                continue
+            own = flatten(self.part(name, overrides, experiments=True))
+            others = [one for one in overrides if typed_keys([one]).keys() != {group}]
+            chosen, usual = (self.part(name, one, experiments=False) for one in (overrides, others))
+            prefix = "" if option.header["package"] == "_global_" else f"{group}."
+            changed = differences(chosen, usual).keys() | flatten(as_typed(option.config), prefix)
+            changed -= {"recipe"}
+            undone = changed & differences(own, chosen).keys()
+            if undone and changed <= own.keys() and (group != "recipe" or chosen != usual):
+                raise ConfigError(
+                    f"{group}={typed[group]} would have no effect: your config file sets all that "
+                    f"it does, such as {min(undone)}. Type those keys, or take them from the file."
+                )
 
     def _agree_on_output(self, config: DictConfig, typed: dict[str, str]) -> None:
         """Take Hydra's folder as ``output``. Of the two, one that was typed wins."""
@@ -163,11 +185,27 @@ def _located(files: Files) -> Files:
     return Files(name and name.removesuffix(".yaml"), path, folders)
 
 
-def _in_files(verb: str, files: Files, overrides: Sequence[str]) -> dict[str, Any]:
+def _replayed(files: Files) -> tuple[Files, list[str]]:
+    """Take a sweep's ``multirun.yaml`` as the command that it records."""
+    file = Path(files.path or next(iter(files.folders), ""), "multirun.yaml")
+    if files.name != "multirun" or not file.is_file():
+        return files, []
+    try:
+        hydra = as_typed(OmegaConf.load(file))["hydra"]
+        places = {one["provider"]: one["path"] for one in hydra["runtime"]["config_sources"]}
+        typed = [*hydra["overrides"]["hydra"], *hydra["overrides"]["task"], "hydra.mode=MULTIRUN"]
+    except (LookupError, TypeError):  # A user's own file of that name.
+        return files, []
+    folders = [places["command-line"]] if "command-line" in places else []
+    path = places.get("main") if BUILT_IN in places else None
+    return Files(hydra["job"]["config_name"], path, folders), typed
+
+
+def _in_files(verb: str, files: Files, overrides: Sequence[str]) -> dict[str, Any] | None:
     """Read what the user's files set. They may choose from the groups of any one task."""
     typed, errors = typed_keys(overrides), []
     if not any(files) and not {"experiment", "hydra.searchpath"} & typed.keys():
-        return {}
+        return None
     for task in [typed["task"]] if "task" in typed else TASKS:
         try:
             loader = Loader(verb, task, files)
@@ -183,11 +221,14 @@ def prepare(
     """Give the loader and the overrides for a command. A sweep's end in ``hydra.mode=MULTIRUN``."""
     if verb not in VERBS:
         raise ConfigError(f"'{verb}' is not a verb. Choose from: {', '.join(VERBS)}.")
-    typed, files = typed_keys(overrides), _located(files)
+    files, recorded = _replayed(_located(files))
+    recorded = [one for one in recorded if not typed_keys([one]).keys() & typed_keys(overrides)]
+    typed = typed_keys([*recorded, *overrides])
     if "," in typed.get("task", ""):
         raise ConfigError(_ONE_TASK)
     require_choice("task", typed.get("task", DEFAULT_TASK), TASKS)
-    asked = _in_files(verb, files, with_quoted_paths(overrides, False)) | typed
+    in_files = _in_files(verb, files, [*recorded, *with_quoted_paths(overrides, False)])
+    asked = (in_files or {}) | typed
     model = str(asked.get("model") or "")
     task = asked.get("task") or next((t for t in TASKS if t == task_of_model(model)), DEFAULT_TASK)
     require_choice("task", task, TASKS)
@@ -195,11 +236,15 @@ def prepare(
         raise ConfigError(f"task is not a setting of {verb}.")
     multirun = multirun or str(asked.get("hydra.mode")).endswith("MULTIRUN")
     for key in typed:
-        if key.partition(".")[0] in PRESETS and not multirun:
+        if (group := key.partition(".")[0]) in PRESETS and not multirun:
             raise ConfigError(f"{key}= goes with -m.")
         if key in PRESETS:
             require_choice(key, typed[key], PRESETS[key])
+        elif (
+            group in PRESETS and in_files is None and not ({group, f"hydra/{group}"} & typed.keys())
+        ):
+            raise ConfigError(f"{key}= goes with {group}=.")
     if multirun:  # A sweep's folder stands for its models, in a file too.
-        in_file = [f"model={model}"] if model and "model" not in typed else []
-        overrides = [*in_file, *overrides, "hydra.mode=MULTIRUN"]
-    return Loader(verb, task, files), with_quoted_paths(overrides, multirun)
+        models = [f"model={model}"] if model and "model" not in typed else []
+        overrides = [*models, *overrides, "hydra.mode=MULTIRUN"]
+    return Loader(verb, task, files), [*recorded, *with_quoted_paths(overrides, multirun)]

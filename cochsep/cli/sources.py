@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from hydra._internal.config_repository import ConfigRepository
 from hydra._internal.utils import create_config_search_path
@@ -13,7 +13,7 @@ from hydra.plugins.config_source import ConfigResult
 from omegaconf import DictConfig, ListConfig, OmegaConf
 
 from cochsep.cli.keys import defaults
-from cochsep.errors import DependencyError
+from cochsep.errors import ConfigError, DependencyError
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
@@ -53,6 +53,10 @@ class Sources(ConfigRepository):
         """Deny other verbs' groups, since ``recipe`` is a plain key for most."""
         return config_path not in self._hidden and super().group_exists(config_path)
 
+    def config_exists(self, config_path: str) -> bool:
+        """Count the configs that have no file."""
+        return config_path in ("verb", self.verb) or super().config_exists(config_path)
+
     def get_group_options(
         self, group_name: str, results_filter: ObjectType | None = ObjectType.CONFIG
     ) -> list[str]:
@@ -70,7 +74,7 @@ class Sources(ConfigRepository):
         *parents, name = config_path.split("/")
         if config_path in ("keys", "verb"):
             return self._made(*((self.keys, []) if name == "keys" else ({}, self._base)))
-        if len(parents) == 2 and name in PRESETS.get(parents[1], ()):
+        if len(parents) == 2 and name.removeprefix("plugin_") in PRESETS.get(parents[1], ()):
             return self._preset(parents[1], name)
         found = super().load_config(config_path)
         if config_path == self.verb and (found is None or found.provider == BUILT_IN):
@@ -84,24 +88,30 @@ class Sources(ConfigRepository):
 
     def _made(self, values: Any, listed: list[Any]) -> ConfigResult:
         entries = self._entries(listed)
-        return ConfigResult(BUILT_IN, str(CONF), DictConfig(values), {"package": None}, entries)
+        header: dict[str, str | None] = {"package": None}
+        config = DictConfig(values)
+        return ConfigResult(BUILT_IN, str(CONF), config, header, entries, is_schema_source=True)
 
-    def _preset(self, group: str, name: str) -> ConfigResult:
+    def _preset(self, group: str, asked: str) -> ConfigResult:
         """As they come, Optuna would minimise any score, and joblib put all jobs on one GPU."""
-        found = super().load_config(f"hydra/{group}/{PRESETS[group][name]}")
-        if found is None:
+        name = asked.removeprefix("plugin_")
+        preset = OmegaConf.load(CONF / group / f"{name}.yaml")
+        if name == asked:
+            return self._made(preset, [f"plugin_{name}", "_self_"])
+        plugin: Any = super().load_config(f"hydra/{group}/{PRESETS[group][name]}")
+        if plugin is None:
             raise DependencyError(
                 f"{group}={name} needs cochsep's {name} extra. Install it with pip."
             )
-        preset: Any = OmegaConf.to_container(OmegaConf.load(CONF / group / f"{name}.yaml"))
-        for key, value in preset.items():
-            OmegaConf.update(found.config, key, value)
-        return found
+        for key in OmegaConf.missing_keys(preset):  # Merging would keep the plugin's value.
+            plugin.config[key] = "???"
+        return cast(ConfigResult, plugin)
 
     def _build_on_verb(self, path: str, found: ConfigResult) -> None:
         """Take ``recipe: paper`` in a file as ``recipe=paper``: a choice, and not a mere label."""
         config, kept, chosen = found.config, [], {}
-        assert isinstance(config, DictConfig)
+        if not isinstance(config, DictConfig):
+            raise ConfigError(f"{path}: holds a list. A config holds keys, as in seed: 1.")
         targets = {name: name for name in self.groups} | {one: f"hydra/{one}" for one in PRESETS}
         for entry in found.defaults_list or []:
             if isinstance(entry, GroupDefault) and str(entry.group).lstrip("/") in targets:
