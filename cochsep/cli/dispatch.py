@@ -90,7 +90,9 @@ def _dispatch(verb: str, arguments: list[str]) -> None:
     parser = _parser()
     if {"-sc", "--shell-completion"} & {verb, *arguments}:
         return _complete([argument for argument in arguments if "=" in argument])
-    flags = parser.parse_intermixed_args(arguments)
+    flags, unknown = parser.parse_known_intermixed_args(arguments)
+    if unknown:
+        _refuse(f"'{unknown[0]}' is not of the form key=value, and is no flag")
     if flags.experimental_rerun:
         _refuse("To run a job again, give --config-name OUTPUT/.hydra/config.yaml")
     loader, overrides = prepare(verb, flags.overrides, _files(flags), flags.multirun)

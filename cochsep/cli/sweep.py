@@ -21,10 +21,10 @@ from cochsep.cli.failures import EXPECTED, one_line
 from cochsep.cli.keys import CIRCUMSTANCES, PATH_KEYS, checked_values
 from cochsep.cli.launchers import set_up
 from cochsep.cli.verbs import resolved, run_verb
-from cochsep.errors import CochsepError, ConfigError
+from cochsep.errors import CochsepError, ConfigError, OwnershipError
 from cochsep.sweeps.jobs import Job, SweepJobError, folder_of, label, summarise
 from cochsep.sweeps.machine import Machine
-from cochsep.sweeps.names import differences, job_name
+from cochsep.sweeps.names import differences, flatten, job_name
 from cochsep.tasks import DEFAULT_TASK
 
 
@@ -42,7 +42,9 @@ class Sweep:
         base = self.loader.recipe(values.get("recipe")) | {"task": DEFAULT_TASK}
         base["recipe"] = self.loader.recipe(None).get("recipe")
         own = {k: v for k, v in values.items() if k in base and k not in CIRCUMSTANCES}
-        return job_name(differences(own, base), PATH_KEYS)
+        # A stored config lacks the keys that were added since, and ran as their defaults do.
+        whole = flatten(self.loader.sources.keys) | flatten(own)
+        return job_name(differences(whole, base), PATH_KEYS)
 
     def run_job(self, config: DictConfig) -> object:
         """Run one job, and give its score. Launchers may call this in another process."""
@@ -81,6 +83,11 @@ def run_sweep(loader: Loader, config: DictConfig) -> None:
     folder = OmegaConf.select(config, "hydra.sweep.dir", throw_on_resolution_failure=False)
     if folder is None:
         raise ConfigError("output= is required.")
+    record = Path(folder, "multirun.yaml")  # Hydra replaces it. Ours holds our help's text.
+    if record.is_file() and not config.get("overwrite") and b"cochsep" not in record.read_bytes():
+        raise OwnershipError(
+            f"{record}: was not written by cochsep. Choose another output, or add overwrite=true."
+        )
     loader.note_plugins(config)
     callbacks, stopped = Callbacks(config), None
     with ExitStack() as stack:

@@ -49,6 +49,8 @@ def _store_config(verb: str, values: Mapping[str, Any]) -> None:
     kept = {k: v for k, v in values.items() if k not in ("overwrite", "shard", "shards")}
     text = f"# cochsep {verb} --config-name THIS_FILE\n{OmegaConf.to_yaml(literal(kept))}"
     path = Path(values["output"], ".hydra", "config.yaml")
+    if path.exists() and not path.read_bytes().startswith(b"# cochsep"):
+        return  # It is another program's.
     with suppress(PermissionError), replacing(path) as file:  # Finished results may be read-only.
         file.write_text(text, encoding="utf-8")
 

@@ -140,7 +140,17 @@ def test_a_sweeps_stored_config_runs_again(cochsep, mix):
     write("experiment/grid", GRID)
     mix("-cd", "mine", "experiment=grid", "mixing.snr_db=0,5", "output=first")
     assert "4 finished" in cochsep("mix", "-cn", "first/multirun.yaml", "output=second").out
-    assert sorted(os.listdir("second")) == sorted(os.listdir("first"))
+    assert seeds("second") == seeds("first") == [1, 1, 2, 2]
+
+
+def test_another_programs_hydra_files_are_kept(mix):
+    files = [Path("o/multirun.yaml"), Path("o/.hydra/config.yaml")]
+    files[1].parent.mkdir(parents=True)
+    for file in files:
+        file.write_text("mine: 1")
+    assert "multirun.yaml: was not written by cochsep" in mix("-m", "output=o").err
+    assert mix("output=o").status == 0
+    assert {file.read_text() for file in files} == {"mine: 1"}
 
 
 def test_a_job_is_known_by_its_config_and_not_its_spelling(cochsep, mix, corpus):
@@ -175,7 +185,7 @@ def test_swept_experiments_may_choose_a_task_that_they_share(cochsep, labelled):
         ("", "-cp absent", "absent: is not a folder"),
         ("", "hydra.run.dir=p", "the same setting"),
         ("", "-m hydra.sweep.subdir=x", "named by its settings"),
-        ("", "--cgf", "unrecognized arguments: --cgf"),
+        ("", "--cgf", "'--cgf' is not of the form"),
     ],
 )
 def test_a_mistake_in_a_config_gives_one_line_and_runs_nothing(mix, text, keys, cause):
