@@ -133,3 +133,12 @@ def stops_separator(request):
     if request.param == "default":
         return request.getfixturevalue("bundled_stops")
     return Separator.load(model=request.getfixturevalue("paper_stops_model"), device="cpu")
+
+
+@pytest.fixture(scope="session")
+def rooms(tmp_path_factory):
+    """A room whose sound arrives after 20 ms, with one echo of half its size 50 ms later."""
+    folder, response = tmp_path_factory.mktemp("rooms"), torch.zeros(1600)
+    response[320], response[1120] = 0.5, 0.25
+    soundfile.write(folder / "echo.wav", response.numpy(), RATE)
+    return folder

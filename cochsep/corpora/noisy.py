@@ -27,6 +27,7 @@ from cochsep.corpora.intake import Intake
 from cochsep.corpora.mixing import Mixture, MixturePlan, Source, mix, utterance_label
 from cochsep.corpora.noises import excerpt, synthetic_noises
 from cochsep.corpora.premixed import Premixed, read_premixed, whole_mixtures
+from cochsep.corpora.rooms import in_room
 from cochsep.errors import AudioError, CorpusError
 from cochsep.formats.labels import LABEL_SUFFIXES, STOPS, Phone, read_labels, stops_of
 from cochsep.progress import progress
@@ -168,6 +169,7 @@ class NoisyPairing:
     snr_db: float
     excerpt_seed: int
     noise_name: str = "noise"
+    room: Tensor | None = field(default=None, repr=False, compare=False)
 
     @property
     def speakers(self) -> tuple[str, ...]:
@@ -184,11 +186,11 @@ class NoisyPairing:
         """Read the speech and mix it."""
         speech, _ = self.utterance.read()
         try:
-            return mix(
-                speech, excerpt(self.noise, len(speech), Random(self.excerpt_seed)), self.snr_db
-            )
+            noise = excerpt(self.noise, len(speech), Random(self.excerpt_seed))
+            mixture = mix(speech, noise, self.snr_db)
         except AudioError as error:
             raise AudioError(f"{self.utterance.audio}: {error}. Remove it.") from error
+        return mixture if self.room is None else in_room(mixture, [self.room] * 2)
 
 
 def plan_noisy(
@@ -196,8 +198,12 @@ def plan_noisy(
     noises: Mapping[str, Tensor],
     settings: NoisyMixingSettings,
     seed: int,
+    rooms: Sequence[Tensor] = (),
 ) -> list[NoisyPairing]:
-    """Deal the noises to the shuffled utterances in turn, and repeat each pair at every SNR."""
+    """Deal the noises to the shuffled utterances in turn, and repeat each pair at every SNR.
+
+    With ``rooms``, each pair is played in one of them, and the speech keeps its echoes.
+    """
     noises = {**noises, **(synthetic_noises(seed) if settings.synthetic_noise else {})}
     if not noises:
         raise CorpusError("There is no noise to add. Give noise=, or mixing.synthetic_noise=true.")
@@ -211,9 +217,10 @@ def plan_noisy(
         noise_label = re.sub(r"[\W_]+", "-", str(Path(name).with_suffix("")))
         stem = f"{utterance_label(utterance.speaker, utterance.audio)}_{noise_label}_{index}"
         excerpt_seed = rng.getrandbits(63)
+        room = Random(excerpt_seed + 1).choice(rooms) if rooms else None
         plans += [
             NoisyPairing(
-                f"{stem}_{snr_db:g}dB", utterance, noises[name], snr_db, excerpt_seed, name
+                f"{stem}_{snr_db:g}dB", utterance, noises[name], snr_db, excerpt_seed, name, room
             )
             for snr_db in settings.snr_db
         ]

@@ -1,14 +1,18 @@
 """Measured rooms: reading their impulse responses, varying them, and playing sound in them."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from random import Random
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.corpora.corpus import audio_files
-from cochsep.errors import AudioError, CorpusError
+from cochsep.corpora.intake import Intake
+from cochsep.corpora.mixing import Mixture
+from cochsep.errors import CorpusError
 from cochsep.formats.audio import read_speech
 
 _LEAD_SAMPLES = 32  # Kept before the first sound, for the ringing of a band-limited impulse.
@@ -16,25 +20,29 @@ _DIRECT_SAMPLES = _LEAD_SAMPLES + 40  # The direct sound lasts 2.5 ms.
 _LONGEST_SAMPLES = 10 * SAMPLE_RATE
 
 
-def read_room(path: Path) -> Tensor:
-    """Read an impulse response at 16 kHz and unit energy, from 2 ms before its first sound."""
-    response = read_speech(path)
+def _aligned(response: Tensor) -> Tensor:
+    """Scale to unit energy, and start 2 ms before the first sound."""
     size = response.abs()
-    if not size.max() > 0:
-        raise AudioError(f"{path}: is silent, so it is no impulse response. Remove it.")
     first = int((size >= 0.1 * size.max()).byte().argmax())
     response = torch.cat([response.new_zeros(_LEAD_SAMPLES), response])[first:][:_LONGEST_SAMPLES]
     unit: Tensor = response / response.norm()
     return unit
 
 
-def read_rooms(folder: Path | None) -> dict[str, Tensor]:
-    """Read a tree of impulse responses, each under its path; or none."""
+def read_rooms(folder: Path | None, intake: Intake) -> dict[str, Tensor]:
+    """Read a tree of impulse responses at 16 kHz, each under its path. Channels are averaged."""
     if folder is None:
         return {}
-    rooms = {path.relative_to(folder).as_posix(): read_room(path) for path in audio_files(folder)}
-    if not rooms:
+    paths = list(audio_files(folder))
+    if not paths:
         raise CorpusError(f"{folder}: holds no audio files.")
+    rooms = {}
+    for path in intake.readable(paths):
+        if (response := read_speech(path)).any():
+            rooms[path.relative_to(folder).as_posix()] = _aligned(response)
+        else:
+            intake.leave_out(path, "is silent.")
+    intake.settle(rooms, "rooms")
     return rooms
 
 
@@ -44,6 +52,24 @@ def reverberate(waveform: Tensor, response: Tensor) -> Tensor:
     size = 1 << (len(waveform) + len(response)).bit_length()
     wet: Tensor = torch.fft.irfft(torch.fft.rfft(waveform, size) * torch.fft.rfft(response, size))
     return wet[_LEAD_SAMPLES : _LEAD_SAMPLES + len(waveform)]
+
+
+def at_power_of(changed: Tensor, original: Tensor) -> Tensor:
+    """Scale ``(samples,)`` to the energy of the signal that it was made from."""
+    scaled: Tensor = F.normalize(changed, dim=-1) * original.norm()
+    return scaled
+
+
+def in_room(mixture: Mixture, responses: Sequence[Tensor]) -> Mixture:
+    """Play each source through its response. Each keeps its level, and its echoes belong to it."""
+    dry = mixture.sources - mixture.sources.mean(1, keepdim=True)
+    pairs = zip(dry, responses, strict=True)
+    wet = torch.stack([at_power_of(reverberate(one, response), one) for one, response in pairs])
+    waveform = mixture.waveform + (wet - mixture.sources).sum(0)
+    # Echoes can raise a peak, which is turned down again so that nothing clips.
+    peaks = [torch.cat([one[None], parts]).abs().max() for one, parts in (mixture, (waveform, wet))]
+    gain = (peaks[0] / peaks[1].clamp_min(1e-30)).clamp_max(1)
+    return Mixture(gain * waveform, gain * wet)
 
 
 def another_place(response: Tensor, rng: Random) -> Tensor:

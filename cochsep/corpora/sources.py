@@ -7,6 +7,7 @@ from cochsep.corpora.corpus import Corpus, read_corpus, speakers_set_aside
 from cochsep.corpora.intake import Intake
 from cochsep.corpora.mixing import MixturePlan, plan_mixtures
 from cochsep.corpora.premixed import Premixed, premixed_for_test, premixed_for_training
+from cochsep.corpora.surroundings import Surroundings
 from cochsep.settings.data import Data
 
 _log = logging.getLogger(__name__)
@@ -33,4 +34,5 @@ def talker_mixtures(data: Data, intake: Intake) -> Sequence[MixturePlan]:
     if data.mixtures is not None:
         return premixed_for_test(data.mixtures, intake)
     corpus = intake.speakers(read_corpus(data.roots, data.speaker_level))
-    return plan_mixtures(corpus, data.mixing, data.seed)
+    plans = plan_mixtures(corpus, data.mixing, data.seed)
+    return Surroundings.of(data, intake).around(plans, data.mixing.noise_snr_db, data.seed)

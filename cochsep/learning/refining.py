@@ -1,8 +1,10 @@
-"""Teach the last stage of any task, above auditory stages that stay as they are."""
+"""Give any task its last stage: the bundled one, or one taught above frozen auditory stages."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import permutations
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -10,12 +12,19 @@ from torch import Tensor
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.periphery import Periphery
 from cochsep.auditory.spectrogram import spectrogram, to_waveform
-from cochsep.learning.scenes import Scene, Scenes
+from cochsep.errors import ConfigError
+from cochsep.learning.material import Material
+from cochsep.learning.scenes import Scene
 from cochsep.learning.signal_losses import signal_losses
-from cochsep.learning.trainer import Course
+from cochsep.learning.trainer import DEVELOPMENT_MINUTES, Course, train_network
 from cochsep.network.refiner import Refiner, RefinerOutput
 from cochsep.network.refiner_cues import Hints
-from cochsep.settings.refiner import RefinerSettings
+from cochsep.settings.refiner import RefinerSettings, SceneSettings
+from cochsep.store.digests import digest
+from cochsep.store.model_folder import StoredModel
+
+Stages = dict[str, dict[str, Any]]
+"""Entries for a card's ``data``."""
 
 
 class Wanted(NamedTuple):
@@ -36,32 +45,70 @@ def refiner_loss(output: RefinerOutput, wanted: Wanted) -> dict[str, Tensor]:
     return {name: term.mean(2).gather(0, best).mean() for name, term in terms.items()}
 
 
-def refiner_course(
-    refiner: Refiner,
-    settings: RefinerSettings,
-    bank: GammatoneBank,
-    hints: Callable[[Periphery], Hints],
-    scenes: tuple[Scenes, Scenes],
-    earlier: object,
-) -> Course[Scene, Wanted]:
-    """Describe the last stage's training.
+def load_refiner(refiner: Refiner, stored: StoredModel) -> Stages:
+    """Copy a model's last stage in, and give the record of what it has heard."""
+    try:
+        refiner.load_state_dict(stored.parts["refiner"])
+    except (KeyError, RuntimeError) as error:
+        raise ConfigError(
+            f"{stored.folder}: has no last stage with this refiner.window_samples and these "
+            "widths. Train a new one, with refiner.train=true and without start=."
+        ) from error
+    return {name: stage for name, stage in stored.card["data"].items() if "refiner" in name}
 
-    Args:
-        refiner: The network, with the weights to start from.
+
+@dataclass(frozen=True)
+class Refining:
+    """The training of a last stage.
+
+    Attributes:
+        refiner: The network, which is trained in place.
         settings: Its own.
+        scenes: How its examples are made.
         bank: The auditory stages' filterbank.
         hints: Runs the auditory stages. Its result is reused for ``settings.uses`` steps.
-        scenes: To learn from, and held out.
         earlier: All that ``hints`` depends on, in a form that has a ``digest``.
     """
 
-    def prepare(scene: Scene) -> tuple[Tensor, Wanted]:
-        periphery = Periphery(bank, scene.mixture)
-        cues = refiner.cues(periphery, hints(periphery))
-        return cues.bfloat16() if settings.bfloat16 else cues, Wanted(scene.mixture, scene.talkers)
+    refiner: Refiner
+    settings: RefinerSettings
+    scenes: SceneSettings
+    bank: GammatoneBank
+    hints: Callable[[Periphery], Hints]
+    earlier: object
 
-    start = {name: value.clone() for name, value in refiner.state_dict().items()}
-    material = earlier, start, scenes[0].material, scenes[1].material
-    return Course(
-        refiner, lambda: scenes[0], prepare, refiner_loss, material, lambda: scenes[1], "refiner"
-    )
+    def run(
+        self, kept: Material, held: Material, seed: int, output: Path, start: StoredModel | None
+    ) -> Stages:
+        """Learn from ``kept``, watched on ``held``, from ``start``'s weights if it is given."""
+        before = {} if start is None else load_refiner(self.refiner, start)
+        weights = {name: value.clone() for name, value in self.refiner.state_dict().items()}
+        scenes = kept.scenes(self.scenes, self.settings.minutes, self.refiner.sources)
+        held_out = held.scenes(self.scenes, DEVELOPMENT_MINUTES, self.refiner.sources)
+        material = self.earlier, weights, scenes.material, held_out.material
+        course = Course(
+            self.refiner,
+            lambda: scenes,
+            self._prepare,
+            refiner_loss,
+            material,
+            lambda: held_out,
+            "refiner",
+        )
+        # A further run must not meet the scenes of the one before.
+        seed = seed if start is None else int(digest(seed, weights)[:8], 16)
+        train_network(course, self.settings, seed, output)
+        heard = kept.describe()
+        if start is None:
+            return {"refiner": heard}
+        last = before.pop("refiner")
+        runs = [*last.get("earlier_runs", []), start.card["settings"]["refiner"]]
+        if any(last.get(key) != value for key, value in heard.items()):
+            before[f"refiner_{start.card['id']}"] = last
+        return before | {"refiner": heard | {"earlier_runs": runs}}
+
+    def _prepare(self, scene: Scene) -> tuple[Tensor, Wanted]:
+        periphery = Periphery(self.bank, scene.mixture)
+        cues = self.refiner.cues(periphery, self.hints(periphery))
+        wanted = Wanted(scene.mixture, scene.talkers)
+        return cues.bfloat16() if self.settings.bfloat16 else cues, wanted

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
@@ -14,8 +13,9 @@ from torch import Tensor
 from cochsep.auditory.frames import HOP_SAMPLES, SAMPLE_RATE
 from cochsep.auditory.resampling import resample
 from cochsep.corpora.augmentation import colour, limit_band
+from cochsep.corpora.corpus import Clip
 from cochsep.corpora.noises import random_noise
-from cochsep.corpora.rooms import another_place, reverberate
+from cochsep.corpora.rooms import another_place, at_power_of, reverberate
 from cochsep.learning.speech_pool import SpeechPool
 from cochsep.settings.refiner import SceneSettings
 
@@ -31,7 +31,7 @@ _BABBLE_SHARE = 0.14
 class Origin(NamedTuple):
     """Where a talker's speech came from: time ``t`` of the scene is ``start_s + speed * t``."""
 
-    recording: Path
+    recording: Clip
     start_s: float
     speed: float
 
@@ -105,15 +105,15 @@ class Scenes:
 
     def _voice(self, speaker: str, rng: Random) -> tuple[Tensor, Origin]:
         """Cut a run-up and a scene from a recording, up to 15 % faster or slower."""
-        path, recording = self.speech.recording(speaker, rng)
+        clip, recording = self.speech.recording(speaker, rng)
         speed = rng.randint(17, 23) if rng.random() < 0.6 else 20
         run_up, scene = (size * speed // 20 for size in (_RUN_UP_SAMPLES, SCENE_SAMPLES))
         start = rng.randint(*sorted((-_PAUSE_SAMPLES, len(recording) - scene + _PAUSE_SAMPLES)))
         part = recording[max(0, start - run_up) : start + scene].float()
         part = F.pad(part, (max(0, run_up - start), 0))
         part = resample(F.pad(part, (0, run_up + scene - len(part))), speed, 20)
-        voice = _at_power_of(colour(part, rng, rng.uniform(0, 5)), part) * rng.choice((-1, 1))
-        return voice, Origin(path, start / SAMPLE_RATE, speed / 20)
+        voice = at_power_of(colour(part, rng, rng.uniform(0, 5)), part) * rng.choice((-1, 1))
+        return voice, Origin(clip, start / SAMPLE_RATE, speed / 20)
 
     def _presence(self, rng: Random) -> Tensor:
         """Give each talker's gain over time: unequal, and in some scenes alone or in turns."""
@@ -156,13 +156,8 @@ class Scenes:
         return _unit(colour(babble[_RUN_UP_SAMPLES:], rng, rng.uniform(0, 5)))
 
 
-def _at_power_of(changed: Tensor, original: Tensor) -> Tensor:
-    scaled: Tensor = F.normalize(changed, dim=-1) * original.norm()
-    return scaled
-
-
 def _place(voice: Tensor, room: Tensor | None, rng: Random) -> Tensor:
     """Put a voice somewhere in a room, at the same power, and drop its run-up."""
     if room is not None:
-        voice = _at_power_of(reverberate(voice, another_place(room, rng)), voice)
+        voice = at_power_of(reverberate(voice, another_place(room, rng)), voice)
     return voice[_RUN_UP_SAMPLES:]

@@ -75,6 +75,7 @@ class Refiner(nn.Module):
     ) -> None:
         """Prepare for ``Hints`` with so many values per unit, and with these pitches."""
         super().__init__()
+        self.sources = sources
         band, frame = settings.band_width, settings.frame_width
         cells = 2 * settings.window_samples // 128  # In a patch.
         patch = cells * (OWN_CUES + hints)

@@ -30,6 +30,8 @@ class Data:
         corpus: A tree of speaker folders, or a list of trees.
         speaker_level: The depth of the speakers' folders, where it is not plain.
         mixtures: A premixed set, in place of a corpus.
+        noise: A tree of noise recordings, to add to the corpus's mixtures.
+        rooms: A tree of impulse responses, to play them through.
         estimates: Another system's files, to be scored in place of a model.
         seed: Of the test mixtures.
         mixing: How the test mixtures are made.
@@ -38,6 +40,8 @@ class Data:
     corpus: Any = key(role="data")
     speaker_level: int | None = None
     mixtures: Path | None = key(role="data", verbs=["train", "evaluate"])
+    noise: Path | None = key(role="data")
+    rooms: Path | None = key(role="data")
     estimates: Path | None = key(role="system", verbs=["evaluate"])
     seed: int = key(0, verbs=TESTING)
     mixing: MixingSettings = key(verbs=TESTING, factory=lambda: MixingSettings(count=60))
@@ -47,6 +51,7 @@ class Data:
             raise ConfigError(
                 "Give either corpus= or mixtures=. Only train and evaluate take mixtures=."
             )
+        self._only_with_corpus("noise", "rooms")
         level = self.speaker_level
         require(level is None or level > 0, "speaker_level", level, "at least 1")
         default = next(one.default_factory for one in fields(self) if one.name == "mixing")
@@ -54,6 +59,11 @@ class Data:
             raise ConfigError(
                 "mixing.* goes with corpus=. A premixed set is scored whole, as it is."
             )
+
+    def _only_with_corpus(self, *names: str) -> None:
+        for name in names:
+            if getattr(self, name) is not None and self.mixtures is not None:
+                raise ConfigError(f"{name}= goes with corpus=. A premixed set is used as it is.")
 
     @property
     def roots(self) -> list[Path]:

@@ -11,19 +11,21 @@ from cochsep.settings.checks import as_numbers, require_range
 class MixingSettings:
     """Two-talker mixtures. ``augment`` is the share of them that are changed at random.
 
-    With ``pairs``, up to that many fixed pairs of speakers make them all.
+    With ``pairs``, up to that many fixed pairs of speakers make them all. ``noise_snr_db`` is the
+    level of both talkers together over that of ``noise=``.
     """
 
     count: int = 500
     pairs: int | None = None
     snr_db: float = 0.0
     augment: float = 0.0
+    noise_snr_db: float = 10.0
 
     def __post_init__(self) -> None:
         require_range("mixing.", self, 1, 10_000_000, "count")
         if self.pairs is not None:
             require_range("mixing.", self, 1, math.inf, "pairs")
-        require_range("mixing.", self, -100, 100, "snr_db")
+        require_range("mixing.", self, -100, 100, "snr_db", "noise_snr_db")
         require_range("mixing.", self, 0, 1, "augment")
 
 

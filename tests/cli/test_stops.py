@@ -99,4 +99,4 @@ def test_a_corrupt_label_file_costs_only_its_recording(cochsep, labelled, verb):
 
 def test_keys_of_the_other_task_are_refused(cochsep, labelled):
     assert "svm.C is not a setting" in cochsep("train", *labelled, "output=o", "svm.C=1").err
-    assert "noise is not a setting" in cochsep("train", *labelled[1:], "output=o").err
+    assert "labels is not a setting" in cochsep("train", *labelled[1:], "labels=l", "output=o").err

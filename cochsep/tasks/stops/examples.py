@@ -1,6 +1,7 @@
 """Fresh mixtures of labelled speech and noise, for the network's training."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from random import Random
 from typing import NamedTuple
 
@@ -10,22 +11,26 @@ from torch import Tensor
 from cochsep.auditory.frames import FRAME_RATE, HOP_SAMPLES, frame_times_s
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.corpora.augmentation import narrow_band
+from cochsep.corpora.corpus import Clip
 from cochsep.corpora.noises import random_noise
+from cochsep.corpora.noisy import Utterance
 from cochsep.formats.labels import STOPS, Phone, stops_of
+from cochsep.learning.scenes import Scenes
 from cochsep.learning.voices import (
     CROP_HOPS,
     Excerpt,
-    Voice,
     cumulative_lengths,
     prepare_voices,
     stack_excerpts,
 )
+from cochsep.pitch.praat import reference_pitch
 from cochsep.progress import progress
 from cochsep.settings import ModelSettings
 from cochsep.tasks.stops.target import MANNERS
 
 _SILENCE = len(MANNERS) - 2
 _NOISES_PER_STEP = 0.5
+_LABELS_HELD = 20_000
 
 
 class NoisyBatch(NamedTuple):
@@ -37,8 +42,8 @@ class NoisyBatch(NamedTuple):
     """Near 1 at the start of a stop."""
 
 
-def _frame_labels(voice: Voice, phones: Sequence[Phone]) -> tuple[Tensor, Tensor]:
-    times_s = frame_times_s(len(voice.speech.pitch_hz)) / voice.stretch
+def _frame_labels(times_s: Tensor, phones: Sequence[Phone]) -> tuple[Tensor, Tensor]:
+    """Give the manner and the onset at these times of a recording."""
     manner, onset = torch.full(times_s.shape, _SILENCE), torch.zeros_like(times_s)
     # Releases come last and reach half a frame further, so that the shortest still has a frame.
     for phone in sorted(phones, key=lambda phone: phone.name in STOPS):
@@ -64,7 +69,12 @@ class NoisyPool:
         """Prepare each speaker's 16 kHz utterances with their phones, and noise recordings."""
         self._voices = prepare_voices(speech, bank, settings.network.variants, settings.seed)
         self._weights = cumulative_lengths(self._voices)
-        self._labels = [_frame_labels(v, phones[v.speaker][v.utterance]) for v in self._voices]
+        self._labels = [
+            _frame_labels(
+                frame_times_s(len(v.speech.pitch_hz)) / v.stretch, phones[v.speaker][v.utterance]
+            )
+            for v in self._voices
+        ]
         rng, utterances = (
             Random(f"noises/{settings.seed}"),
             [u for many in speech.values() for u in many],
@@ -99,3 +109,33 @@ class NoisyPool:
         audio = Excerpt(gains @ parts.waveform, pair, speech.pitch_hz[None] * heard)
         manner = manner[frames] if heard else torch.full_like(manner[frames], _SILENCE)
         return NoisyBatch(audio, manner, onset[frames] * heard)
+
+
+class LabelledScene(NamedTuple):
+    """Speech and noise ``(2, samples)``, the dry speech's pitch, and ``NoisyBatch``'s labels."""
+
+    sources: Tensor
+    pitch_hz: Tensor
+    manner: Tensor
+    onset: Tensor
+
+
+class LabelledScenes:
+    """Scenes of one talker, with the phones of the recordings that they were cut from."""
+
+    def __init__(self, scenes: Scenes, utterances: Mapping[Clip, Utterance]) -> None:
+        self._scenes = scenes
+        self._phones = lru_cache(_LABELS_HELD)(lambda clip: utterances[clip].read()[1])
+
+    def draw(self, size: int, rng: Random) -> LabelledScene:
+        """Make a batch."""
+        scenes = [self._scene(rng) for _ in range(size)]
+        return LabelledScene(*(torch.stack(parts) for parts in zip(*scenes, strict=True)))
+
+    def _scene(self, rng: Random) -> LabelledScene:
+        scene, (origin,) = self._scenes.scene(rng)
+        pitch_hz = reference_pitch(scene.dry[0])
+        times_s = origin.start_s + origin.speed * frame_times_s(len(pitch_hz))
+        phones = self._phones(origin.recording) if scene.dry.any() else []
+        sources = torch.stack([scene.talkers[0], scene.noise])
+        return LabelledScene(sources, pitch_hz[None], *_frame_labels(times_s, phones))

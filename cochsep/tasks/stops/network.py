@@ -1,6 +1,6 @@
 """What the network learns for the stops task."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from cochsep.corpora.heard import describe_noises
 from cochsep.corpora.noisy import Utterance
 from cochsep.formats.labels import Phone
 from cochsep.learning.losses import pitch_loss, weighted_loss
+from cochsep.learning.material import Material
 from cochsep.learning.trainer import (
     DEVELOPMENT_MINUTES,
     Course,
@@ -21,9 +22,12 @@ from cochsep.learning.trainer import (
     read_in_turn,
     train_network,
 )
+from cochsep.learning.voices import Excerpt
+from cochsep.network.cues import Cues
 from cochsep.network.network import Network, NetworkOutput
 from cochsep.settings import ModelSettings
-from cochsep.tasks.stops.examples import NoisyBatch, NoisyPool
+from cochsep.tasks.stops.examples import LabelledScene, LabelledScenes, NoisyBatch, NoisyPool
+from cochsep.tasks.stops.settings import StopsSettings
 from cochsep.tasks.stops.target import RELEASE_MANNERS
 
 
@@ -55,22 +59,26 @@ def _read(
     return speech, {s: [one.read()[1] for one in corpus[s][: len(speech[s])]] for s in speech}
 
 
-def train_own_network(
+def train_on_voices(
     network: Network,
     bank: GammatoneBank,
-    training: tuple[Sequence[Utterance], Mapping[str, Tensor]],
-    held_out: tuple[Sequence[Utterance], Mapping[str, Tensor]],
+    utterances: Sequence[Utterance],
+    parts: tuple[Material, Material],
     settings: ModelSettings,
     output: Path,
 ) -> dict[str, Any]:
-    """Train on utterances and noises, watched on others, and give the record."""
-    (speech, phones), noises = _read(training[0], settings.network.minutes), training[1]
+    """Train on dry voices that are prepared once and held in memory, and give the record.
+
+    ``parts`` is what to learn from, and what to watch the training on.
+    """
+    kept, held = ([one for one in utterances if one.speaker in part.speech] for part in parts)
+    (speech, phones), noises = _read(kept, settings.network.minutes), parts[0].noises
 
     def development() -> NoisyPool:
         steps = min(settings.network.steps, 200)  # It sets how many noises are prepared.
         plain = replace(settings, network=replace(settings.network, variants=1, steps=steps))
-        voices = _read(held_out[0], DEVELOPMENT_MINUTES)
-        return NoisyPool(*voices, list(held_out[1].values()), bank, plain)
+        voices = _read(held, DEVELOPMENT_MINUTES)
+        return NoisyPool(*voices, list(parts[1].noises.values()), bank, plain)
 
     course = Course[NoisyBatch, NoisyBatch](
         network,
@@ -82,3 +90,35 @@ def train_own_network(
     )
     train_network(course, settings.network, settings.seed, output)
     return describe_speech(speech) | describe_noises(noises)
+
+
+def train_on_scenes(
+    network: Network,
+    bank: GammatoneBank,
+    utterances: Sequence[Utterance],
+    parts: tuple[Material, Material],
+    settings: StopsSettings,
+    output: Path,
+) -> dict[str, Any]:
+    """Do the same on scenes, which have rooms and band limits, and are read from disk as needed."""
+    labelled = {one.audio: one for one in utterances}
+    kept, held = (part.only(labelled) for part in parts)
+    scenes = kept.scenes(settings.scenes, settings.network.minutes)
+    held_out = held.scenes(settings.scenes, DEVELOPMENT_MINUTES)
+
+    def prepare(scene: LabelledScene) -> tuple[Cues, NoisyBatch]:
+        audio = Excerpt(scene.sources.sum(1), bank.cochleagram(scene.sources), scene.pitch_hz)
+        truth = NoisyBatch(audio, scene.manner, scene.onset)
+        return network.cues(Periphery(bank, audio.waveform)), truth
+
+    labels = [one.labels for one in utterances]
+    course = Course[LabelledScene, NoisyBatch](
+        network,
+        lambda: LabelledScenes(scenes, labelled),
+        prepare,
+        network_loss,
+        (settings.task, settings.bank, scenes.material, held_out.material, labels),
+        lambda: LabelledScenes(held_out, labelled),
+    )
+    train_network(course, settings.network, settings.seed, output)
+    return kept.describe()

@@ -11,7 +11,7 @@ from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.corpora.demo import CLIPS
 from cochsep.corpora.intake import Intake
 from cochsep.corpora.mixing import Mixture, mix
-from cochsep.corpora.noises import read_noises, synthetic_noises
+from cochsep.corpora.noises import synthetic_noises
 from cochsep.corpora.noisy import (
     NoisyPlan,
     Utterance,
@@ -21,6 +21,7 @@ from cochsep.corpora.noisy import (
     read_stops,
 )
 from cochsep.corpora.premixed import write_premixed
+from cochsep.corpora.surroundings import Surroundings
 from cochsep.errors import CorpusError
 from cochsep.formats.labels import Phone, stops_of, write_phn
 from cochsep.inference.separation import Separation
@@ -39,11 +40,11 @@ def mixtures(data: Data, intake: Intake) -> Sequence[NoisyPlan]:
     """Plan mixtures of labelled speech and noise, or list the stored ones."""
     if data.mixtures is not None:
         return read_noisy_premixed(data.mixtures, intake, data.tier)
-    noises = {} if data.noise is None else read_noises(data.noise, intake)
+    around = Surroundings.of(data, intake)
     utterances = read_labelled_corpus(
         data.roots, data.labels, data.speaker_level, intake, data.tier
     )
-    return plan_noisy(utterances, noises, data.mixing, data.seed)
+    return plan_noisy(utterances, around.noises, data.mixing, data.seed, [*around.rooms.values()])
 
 
 def write_mixtures(folder: Folder, plans: Sequence[NoisyPlan]) -> None:

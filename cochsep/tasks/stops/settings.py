@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from cochsep.errors import ConfigError
 from cochsep.scoring.ranking import Ranking
@@ -75,25 +76,34 @@ class StopsSettings(ModelSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class Data(data.Data):
-    """Speech with phone labels, which are beside it or in the tree ``labels``; and noises.
+    """Speech with phone labels, which are beside it or in the tree ``labels``.
 
-    ``tier`` names the TextGrids' tier of phones, where that is not plain.
+    Attributes:
+        tier: The TextGrids' tier of phones, where that is not plain.
+        more_speech: A tree of speakers or a list of trees, without labels, for the last stage.
+        more_noise: A tree of noises for training scenes, which plays no part in the threshold.
+        start: A model whose last stage is trained further.
     """
 
-    noise: Path | None = key(role="data")
     labels: Path | None = key(role="data")
     tier: str | None = None
+    more_speech: Any = key(role="data", verbs=["train"])
+    more_noise: Path | None = key(role="data", verbs=["train"])
+    start: Path | None = key(verbs=["train"])
     mixing: NoisyMixingSettings = key(  # type: ignore[assignment]
         verbs=data.TESTING, factory=NoisyMixingSettings
     )
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name, value in (("noise", self.noise), ("labels", self.labels)):
-            if value is not None and self.mixtures is not None:
-                raise ConfigError(
-                    f"{name}= goes with corpus=. Premixed sets hold their own, in s1/ and s2/."
-                )
+        self._only_with_corpus("labels", "more_speech", "more_noise")
+
+    def check(self, settings: StopsSettings) -> None:
+        """Refuse material that a training with these settings would not use."""
+        refines, learns = settings.refiner.train, settings.refiner.train or settings.network.train
+        for name, used in (("more_speech", refines), ("more_noise", learns), ("start", refines)):
+            if getattr(self, name) is not None and not used:
+                raise ConfigError(f"{name}= would not be used. Add refiner.train=true.")
 
 
 Settings = StopsSettings

@@ -1,23 +1,20 @@
 """Train a separator of stops from phone-labelled speech and noise recordings."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from cochsep.auditory.frames import FRAME_RATE, SAMPLE_RATE
-from cochsep.auditory.periphery import Periphery
 from cochsep.compute import seeded, true_float32
-from cochsep.corpora.corpus import file_of
+from cochsep.corpora.corpus import Corpus, file_of
 from cochsep.corpora.heard import Memory, describe_noises
 from cochsep.corpora.intake import Intake
 from cochsep.corpora.mixing import Source, describe_sources
-from cochsep.corpora.noises import read_noises, usable_noises
+from cochsep.corpora.noises import fingerprint, read_noises, usable_noises
 from cochsep.corpora.noisy import (
-    NoisyPairing,
     Utterance,
     cut_utterances,
     label_corpus,
@@ -26,25 +23,28 @@ from cochsep.corpora.noisy import (
     read_stops,
 )
 from cochsep.corpora.partition import shuffled
+from cochsep.corpora.rooms import read_rooms, reverberate
 from cochsep.corpora.sources import training_corpus
 from cochsep.errors import ConfigError, CorpusError
-from cochsep.formats.labels import Phone, stops_of
+from cochsep.formats.labels import stops_of
+from cochsep.learning.material import Material
+from cochsep.learning.refining import Refining, Stages, load_refiner
 from cochsep.learning.trainer import load_bundled_network
 from cochsep.progress import progress
-from cochsep.scoring.metrics import match_times
+from cochsep.settings.data import folders_of
 from cochsep.store.digests import digest
+from cochsep.store.model_folder import bundled, read_model
 from cochsep.tasks.interface import Fitted, Workspace
 from cochsep.tasks.stops.fitting import Heard, fit_onset_model, listen
 from cochsep.tasks.stops.measures import summarise
-from cochsep.tasks.stops.model import CANDIDATE_LOG_ODDS, NetworkModel, OnsetModel
-from cochsep.tasks.stops.network import train_own_network
+from cochsep.tasks.stops.model import NetworkModel, OnsetModel
+from cochsep.tasks.stops.network import train_on_scenes, train_on_voices
 from cochsep.tasks.stops.scoring import Scorer
 from cochsep.tasks.stops.settings import Data, StopsSettings
+from cochsep.tasks.stops.threshold import NOISE_PIECE_SAMPLES, Stops, choose_threshold
 
 _log = logging.getLogger(__name__)
-_NOISE_PIECE_SAMPLES = 30 * SAMPLE_RATE
-
-_Stops = Mapping[Utterance, Sequence[Phone]]
+_NOISES_PER_HELD = 16  # Of `more_noise`, one in so many only watches the training.
 
 
 def speech_and_noise(data: Data, intake: Intake) -> tuple[list[Utterance], dict[str, Tensor]]:
@@ -62,19 +62,21 @@ def speech_and_noise(data: Data, intake: Intake) -> tuple[list[Utterance], dict[
 
 
 def fit(settings: StopsSettings, data: Data, workspace: Workspace) -> Fitted:
-    """Fit the paper's classifier, or a network's threshold and, if asked, the network."""
-    (utterances, noises), output, device = (
-        speech_and_noise(data, workspace.intake),
-        workspace.output,
-        workspace.device,
-    )
-    stops = read_stops(utterances)
+    """Fit the paper's classifier; or a threshold and, if asked, the network and the last stage."""
+    data.check(settings)
+    utterances, noises = speech_and_noise(data, workspace.intake)
+    stops, rooms = read_stops(utterances), read_rooms(data.rooms, workspace.intake)
     if settings.method == "onsets":
-        paper = OnsetModel(settings).to(device)
-        return Fitted(settings, *_train_onsets(paper, utterances, noises))
+        paper = OnsetModel(settings).to(workspace.device)
+        return Fitted(settings, *_train_onsets(paper, utterances, noises, [*rooms.values()]))
     with seeded(settings.seed):
-        model = NetworkModel(settings).to(device)
-    record = _train_network(model, stops, noises, output, workspace.intake)
+        model = NetworkModel(settings).to(workspace.device)
+    speech: Corpus = {}
+    for one in utterances:
+        speech.setdefault(one.speaker, []).append(one.audio)
+    labelled = Material(data.roots, speech, noises, rooms)
+    stages = _provide_networks(model, utterances, labelled, data, workspace)
+    record = _develop(model, stops, labelled, stages, workspace.intake)
     return Fitted(settings, model.parts(), record)
 
 
@@ -85,14 +87,19 @@ def _describe(utterances: Sequence[Utterance], noises: Mapping[str, Tensor]) -> 
 
 
 def _train_onsets(
-    model: OnsetModel, utterances: Sequence[Utterance], noises: Mapping[str, Tensor]
+    model: OnsetModel,
+    utterances: Sequence[Utterance],
+    noises: Mapping[str, Tensor],
+    rooms: Sequence[Tensor],
 ) -> tuple[Any, dict[str, Any]]:
     def speech(voiced: bool) -> Iterator[Heard]:
-        for utterance in progress(utterances, "Measuring stops" if voiced else "Timing onsets"):
+        shown = progress(utterances, "Measuring stops" if voiced else "Timing onsets")
+        for index, utterance in enumerate(shown):
             waveform, phones = utterance.read()
+            waveform = reverberate(waveform, rooms[index % len(rooms)]) if rooms else waveform
             yield listen(model, waveform, stops_of(phones), voiced=voiced)
 
-    pieces = [piece for noise in noises.values() for piece in noise.split(_NOISE_PIECE_SAMPLES)]
+    pieces = [piece for noise in noises.values() for piece in noise.split(NOISE_PIECE_SAMPLES)]
     heard = (
         listen(model, piece, [], voiced=False) for piece in progress(pieces, "Measuring noise")
     )
@@ -106,80 +113,91 @@ def _train_onsets(
     }
 
 
-def _hold_out(names: Sequence[str], settings: StopsSettings, kind: str) -> set[str]:
+def _hold_out(names: Iterable[str], settings: StopsSettings, kind: str) -> set[str]:
     order = shuffled(set(names), settings.seed, "network")
     if len(order) < 2:
-        raise CorpusError(f"network.train=true needs two {kind}s, to keep one for development.")
+        raise CorpusError(f"Training a network needs two {kind}s, to keep one for development.")
     return set(
         order[: min(len(order) - 1, max(1, round(settings.network.held_out_share * len(order))))]
     )
 
 
-def _train_network(
-    model: NetworkModel, stops: _Stops, noises: Mapping[str, Tensor], output: Path, intake: Intake
-) -> dict[str, Any]:
-    settings, utterances = model.settings, list(stops)
+def _divide(
+    labelled: Material, settings: StopsSettings, data: Data, intake: Intake
+) -> tuple[Material, Material]:
+    """Add the further speech and noise, and give what is learned from and what is held out."""
+    speakers = _hold_out(labelled.speech, settings, "speaker")
+    held = _hold_out(labelled.noises, settings, "noise recording")
+    roots, speech, noises = folders_of(data.more_speech), dict(labelled.speech), {**labelled.noises}
+    if roots:
+        more = training_corpus(replace(data, corpus=roots), least=1)
+        for speaker, clips in intake.speakers(more, cut=True, least=1).items():
+            speech[speaker] = list(dict.fromkeys([*speech.get(speaker, []), *clips]))
+    if data.more_noise is not None:
+        known = set(map(fingerprint, noises.values()))  # A copy of a held-out one must stay out.
+        read = read_noises(data.more_noise, intake, cut=True)
+        further = {
+            f"more/{name}": one for name, one in read.items() if fingerprint(one) not in known
+        }
+        held.update(list(further)[_NOISES_PER_HELD - 1 :: _NOISES_PER_HELD])
+        noises |= further
+    whole = Material(
+        [*labelled.roots, *roots], dict(sorted(speech.items())), noises, labelled.rooms
+    )
+    return whole.split(speakers, held)
+
+
+def _provide_networks(
+    model: NetworkModel,
+    utterances: Sequence[Utterance],
+    labelled: Material,
+    data: Data,
+    workspace: Workspace,
+) -> Stages:
+    """Train the network and the last stage, or load the bundled ones, and say what they heard."""
+    settings, refiner, output = model.settings, model.refiner, workspace.output
+    start = None if data.start is None else read_model(data.start)
+    stages: Stages = {}
+    if refiner is not None and not settings.refiner.train:
+        stages |= load_refiner(refiner, read_model(bundled(settings.task)))
+    if settings.network.train or settings.refiner.train:
+        parts = _divide(labelled, settings, data, workspace.intake)
     if settings.network.train:
-        speakers = _hold_out([one.speaker for one in utterances], settings, "speaker")
-        held = _hold_out(list(noises), settings, "noise recording")
-        kept = [one for one in utterances if one.speaker not in speakers]
-        kept_noises = {name: noise for name, noise in noises.items() if name not in held}
-        rest = (
-            [u for u in utterances if u.speaker in speakers],
-            {n: noises[n] for n in sorted(held)},
-        )
-        network = train_own_network(
-            model.network, model.bank, (kept, kept_noises), rest, settings, output
-        )
+        train = train_on_scenes if data.rooms or data.more_noise else train_on_voices
+        network = train(model.network, model.bank, utterances, parts, settings, output)
     else:
         network = load_bundled_network(model.network, settings)
-    # The threshold must come from sounds that the network has not learned, where there are any.
-    seen, learned = intake.heard_by({"network": network}), Memory({"network": network})
-    unseen = [one for one in utterances if one.speaker not in seen]
+    if refiner is not None and settings.refiner.train:
+        earlier = settings.bank, model.network.state_dict()
+        refining = Refining(
+            refiner, settings.refiner, settings.scenes, model.bank, model.hints, earlier
+        )
+        stages |= refining.run(*parts, settings.seed, output, start)
+    return {"network": network} | stages
+
+
+def _develop(
+    model: NetworkModel, stops: Stops, labelled: Material, stages: Stages, intake: Intake
+) -> dict[str, Any]:
+    """Choose the threshold and score the model, on sounds that it has not learned, if any."""
+    settings, noises = model.settings, labelled.noises
+    seen, learned = intake.heard_by(stages), Memory(stages)
+    unseen = [one for one in stops if one.speaker not in seen]
     unheard = {name: noise for name, noise in noises.items() if noise not in learned}
     if not (unseen and unheard):
         _log.warning("The network has heard these speakers or noises, so the scores will flatter.")
-    unseen, unheard = unseen or list(utterances), unheard or dict(noises)
-    plans = plan_noisy(unseen, unheard, settings.mixing, settings.seed)
-    model.threshold.fill_(_threshold(model, plans, stops, unheard))
+    unseen, unheard = unseen or list(stops), unheard or dict(noises)
+    # Rooms that a network has just learned from are no test of it.
+    rooms = [] if settings.network.train or settings.refiner.train else [*labelled.rooms.values()]
+    plans = plan_noisy(unseen, unheard, settings.mixing, settings.seed, rooms)
+    model.threshold.fill_(choose_threshold(model, plans, stops, unheard))
     files = [
         (plan.id, plan.utterance.audio, plan.utterance.labels, plan.excerpt_seed) for plan in plans
     ]
     development = _describe(list(dict.fromkeys(plan.utterance for plan in plans)), unheard)
-    development["fingerprint"] = digest(files, unheard)[:16]
+    development["fingerprint"] = digest(files, unheard, *rooms)[:16]
     return {
         "fitted": {"threshold": float(model.threshold)},
-        "data": {"network": network, "development": development},
+        "data": stages | {"development": development},
         "scores": summarise(Scorer(model.bank, plans).of_model(model)),
     }
-
-
-@torch.no_grad()
-def _threshold(
-    model: NetworkModel, plans: Sequence[NoisyPairing], stops: _Stops, noises: Mapping[str, Tensor]
-) -> float:
-    """Find the lowest threshold within the false-stop limit, at each SNR and in noise alone."""
-    device, thresholds = model.bank.taps.device, torch.arange(CANDIDATE_LOG_ODDS, 10, 0.05)
-    excess: dict[float | None, Tensor] = {}
-
-    def tally(condition: float | None, waveform: Tensor, starts_s: Sequence[float]) -> None:
-        periphery = Periphery(model.bank, waveform[None].to(device))
-        with true_float32(device):
-            events = model.network(model.network.cues(periphery)).events
-        peaks, offset_s = (
-            v[0].cpu() for v in model.peaks(events[..., 0], periphery.audible_frames)
-        )
-        times_s = torch.arange(len(peaks)) / FRAME_RATE + offset_s
-        detections = (times_s[peaks > threshold].tolist() for threshold in thresholds)
-        false = torch.tensor(
-            [len(found) - len(match_times(starts_s, found)) for found in detections]
-        )
-        allowed = model.settings.false_stops_per_minute * len(waveform) / SAMPLE_RATE / 60
-        excess[condition] = excess.get(condition, 0) + false - allowed
-
-    for plan in progress(plans, "Choosing the threshold"):
-        tally(plan.snr_db, plan.load().waveform, [s.start_s for s in stops[plan.utterance]])
-    for noise in noises.values():
-        tally(None, noise[:_NOISE_PIECE_SAMPLES], [])
-    allowed = thresholds[(torch.stack(list(excess.values())) <= 0).all(0)]
-    return float(allowed[0] if len(allowed) else thresholds[-1])

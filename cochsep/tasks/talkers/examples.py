@@ -10,6 +10,7 @@ from torch import Tensor
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.corpora.augmentation import change_speed, colour, mild_noise, narrow_band
 from cochsep.corpora.mixing import Mixture
+from cochsep.corpora.surroundings import Surroundings
 from cochsep.errors import CorpusError
 
 _SAMPLES = 4 * SAMPLE_RATE
@@ -19,7 +20,10 @@ _FADE_SAMPLES = 800
 class Conversations:
     """Four-second mixtures of changed voices: mostly at once, sometimes in turn or alone."""
 
-    def __init__(self, speech: Mapping[str, Sequence[Tensor]]) -> None:
+    def __init__(
+        self, speech: Mapping[str, Sequence[Tensor]], surroundings: Surroundings | None = None
+    ) -> None:
+        self._surroundings = surroundings or Surroundings()
         joined = (torch.cat([_trimmed(one) for one in many]) for many in speech.values())
         self._speech = [voice for voice in joined if len(voice)]
         if len(self._speech) < 2:
@@ -38,9 +42,11 @@ class Conversations:
             change, overlap = rng.uniform(0.25, 0.75) * _SAMPLES, rng.uniform(-0.02, 0.2) * _SAMPLES
             since = torch.arange(_SAMPLES) - change
             sources *= ((torch.stack([-since, since]) + overlap) / _FADE_SAMPLES).clamp(0, 1)
-        mixture = Mixture(sources.sum(0), sources)
+        mixture = self._surroundings.vary(Mixture(sources.sum(0), sources), rng)
         if rng.random() < 0.12:
-            mixture = mixture._replace(waveform=mixture.waveform + mild_noise(sources[0], rng))
+            mixture = mixture._replace(
+                waveform=mixture.waveform + mild_noise(mixture.sources[0], rng)
+            )
         return Mixture(*map(narrow_band, mixture)) if rng.random() < 0.12 else mixture
 
 

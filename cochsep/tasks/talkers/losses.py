@@ -34,7 +34,8 @@ def grouping_loss(output: Grouping, target: Target, resynthesis: Resynthesis) ->
     # Each frame's true order is the one under which its streams' mask fits better.
     fit = (torch.tanh(output.streams.detach() / 2) * (2 * share - 1) * amplitude).sum(-1)
     streams = weighted_loss(output.streams, share.where(fit[..., None] > 0, 1 - share), amplitude)
-    both = fit[:, :, None] * fit[:, None]
+    stride = -(-fit.shape[1] // output.pairs.shape[2])  # Outside training, fewer are compared.
+    both = fit[:, :, None] * fit[:, None, ::stride]
     pairs = weighted_loss(output.pairs, (both > 0).float(), both.abs() + 1e-12)
 
     estimate = resynthesis(waveform, output.talkers.sigmoid().mT)

@@ -21,6 +21,7 @@ from cochsep.corpora.mixing import (
 from cochsep.corpora.partition import partition_premixed, shuffled
 from cochsep.corpora.premixed import Premixed
 from cochsep.corpora.sources import training_speech
+from cochsep.corpora.surroundings import Surroundings
 from cochsep.errors import ConfigError, CorpusError
 from cochsep.features.feature_set import Scene
 from cochsep.learning.trainer import (
@@ -72,10 +73,15 @@ def fit(settings: TalkersSettings, data: Data, workspace: Workspace) -> Fitted:
     corpus, development = _divide(settings, speech, learned)
     if heard := learned.intersection(speakers_of(development)):
         _log.warning("The model has heard %d development speakers, so they flatter.", len(heard))
+    surroundings = Surroundings.of(data, workspace.intake, cut=True)
     if isinstance(model, GroupingModel):
         if adapts:
             _start_from(base, model)
-        record["network"] = _train_grouping(model, corpus, development, workspace.output)
+        record["network"] = _train_grouping(
+            model, corpus, development, workspace.output, surroundings
+        )
+        record |= surroundings.stages()
+    development = surroundings.around(development, settings.mixing.noise_snr_db, settings.seed)
     record["development"] = describe_mixtures(development)
     scores = summarise(Scorer(model.bank, development, data).of_model(model))
     return Fitted(settings, model.parts(), {"data": record, "scores": scores})
@@ -114,7 +120,11 @@ def _divide(
 
 
 def _train_grouping(
-    model: GroupingModel, corpus: Corpus, development: Sequence[MixturePlan], output: Path
+    model: GroupingModel,
+    corpus: Corpus,
+    development: Sequence[MixturePlan],
+    output: Path,
+    surroundings: Surroundings,
 ) -> dict[str, Any]:
     settings, schedule = model.settings, model.settings.network
     if len(corpus) < 2:
@@ -130,7 +140,8 @@ def _train_grouping(
             for place, speaker in enumerate(plan.speakers):
                 sources.setdefault(speaker, []).append((plan, place))
         return Conversations(
-            read_in_turn(sources, lambda one: one[0].load().sources[one[1]], DEVELOPMENT_MINUTES)
+            read_in_turn(sources, lambda one: one[0].load().sources[one[1]], DEVELOPMENT_MINUTES),
+            surroundings,
         )
 
     def prepare(mixture: Mixture) -> tuple[StreamCues, Target]:
@@ -139,10 +150,15 @@ def _train_grouping(
 
     course = Course(
         model.network,
-        partial(Conversations, speech),
+        partial(Conversations, speech, surroundings),
         prepare,
         partial(grouping_loss, resynthesis=model.resynthesis),
-        (model.unvoiced.parts()["network"], settings.unvoiced.pitch, speech),
+        (
+            model.unvoiced.parts()["network"],
+            settings.unvoiced.pitch,
+            speech,
+            *filter(None, [surroundings]),
+        ),
         held_out,
     )
     train_network(course, schedule, settings.seed, output)

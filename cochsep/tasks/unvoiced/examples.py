@@ -1,6 +1,7 @@
 """Fresh mixtures for the network's training, drawn from a pool of prepared voices."""
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from random import Random
 
 import torch
@@ -8,6 +9,8 @@ from torch import Tensor
 
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.corpora.augmentation import colour, mild_noise, narrow_band
+from cochsep.corpora.mixing import Mixture
+from cochsep.corpora.surroundings import Surroundings
 from cochsep.learning.voices import Excerpt, cumulative_lengths, prepare_voices, stack_excerpts
 
 
@@ -15,8 +18,15 @@ class VoicePool:
     """Variants of each speaker's 16 kHz utterances, mixed anew for every batch."""
 
     def __init__(
-        self, speech: Mapping[str, Sequence[Tensor]], bank: GammatoneBank, variants: int, seed: int
+        self,
+        speech: Mapping[str, Sequence[Tensor]],
+        bank: GammatoneBank,
+        variants: int,
+        seed: int,
+        surroundings: Surroundings | None = None,
     ) -> None:
+        # Examples are drawn on the CPU, wherever the network is.
+        self._surroundings, self._bank = surroundings, deepcopy(bank).cpu()
         self._voices = prepare_voices(speech, bank, variants, seed)
         self._cumulative_lengths = cumulative_lengths(self._voices)
 
@@ -36,10 +46,14 @@ class VoicePool:
         pair = stack_excerpts([voice.speech.crop(rng)[0] for voice in (first, second)])
         alone = rng.random() < 0.03
         gains = torch.tensor([1.0, 0.0 if alone else 10 ** (rng.gauss(0, 4.0) / 20)])
+        mixture, energy = gains @ pair.waveform, pair.energy * gains[:, None, None].square()
+        if self._surroundings:
+            dry = Mixture(mixture, gains[:, None] * pair.waveform)
+            mixture, sources = self._surroundings.vary(dry, rng)
+            energy = self._bank.cochleagram(sources)
         # A smooth equaliser that both talkers share leaves the ideal mask as it is.
-        mixture = colour(gains @ pair.waveform, rng, 2.0)
+        mixture = colour(mixture, rng, 2.0)
         if rng.random() < 0.2:
             noise = mild_noise(mixture, rng)
             mixture = mixture + (narrow_band(noise) if first.narrow else noise)
-        energy = pair.energy * gains[:, None, None].square()
         return Excerpt(mixture, energy, pair.pitch_hz * (gains[:, None] > 0))

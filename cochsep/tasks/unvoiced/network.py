@@ -10,6 +10,7 @@ from cochsep.auditory.periphery import Periphery
 from cochsep.corpora.clips import read_clip
 from cochsep.corpora.corpus import Corpus
 from cochsep.corpora.partition import shuffled
+from cochsep.corpora.surroundings import Surroundings
 from cochsep.errors import CorpusError
 from cochsep.learning.losses import pitch_loss
 from cochsep.learning.trainer import (
@@ -41,7 +42,7 @@ def network_loss(output: NetworkOutput, truth: Excerpt) -> dict[str, Tensor]:
 
 
 def train_own_network(
-    analyser: Analyser, corpus: Corpus, reserve: int, output: Path
+    analyser: Analyser, corpus: Corpus, reserve: int, output: Path, surroundings: Surroundings
 ) -> dict[str, Any]:
     """Train on all but the held-out speakers, at least ``reserve`` of them, and give the record."""
     network, bank, settings = analyser.network, analyser.bank, analyser.settings
@@ -58,14 +59,14 @@ def train_own_network(
     def development() -> VoicePool:
         kept_back = {speaker: corpus[speaker] for speaker in order[:held_out]}
         voices = read_in_turn(kept_back, read_clip, DEVELOPMENT_MINUTES)
-        return VoicePool(voices, bank, 1, settings.seed)
+        return VoicePool(voices, bank, 1, settings.seed, surroundings)
 
     course = Course[Excerpt, Excerpt](
         network,
-        lambda: VoicePool(speech, bank, settings.network.variants, settings.seed),
+        lambda: VoicePool(speech, bank, settings.network.variants, settings.seed, surroundings),
         lambda truth: (network.cues(Periphery(bank, truth.waveform)), truth),
         network_loss,
-        (settings.task, settings.bank, speech),
+        (settings.task, settings.bank, speech, *filter(None, [surroundings])),
         development,
     )
     train_network(course, settings.network, settings.seed, output)

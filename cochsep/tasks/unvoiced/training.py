@@ -4,6 +4,7 @@ import logging
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from cochsep.corpora.partition import (
     speakers_needed,
 )
 from cochsep.corpora.sources import training_speech
+from cochsep.corpora.surroundings import Surroundings
 from cochsep.errors import ConfigError
 from cochsep.learning.trainer import load_bundled_network
 from cochsep.scoring.figures import save_figure
@@ -47,15 +49,20 @@ def fit(settings: UnvoicedSettings, data: Data, workspace: Workspace) -> Fitted 
     """Fit those of a shard's channels that are not finished. The last shard gives the model."""
     output, device = workspace.output, workspace.device
     speech = training_speech(data, workspace.intake)
+    surroundings = Surroundings.of(data, workspace.intake, cut=True)
     choose_solver(settings.svm, settings.seed, device)  # A missing library fails now.
     with seeded(settings.seed):
         analyser = Analyser(settings).to(device)
     output.mkdir(parents=True, exist_ok=True)
     with locked(output / _LOCK):  # One shard trains the network, and the others load it.
-        network = _provide_network(analyser, speech, output)
+        network = _provide_network(analyser, speech, output, surroundings)
     parts = _partition(settings, speech, workspace.intake.heard_by({"network": network}))
+    place = partial(
+        surroundings.around, noise_snr_db=settings.mixing.noise_snr_db, seed=settings.seed
+    )
+    parts = Partition(place(parts.training), place(parts.development), parts.folds)
     store = FeatureStore(analyser, workspace.cache)
-    earlier = {"network": network}
+    earlier = {"network": network} | surroundings.stages()
     if analyser.tandem is not None:
         earlier["tandem"] = describe_mixtures(train_tandem(store, parts.training))
     return fit_model(store, parts, workspace, earlier, data.shard or 0, data.shards)
@@ -126,7 +133,10 @@ def _removed_afterwards(checkpoints: Checkpoints) -> Iterator[None]:
 
 
 def _provide_network(
-    analyser: Analyser, data: Corpus | Sequence[MixturePlan], output: Path
+    analyser: Analyser,
+    data: Corpus | Sequence[MixturePlan],
+    output: Path,
+    surroundings: Surroundings,
 ) -> dict[str, Any] | None:
     settings = analyser.settings
     if analyser.network is None:
@@ -137,7 +147,9 @@ def _provide_network(
         raise ConfigError("network.train=true draws fresh mixtures, so it needs corpus=.")
     # A trial partition, so that too few speakers or mixtures fail now and not in an hour.
     _partition(settings, data, ())
-    return train_own_network(analyser, data, speakers_needed(settings.svm.folds_used), output)
+    return train_own_network(
+        analyser, data, speakers_needed(settings.svm.folds_used), output, surroundings
+    )
 
 
 def _partition(

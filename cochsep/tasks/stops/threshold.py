@@ -1,0 +1,51 @@
+"""Choose how sure the network must be of a stop."""
+
+from collections.abc import Mapping, Sequence
+
+import torch
+from torch import Tensor
+
+from cochsep.auditory.frames import FRAME_RATE, SAMPLE_RATE
+from cochsep.auditory.periphery import Periphery
+from cochsep.compute import true_float32
+from cochsep.corpora.noisy import NoisyPairing, Utterance
+from cochsep.formats.labels import Phone
+from cochsep.progress import progress
+from cochsep.scoring.metrics import match_times
+from cochsep.tasks.stops.model import CANDIDATE_LOG_ODDS, NetworkModel
+
+NOISE_PIECE_SAMPLES = 30 * SAMPLE_RATE
+"""As much of a noise as is analysed at once."""
+
+Stops = Mapping[Utterance, Sequence[Phone]]
+
+
+@torch.no_grad()
+def choose_threshold(
+    model: NetworkModel, plans: Sequence[NoisyPairing], stops: Stops, noises: Mapping[str, Tensor]
+) -> float:
+    """Find the lowest threshold within the false-stop limit, at each SNR and in noise alone."""
+    device, thresholds = model.bank.taps.device, torch.arange(CANDIDATE_LOG_ODDS, 10, 0.05)
+    excess: dict[float | None, Tensor] = {}
+
+    def tally(condition: float | None, waveform: Tensor, starts_s: Sequence[float]) -> None:
+        periphery = Periphery(model.bank, waveform[None].to(device))
+        with true_float32(device):
+            events = model.network(model.network.cues(periphery)).events
+        peaks, offset_s = (
+            v[0].cpu() for v in model.peaks(events[..., 0], periphery.audible_frames)
+        )
+        times_s = torch.arange(len(peaks)) / FRAME_RATE + offset_s
+        detections = (times_s[peaks > threshold].tolist() for threshold in thresholds)
+        false = torch.tensor(
+            [len(found) - len(match_times(starts_s, found)) for found in detections]
+        )
+        allowed = model.settings.false_stops_per_minute * len(waveform) / SAMPLE_RATE / 60
+        excess[condition] = excess.get(condition, 0) + false - allowed
+
+    for plan in progress(plans, "Choosing the threshold"):
+        tally(plan.snr_db, plan.load().waveform, [s.start_s for s in stops[plan.utterance]])
+    for noise in noises.values():
+        tally(None, noise[:NOISE_PIECE_SAMPLES], [])
+    allowed = thresholds[(torch.stack(list(excess.values())) <= 0).all(0)]
+    return float(allowed[0] if len(allowed) else thresholds[-1])
