@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +32,8 @@ _SAMPLED_BYTES = 2**30
 
 def _places(key: str, root: Path) -> list[Path]:
     """Give a folder, and if it is one kind of mixture, the sources that lie beside it."""
-    if key != "mixtures" or not root.is_dir() or any(map(Path.is_dir, root.glob("[sS]1*"))):
+    inside = chain(root.glob("[sS]1"), root.glob("[sS]1_*"))
+    if key != "mixtures" or not root.is_dir() or any(map(Path.is_dir, inside)):
         return [root]
     beside = root.parent.glob
     sources = sorted(beside("[sS][12]")) or sorted([*beside("[sS][12]*"), *beside("noise")])

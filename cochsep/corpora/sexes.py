@@ -115,8 +115,13 @@ def read_sexes(
         return sexes
     sexes = {name: match[1][0] for name in speakers if (match := TIMIT_SPEAKER.fullmatch(name))}
     sexes = sexes if len(sexes) == len(speakers) else {}
-    for folder in (folder for root in roots for folder in (root.absolute().parent, root)):
-        for path in sorted(folder.glob("[sS][pP]*")):
-            if path.name.lower() in _TABLES and path.is_file():
-                sexes |= _read_table(path, speakers)
+    for path in sex_tables(roots):
+        sexes |= _read_table(path, speakers)
     return sexes
+
+
+def sex_tables(roots: Sequence[Path]) -> list[Path]:
+    """Find the tables that are read unasked, in or just above the roots."""
+    folders = (folder for root in roots for folder in (root.absolute().parent, root))
+    paths = (path for folder in folders for path in sorted(folder.glob("[sS][pP]*")))
+    return [path for path in paths if path.name.lower() in _TABLES and path.is_file()]

@@ -1,12 +1,13 @@
 """Tensors kept on disk under a digest of everything that they depend on."""
 
 import logging
+import math
 import os
 import re
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from secrets import token_hex
 from tempfile import TemporaryDirectory
@@ -19,10 +20,12 @@ from cochsep.store.locks import locked
 
 _log = logging.getLogger(__name__)
 _NOTABLE_BYTES = 10**8
-_LIMIT_VARIABLE = "COCHSEP_CACHE_GB"
+LIMIT_VARIABLE = "COCHSEP_CACHE_GB"
 _DEFAULT_LIMIT_GB = "15"  # Room for the 2012 paper's study, which needs about 12.
 _RESUMED_WITHIN_S = 86_400
 _JOBS = "jobs"
+_TRIMS_PER_LIMIT = 20  # Each lists the whole cache, so a job trims after adding this part of it.
+_OWN_JOBS: set[str] = set()  # Testing a lock that this process holds would release it.
 
 Entry = Mapping[str, Tensor]
 
@@ -41,14 +44,16 @@ class Cache:
     Attributes:
         computed: How many entries of each kind this object has had to compute.
         added_bytes: Their size.
+        dropped_bytes: The size of the entries that it has trimmed away.
         seconds: The time spent inside ``timed``.
     """
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder / "entries"
+    def __init__(self, folder: Path, limit_bytes: float = math.inf) -> None:
+        """As entries are added, others are dropped to stay near the limit. See ``trim``."""
+        self.folder, self._limit_bytes = folder / "entries", limit_bytes
         self.computed = Counter[str]()
         self.seconds = 0.0
-        self.added_bytes = 0
+        self.added_bytes = self.dropped_bytes = self._trimmed_at_bytes = 0
         self._timing = False
 
     def fetch(
@@ -66,6 +71,8 @@ class Cache:
             self.write(kind, key, entry)
             self.computed[kind] += 1
             self.added_bytes += sum(value.nbytes for value in entry.values())
+            if self.added_bytes - self._trimmed_at_bytes > self._limit_bytes / _TRIMS_PER_LIMIT:
+                self.trim()
         return entry if rows is None else {name: value[list(rows)] for name, value in entry.items()}
 
     def read(self, kind: str, key: str, rows: Sequence[int] | None = None) -> Entry | None:
@@ -124,31 +131,34 @@ class Cache:
                 freed += status.st_size
         return freed
 
-    def trim(self, limit_bytes: float, unused_s: float = 0.0) -> int:
-        """Delete what was used longest ago until the rest fits the limit, and give its bytes.
+    def trim(self, unused_s: float = 0.0) -> None:
+        """Delete what was used longest ago, until the rest fits the limit.
 
-        What was used since a running job began stays, or that job would compute it again and
-        again. So does what was used within ``unused_s``.
+        What was used since a job that is ``in_use`` began stays, or that job would compute it again
+        and again. So does what was used within ``unused_s``.
         """
+        self._trimmed_at_bytes = self.added_bytes
         spared_from = min([time.time() - unused_s, *self._job_starts()])
         files = sorted(self._files(), key=lambda file: file[1].st_mtime)
-        size, freed = sum(status.st_size for _, status in files), 0
+        excess = sum(status.st_size for _, status in files) - self._limit_bytes
         for path, status in files:
-            if size - freed <= limit_bytes or status.st_mtime >= spared_from:
+            if excess <= 0 or status.st_mtime >= spared_from:
                 break
             with suppress(OSError):  # Another job was faster, or it is a colleague's.
                 path.unlink()
-            freed += status.st_size
-        return freed
+                self.dropped_bytes += status.st_size
+            excess -= status.st_size
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
         """Show other processes that a job runs, by a lock whose time is the job's start."""
         mark = self.folder / _JOBS / f"{token_hex(16)}.lock"
+        _OWN_JOBS.add(mark.name)
         try:
             with locked(mark):
                 yield
         finally:
+            _OWN_JOBS.discard(mark.name)
             with suppress(OSError):
                 mark.unlink()
 
@@ -156,7 +166,8 @@ class Cache:
         for mark in (self.folder / _JOBS).glob("*.lock"):
             with suppress(OSError):
                 started = mark.stat().st_mtime
-                with locked(mark, wait=False) as free:
+                own = mark.name in _OWN_JOBS
+                with nullcontext(False) if own else locked(mark, wait=False) as free:
                     if not free:
                         yield started
                     elif started < time.time() - _RESUMED_WITHIN_S:  # Its job was killed.
@@ -172,33 +183,37 @@ class Cache:
 
 def cache_limit_bytes() -> float:
     """Give the size to which jobs trim the cache."""
-    text = os.environ.get(_LIMIT_VARIABLE) or _DEFAULT_LIMIT_GB
+    text = os.environ.get(LIMIT_VARIABLE) or _DEFAULT_LIMIT_GB
     with suppress(ValueError):
         if float(text) >= 0:
             return float(text) * 1e9
-    raise ConfigError(f"{_LIMIT_VARIABLE}={text} must be a number of gigabytes, or inf.")
+    raise ConfigError(f"{LIMIT_VARIABLE}={text} must be a number of gigabytes, or inf.")
 
 
 @contextmanager
-def open_cache(folder: Path | None) -> Iterator[Cache]:
+def open_cache(folder: Path | None, *, rereads: bool = True) -> Iterator[Cache]:
     """Yield the cache in ``folder`` for one job, or with ``None`` one that is deleted afterwards.
 
-    It is trimmed before and after the job. Trimming in between would drop the very entries that a
-    job comes back to, whenever it needs more than the limit.
+    Args:
+        folder: The cache.
+        rereads: Whether the job comes back to its entries, as training does. They then stay until
+            it ends, even beyond the limit.
     """
-    if folder is None:
-        with TemporaryDirectory(prefix="cochsep-") as temporary:
-            yield Cache(Path(temporary))
-        return
-    cache, limit = Cache(folder), cache_limit_bytes()
-    cache.trim(limit, _RESUMED_WITHIN_S)  # This job may be about to resume one that was killed.
-    with cache.in_use():
+    with ExitStack() as stack:
+        place = folder or Path(stack.enter_context(TemporaryDirectory(prefix="cochsep-")))
+        cache = Cache(place, limit := cache_limit_bytes())
+        cache.trim(_RESUMED_WITHIN_S)  # This job may be about to resume one that was killed.
+        if rereads:
+            stack.enter_context(cache.in_use())
         yield cache
+    if folder is None:
+        return
+    cache.trim()
     if cache.added_bytes >= _NOTABLE_BYTES:
         size = cache.added_bytes / 1e9
         _log.info("Added %.1f GB to %s. `cochsep cache` shows or clears it.", size, folder)
-    if (freed := cache.trim(limit)) >= _NOTABLE_BYTES:
+    if cache.dropped_bytes >= _NOTABLE_BYTES:
         _log.info(
             "Dropped the %.1f GB that were used longest ago, to keep the cache within %s=%g.",
-            *(freed / 1e9, _LIMIT_VARIABLE, limit / 1e9),
+            *(cache.dropped_bytes / 1e9, LIMIT_VARIABLE, limit / 1e9),
         )

@@ -92,6 +92,20 @@ def test_a_job_that_needs_more_than_the_limit_computes_nothing_twice(full):
     assert (cache.computed["kind"], len(kept(full))) == (5, 3)
 
 
+def test_a_job_makes_room_as_it_goes(full):
+    with open_cache(full) as cache:
+        use(cache, 0, 3, 4)
+        assert kept(full) == [0, 3, 4]
+
+
+def test_a_job_of_one_pass_stays_within_the_limit_however_long_it_is(full):
+    with open_cache(full, rereads=False) as cache:
+        for number in range(3, 12):
+            use(cache, number)
+            age(full, number, 12 - number)
+            assert (len(kept(full)), number in kept(full)) == (3, True)
+
+
 def test_what_a_running_job_has_used_stays_until_it_ends(full, monkeypatch):
     monkeypatch.setenv("COCHSEP_CACHE_GB", "0")
     with held(mark := full / f"entries/jobs/{key(9)}.lock") as other:
