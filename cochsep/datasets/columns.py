@@ -157,7 +157,7 @@ def read_rows(
             raise AudioError(
                 f"{source.path}: its column {names[starts[0]]} could be in seconds or samples. "
                 "Give stretches as Kaldi's segments or a lhotse manifest, or add "
-                f"column={names[index]} to separate whole files."
+                f"column={Row(0, names).cell(index) or index} to separate whole files."
             )
         source.pass_over(f"the column {names[starts[0]]} (files are separated whole)")
     return source.unique(zip((row.line for row in rows), entries, strict=True))

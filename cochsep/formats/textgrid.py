@@ -6,6 +6,11 @@ one, and takes a file that was cut short for a whole one. The binary form is lef
 
 import math
 import re
+import subprocess
+import sys
+from contextlib import suppress
+from functools import lru_cache
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -14,6 +19,8 @@ from cochsep.errors import CorpusError
 from cochsep.formats.text import read_lines
 
 _BINARY = b"ooBinaryFile\x08TextGrid"
+_CONVERT = "import sys, parselmouth; parselmouth.read(sys.argv[1]).save(sys.argv[1], 'SHORT_TEXT')"
+_PRAAT_TIMEOUT_S = 60
 _CHRONOLOGICAL = "Praat chronological TextGrid text file"
 # Praat reads a TextGrid as a stream of strings and numbers, and skips the rest.
 _TOKEN = re.compile(r'"((?:[^"]|"")*)"|\[\d*\]|!.*|(?<==)\s*([^\s"]+)|(?<!\S)([-+.\d]\S*)')
@@ -122,21 +129,26 @@ def _from_text(path: Path, lines: list[str]) -> list[Tier]:
     return (_in_order_of_time if form == _CHRONOLOGICAL else _tier_by_tier)(tokens, count)
 
 
+@lru_cache(2**14)  # A job reads each file several times.
+def _as_text(content: bytes) -> str | None:
+    """Have Praat convert its binary form, in a process of its own: a damaged file can crash it."""
+    with TemporaryDirectory(prefix="cochsep-") as folder, suppress(subprocess.SubprocessError):
+        (path := Path(folder, "grid")).write_bytes(content)
+        command = [sys.executable, "-P", "-c", _CONVERT, str(path)]
+        subprocess.run(command, capture_output=True, check=True, timeout=_PRAAT_TIMEOUT_S)
+        return "\n".join(read_lines(path))
+    return None
+
+
 def _from_binary(path: Path) -> list[Tier]:
-    try:
-        import parselmouth
-    except ImportError as error:
+    if find_spec("parselmouth") is None:
         raise CorpusError(
             f"{path}: is in Praat's binary form. In Praat, choose Save > Save as text file; or "
             "run `pip install praat-parselmouth`, which reads it."
-        ) from error
-    with TemporaryDirectory(prefix="cochsep-") as folder:
-        try:
-            parselmouth.read(str(path)).save(text := f"{folder}/text", "SHORT_TEXT")
-        except parselmouth.PraatError as error:
-            cause = str(error).splitlines()[0]
-            raise CorpusError(f"{path}: Praat cannot read it. {cause}") from error
-        tiers = _from_text(path, read_lines(Path(text)))
+        )
+    if (text := _as_text(path.read_bytes())) is None:
+        raise CorpusError(f"{path}: Praat cannot read it, so it is cut short or damaged.")
+    tiers = _from_text(path, [text])
     for tier in tiers:
         numbered = enumerate(tier.intervals, 1)
         tier.intervals[:] = [one._replace(place=f"interval {n}") for n, one in numbered]

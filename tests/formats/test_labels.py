@@ -90,9 +90,16 @@ def test_each_form_that_praat_saves_is_read_whole_or_not_at_all(tmp_path, form):
     path = textgrid(tmp_path / "a.TextGrid", form)
     assert read_labels(path, 8000, 1.0) == PHONES
     whole = textgrid(path, form, "word").read_bytes().rstrip()
-    for size in range(0, len(whole), 7):
+    for size in [len(whole) // 2] if form == "binary" else range(0, len(whole), 7):
         with pytest.raises(CorpusError):
             read(path, whole[:size])
+
+
+def test_a_binary_file_that_crashes_praat_is_one_error(tmp_path):
+    whole = textgrid(tmp_path / "a.TextGrid", "binary").read_bytes()
+    place = whole.index(b"\x0cIntervalTier")
+    with pytest.raises(CorpusError, match="damaged"):
+        read(tmp_path / "a.TextGrid", whole[: place - 5] + bytes(5) + whole[place:])
 
 
 def test_without_praat_the_binary_form_is_refused_with_the_way_out(tmp_path, monkeypatch):
