@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
+from unicodedata import normalize
 
 from cochsep.corpora.common_voice import CLIENT_DIGITS
 from cochsep.corpora.corpus import TIMIT_SPEAKER, speaker_key
@@ -71,7 +72,8 @@ def _without_header(path: Path, rows: Sequence[Row]) -> list[Pairs]:
 
 def _read_table(path: Path, speakers: Collection[str]) -> dict[str, str]:
     def key(name: str) -> str:
-        plain = speaker_key(name)
+        spellings = [speaker_key(normalize(form, name)) for form in ("NFC", "NFD")]  # macOS's too.
+        plain = next((one for one in spellings if one in speakers), spellings[0])
         if len(plain) > 2 * CLIENT_DIGITS and plain[:CLIENT_DIGITS] in speakers:
             return plain[:CLIENT_DIGITS]
         # VCTK 0.80 lists as 225 the speaker whose folder is p225.

@@ -94,17 +94,17 @@ def _ids(keys: list[str], rows: Sequence[Row], paths: int) -> list[str] | None:
 
 
 def _find(source: ListFile, text: str, key: str | None, roots: Sequence[Path]) -> Entry:
-    entry = source.locate(text, key)
-    if entry.problem or is_file(entry.path):
+    entry = source.locate(text, key, [*roots, source.folder / "clips"])  # That is Common Voice's.
+    if not (key and text.startswith("/")) or entry.problem or is_file(entry.path):
         return entry
-    places = [root / text for root in (*roots, source.folder / "clips")]  # That is Common Voice's.
-    if text.startswith("/") and key:  # LibriMix lists whole paths, which a move makes wrong.
-        parts, folder = entry.path.parts[1:], source.path.resolve().parent
-        places = [folder.parent.joinpath(*parts[-3:]), folder.joinpath(*parts[-2:])]
-    found = next(filter(is_file, places), None)
-    if found and text.startswith("/"):
+    # LibriMix lists whole paths, which a move makes wrong.
+    parts, folder = entry.path.parts[1:], source.path.resolve().parent
+    for place in filter(
+        is_file, (folder.parent.joinpath(*parts[-3:]), folder.joinpath(*parts[-2:]))
+    ):
         source.pass_over("the old place of a set that was moved")
-    return entry._replace(path=found or entry.path)
+        return entry._replace(path=place)
+    return entry
 
 
 def _stretches(
@@ -148,6 +148,7 @@ def read_rows(
         else:
             lacked = "its mixture_ID" if key == "" else "a path"
             entries.append(source.refuse(row.line, key, f"lacks {lacked}"))
+    entries = list(map(source.settled, entries))
     starts = [i for i, key in enumerate(keys) if _STARTS.fullmatch(key)]
     if {"audiofilepath", "offset"} <= set(keys):
         _stretches(source, keys, rows, entries)

@@ -2,6 +2,8 @@
 
 import os
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from pathlib import Path
@@ -54,11 +56,33 @@ def is_file(path: str | Path) -> bool:
     return os.path.isfile(path)  # noqa: PTH113
 
 
+def _unquoted(text: str) -> str:
+    return text[1:-1] if text[:1] + text[-1:] in ('""', "''") else text
+
+
+def _tidy(text: str) -> str:
+    if text.startswith("/"):
+        return text
+    return os.path.expanduser(_unquoted(text).replace("\\", "/"))  # noqa: PTH111  # Never raises.
+
+
+def _spellings(text: str) -> list[str]:
+    """Give a path as it is written, and then as it was before an editor or macOS respelled it."""
+    spellings = [text, _unquoted(text), _tidy(text)]
+    if not text.isascii():
+        spaced = spellings[-1].replace("\N{NO-BREAK SPACE}", " ")
+        spellings += [unicodedata.normalize("NFC", spaced), unicodedata.normalize("NFD", spaced)]
+    return list(dict.fromkeys(spellings))
+
+
 class ListFile:
     """A text file that names recordings. What its reader leaves out is added to ``passed_over``."""
 
     def __init__(self, path: Path, passed_over: list[str]) -> None:
         self.path, self.passed_over, self.folder = path, passed_over, path.parent.absolute()
+        self._homes = list(dict.fromkeys((self.folder, Path.cwd())))
+        self._used: Counter[Path] = Counter()
+        self._missing: dict[Path, str] = {}
         try:
             self.lines = read_lines(path, "surrogateescape")  # File names need not be UTF-8.
         except ValueError as error:
@@ -96,8 +120,8 @@ class ListFile:
         cause = "has a number out of range, or does not end after it starts"
         return self.refuse(line, entry.key, cause)
 
-    def locate(self, text: str, key: str | None = None) -> Entry:
-        """Find a path from the list's folder or, as Kaldi does, from the working directory."""
+    def locate(self, text: str, key: str | None = None, roots: Sequence[Path] = ()) -> Entry:
+        """Find a path from the list's folder, the working directory as Kaldi does, or ``roots``."""
         text = text.strip()
         if (
             _NOT_UTF8.search(key or "")
@@ -109,19 +133,30 @@ class ListFile:
             )
             name = _IN_NO_NAME.sub("_", text)
             return Entry(self.folder / name, key and _IN_NO_NAME.sub("_", key), problem=problem)
-        if text.startswith("/"):
+        if text.startswith("/") and text.isascii():
             return Entry(Path(text), key)
-        bare = text[1:-1] if text[:1] + text[-1:] in ('""', "''") else text
-        plain = os.path.expanduser(bare.replace("\\", "/"))  # noqa: PTH111  # It never raises.
-        for spelling in dict.fromkeys((text, bare, plain)):
-            places = dict.fromkeys((self.folder / spelling, Path(spelling).absolute()))
-            found = [place for place in places if is_file(place)]
+        spellings = _spellings(text)
+        for spelling in spellings:
+            homes = [home for home in self._homes if is_file(home / spelling)]
+            found = [home / spelling for home in homes]
             if len(found) == 2 and not found[0].samefile(found[1]):
                 problem = f"'{text}' could be {found[0]} or {found[1]}. Give its whole path."
                 return Entry(found[0], key, problem=f"{self.path}: {problem}")
             if found:
+                self._used[homes[0]] += not spelling.startswith("/")
                 return Entry(found[0], key)
-        return Entry(self.folder / plain, key)
+        for root in roots:
+            if is_file(root / text):
+                self._used[root] += 1
+                return Entry(root / text, key)
+        self._missing[self.folder / _tidy(text)] = _tidy(text)
+        return Entry(self.folder / _tidy(text), key)
+
+    def settled(self, entry: Entry) -> Entry:
+        """Expect a missing file where most were found, or its path would change the others' ids."""
+        if entry.path not in self._missing or not +self._used:
+            return entry
+        return entry._replace(path=self._used.most_common(1)[0][0] / self._missing[entry.path])
 
     def _names_a_file(self, line: str) -> bool:
         return is_file(self.locate(line).path)
@@ -152,7 +187,7 @@ class ListFile:
                 )
         if repeats:
             self.pass_over(f"{repeats} repeated line{'s' * (repeats > 1)}")
-        return [entry for _, entry in seen.values()]
+        return [self.settled(entry) for _, entry in seen.values()]
 
 
 def _is_title(entry: Entry) -> bool:

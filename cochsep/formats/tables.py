@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
+from statistics import mode
 from typing import NamedTuple
 
 SEPARATORS = "\t|;,"
@@ -48,6 +49,13 @@ def _records(lines: Sequence[str], separator: str) -> Iterator[Row]:
         number = reader.line_num + 1
 
 
+def _is_raw(lines: Sequence[str], sample: Sequence[str], separator: str) -> bool:
+    """Say whether lines with an unclosed quote are whole rows, so that it is only text."""
+    usual = mode(line.count(separator) for line in sample or [""])
+    unclosed = [line.count(separator) for line in lines if line.count('"') % 2]
+    return set(unclosed) == {usual} or (separator in "\t|" and not unclosed)
+
+
 def split_rows(
     lines: Sequence[str], is_wanted: Callable[[str], bool], separators: str = SEPARATORS
 ) -> list[Row]:
@@ -64,7 +72,7 @@ def split_rows(
         return found, 0 if separator == " " else len(split)
 
     separator = max(separators, key=merit)
-    if separator in ",;":  # Tabs and bars mostly separate raw text, whose quotes need not pair up.
+    if separator != " " and not _is_raw(lines, sample, separator):
         with suppress(csv.Error):
             return [row for row in _records(lines, separator) if any(row.cells)]
     return [row for row in _each_line(lines, separator) if any(row.cells)]

@@ -249,6 +249,7 @@ def test_any_other_command_is_refused(command):
         ("t.csv", 'Set 1\nID,text,take\nx,"One,\ntwo",clips/a.mp3\ny,,clips/b.mp3', "xy"),
         ("t.csv", "id,name,wav\nx,c.mp3,clips/a.mp3\nx,d.mp3,clips/b.mp3", "ab"),
         ("t.csv", "ID,s1_wav,mix_wav\nx,clips/b.mp3,clips/a.mp3\ny,clips/a.mp3,clips/b.mp3", "xy"),
+        ("t.tsv", 'text\tpath\n"One\ntwo"\tclips/a.mp3\nthree\tclips/b.mp3', "ab"),
         ("fairseq.tsv", "../en\nclips/a.mp3\t100\nclips/b.mp3\t200", "ab"),
         ("t.json", '{"x": {"wav": "clips/a.mp3"}, "y": {"wav": "clips/b.mp3"}}', "xy"),
         ("t.json", '{"audio_filepath": "clips/a.mp3"}\n{"audio_filepath": "clips/b.mp3"}', "ab"),
@@ -270,6 +271,18 @@ def test_a_key_chooses_the_column_and_a_row_without_a_path_costs_only_itself():
     found = parts(put("t.csv", "Clean take,noisy\na.wav,b.wav\n,b.wav"), "clean_take")
     assert found == {"a": ("a.wav", None), "line_3": "t.csv: line 3 lacks a path."}
     assert list(parts(put("t.csv", "a.wav,b.wav"), "1")) == ["b"]
+
+
+def test_a_missing_clip_moves_no_other_id():
+    put("en/clips/a.mp3")
+    assert list(ids(put("en/t.tsv", "path\tvotes\nlost.mp3\t1\na.mp3\t2"))) == ["lost", "a"]
+
+
+@pytest.mark.parametrize("spelling", ["Zoe\u0308 2.wav", "Zo\u00eb\u00a02.wav"])
+def test_a_name_that_an_editor_respelled_is_found(spelling):
+    put("wav.scp", f"a {spelling}")
+    put("Zo\u00eb 2.wav")
+    assert ids("wav.scp")["a"].path.samefile("Zo\u00eb 2.wav")
 
 
 def test_nemos_offsets_are_stretches():
