@@ -1,5 +1,15 @@
 """The errors that cochsep raises for causes that a user can mend."""
 
+import re
+
+# Controls but the tab and the line end; what reverses text; and a name's bytes that are not UTF-8.
+_UNPRINTABLE = re.compile("[\0-\b\v-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that would act on a terminal, as Python does."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
 
 class CochsepError(Exception):
     """Any error that a user can mend, such as a bad recording, setting or model.

@@ -1,8 +1,10 @@
 """Score a model of any task, or another system's files, unless that is done already."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any, cast
 
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.compute import resolve_device
@@ -12,25 +14,34 @@ from cochsep.corpora.intake import Intake
 from cochsep.corpora.mixing import MixturePlan
 from cochsep.features.feature_set import custom_code
 from cochsep.inference.model import Model
+from cochsep.pages.example import Example
+from cochsep.pages.page import HEARD_S, Listing, best_typical_worst, page_html
 from cochsep.runs import Product, Record, Run
+from cochsep.scoring.estimates import Estimates
+from cochsep.scoring.ranking import Ranking
+from cochsep.scoring.signal_metrics import Metrics
+from cochsep.scoring.tables import latex
 from cochsep.settings.checks import require
 from cochsep.settings.data import Data
 from cochsep.settings.verbs import EvaluateKeys
 from cochsep.store.cache import Cache, open_cache
 from cochsep.store.digests import package_digest
-from cochsep.store.files import SCORES, write_csv, write_scores_json
+from cochsep.store.files import PAGE, SCORES, SCORES_TABLE, write_csv, write_scores_json
 from cochsep.store.libraries import library_versions
 from cochsep.store.requests import read_record
 from cochsep.tasks import Task
+from cochsep.tasks.scorer import Scorer
 from cochsep.tasks.stored import build_model, development_of, find_model
+from cochsep.tasks.summary import scored, tables
 
-_TABLE = "scores.csv"
+_LATEX = "scores.tex"
 _FIGURES = ("channels.png", "snr.png", "local_snr.png", "si_snri.png")
-_SCORES = Product(SCORES, (_TABLE, *_FIGURES), "the scores of another evaluation")
+_SCORES = Product(SCORES, (SCORES_TABLE, *_FIGURES), "the scores of another evaluation")
 
 
 def evaluate(keys: EvaluateKeys, data: Data) -> tuple[Record, bool]:
     """Give what ``scores.json`` holds, and whether it was there already."""
+    metrics = Metrics(keys.metrics if isinstance(keys.metrics, list | tuple) else [keys.metrics])
     with open_cache(keys.cache) as cache:
         intake = Intake(cache)
         plans, model = Task(keys.task).scoring.mixtures(data, intake), None
@@ -43,7 +54,15 @@ def evaluate(keys: EvaluateKeys, data: Data) -> tuple[Record, bool]:
         for name, value in (("model", keys.model), ("recipe", keys.recipe)):
             require(value is None, name, value, "left out with estimates=")
         about, system = {}, (data_fingerprint({"estimates": data.estimates}, keys.cache), [])
-    run = Run("evaluate", [keys, data], _SCORES, system, library_versions(), package_digest())
+    run = Run(
+        "evaluate",
+        [keys, data],
+        _SCORES,
+        system,
+        library_versions(),
+        package_digest(),
+        *metrics.code,
+    )
 
     def is_whole(record: Record) -> bool:
         request = read_record(keys.output / SCORES).get("request")
@@ -55,12 +74,12 @@ def evaluate(keys: EvaluateKeys, data: Data) -> tuple[Record, bool]:
     ) as done:
         if done:
             return read_record(keys.output / SCORES), True
-        run.folder.protect([_TABLE])
+        run.folder.protect([SCORES_TABLE, _LATEX, PAGE])
         config = run.config | ({"mixing": None} if data.mixtures is not None else {})
         about |= {"task": keys.task, "config": config, "request": run.request}
         about |= {"data_fingerprint": run.fingerprint} | intake.record()
         with open_cache(keys.cache) as cache, run.finishing(cache) as (new, record):
-            summary = _score(keys, data, plans, model, cache, about, new)
+            summary = _score(keys, data, plans, model, metrics, cache, about, new)
             device = str(resolve_device(keys.device))
             record |= {"device": device, "model_id": about.get("model_id")} | intake.record()
     return summary, False
@@ -77,23 +96,58 @@ def _score(
     data: Data,
     plans: Sequence[MixturePlan],
     model: Model | None,
+    metrics: Metrics,
     cache: Cache,
     about: Record,
     folder: Path,
 ) -> Record:
-    """Write ``scores.csv``, the figures and ``scores.json``."""
+    """Write the tables, the figures, the page and ``scores.json``."""
     task, device = Task(keys.task), resolve_device(keys.device)
     bank = GammatoneBank().to(device) if model is None else model.to(device).bank
     scorer = task.scoring.Scorer(bank, plans, data, cache)
-    if model is None:
-        assert data.estimates is not None
-        scores = scorer.of_folder(data.estimates)
-    else:
-        scores = scorer.of_model(model)
-    summary = task.scoring.summarise(scores) | about
-    if task.settings.RANKING.depends_on_bank:
-        summary["bank"] = asdict(bank.settings)
-    write_csv(folder / _TABLE, [task.scoring.as_row(score) for score in scores])
+    system = Estimates(cast(Path, data.estimates)) if model is None else model
+    scores, added = scorer.of_system(system, metrics)
+    summary, rows = scored(task, plans, scores, added)
+    summary |= about | (
+        {"bank": asdict(bank.settings)} if task.settings.RANKING.depends_on_bank else {}
+    )
+    shown = tables(task, summary)
+    write_csv(folder / SCORES_TABLE, rows)
+    (folder / _LATEX).write_text(latex(shown), "utf-8", "replace")
     task.scoring.draw(folder, scores, bank)
+    title = f"task={keys.task}: {data.estimates or keys.model or 'the bundled model'}"
+    order = _best_first(rows, task.settings.RANKING)
+    listing = Listing("Mixtures", [rows[place] for place in order])
+    examples = _examples(scorer, system, rows, order, task.settings.RANKING.score)
+    (folder / PAGE).write_bytes(page_html(title, shown, examples, listing))
     write_scores_json(folder, summary)
     return summary
+
+
+def _best_first(rows: Sequence[Record], ranking: Ranking) -> list[int]:
+    """Order the mixtures by the task's scores. Those for which the first is undefined come last."""
+
+    def cost(place: int) -> list[float]:
+        values = ((rows[place][key], higher) for key, higher in ranking.higher_is_better.items())
+        return [
+            math.inf if value is None else -value if higher else value for value, higher in values
+        ]
+
+    return sorted(range(len(rows)), key=cost)
+
+
+def _examples(
+    scorer: Scorer[Any, Any],
+    system: Model | Estimates,
+    rows: Sequence[Record],
+    order: Sequence[int],
+    score: str,
+) -> list[Example]:
+    """Separate or read the best, typical and worst mixtures once more."""
+    examples = []
+    for kind, place in best_typical_worst([n for n in order if rows[n][score] is not None]):
+        ((plan, mixture, result),) = scorer.cases(system, [scorer.plans[place]])
+        title = f"{kind}: {plan.id} ({score} = {rows[place][score]:.1f})"
+        truth = scorer.truth(plan, mixture, result)
+        examples.append(Example(title, mixture.waveform, result, truth).start(HEARD_S))
+    return examples

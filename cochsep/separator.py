@@ -20,6 +20,7 @@ from cochsep.host import usual_defaults
 from cochsep.inference.model import Model
 from cochsep.inference.separation import Separation
 from cochsep.inference.streaming import separate_each
+from cochsep.outputs.separated import Separated
 from cochsep.settings import ModelSettings, PitchSettings
 from cochsep.tasks.stored import build_model, find_model
 
@@ -109,7 +110,7 @@ class Separator:
         sample_rate: int,
         *,
         pitch_hz: Sequence[Tensor] | None = None,
-    ) -> list[Separation]:
+    ) -> list[Separated]:
         """Separate recordings of different lengths, in batches.
 
         Args:
@@ -143,7 +144,8 @@ class Separator:
                 _checked_pitch(given, (), _frames(len(waveform), rate))[0].to(waveform)
                 for waveform, given in zip(audio, pitch_hz, strict=True)
             ]
-        return separate_each(self.model, audio, rate, pitch_hz, self.chunking)
+        results = separate_each(self.model, audio, rate, pitch_hz, self.chunking)
+        return [self._with_input(*pair, rate) for pair in zip(results, audio, strict=True)]
 
     @torch.no_grad()
     @usual_defaults()
@@ -154,7 +156,7 @@ class Separator:
         *,
         lengths: Tensor | ArrayLike | None = None,
         pitch_hz: Tensor | ArrayLike | None = None,
-    ) -> Separation:
+    ) -> Separated:
         """Separate ``(..., samples)``. Leading axes are a batch, never audio channels.
 
         Args:
@@ -184,7 +186,13 @@ class Separator:
         given = None if pitch_hz is None else [*_checked_pitch(pitch_hz, shape, frames).to(audio)]
         rows = [audio[row, :size] for row, size in enumerate(sizes.tolist())]
         results = separate_each(self.model, rows, rate, given, self.chunking)
-        return _stack(results, shape, samples, frames)
+        stacked = _stack(results, shape, samples, frames)
+        return self._with_input(stacked, audio.reshape(*shape, samples), rate)
+
+    def _with_input(self, result: Separation, mixture: Tensor, rate: int) -> Separated:
+        return Separated(
+            **vars(result), mixture=mixture, sample_rate=rate, model_id=self.card["id"]
+        )
 
 
 def _stack(

@@ -4,10 +4,13 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from cochsep.compute import resolve_device
 from cochsep.corpora.intake import Intake
 from cochsep.errors import ModelError
 from cochsep.features.feature_set import custom_code
+from cochsep.learning import team
 from cochsep.runs import Product, Record, Run
 from cochsep.settings import TaskSettings
 from cochsep.settings.data import Data
@@ -16,6 +19,7 @@ from cochsep.store.cache import open_cache
 from cochsep.store.model_folder import CARD, read_card, read_model, write_model
 from cochsep.tasks import Task
 from cochsep.tasks.interface import Workspace
+from cochsep.tasks.summary import with_development
 
 _MODEL = Product(CARD, ("*.safetensors",), "a model of other settings, data or features")
 
@@ -23,11 +27,14 @@ Card = dict[str, Any]
 
 
 def train(keys: TrainKeys, data: Data, settings: TaskSettings) -> tuple[Card | None, bool]:
-    """Give the model's card, or None if another shard will write it; and whether it was there."""
+    """Give the model's card, or None if another process will write it; and whether it was there."""
     settings = data.for_training(settings)
     run = Run("train", [keys, data, settings], _MODEL, custom_code(settings))
-    with run.claim(finished=lambda record: _is_whole(keys.output, record)) as finished:
-        return read_card(keys.output) if finished else _train(keys, data, settings, run), finished
+    with team.joined(keys.device) as device, ExitStack() as claimed:
+        claim = run.claim(finished=lambda record: _is_whole(keys.output, record))
+        if team.from_leader(team.leads() and claimed.enter_context(claim)):
+            return read_card(keys.output) if team.leads() else None, True
+        return _train(keys, data, settings, run, resolve_device(device)), False
 
 
 def _is_whole(folder: Path, record: Record) -> bool:
@@ -36,15 +43,17 @@ def _is_whole(folder: Path, record: Record) -> bool:
     return False
 
 
-def _train(keys: TrainKeys, data: Data, settings: TaskSettings, run: Run) -> Card | None:
-    device = resolve_device(keys.device)
+def _train(
+    keys: TrainKeys, data: Data, settings: TaskSettings, run: Run, device: torch.device
+) -> Card | None:
     with open_cache(keys.cache) as cache, ExitStack() as until_written:
         intake = Intake(cache)
         workspace = Workspace(run.folder, device, cache, until_written, intake)
         fitted = Task(settings.task).training.fit(settings, data, workspace)
-        if fitted is None:
+        if fitted is None or not team.leads():
             return None
         with run.finishing(cache) as (new, record):
-            card = write_model(new, fitted.settings, fitted.parts, intake.card(fitted.record))
+            made = intake.card(with_development(fitted, new))
+            card = write_model(new, fitted.settings, fitted.parts, made)
             record |= {"device": str(device), "model_id": card["id"]} | intake.record()
     return card

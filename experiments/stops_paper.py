@@ -24,6 +24,7 @@ from cochsep.corpora.noisy import plan_noisy, read_labelled_corpus
 from cochsep.formats.labels import stops_of
 from cochsep.inference.separation import Separation
 from cochsep.progress import progress
+from cochsep.scoring.tables import print_tables
 from cochsep.settings import NoisyMixingSettings
 from cochsep.store.atomic import write_json
 from cochsep.store.files import write_csv
@@ -34,7 +35,7 @@ from cochsep.tasks.stops.model import OnsetModel
 from cochsep.tasks.stops.onsets import burst_mask, channel_onsets
 from cochsep.tasks.stops.scoring import Scorer
 from cochsep.tasks.stops.settings import BayesSettings, OnsetSettings, StopsSettings
-from cochsep.tasks.stops.tables import show
+from cochsep.tasks.stops.tables import tables
 
 PUBLISHED = {
     "e_m": (8.6, 24.8, 62.6, 84.0),
@@ -178,7 +179,7 @@ def main() -> None:
     detectors = {name: summary for name, summary in summaries.items() if name not in ORACLES}
     report(args.output / "table1.csv", ("e_m", "e_f", "false_stops_per_minute"), detectors)
     report(args.output / "table2.csv", ("p_el", "p_nr", "p_outside"), summaries)
-    show(summaries[RECIPE], RECIPE)
+    print_tables(RECIPE, tables(summaries[RECIPE]))
     curves = {name: summaries[name]["by_local_snr"] for name in (RECIPE, "bundled model")}
     draw_by_local_snr(args.output / "figure4.png", curves, ["e_m"])
     draw_by_local_snr(args.output / "figure5.png", curves, ["p_el"])

@@ -38,6 +38,14 @@ def private_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def pages_without_examples():
+    """Their pictures would double the time of every small evaluation. tests/pages has them."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("cochsep.pages.page.EXAMPLES_OF_EACH_KIND", 0)
+        yield
+
+
 @pytest.fixture
 def cochsep(capsys, tmp_path, monkeypatch):
     """Run the command line in this process, in an empty folder."""

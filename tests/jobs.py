@@ -11,8 +11,8 @@ from pathlib import Path
 
 import torch
 
-from cochsep.datasets.layout import Layout
 from cochsep.datasets.run import separate_files
+from cochsep.outputs.layout import Layout
 from tests.models import Shares, separator_of
 
 

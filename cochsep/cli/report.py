@@ -5,18 +5,26 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import quote
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
+from cochsep.datasets.listening import folder_page, is_separated
 from cochsep.errors import ConfigError
+from cochsep.pages.page import Listing, page_html
+from cochsep.scoring.figures import save_figure
+from cochsep.scoring.tables import latex, print_tables
+from cochsep.settings.checks import require
 from cochsep.settings.verbs import ReportKeys
-from cochsep.store.files import write_csv
+from cochsep.store.files import PAGE, SCORES, write_csv
 from cochsep.store.folder import Folder
 from cochsep.store.model_folder import CARD
 from cochsep.store.requests import RUN, read_record
+from cochsep.sweeps.comparison import compared
 from cochsep.sweeps.jobs import UNFINISHED, read_jobs
+from cochsep.sweeps.key_plots import draw_keys
 from cochsep.sweeps.ranking import SweepJob, job_of_evaluation, job_of_model, rank
-from cochsep.sweeps.views import draw_report, print_report
+from cochsep.sweeps.views import draw_report, report_table
 from cochsep.tasks import TASKS
 
 
@@ -88,16 +96,48 @@ def _folder(output: Path, overwrite: bool) -> Folder:
 
 
 def run(keys: ReportKeys) -> None:
-    """Rank the models or evaluations below a folder."""
+    """Rank the models or evaluations below a folder, or make a page for its separated files."""
     if not keys.input.is_dir():
         cause = "is not a folder" if keys.input.exists() else "does not exist"
         raise ConfigError(f"{keys.input}: {cause}.")
-    jobs = list(_find_jobs(keys.input))
-    if not jobs:
-        raise ConfigError(f"{keys.input}: holds no job of `cochsep train` or `cochsep evaluate`.")
-    report, output = rank(jobs, keys.by), keys.output or keys.input
-    print_report(report)
-    with _folder(output, keys.overwrite).writing() as new:
+    output = keys.output or keys.input
+    write = _of_separated if is_separated(keys.input) else _of_sweep
+    names = write(keys, _folder(output, keys.overwrite))
+    print(f"Wrote {', '.join(names)} to {output}")
+
+
+def _of_separated(keys: ReportKeys, folder: Folder) -> list[str]:
+    require(keys.by is None, "by", keys.by, "left out for separated files, which have no scores")
+    with folder.writing() as new:
+        (new / PAGE).write_bytes(folder_page(keys.input))
+    return [PAGE]
+
+
+def _of_sweep(keys: ReportKeys, folder: Folder) -> list[str]:
+    if not (jobs := list(_find_jobs(keys.input))):
+        raise ConfigError(
+            f"{keys.input}: holds no job of `cochsep train` or `cochsep evaluate`, and no results "
+            "of `cochsep separate`."
+        )
+    report = compared(rank(jobs, keys.by), jobs, keys.input)
+    table, figures = report_table(report), {"report.png": draw_report(report)}
+    figures |= {"report_keys.png": by_key} if (by_key := draw_keys(report)) else {}
+    print_tables(f"Ranked by {report.by}", [table])
+    pages = {job.name: keys.input / job.name / PAGE for job in jobs if "test" in job.scores}
+    links = {
+        n: quote(os.fsencode(os.path.relpath(p, folder.path)))
+        for n, p in pages.items()
+        if p.is_file()
+    }
+    page = page_html(
+        str(keys.input), [table], (), Listing("Jobs", report.rows, links), [*figures.values()]
+    )
+    # The folder of a single evaluation has a page of its own.
+    name = "report.html" if (folder.path / SCORES).exists() else PAGE
+    with folder.writing() as new:
         write_csv(new / "report.csv", report.rows)
-        draw_report(new / "report.png", report)
-    print(f"Wrote report.csv and report.png to {output}")
+        (new / "report.tex").write_text(latex([table]), "utf-8", "replace")
+        for file, figure in figures.items():
+            save_figure(figure, new / file)
+        (new / name).write_bytes(page)
+    return ["report.csv", "report.tex", *figures, name]

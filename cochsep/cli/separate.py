@@ -1,9 +1,9 @@
 """``cochsep separate``."""
 
 from cochsep.datasets.journal import TABLE
-from cochsep.datasets.layout import Layout
 from cochsep.datasets.run import Summary, separate_files
 from cochsep.errors import AudioError
+from cochsep.outputs.layout import Layout
 from cochsep.separator import Separator
 from cochsep.settings.verbs import SeparateKeys
 

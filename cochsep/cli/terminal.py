@@ -1,13 +1,11 @@
 """Keep the control characters in file names, lists and labels from acting on the terminal."""
 
-import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import Any, TextIO, cast
 
-# Controls but the tab and the line end; what reverses text; and a name's bytes that are not UTF-8.
-_UNPRINTABLE = re.compile("[\0-\b\v-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+from cochsep.errors import printable
 
 
 class _Escaping:
@@ -18,7 +16,7 @@ class _Escaping:
         self.rich_proxied_file: TextIO = getattr(stream, "rich_proxied_file", stream)
 
     def write(self, text: str) -> int:
-        self.rich_proxied_file.write(_UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text))
+        self.rich_proxied_file.write(printable(text))
         return len(text)
 
     def isatty(self) -> bool:

@@ -1,9 +1,11 @@
 """``cochsep train``."""
 
+from cochsep.scoring.tables import print_tables
 from cochsep.settings import TaskSettings
 from cochsep.settings.data import Data
 from cochsep.settings.verbs import TrainKeys
 from cochsep.tasks import Task
+from cochsep.tasks.summary import tables
 from cochsep.training import train
 
 _TITLE = "Development mixtures (any thresholds were chosen on these)"
@@ -17,7 +19,7 @@ def run(keys: TrainKeys, data: Data, settings: TaskSettings) -> float | None:
         return None
     if card["scores"] is not None:
         solver = f"; solver: {card['solver']}" if "solver" in card else ""
-        task.scoring.show(card["scores"], _TITLE + solver)
+        print_tables(_TITLE + solver, tables(task, card["scores"]))
     print(f"{'Already trained: model' if finished else 'Wrote model'} {card['id']} in {output}")
     score: float | None = (card["scores"] or {}).get(task.settings.RANKING.score)
     return score

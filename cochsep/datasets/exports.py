@@ -4,8 +4,8 @@ import json
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
-from cochsep.datasets.layout import Layout
 from cochsep.errors import ConfigError
+from cochsep.outputs.layout import Layout
 from cochsep.settings.checks import require_choice
 
 

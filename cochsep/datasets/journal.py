@@ -22,8 +22,8 @@ from urllib.parse import quote
 import soundfile
 
 from cochsep.datasets.exports import EXPORTS, Stored, export_names, export_tables
-from cochsep.datasets.layout import Layout
 from cochsep.errors import ConfigError
+from cochsep.outputs.layout import Layout
 from cochsep.store.folder import STATE, Folder, read_lines
 
 TABLE, SETTINGS = "results.jsonl", "settings.json"

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from cochsep.datasets.inputs import assign_ids, default_names, find_inputs, full_path
 from cochsep.datasets.journal import Journal, Row, read_rows
-from cochsep.datasets.layout import Layout
 from cochsep.datasets.lists import Entry, Listing
 from cochsep.errors import AudioError, ConfigError
+from cochsep.outputs.layout import Layout
 from cochsep.store.folder import STATE
 
 _BYTES_PER_S = 32_000

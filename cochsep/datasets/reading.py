@@ -12,11 +12,11 @@ from torch import Tensor
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.datasets.lists import Segment
 from cochsep.datasets.plan import Job, stamp
-from cochsep.datasets.result import PLOTTED_S
 from cochsep.errors import AudioError
 from cochsep.formats.decoding import AudioFile
 from cochsep.inference.chunks import Chunk, Chunking, Recording, cut
 from cochsep.inference.streaming import Failure
+from cochsep.outputs.result import PLOTTED_S
 
 Item = TypeVar("Item")
 

@@ -9,14 +9,14 @@ from pathlib import Path
 from cochsep.datasets.exports import check_exports
 from cochsep.datasets.inputs import find_inputs
 from cochsep.datasets.journal import Journal, Row
-from cochsep.datasets.layout import Layout
 from cochsep.datasets.plan import Planner
 from cochsep.datasets.reading import FileRecording, ahead, read_chunks
-from cochsep.datasets.result import ANALYSIS_FORMAT_VERSION
 from cochsep.datasets.writing import Writer
 from cochsep.errors import CochsepError, ConfigError, OwnershipError
 from cochsep.inference.chunks import Chunk
 from cochsep.inference.streaming import Failure, Piece, Stream
+from cochsep.outputs.layout import Layout
+from cochsep.outputs.result import ANALYSIS_FORMAT_VERSION
 from cochsep.progress import Meter
 from cochsep.separator import Separator
 

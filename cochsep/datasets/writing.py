@@ -5,19 +5,17 @@ import os
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from torch import Tensor
-
 from cochsep.datasets.journal import Journal, Row, partial_path, read_rows
-from cochsep.datasets.layout import Layout
 from cochsep.datasets.plan import describe
 from cochsep.datasets.reading import FileRecording
-from cochsep.datasets.result import Maker, Result
 from cochsep.errors import AudioError, ConfigError, OwnershipError
 from cochsep.inference.separation import Separation
+from cochsep.outputs.layout import Layout
+from cochsep.outputs.result import Result
 from cochsep.separator import Separator
 from cochsep.store.folder import STATE
 
@@ -40,7 +38,7 @@ class Writer:
     ) -> None:
         """``source`` names what listed the inputs. ``shared`` says that other jobs write here."""
         self._journal, self._layout, self._source, self._shared = journal, layout, source, shared
-        self._maker = Maker.of(separator)
+        self._model_id = separator.card["id"]
         self._open: dict[FileRecording, Result] = {}
         self._waiting: deque[Future[Row]] = deque()
         self._threads = ThreadPoolExecutor(_THREADS)
@@ -61,7 +59,7 @@ class Writer:
             self._open[recording] = Result(
                 recording.job.id,
                 self._layout.outputs(recording.job.items),
-                self._maker,
+                self._model_id,
                 recording.sample_rate,
                 self._layout.format,
                 self._journal.output / STATE,
@@ -91,7 +89,7 @@ class Writer:
             "cause": None,
             "duration_s": None,
             "outputs": outputs,
-            "model_id": self._maker.model_id,
+            "model_id": self._model_id,
             "saved": job.items,
             "stamp": recording.stamp,
         }
@@ -190,22 +188,3 @@ def _begins_with(whole: Path, start: Path) -> bool:
         return False
     with whole.open("rb") as file, start.open("rb") as part:
         return all(file.read(len(block)) == block for block in iter(lambda: part.read(2**20), b""))
-
-
-def write_recording(
-    folder: Path,
-    name: str,
-    separator: Separator,
-    waveform: Tensor,
-    sample_rate: int,
-    separation: Separation,
-) -> list[str]:
-    """Write the audio, analysis and picture of a recording in memory, and name the files."""
-    layout = Layout(separator.source_names)
-    outputs = layout.outputs(layout.items(["audio", "analysis", "plot"]))
-    with closing(Result(name, outputs, Maker.of(separator), sample_rate)) as result:
-        result.add(separation)
-        result.start = [waveform.cpu()]
-        for file in result.arrays:
-            result.write(file, folder / file)
-    return list(result.arrays)

@@ -1,6 +1,6 @@
 """What a model gives for a batch, a recording or a stretch of one."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -49,6 +49,17 @@ class Separation:
     def stop_times_s(self) -> Tensor:
         """The detected stops, for ``task=stops``."""
         return self.event_times_s["stop"]
+
+
+def from_arrays(arrays: Mapping[str, Tensor]) -> Separation:
+    """Give the result, without its audio, that arrays named as in ``analysis.npz`` hold."""
+
+    def named(prefix: str = "", suffix: str = "") -> dict[str, Tensor]:
+        names = (name for name in arrays if name.startswith(prefix) and name.endswith(suffix))
+        return {name.removeprefix(prefix).removesuffix(suffix): arrays[name] for name in names}
+
+    pitch_hz, events = arrays.get("pitch_hz", torch.empty(0)), named(suffix="_times_s")
+    return Separation({}, named("mask_"), named("center_hz_"), pitch_hz, event_times_s=events)
 
 
 def concatenate(parts: Sequence[Separation]) -> Separation:

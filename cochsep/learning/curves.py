@@ -4,7 +4,6 @@ import logging
 import math
 from collections.abc import Sequence
 from importlib.util import find_spec
-from pathlib import Path
 
 import torch
 from matplotlib.figure import Figure
@@ -12,6 +11,7 @@ from torch import Tensor
 
 from cochsep.scoring.figures import BLUE, GREY, ORANGE, save_figure
 from cochsep.store.files import write_csv
+from cochsep.store.folder import Folder
 
 _log = logging.getLogger(__name__)
 _ROWS_PER_REPORT = 10
@@ -25,7 +25,7 @@ class Curves:
         rows: The step, learning rate, development loss (or NaN) and loss, and then its terms.
     """
 
-    def __init__(self, folder: Path, name: str, steps: int, rows: Tensor | None) -> None:
+    def __init__(self, folder: Folder, name: str, steps: int, rows: Tensor | None) -> None:
         self._folder, self._name, self._steps = folder, name, steps
         self.rows: list[list[float]] = [] if rows is None else rows.tolist()
 
@@ -63,8 +63,9 @@ class Curves:
         names = [*_FIXED, *(f"{term}_loss" for term in terms)]
         table = [dict(zip(names, row, strict=True)) for row in self.rows]
         cells = [{name: _cell(name, value) for name, value in row.items()} for row in table]
-        write_csv(self._folder / f"{self._name}.csv", cells)
-        save_figure(self._figure(terms), self._folder / f"{self._name}.png")
+        with self._folder.writing(optional=True) as new:
+            write_csv(new / f"training/{self._name}.csv", cells)
+            save_figure(self._figure(terms), new / f"training/{self._name}.png")
         if find_spec("tensorboard"):
             self._write_events(table[added:], first)
 
@@ -91,7 +92,9 @@ class Curves:
         from torch.utils.tensorboard import SummaryWriter
 
         # Purging hides what a killed or replaced run wrote beyond this point.
-        with SummaryWriter(str(self._folder / self._name), purge_step=first + 1) as writer:
+        with SummaryWriter(
+            str(self._folder.path / "training" / self._name), purge_step=first + 1
+        ) as writer:
             for row in rows:
                 for name, value in row.items():
                     if name != "step" and not math.isnan(value):

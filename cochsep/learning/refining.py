@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import permutations
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
@@ -21,6 +20,7 @@ from cochsep.network.refiner import Refiner, RefinerOutput
 from cochsep.network.refiner_cues import Hints
 from cochsep.settings.refiner import RefinerSettings, SceneSettings
 from cochsep.store.digests import digest
+from cochsep.store.folder import Folder
 from cochsep.store.model_folder import StoredModel
 
 Stages = dict[str, dict[str, Any]]
@@ -78,7 +78,7 @@ class Refining:
     earlier: object
 
     def run(
-        self, kept: Material, held: Material, seed: int, output: Path, start: StoredModel | None
+        self, kept: Material, held: Material, seed: int, output: Folder, start: StoredModel | None
     ) -> Stages:
         """Learn from ``kept``, watched on ``held``, from ``start``'s weights if it is given."""
         before = {} if start is None else load_refiner(self.refiner, start)

@@ -13,6 +13,8 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from cochsep.compute import resolve_device
+
 Value = TypeVar("Value")
 
 _PATIENCE = timedelta(hours=4)  # The others wait while the leader reads a large corpus.
@@ -49,21 +51,21 @@ def total(values: Tensor) -> Tensor:
 
 
 @contextmanager
-def joined(device: torch.device) -> Iterator[torch.device]:
+def joined(name: str) -> Iterator[str]:
     """Join the job's other processes, if it has any, and yield this one's own device."""
     if os.environ.get("SUBMITIT_EXECUTOR") == "slurm" and os.environ.get("SLURM_NTASKS") != "1":
         from submitit.helpers import TorchDistributedEnvironment
 
         TorchDistributedEnvironment().export(set_cuda_visible_devices=False, overwrite=True)
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:
-        yield device
+        yield name
         return
-    if device.type == "cuda":
+    if (device := resolve_device(name)).type == "cuda":
         # Slurm may show each process its own GPU only.
         device = torch.device("cuda", int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
         torch.cuda.set_device(device)
     dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE)
     try:
-        yield device
+        yield str(device)
     finally:
         dist.destroy_process_group()

@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
-from pathlib import Path
 from random import Random
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -24,6 +23,7 @@ from cochsep.progress import progress
 from cochsep.settings import ModelSettings
 from cochsep.store.digests import digest
 from cochsep.store.files import read_tensors, write_tensors
+from cochsep.store.folder import Folder
 from cochsep.store.model_folder import bundled, read_model
 from cochsep.workers import in_workers, moved
 
@@ -124,7 +124,7 @@ def describe_speech(speech: Mapping[str, Sequence[Tensor]]) -> dict[str, Any]:
     }
 
 
-def train_network(course: Course[Any, Any], schedule: Schedule, seed: int, output: Path) -> None:
+def train_network(course: Course[Any, Any], schedule: Schedule, seed: int, output: Folder) -> None:
     """Train in place, continuing from the checkpoint that the same request left in ``output``.
 
     Each batch is divided among the job's processes. If a lone process runs out of memory, it
@@ -153,11 +153,11 @@ class _Training:
     """The state of one network's training, all of which goes into its checkpoint."""
 
     def __init__(
-        self, course: Course[Any, Any], schedule: Schedule, seed: int, output: Path
+        self, course: Course[Any, Any], schedule: Schedule, seed: int, output: Folder
     ) -> None:
         self._course, self._schedule, self._seed = course, schedule, seed
         name = digest(seed, schedule, course.material)[:16]
-        self._path = output / "checkpoints" / f"network-{name}.safetensors"
+        self._path = output.path / "checkpoints" / f"network-{name}.safetensors"
         self._interval = min(_CHECKPOINT_STEPS, max(20, schedule.steps // 10))
         self._optimiser = Optimiser(course.network.parameters())
         self._examples: Examples[Any] | None = None
@@ -169,7 +169,7 @@ class _Training:
         state = team.from_leader(read_tensors(self._path) if found else {})
         self.step, self.best = int(state.pop("steps", 0)), _take(state, "best.")
         rows = state.pop("curves", None)
-        self._curves = Curves(output / "training", course.name, schedule.steps, rows)
+        self._curves = Curves(output, course.name, schedule.steps, rows)
         if state:
             course.network.load_state_dict(_take(state, "network."))
             self._optimiser.restore(state)

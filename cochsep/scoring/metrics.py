@@ -140,12 +140,13 @@ def best_order(references: Tensor, estimates: Tensor) -> Tensor:
     return estimates.where((kept >= swapped)[..., None, None], estimates.flip(-2))
 
 
-def stoi(speech: Tensor, estimate: Tensor) -> float:
+def stoi(speech: Tensor, estimate: Tensor, *, extended: bool = False) -> float:
     """Compute short-time objective intelligibility with pystoi, on the CPU.
 
     Args:
         speech: The clean signal, ``(samples,)`` at 16 kHz.
         estimate: The same shape.
+        extended: Give ESTOI (Jensen and Taal, 2016), which suits modulated interference.
 
     Returns:
         At most 1. NaN if ``speech`` has less than 0.4 s that is not silence.
@@ -161,7 +162,7 @@ def stoi(speech: Tensor, estimate: Tensor) -> float:
         warnings.simplefilter("error", RuntimeWarning)
         try:
             signals = (signal.double().numpy(force=True) for signal in (speech, estimate))
-            return float(pystoi.stoi(*signals, SAMPLE_RATE))
+            return float(pystoi.stoi(*signals, SAMPLE_RATE, extended))
         except (RuntimeWarning, ValueError):
             return math.nan
 

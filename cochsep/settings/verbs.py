@@ -47,6 +47,8 @@ class EvaluateKeys(TrainKeys):
     task: str = MISSING
     recipe: str | None = None
     model: Path | None = key(role="system")
+    metrics: Any = ()
+    """Names, or mappings with a ``_target_``; one, or a list of them."""
     allow_heard: bool = key(False, "circumstance")
 
 

@@ -13,7 +13,8 @@ from torch import Tensor
 from cochsep.errors import ModelError
 from cochsep.store.atomic import replacing, write_json
 
-SCORES = "scores.json"
+SCORES, SCORES_TABLE, DEVELOPMENT_TABLE = "scores.json", "scores.csv", "development.csv"
+PAGE = "index.html"
 SCORES_FORMAT_VERSION = 1
 
 _FORMULA = re.compile(r"(?!-\d+(\.\d+)?(e[-+]?\d+)?\Z)[=+\-@\t\r]")  # A negative number is none.

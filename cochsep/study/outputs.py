@@ -2,11 +2,9 @@
 
 from pathlib import Path
 
-import rich.table
-from rich.console import Console
-
 from cochsep.scoring.figures import save_figure
 from cochsep.scoring.intervals import resample
+from cochsep.scoring.tables import TextTable, latex, print_tables
 from cochsep.store.files import write_csv
 from cochsep.study import tables
 from cochsep.study.figures import figure_1, table_picture
@@ -18,7 +16,7 @@ _PICTURED = ("figure1", "features", "table1", "table2", "claims")
 _FORMATS = ("png", "pdf")
 FILES = (
     *(f"{name}.{suffix}" for name in _PICTURED for suffix in ("csv", *_FORMATS)),
-    *("trackers.csv", "solvers.csv", "scores.csv"),
+    *("trackers.csv", "solvers.csv", "scores.csv", "tables.tex"),
 )
 
 
@@ -48,14 +46,9 @@ def write(folder: Path, results: Results, seed: int) -> None:
         figure = figure_1(measured, hz) if name == "figure1" else table_picture(made[name])
         for suffix in _FORMATS:
             save_figure(figure, folder / f"{name}.{suffix}")
-    _print(list(made.values()))
-
-
-def _print(made: list[tables.Table]) -> None:
-    console = Console(markup=False, highlight=False)
-    console.width = max(console.width, 120)  # Narrower, and numbers would be cut short.
-    for table in made:
-        shown = rich.table.Table(*table.text[0], box=None, pad_edge=False)
-        for cells in table.text[1:]:
-            shown.add_row(*cells)
-        console.print(f"\n{table.title}", shown, sep="\n")
+    people = len({speaker for pair in results.speakers for speaker in pair})
+    basis = f"On {len(results.speakers)} mixtures of {people} speakers."
+    shown = [TextTable(one.text[0], one.text[1:], [one.title, basis]) for one in made.values()]
+    (folder / "tables.tex").write_text(latex(shown), "utf-8")
+    for table in shown:
+        print_tables(f"\n{table.notes[0]}", [table._replace(notes=[basis])])

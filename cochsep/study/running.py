@@ -36,6 +36,7 @@ from cochsep.study.settings import FEATURE_LABELS, StudySettings
 from cochsep.svm.bank import SvmBank
 from cochsep.svm.training import choose_solver
 from cochsep.tasks.interface import Workspace
+from cochsep.tasks.summary import with_development
 from cochsep.tasks.unvoiced.cached import (
     CachedMixture,
     FeatureStore,
@@ -160,7 +161,9 @@ class Study:
                 fitted = fit_model(store, parts, workspace, {"network": None} | earlier)
                 assert fitted is not None
                 with folder.writing(last=CARD) as new:
-                    (new / _RECEIPT).write_text(f"{request} {write_model(new, *fitted)['id']}")
+                    made = with_development(fitted, new)
+                    card = write_model(new, fitted.settings, fitted.parts, made)
+                    (new / _RECEIPT).write_text(f"{request} {card['id']}")
             stored = read_model(path)
         return stored.card, SvmBank.from_tensors(stored.parts["svm"]).to(store.device)
 

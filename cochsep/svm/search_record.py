@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from itertools import product
 
-import torch
 from matplotlib.figure import Figure
 from torch import Tensor
 
@@ -23,17 +22,18 @@ def search_rows(
 
 def draw_search(accuracy: Tensor, center_hz: Tensor, settings: SvmSettings) -> Figure:
     """Draw each channel's best accuracy, and how far each C and gamma falls short of it."""
-    (best, chosen), channels = accuracy.max(1), torch.arange(len(accuracy))
+    grid, channels = accuracy.numpy(), range(len(accuracy))
+    best, chosen = grid.max(1), grid.argmax(1)
     labels = [f"C={cost:g}, gamma={gamma:g}" for gamma, cost in product(settings.gamma, settings.C)]
     figure = Figure((10, 4.5 + 0.2 * len(labels)), layout="constrained")
     top, bottom = figure.subplots(2, sharex=True, height_ratios=[10, 5 + len(labels)])
     top.plot(channels, best, ".-")
     top.set(title="Cross-validation of the SVMs", ylabel="Best accuracy (%)")
-    image = bottom.imshow((best[:, None] - accuracy).T, "viridis_r", aspect="auto", vmin=0)
+    image = bottom.imshow((best[:, None] - grid).T, "viridis_r", aspect="auto", vmin=0)
     bottom.plot(channels, chosen, "k.", markersize=3, label="chosen")
     bottom.set_yticks(range(len(labels)), labels)
     ticks = channels[:: max(1, len(channels) // 8)]
-    bottom.set_xticks(ticks, [f"{hz:.0f}" for hz in center_hz[ticks].tolist()])
+    bottom.set_xticks(ticks, [f"{hz:.0f}" for hz in center_hz[list(ticks)].tolist()])
     bottom.set_xlabel("Centre frequency (Hz)")
     figure.colorbar(image, ax=bottom, label="Points below the best (dots: chosen)")
     return figure

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cochsep.errors import ConfigError
+from cochsep.scoring.ranking import Ranking
 from cochsep.settings.checks import require_choice
 from cochsep.store.digests import digest
 from cochsep.sweeps.names import as_text, flatten
@@ -107,6 +108,9 @@ class Report:
     by: str
     higher_is_better: bool
     notes: list[str]
+    ranking: Ranking
+    compared: str | None = None
+    """The column that the rows' intervals and gaps are of, once they have them."""
 
 
 def rank(jobs: Sequence[SweepJob], by: str | None = None) -> Report:
@@ -117,12 +121,15 @@ def rank(jobs: Sequence[SweepJob], by: str | None = None) -> Report:
     ranking = Task(tasks[0] if tasks else DEFAULT_TASK).settings.RANKING
     stages = [stage for stage in STAGES if any(stage in job.scores for job in jobs)]
     columns = [f"{stage}_{score}" for stage in stages for score in ranking.higher_is_better]
+    tests = (job.scores["test"].values for job in jobs if "test" in job.scores)
+    metrics = list(dict.fromkeys(name for test in tests for name in test.get("metrics", ())))
+    columns += [f"test_{name}" for name in metrics]
     if by is not None:
         by = f"dev_{by}" if by in ranking.higher_is_better else by
         require_choice("by", by, columns)
     asked, by = by is not None, by or f"dev_{ranking.score}"
     stage, _, score = by.partition("_")
-    higher, notes = ranking.higher_is_better[score], []
+    higher, notes = ranking.higher_is_better.get(score, True), []
     # Evaluations of one model share its development score, which then says nothing about them.
     ranks = (
         asked or len({job.model_id for job in jobs if "dev" in job.scores}) > 1 or stages == ["dev"]
@@ -142,13 +149,13 @@ def rank(jobs: Sequence[SweepJob], by: str | None = None) -> Report:
         )
 
     def row(job: SweepJob, keys: Mapping[str, str], prefix: str = "") -> Row:
-        values = {
-            f"{part}_{name}": job.scores[part].values.get(prefix + name)
-            if part in job.scores
-            else None
-            for part in stages
-            for name in ranking.higher_is_better
-        }
+        values = {}
+        for column in columns:
+            part, _, name = column.partition("_")
+            start = "mixture_" if prefix and name in metrics else prefix
+            values[column] = (
+                job.scores[part].values.get(start + name) if part in job.scores else None
+            )
         group = sets[job.scores[stage].mixtures] if stage in job.scores else None
         about = {
             "status": job.status,
@@ -174,4 +181,4 @@ def rank(jobs: Sequence[SweepJob], by: str | None = None) -> Report:
         baseline = SweepJob(ranking.baseline, "baseline", scores=shared)
         rows += [*members, row(baseline, dict.fromkeys(varied[0], ""), ranking.baseline_prefix)]
     rows += [one for one in unranked if one.get(by) is None]
-    return Report(rows, list(varied[0]), columns, by, higher, notes)
+    return Report(rows, list(varied[0]), columns, by, higher, notes, ranking)

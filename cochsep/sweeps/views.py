@@ -1,18 +1,14 @@
-"""A ranked sweep as a table in the terminal, and as a plot."""
-
-from pathlib import Path
+"""A ranked sweep as a table and as a plot."""
 
 from matplotlib.figure import Figure
-from rich.console import Console
-from rich.table import Column, Table
 
-from cochsep.scoring.figures import save_figure
+from cochsep.scoring.tables import TextTable
 from cochsep.sweeps.ranking import Report, Row
 
 _MOST_PLOTTED = 60
 
 
-def _short(value: str) -> str:
+def short(value: str) -> str:
     """Round the long numbers that a sampler draws; the CSV keeps them whole."""
     try:
         return f"{float(value):.4g}" if "." in value else value
@@ -21,42 +17,49 @@ def _short(value: str) -> str:
 
 
 def _label(report: Report, row: Row) -> str:
-    return ", ".join(f"{key}={_short(row[key])}" for key in report.keys) or row["job"]
+    return ", ".join(f"{key}={short(row[key])}" for key in report.keys) or row["job"]
 
 
-def print_report(report: Report) -> None:
-    """Print the table, then the causes of failures and the notes."""
+def _with_limits(value: float | None, low: float | None, high: float | None) -> str:
+    text = "" if value is None else f"{value:.2f}"
+    return text if low is None else f"{text} ({low:.2f} to {high:.2f})"
+
+
+def report_table(report: Report) -> TextTable:
+    """Lay the jobs out, with the causes of failures among the notes."""
     several = len({row["set"] for row in report.rows} - {None}) > 1
     numbers = ["set", "rank"] if several else ["rank"]
     # One score of each stage leads, and the rest follow for the stage that was measured last.
     last = report.scores[-1].partition("_")[0] if report.scores else ""
     scores = [name for name in report.scores if name == report.by or name.startswith(last)]
-    table = Table(
-        *(Column(name, justify="right") for name in numbers),
-        *(Column(key, overflow="fold") for key in report.keys or ["job"]),
-        *(Column(name.replace("_", "\n", 1), justify="right", no_wrap=True) for name in scores),
-    )
+    paired, rows = any(row.get("differs") for row in report.rows), []
     for row in report.rows:
-        baseline = row["status"] == "baseline"
-        keys = [_short(row[key]) for key in report.keys] or [row["job"]]
+        keys = [short(row[key]) for key in report.keys] or [row["job"]]
         places = [str(row[name] or "") for name in numbers]
-        if baseline:
+        if row["status"] == "baseline":
             keys[0] = row["job"]
         elif row["status"] != "finished":
             places[-1] = row["status"]
-        values = ["" if row[name] is None else f"{row[name]:.2f}" for name in scores]
-        table.add_row(*places, *keys, *values, end_section=baseline)
-    console = Console(markup=False, highlight=False, emoji=False)
-    console.width = console.width if console.is_terminal else 200
-    console.print(table)
-    for row in report.rows:
-        if row["cause"]:
-            print(f"{_label(report, row)}: {row['cause']}")
-    for note in report.notes:
-        print(note)
+        ends = {report.compared: (row.get("low"), row.get("high"))}
+        values = [_with_limits(row[name], *ends.get(name, (None, None))) for name in scores]
+        if paired:
+            values += [
+                _with_limits(row["gap"], row["gap_low"], row["gap_high"]),
+                row["differs"] or "",
+            ]
+        rows.append([*places, *keys, *values])
+    header = [*numbers, *(report.keys or ["job"]), *scores, *["gap to best", "differs"] * paired]
+    sizes = dict.fromkeys(
+        f"Set {row['set']}: " * several + f"{row['mixtures']} mixtures of "
+        f"{row['speakers'] or 'an unknown number of'} speakers give {report.compared}."
+        for row in report.rows
+        if row.get("mixtures")
+    )
+    causes = [f"{_label(report, row)}: {row['cause']}" for row in report.rows if row["cause"]]
+    return TextTable(header, rows, [*sizes, *causes, *report.notes])
 
 
-def draw_report(path: Path, report: Report) -> None:
+def draw_report(report: Report) -> Figure:
     """Plot each job's score in the table's order, with a colour and a baseline for each set."""
     scored = [row for row in report.rows if row.get(report.by) is not None]
     jobs = [row for row in scored if row["status"] != "baseline"]
@@ -70,6 +73,9 @@ def draw_report(path: Path, report: Report) -> None:
         colour, name = f"C{(number - 1) % 10}", f"set {number}" if len(sets) > 1 else "jobs"
         places = [place for place, row in enumerate(shown) if row["set"] == number]
         axes.plot([shown[place][report.by] for place in places], places, "o", c=colour, label=name)
+        for place in places:
+            if report.compared == report.by and shown[place]["low"] is not None:
+                axes.hlines(place, shown[place]["low"], shown[place]["high"], colour, alpha=0.5)
         for row in scored:
             if (row["set"], row["status"]) == (number, "baseline"):
                 ends = places[0] - 0.5, places[-1] + 0.5
@@ -83,4 +89,4 @@ def draw_report(path: Path, report: Report) -> None:
         axes.set_title(f"The first {len(shown)} of {len(jobs)} jobs")
     if 0 < len(sets) <= 10:
         figure.legend(loc="outside upper right", ncols=4, frameon=False)
-    save_figure(figure, path)
+    return figure

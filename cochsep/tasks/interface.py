@@ -13,6 +13,7 @@ from cochsep.corpora.mixing import Mixture, MixturePlan
 from cochsep.inference.model import Model, Parts
 from cochsep.inference.separation import Separation
 from cochsep.scoring.ranking import Ranking
+from cochsep.scoring.tables import TextTable
 from cochsep.settings import TaskSettings
 from cochsep.settings.data import Data as SharedData
 from cochsep.store.cache import Cache
@@ -45,8 +46,11 @@ class Fitted(NamedTuple):
     parts: Parts
     record: Mapping[str, Any]
     """For its card. ``data`` gives what each stage heard, from ``describe_mixtures``,
-    ``describe_speech`` or ``describe_noises``; the stage ``development`` is the one that ``scores``
-    summarises. ``scores`` is None if nothing was kept back."""
+    ``describe_speech`` or ``describe_noises``. One stage is named ``development``."""
+    development: Sequence[MixturePlan] = ()
+    """The mixtures that were kept back, if any were."""
+    scores: Sequence[Any] = ()
+    """The ``Scorer``'s score of each."""
 
 
 class Demo(NamedTuple):
@@ -55,6 +59,8 @@ class Demo(NamedTuple):
     title: str
     mixture: Mixture
     score: Callable[[Separation], Any]
+    truth: Callable[[Separation], Separation]
+    """See ``Scorer.truth``."""
 
 
 class SettingsModule(Protocol):
@@ -101,8 +107,8 @@ class ScoringModule(Protocol):
     def summarise(self, scores: Sequence[Any]) -> dict[str, Any]:
         """Give the scores of a set, with those that ``RANKING`` names and their baselines."""
 
-    def show(self, summary: Mapping[str, Any], title: str) -> None:
-        """Print a summary."""
+    def tables(self, summary: Mapping[str, Any]) -> Sequence[TextTable]:
+        """Lay a summary out, for the terminal, the page and LaTeX."""
 
     def draw(self, folder: Path, scores: Sequence[Any], bank: GammatoneBank) -> None:
         """Write any figures."""

@@ -2,20 +2,22 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Generic, TypeVar
 
+import torch
 from torch import Tensor
 
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.corpora.mixing import Mixture, MixturePlan
+from cochsep.errors import CorpusError
 from cochsep.inference.chunks import in_groups
 from cochsep.inference.model import Model
 from cochsep.inference.separation import Separation
 from cochsep.inference.streaming import separate_each
 from cochsep.progress import progress
 from cochsep.scoring.estimates import Estimates
+from cochsep.scoring.signal_metrics import Metrics
 from cochsep.settings.data import Data
 from cochsep.store.cache import Cache
 
@@ -47,25 +49,60 @@ class Scorer(ABC, Generic[Plan, Score]):
         """Score one mixture's result at 16 kHz."""
 
     @abstractmethod
-    def of_files(self, plan: Plan, mixture: Mixture, estimates: Estimates) -> Score:
-        """Score what another system wrote for one mixture."""
+    def read_result(self, plan: Plan, mixture: Mixture, estimates: Estimates) -> Separation:
+        """Read what another system wrote for one mixture."""
 
-    def of_model(self, model: Model) -> list[Score]:
-        """Separate and score every mixture."""
-        return list(progress(self._separated(model, self.plans), "Scoring", len(self.plans)))
+    def truth(self, plan: Plan, mixture: Mixture, result: Separation) -> Separation:
+        """Give the result that would be ideal: references, and any masks, pitch and events.
 
-    def of_folder(self, folder: Path) -> list[Score]:
-        """Score every mixture's files."""
-        estimates = Estimates(folder)
-        return [self.of_files(p, p.load(), estimates) for p in progress(self.plans, "Scoring")]
+        By default, the mixture's sources are the references of the result's, in their order.
+        """
+        names = [name for name in result.sources if name != "rest"]
+        return Separation(dict(zip(names, mixture.sources, strict=False)))
+
+    def references(self, plan: Plan, mixture: Mixture, result: Separation) -> dict[str, Tensor]:
+        """Give the ``truth``'s sources. A task may skip the work that its masks need."""
+        return self.truth(plan, mixture, result).sources
 
     def given_pitch(self, mixtures: Sequence[Mixture]) -> list[Tensor] | None:
         """Give the pitch that replaces the model's own, if any does."""
         return None
 
-    def _separated(self, model: Model, plans: Sequence[Plan]) -> Iterator[Score]:
+    def of_model(self, model: Model) -> list[Score]:
+        """Separate and score every mixture."""
+        return [self.of_result(*case) for case in self.cases(model)]
+
+    def of_system(
+        self, system: Model | Estimates, metrics: Metrics
+    ) -> tuple[list[Score], list[dict[str, float | None]]]:
+        """Score every mixture, and give each one's columns from ``metrics``, if there are any."""
+        if isinstance(system, Model) and not metrics:
+            return self.of_model(system), []
+        scores, added = [], []
+        for plan, mixture, result in self.cases(system):
+            scores.append(self.of_result(plan, mixture, result))
+            if metrics:
+                references = self.references(plan, mixture, result)
+                if missing := references.keys() - result.sources.keys():
+                    raise CorpusError(f"metrics= needs audio, and {plan.id} has no {min(missing)}.")
+                estimates = torch.stack([result.sources[name] for name in references]).cpu()
+                wanted = torch.stack(list(references.values())).cpu()
+                added.append(metrics(estimates, wanted, mixture.waveform))
+        return scores, added
+
+    def cases(
+        self, system: Model | Estimates, plans: Sequence[Plan] | None = None
+    ) -> Iterator[tuple[Plan, Mixture, Separation]]:
+        """Yield each mixture, or each of ``plans``, with the system's result."""
+        if plans is None:
+            yield from progress(self.cases(system, self.plans), "Scoring", len(self.plans))
+            return
         for group in in_groups(plans):
             mixtures = [plan.load() for plan in group]
-            waveforms = [mixture.waveform.to(model.device) for mixture in mixtures]
-            results = separate_each(model, waveforms, SAMPLE_RATE, self.given_pitch(mixtures))
-            yield from map(self.of_result, group, mixtures, results)
+            if isinstance(system, Estimates):
+                pairs = zip(group, mixtures, strict=True)
+                results = [self.read_result(plan, mixture, system) for plan, mixture in pairs]
+            else:
+                waveforms = [mixture.waveform.to(system.device) for mixture in mixtures]
+                results = separate_each(system, waveforms, SAMPLE_RATE, self.given_pitch(mixtures))
+            yield from zip(group, mixtures, results, strict=True)

@@ -62,6 +62,8 @@ def test_a_corpus_its_premixed_copy_and_separated_files_score_alike(cochsep, cor
         "run.json",
         "scores.json",
         "scores.csv",
+        "scores.tex",
+        "index.html",
         "channels.png",
         "snr.png",
     }

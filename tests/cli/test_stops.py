@@ -45,7 +45,9 @@ def test_a_corpus_its_premixed_copy_and_separated_files_score_alike(cochsep, lab
     first, *others = (read_json(name, "scores.json")["by_snr"] for name in "abc")
     assert [group["snr_db"] for group in first] == [20, 5]
     for other in others:
-        assert other == [pytest.approx(group, abs=0.02) for group in first]
+        for group, expected in zip(other, first, strict=True):
+            apart = {"intervals": None}
+            assert group | apart == pytest.approx(expected | apart, abs=0.02)
     next(Path("files").glob("*5dB/speech.wav")).unlink()
     assert (
         "for none"

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cochsep.datasets import outputs
-from cochsep.datasets.result import Output
 from cochsep.errors import OwnershipError
+from cochsep.outputs import kinds
+from cochsep.outputs.result import Output
 from tests.datasets.test_files import put, read, scp
 from tests.jobs import rows, run
 from tests.models import Shares
@@ -146,6 +146,6 @@ def test_one_row_adds_a_kind_of_output(monkeypatch):
         np.savetxt(path, result.arrays[file]["times_s"].head())
 
     row = Output(("frames.txt",), lambda piece: {"times_s": piece.times_s}, write)
-    monkeypatch.setitem(outputs.OUTPUTS, "frames", row)
+    monkeypatch.setitem(kinds.OUTPUTS, "frames", row)
     run("in", "other", save=["frames"], layout="librimix")
     np.testing.assert_array_equal(np.loadtxt("other/frames/a.txt"), np.arange(14) / 100)

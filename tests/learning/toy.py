@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from cochsep.compute import seeded
 from cochsep.learning import team, trainer
+from cochsep.store.folder import Folder
 
 
 @dataclass(frozen=True)
@@ -61,12 +62,12 @@ def loss(answer, y):
 def trained(output, examples=None, development=None, room=None, **schedule):
     network, held_out = Fit(room), development and (lambda: development)
     course = trainer.Course(network, lambda: examples or Curve(), tuple, loss, "toy", held_out)
-    trainer.train_network(course, Schedule(**schedule), 0, Path(output))
+    trainer.train_network(course, Schedule(**schedule), 0, Folder(Path(output), "train"))
     return network.state_dict()
 
 
 if __name__ == "__main__":
-    with team.joined(torch.device("cpu")):
+    with team.joined("cpu"):
         try:
             trained(sys.argv[1], Curve(failing_draw=14))
         except KeyboardInterrupt:

@@ -7,8 +7,10 @@ from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.corpora.mixing import Mixture
 from cochsep.inference.separation import Separation
 from cochsep.scoring.means import defined_count, defined_mean, undefined_notes
+from cochsep.scoring.tables import print_tables
+from cochsep.tasks import Task
+from cochsep.tasks.summary import tables
 from cochsep.tasks.talkers.measures import Measure, as_row, summarise
-from cochsep.tasks.talkers.tables import show
 from tests.signals import talker
 
 
@@ -34,5 +36,5 @@ def test_a_silent_talker_and_one_too_short_for_stoi_are_counted(capsys):
     assert summary["si_snr_db"] == pytest.approx(20, abs=0.3)  # The talkers correlate a little.
     assert summary["stoi"] == whole.stoi["estimate"]
     assert as_row(silent)["si_snri_db"] is None
-    show(summary, "")
+    print_tables("", tables(Task("talkers"), summary))
     assert "SI-SNR is undefined for 1 of 3" in capsys.readouterr().out

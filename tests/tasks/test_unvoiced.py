@@ -12,6 +12,7 @@ from cochsep.inference.separation import Separation
 from cochsep.learning import trainer
 from cochsep.network.network import Network
 from cochsep.settings import MixingSettings, NetworkSettings
+from cochsep.store.folder import Folder
 from cochsep.store.model_folder import PRETRAINED, speakers_heard
 from cochsep.tasks.unvoiced.examples import VoicePool
 from cochsep.tasks.unvoiced.measures import Measure, find_truth, summarise
@@ -66,7 +67,9 @@ def trained(pool, steps, output):
         return network.cues(Periphery(BANK, batch.waveform)), batch
 
     course = trainer.Course(network, lambda: pool, prepare, network_loss, "voices")
-    trainer.train_network(course, replace(SMALL, steps=steps, uses=1, batch_size=1), 0, output)
+    trainer.train_network(
+        course, replace(SMALL, steps=steps, uses=1, batch_size=1), 0, Folder(output, "train")
+    )
     return network
 
 

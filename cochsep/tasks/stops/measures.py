@@ -54,6 +54,16 @@ class MixtureScore(NamedTuple):
     stops: list[StopScore]
 
 
+def ideal_result(truth: Truth) -> Separation:
+    """Give the clean speech, its ideal masks and the labelled stops."""
+    releases = release_frames(truth.stops, truth.mask.shape[1])
+    return Separation(
+        {"speech": truth.mixture.sources[0]},
+        {"speech": truth.mask, "stops": truth.mask * releases},
+        event_times_s={"stop": torch.tensor([stop.start_s for stop in truth.stops])},
+    )
+
+
 def _energy(signal: Tensor, start_s: float = 0.0, end_s: float = 1e9) -> float:
     return float(
         signal[max(0, round(start_s * SAMPLE_RATE)) : round(end_s * SAMPLE_RATE)]

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import torch.nn.functional as F
@@ -26,6 +25,7 @@ from cochsep.learning.voices import Excerpt
 from cochsep.network.cues import Cues
 from cochsep.network.network import Network, NetworkOutput
 from cochsep.settings import ModelSettings
+from cochsep.store.folder import Folder
 from cochsep.tasks.stops.examples import LabelledScene, LabelledScenes, NoisyBatch, NoisyPool
 from cochsep.tasks.stops.settings import StopsSettings
 from cochsep.tasks.stops.target import RELEASE_MANNERS
@@ -65,7 +65,7 @@ def train_on_voices(
     utterances: Sequence[Utterance],
     parts: tuple[Material, Material],
     settings: ModelSettings,
-    output: Path,
+    output: Folder,
 ) -> dict[str, Any]:
     """Train on dry voices that are prepared once and held in memory, and give the record.
 
@@ -98,7 +98,7 @@ def train_on_scenes(
     utterances: Sequence[Utterance],
     parts: tuple[Material, Material],
     settings: StopsSettings,
-    output: Path,
+    output: Folder,
 ) -> dict[str, Any]:
     """Do the same on scenes, which have rooms and band limits, and are read from disk as needed."""
     labelled = {one.audio: one for one in utterances}

@@ -29,11 +29,11 @@ from cochsep.scoring.estimates import Estimates
 from cochsep.store.folder import Folder
 from cochsep.tasks import scorer
 from cochsep.tasks.interface import Demo
-from cochsep.tasks.stops.measures import Measure, MixtureScore, as_row, summarise
+from cochsep.tasks.stops.measures import Measure, MixtureScore, as_row, ideal_result, summarise
 from cochsep.tasks.stops.settings import Data
-from cochsep.tasks.stops.tables import show
+from cochsep.tasks.stops.tables import tables
 
-__all__ = ["Scorer", "as_row", "demo", "draw", "mixtures", "show", "summarise", "write_mixtures"]
+__all__ = ["Scorer", "as_row", "demo", "draw", "mixtures", "summarise", "tables", "write_mixtures"]
 
 
 def mixtures(data: Data, intake: Intake) -> Sequence[NoisyPlan]:
@@ -81,8 +81,8 @@ class Scorer(scorer.Scorer[NoisyPlan, MixtureScore]):
         score: MixtureScore = measure(plan.id, truth, result)
         return score
 
-    def of_files(self, plan: NoisyPlan, mixture: Mixture, estimates: Estimates) -> MixtureScore:
-        """Score a mixture's ``analysis.npz``, and its ``speech`` audio if it has any."""
+    def read_result(self, plan: NoisyPlan, mixture: Mixture, estimates: Estimates) -> Separation:
+        """Read a mixture's ``analysis.npz``, and its ``speech`` audio if it has any."""
         analysis, samples = estimates.analysis(plan.id), len(mixture.waveform)
         if analysis is None:
             raise CorpusError(f"{estimates.folder}: has no {plan.id}/analysis.npz.")
@@ -94,7 +94,7 @@ class Scorer(scorer.Scorer[NoisyPlan, MixtureScore]):
         result = Separation(
             {} if speech is None else {"speech": speech},
             {name: analysis.mask(name, bank, samples) for name in masks},
-            {"stops": center_hz},
+            dict.fromkeys(masks, center_hz),
             event_times_s={n: analysis.require(f"{n}_times_s").flatten() for n in events},
         )
         # Averages over different mixtures could not be compared.
@@ -105,15 +105,27 @@ class Scorer(scorer.Scorer[NoisyPlan, MixtureScore]):
                 f"{estimates.folder}: {first} and {plan.id} differ in whether they have speech "
                 "audio, mask_voiced or candidate_times_s. Give each for all mixtures, or for none."
             )
-        return self.of_result(plan, mixture, result)
+        return result
+
+    def truth(self, plan: NoisyPlan, mixture: Mixture, result: Separation) -> Separation:
+        """See the base class."""
+        measure = self._measure_on(result.center_hz["stops"])
+        return ideal_result(measure.truth(mixture, self._stops[plan.utterance]))
+
+    def references(
+        self, plan: NoisyPlan, mixture: Mixture, result: Separation
+    ) -> dict[str, Tensor]:
+        """See the base class."""
+        return {"speech": mixture.sources[0]}
 
 
 def demo(bank: GammatoneBank, seed: int) -> Demo:
     """Add pink noise to a bundled voice."""
     speech, phones = Utterance("demo", CLIPS / "talker1.flac", CLIPS / "talker1.phn").read()
     mixture, measure = mix(speech, synthetic_noises(seed)["pink"]), Measure(bank)
-    score = partial(measure, "demo", measure.truth(mixture, stops_of(phones)))
-    return Demo("A synthetic voice in pink noise, against model-labelled stops", mixture, score)
+    truth = measure.truth(mixture, stops_of(phones))
+    title = "A synthetic voice in pink noise, against model-labelled stops"
+    return Demo(title, mixture, partial(measure, "demo", truth), lambda _: ideal_result(truth))
 
 
 def draw(folder: Path, scores: Sequence[MixtureScore], bank: GammatoneBank) -> None:

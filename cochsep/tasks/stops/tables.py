@@ -1,12 +1,9 @@
-"""The scores of ``task=stops`` in the terminal."""
+"""The scores of ``task=stops`` as tables."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from rich.table import Column, Table
-
-from cochsep.scoring.means import undefined_notes
-from cochsep.scoring.tables import cell, print_plainly
+from cochsep.scoring.tables import TextTable, cell, score_cell, size_rows
 
 _LABELS = {
     "e_m": "Stops missed, E_M (%)",
@@ -26,20 +23,20 @@ _LABELS = {
 }
 
 
-def show(summary: Mapping[str, Any], title: str) -> None:
-    """Print a summary by overall SNR and by local SNR, beside its trivial baselines."""
+def tables(summary: Mapping[str, Any]) -> list[TextTable]:
+    """Lay a summary out by overall SNR and by local SNR, beside its trivial baselines."""
     groups = summary["by_snr"]
     if len(groups) > 6:  # Premixed sets can have any SNR; scores.json has each.
         groups = [{**summary, "snr_db": "all"}]
-    overall = Table(
-        "SNR (dB)", *(Column(str(group["snr_db"]), justify="right") for group in groups)
-    )
-    for key, label in _LABELS.items():
-        overall.add_row(label, *(cell(group[key], 3 if "stoi" in key else 1) for group in groups))
-    local = Table(
-        "Local SNR (dB)",
-        *(Column(name, justify="right") for name in ("Stops", "E_M (%)", "P_EL (%)")),
-    )
-    for row in summary["by_local_snr"]:
-        local.add_row(row["local_snr_db"], str(row["stops"]), cell(row["e_m"]), cell(row["p_el"]))
-    print_plainly(title, overall, local, *undefined_notes(summary))
+    overall = [
+        [label, *(score_cell(group, key, 3 if "stoi" in key else 1) for group in groups)]
+        for key, label in _LABELS.items()
+    ]
+    local = [
+        [row["local_snr_db"], str(row["stops"]), cell(row["e_m"]), cell(row["p_el"])]
+        for row in summary["by_local_snr"]
+    ]
+    return [
+        TextTable(["SNR (dB)", *(str(g["snr_db"]) for g in groups)], overall + size_rows(groups)),
+        TextTable(("Local SNR (dB)", "Stops", "E_M (%)", "P_EL (%)"), local),
+    ]

@@ -36,7 +36,6 @@ from cochsep.store.digests import digest
 from cochsep.store.model_folder import bundled, read_model
 from cochsep.tasks.interface import Fitted, Workspace
 from cochsep.tasks.stops.fitting import Heard, fit_onset_model, listen
-from cochsep.tasks.stops.measures import summarise
 from cochsep.tasks.stops.model import NetworkModel, OnsetModel
 from cochsep.tasks.stops.network import train_on_scenes, train_on_voices
 from cochsep.tasks.stops.scoring import Scorer
@@ -76,8 +75,7 @@ def fit(settings: StopsSettings, data: Data, workspace: Workspace) -> Fitted:
         speech.setdefault(one.speaker, []).append(one.audio)
     labelled = Material(data.roots, speech, noises, rooms)
     stages = _provide_networks(model, utterances, labelled, data, workspace)
-    record = _develop(model, stops, labelled, stages, workspace.intake)
-    return Fitted(settings, model.parts(), record)
+    return _develop(model, stops, labelled, stages, workspace.intake)
 
 
 def _describe(utterances: Sequence[Utterance], noises: Mapping[str, Tensor]) -> dict[str, Any]:
@@ -109,7 +107,6 @@ def _train_onsets(
     return model.parts(), {
         "fitted": fitted,
         "data": {"training": _describe(utterances, noises)},
-        "scores": None,
     }
 
 
@@ -155,7 +152,7 @@ def _provide_networks(
     workspace: Workspace,
 ) -> Stages:
     """Train the network and the last stage, or load the bundled ones, and say what they heard."""
-    settings, refiner, output = model.settings, model.refiner, workspace.output
+    settings, refiner, output = model.settings, model.refiner, workspace.folder
     start = None if data.start is None else read_model(data.start)
     stages: Stages = {}
     if refiner is not None and not settings.refiner.train:
@@ -178,7 +175,7 @@ def _provide_networks(
 
 def _develop(
     model: NetworkModel, stops: Stops, labelled: Material, stages: Stages, intake: Intake
-) -> dict[str, Any]:
+) -> Fitted:
     """Choose the threshold and score the model, on sounds that it has not learned, if any."""
     settings, noises = model.settings, labelled.noises
     seen, learned = intake.heard_by(stages), Memory(stages)
@@ -196,8 +193,8 @@ def _develop(
     ]
     development = _describe(list(dict.fromkeys(plan.utterance for plan in plans)), unheard)
     development["fingerprint"] = digest(files, unheard, *rooms)[:16]
-    return {
+    record = {
         "fitted": {"threshold": float(model.threshold)},
         "data": stages | {"development": development},
-        "scores": summarise(Scorer(model.bank, plans).of_model(model)),
     }
+    return Fitted(settings, model.parts(), record, plans, Scorer(model.bank, plans).of_model(model))

@@ -25,6 +25,11 @@ def both(group: Mapping[str, Tensor]) -> Tensor:
     return torch.stack([group[name] for name in TALKERS])
 
 
+def matched_sources(mixture: Mixture, result: Separation) -> dict[str, Tensor]:
+    """Name the mixture's sources after the tracks that fit them better."""
+    return dict(zip(TALKERS, best_order(both(result.sources).cpu(), mixture.sources), strict=True))
+
+
 class MixtureScore(NamedTuple):
     """Both talkers' mean SI-SNR and STOI, for the estimate and for each of ``_REFERENCES``.
 
@@ -44,6 +49,13 @@ class Measure(nn.Module):
         super().__init__()
         self.bank = bank
         self.resynthesis = Resynthesis(bank)
+
+    def ideal(self, mixture: Mixture, result: Separation) -> Separation:
+        """Give the talkers and their ideal binary masks, in the result's order."""
+        sources = matched_sources(mixture, result)
+        energy = self.bank.cochleagram(both(sources).to(self.bank.taps.device))
+        masks = ideal_binary_mask(energy, energy.flip(0))
+        return Separation(sources, dict(zip(TALKERS, masks, strict=True)))
 
     def forward(self, name: str, pair: str, mixture: Mixture, result: Separation) -> MixtureScore:
         """Score one mixture. ``voiced_only`` keeps a talker's mask where that talker is pitched."""

@@ -2,8 +2,13 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
+
+import torch
+from torch import Tensor
 
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.corpora.demo import TWO_VOICES, two_voices
@@ -11,17 +16,25 @@ from cochsep.corpora.mixing import Mixture, MixturePlan, speakers_of
 from cochsep.corpora.premixed import write_premixed as write_mixtures
 from cochsep.corpora.sexes import read_sexes
 from cochsep.corpora.sources import talker_mixtures as mixtures
-from cochsep.errors import CorpusError
+from cochsep.errors import CorpusError, DependencyError
 from cochsep.inference.separation import Separation
+from cochsep.pitch.praat import reference_pitch
 from cochsep.scoring.estimates import Estimates
 from cochsep.tasks import scorer
 from cochsep.tasks.interface import Demo
 from cochsep.tasks.talkers.following import TALKERS
-from cochsep.tasks.talkers.measures import PAIRS, Measure, MixtureScore, as_row, summarise
+from cochsep.tasks.talkers.measures import (
+    PAIRS,
+    Measure,
+    MixtureScore,
+    as_row,
+    matched_sources,
+    summarise,
+)
 from cochsep.tasks.talkers.settings import Data
-from cochsep.tasks.talkers.tables import show
+from cochsep.tasks.talkers.tables import tables
 
-__all__ = ["Scorer", "as_row", "demo", "draw", "mixtures", "show", "summarise", "write_mixtures"]
+__all__ = ["Scorer", "as_row", "demo", "draw", "mixtures", "summarise", "tables", "write_mixtures"]
 
 _log = logging.getLogger(__name__)
 
@@ -50,8 +63,8 @@ class Scorer(scorer.Scorer[MixturePlan, MixtureScore]):
         score: MixtureScore = self._measure(plan.id, pair, mixture, result)
         return score
 
-    def of_files(self, plan: MixturePlan, mixture: Mixture, estimates: Estimates) -> MixtureScore:
-        """Score a mixture's two tracks, with its ``analysis.npz`` if it has one."""
+    def read_result(self, plan: MixturePlan, mixture: Mixture, estimates: Estimates) -> Separation:
+        """Read a mixture's two tracks, with its ``analysis.npz`` if it has one."""
         analysis, samples = estimates.analysis(plan.id), len(mixture.waveform)
         found = [estimates.audio(plan.id, n, samples, only=False) for n in (*TALKERS, "s1", "s2")]
         tracks = dict(zip(TALKERS, (track for track in found if track is not None), strict=False))
@@ -59,17 +72,32 @@ class Scorer(scorer.Scorer[MixturePlan, MixtureScore]):
             raise CorpusError(
                 f"{estimates.folder}: needs talker1 and talker2, or s1 and s2, for {plan.id}."
             )
-        result = Separation(tracks)
-        if analysis is not None and f"mask_{TALKERS[0]}" in analysis.arrays:
-            masks = {name: analysis.mask(name, self.bank, samples) for name in TALKERS}
-            result = Separation(tracks, masks, pitch_hz=analysis.pitch(samples))
-        return self.of_result(plan, mixture, result)
+        if analysis is None or f"mask_{TALKERS[0]}" not in analysis.arrays:
+            return Separation(tracks)
+        masks = {name: analysis.mask(name, self.bank, samples) for name in TALKERS}
+        center_hz = dict.fromkeys(TALKERS, self.bank.center_hz)
+        return Separation(tracks, masks, center_hz, analysis.pitch(samples))
+
+    def truth(self, plan: MixturePlan, mixture: Mixture, result: Separation) -> Separation:
+        """See the base class. The true pitch is there if Praat is installed."""
+        ideal = self._measure.ideal(mixture, result)
+        with suppress(DependencyError):
+            pitch_hz = torch.stack([reference_pitch(source) for source in ideal.sources.values()])
+            ideal = replace(ideal, pitch_hz=pitch_hz)
+        return ideal
+
+    def references(
+        self, plan: MixturePlan, mixture: Mixture, result: Separation
+    ) -> dict[str, Tensor]:
+        """See the base class."""
+        return matched_sources(mixture, result)
 
 
 def demo(bank: GammatoneBank, seed: int) -> Demo:
     """Mix the two bundled voices."""
-    mixture = two_voices()
-    return Demo(TWO_VOICES, mixture, partial(Measure(bank), "demo", "unknown", mixture))
+    mixture, measure = two_voices(), Measure(bank)
+    score = partial(measure, "demo", "unknown", mixture)
+    return Demo(TWO_VOICES, mixture, score, partial(measure.ideal, mixture))
 
 
 def draw(folder: Path, scores: Sequence[MixtureScore], bank: GammatoneBank) -> None:

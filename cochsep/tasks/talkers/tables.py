@@ -1,12 +1,9 @@
-"""The scores of ``task=talkers`` in the terminal."""
+"""The scores of ``task=talkers`` as tables."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from rich.table import Column, Table
-
-from cochsep.scoring.means import undefined_notes
-from cochsep.scoring.tables import cell, print_plainly
+from cochsep.scoring.tables import TextTable, cell, score_cell, size_rows
 
 _LABELS = {
     "voiced_only": "  without unvoiced speech",
@@ -15,13 +12,12 @@ _LABELS = {
 }
 
 
-def show(summary: Mapping[str, Any], title: str) -> None:
-    """Print a summary by kind of pair, beside the ideal mask and the mixture itself."""
+def tables(summary: Mapping[str, Any]) -> list[TextTable]:
+    """Lay a summary out by kind of pair, beside the ideal mask and the mixture itself."""
     known = [group for group in summary["by_pair"] if group["pair"] != "unknown"]
-    groups = [{**summary, "pair": "all"}, *(summary["by_pair"] if known else [])]
-    table = Table("", *(Column(f"{g['pair']} ({g['mixtures']})", justify="right") for g in groups))
+    groups, rows = [{**summary, "pair": "all"}, *(summary["by_pair"] if known else [])], []
     for key, label, digits in (("si_snri_db", "SI-SNRi (dB)", 1), ("stoi", "STOI", 3)):
-        table.add_row(label, *(cell(group[key], digits) for group in groups))
+        rows.append([label, *(score_cell(group, key, digits) for group in groups)])
         for name, other in _LABELS.items():
-            table.add_row(other, *(cell(group[name][key], digits) for group in groups))
-    print_plainly(title, table, *undefined_notes(summary))
+            rows.append([other, *(cell(group[name][key], digits) for group in groups)])
+    return [TextTable(["", *(group["pair"] for group in groups)], rows + size_rows(groups))]

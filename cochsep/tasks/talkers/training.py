@@ -4,7 +4,6 @@ import logging
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from cochsep.auditory.periphery import Periphery
@@ -31,6 +30,7 @@ from cochsep.learning.trainer import (
     read_in_turn,
     train_network,
 )
+from cochsep.store.folder import Folder
 from cochsep.store.model_folder import (
     StoredModel,
     speakers_heard,
@@ -39,7 +39,6 @@ from cochsep.tasks.interface import Fitted, Workspace
 from cochsep.tasks.stored import find_model
 from cochsep.tasks.talkers.examples import Conversations
 from cochsep.tasks.talkers.losses import Target, grouping_loss, make_target
-from cochsep.tasks.talkers.measures import summarise
 from cochsep.tasks.talkers.model import GroupingModel, build_talkers
 from cochsep.tasks.talkers.scoring import Scorer
 from cochsep.tasks.talkers.settings import Data, TalkersSettings
@@ -78,13 +77,13 @@ def fit(settings: TalkersSettings, data: Data, workspace: Workspace) -> Fitted:
         if adapts:
             _start_from(base, model)
         record["network"] = _train_grouping(
-            model, corpus, development, workspace.output, surroundings
+            model, corpus, development, workspace.folder, surroundings
         )
         record |= surroundings.stages()
     development = surroundings.around(development, settings.mixing.noise_snr_db, settings.seed)
     record["development"] = describe_mixtures(development)
-    scores = summarise(Scorer(model.bank, development, data).of_model(model))
-    return Fitted(settings, model.parts(), {"data": record, "scores": scores})
+    scores = Scorer(model.bank, development, data).of_model(model)
+    return Fitted(settings, model.parts(), {"data": record}, development, scores)
 
 
 def _start_from(bundled: StoredModel, model: GroupingModel) -> None:
@@ -123,7 +122,7 @@ def _train_grouping(
     model: GroupingModel,
     corpus: Corpus,
     development: Sequence[MixturePlan],
-    output: Path,
+    output: Folder,
     surroundings: Surroundings,
 ) -> dict[str, Any]:
     settings, schedule = model.settings, model.settings.network

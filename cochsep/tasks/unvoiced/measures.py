@@ -59,6 +59,12 @@ class Measure(nn.Module):
         self.bank = bank
         self.resynthesis = Resynthesis(bank)
 
+    def ideal(self, mixture: Mixture, truth: Truth) -> Separation:
+        """Give the ideal mask, and the mixture under it, which is the paper's reference."""
+        mask = truth.mask.float()
+        reference = self.resynthesis(mixture.waveform.to(mask.device), mask)
+        return Separation({"unvoiced": reference}, {"unvoiced": mask}, pitch_hz=truth.pitch_hz)
+
     def forward(
         self, name: str, mixture: Mixture, truth: Truth, result: Separation
     ) -> MixtureScore:

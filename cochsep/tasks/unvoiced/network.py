@@ -1,6 +1,5 @@
 """What the network learns for the unvoiced task, and from whom."""
 
-from pathlib import Path
 from typing import Any
 
 import torch.nn.functional as F
@@ -22,6 +21,7 @@ from cochsep.learning.trainer import (
 )
 from cochsep.learning.voices import Excerpt
 from cochsep.network.network import NetworkOutput
+from cochsep.store.folder import Folder
 from cochsep.tasks.unvoiced.examples import VoicePool
 from cochsep.tasks.unvoiced.model import Analyser
 from cochsep.tasks.unvoiced.target import ideal_unvoiced_mask, one_pitch_frames
@@ -42,7 +42,7 @@ def network_loss(output: NetworkOutput, truth: Excerpt) -> dict[str, Tensor]:
 
 
 def train_own_network(
-    analyser: Analyser, corpus: Corpus, reserve: int, output: Path, surroundings: Surroundings
+    analyser: Analyser, corpus: Corpus, reserve: int, output: Folder, surroundings: Surroundings
 ) -> dict[str, Any]:
     """Train on all but the held-out speakers, at least ``reserve`` of them, and give the record."""
     network, bank, settings = analyser.network, analyser.bank, analyser.settings

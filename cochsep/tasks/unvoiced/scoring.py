@@ -42,10 +42,10 @@ from cochsep.tasks.unvoiced.measures import (
 )
 from cochsep.tasks.unvoiced.model import UnvoicedModel
 from cochsep.tasks.unvoiced.settings import Data
-from cochsep.tasks.unvoiced.tables import show
+from cochsep.tasks.unvoiced.tables import tables
 from cochsep.tasks.unvoiced.target import ideal_unvoiced_mask
 
-__all__ = ["Scorer", "as_row", "demo", "draw", "mixtures", "show", "summarise", "write_mixtures"]
+__all__ = ["Scorer", "as_row", "demo", "draw", "mixtures", "summarise", "tables", "write_mixtures"]
 
 _LONGEST_CACHED_S = 20
 
@@ -67,8 +67,8 @@ class Scorer(scorer.Scorer[MixturePlan, MixtureScore]):
         score: MixtureScore = self._measure(plan.id, mixture, truth, result)
         return score
 
-    def of_files(self, plan: MixturePlan, mixture: Mixture, estimates: Estimates) -> MixtureScore:
-        """Score a mixture's ``unvoiced`` audio, its ``analysis.npz``, or both.
+    def read_result(self, plan: MixturePlan, mixture: Mixture, estimates: Estimates) -> Separation:
+        """Read a mixture's ``unvoiced`` audio, its ``analysis.npz``, or both.
 
         Without a stored mask, the mask is 1 where the audio has more energy than the rest.
         """
@@ -82,7 +82,11 @@ class Scorer(scorer.Scorer[MixturePlan, MixtureScore]):
             mask, pitch_hz = ideal_binary_mask(*self.bank.cochleagram(parts)), torch.empty(0)
         else:
             raise CorpusError(f"{estimates.folder}: has no estimate for mixture {plan.id}.")
-        return self.of_result(plan, mixture, Separation(sources, {"unvoiced": mask}, {}, pitch_hz))
+        return Separation(sources, {"unvoiced": mask}, {"unvoiced": self.bank.center_hz}, pitch_hz)
+
+    def truth(self, plan: MixturePlan, mixture: Mixture, result: Separation) -> Separation:
+        """See the base class."""
+        return self._measure.ideal(mixture, find_truth(self.bank, mixture.sources))
 
     def given_pitch(self, mixtures: Sequence[Mixture]) -> list[Tensor] | None:
         """See the base class."""
@@ -103,7 +107,7 @@ class Scorer(scorer.Scorer[MixturePlan, MixtureScore]):
         source = praat_pitch() if self._reference_pitch else tracked_pitch(model.analyser)
         for index, mixture in store.each(self.plans, "Scoring"):
             if len(mixture.audio.waveform) > _LONGEST_CACHED_S * SAMPLE_RATE:
-                (scores[index],) = self._separated(model, [mixture.plan])
+                scores[index] = self.of_result(*next(self.cases(model, [mixture.plan])))
             else:
                 scores[index] = score_cached(self._measure, model.svms, mixture, source)
         return [scores[index] for index in range(len(self.plans))]
@@ -152,7 +156,9 @@ def demo(bank: GammatoneBank, seed: int) -> Demo:
     mixture, device = two_voices(), bank.taps.device
     pitch_hz = torch.tensor(json.loads((CLIPS / "pitch_hz.json").read_bytes()), device=device)
     mask = ideal_unvoiced_mask(bank.cochleagram(mixture.sources.to(device)), pitch_hz)
-    return Demo(TWO_VOICES, mixture, partial(Measure(bank), "demo", mixture, Truth(pitch_hz, mask)))
+    measure, truth = Measure(bank), Truth(pitch_hz, mask)
+    score = partial(measure, "demo", mixture, truth)
+    return Demo(TWO_VOICES, mixture, score, lambda _: measure.ideal(mixture, truth))
 
 
 def draw(folder: Path, scores: Sequence[MixtureScore], bank: GammatoneBank) -> None:

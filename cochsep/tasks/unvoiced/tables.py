@@ -1,12 +1,9 @@
-"""The scores of ``task=unvoiced`` in the terminal."""
+"""The scores of ``task=unvoiced`` as tables."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from rich.table import Column, Table
-
-from cochsep.scoring.means import undefined_notes
-from cochsep.scoring.tables import cell, print_plainly
+from cochsep.scoring.tables import TextTable, cell, score_cell, size_rows
 
 _LABELS = {
     "accuracy": "Accuracy (%)",
@@ -18,15 +15,16 @@ _LABELS = {
 }
 
 
-def show(summary: Mapping[str, Any], title: str) -> None:
-    """Print a summary beside its trivial baselines."""
-    table = Table("", Column("Estimate", justify="right"), Column("All-zero mask", justify="right"))
-    for key, label in _LABELS.items():
-        table.add_row(label, cell(summary[key]), cell(summary["all_zero_mask"][key]))
-    print_plainly(title, table, *undefined_notes(summary))
-    if summary["pitch_count_accuracy"] is not None:
-        print_plainly(
-            f"Pitch count right in {cell(summary['pitch_count_accuracy'])} % of frames "
-            f"(a constant: {cell(summary['commonest_pitch_count_accuracy'])} %); "
-            f"gross errors {cell(summary['gross_pitch_error'])} %"
-        )
+def tables(summary: Mapping[str, Any]) -> list[TextTable]:
+    """Set a summary beside its trivial baselines."""
+    rows = [
+        [label, score_cell(summary, key), cell(summary["all_zero_mask"][key])]
+        for key, label in _LABELS.items()
+    ]
+    pitch = (
+        f"Pitch count right in {cell(summary['pitch_count_accuracy'])} % of frames "
+        f"(a constant: {cell(summary['commonest_pitch_count_accuracy'])} %); "
+        f"gross errors {cell(summary['gross_pitch_error'])} %"
+    )
+    notes = [] if summary["pitch_count_accuracy"] is None else [pitch]
+    return [TextTable(("", "Estimate", "All-zero mask"), rows + size_rows([summary] * 2), notes)]

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -22,10 +22,12 @@ from cochsep.corpora.partition import (
 from cochsep.corpora.sources import training_speech
 from cochsep.corpora.surroundings import Surroundings
 from cochsep.errors import ConfigError
+from cochsep.learning import team
 from cochsep.learning.trainer import load_bundled_network
 from cochsep.scoring.figures import save_figure
 from cochsep.store.digests import code_digest, digest
 from cochsep.store.files import write_csv
+from cochsep.store.folder import Folder
 from cochsep.store.locks import locked
 from cochsep.svm.checkpoints import Checkpoints
 from cochsep.svm.search_record import draw_search, search_rows
@@ -33,7 +35,6 @@ from cochsep.svm.thresholds import best_thresholds
 from cochsep.svm.training import BankFit, choose_solver
 from cochsep.tasks.interface import Fitted, Workspace
 from cochsep.tasks.unvoiced.cached import FeatureStore, praat_pitch, tracked_pitch
-from cochsep.tasks.unvoiced.measures import summarise
 from cochsep.tasks.unvoiced.model import Analyser, UnvoicedModel
 from cochsep.tasks.unvoiced.network import train_own_network
 from cochsep.tasks.unvoiced.scoring import score_bank
@@ -54,8 +55,11 @@ def fit(settings: UnvoicedSettings, data: Data, workspace: Workspace) -> Fitted 
     with seeded(settings.seed):
         analyser = Analyser(settings).to(device)
     output.mkdir(parents=True, exist_ok=True)
-    with locked(output / _LOCK):  # One shard trains the network, and the others load it.
-        network = _provide_network(analyser, speech, output, surroundings)
+    # One shard trains the network, and the others load it.
+    with locked(output / _LOCK) if team.leads() else nullcontext():
+        network = _provide_network(analyser, speech, workspace.folder, surroundings)
+    if not team.leads():
+        return None
     parts = _partition(settings, speech, workspace.intake.heard_by({"network": network}))
     place = partial(
         surroundings.around, noise_snr_db=settings.mixing.noise_snr_db, seed=settings.seed
@@ -109,10 +113,12 @@ def fit_model(
         "chosen": {"C": _rounded(cost), "gamma": _rounded(svms.gamma)},
         "data": earlier_data
         | {"training": training, "development": describe_mixtures(parts.development)},
-        "scores": summarise(score_bank(store, svms, parts.development, tracked)),
     }
+    scores = score_bank(store, svms, parts.development, tracked)
     workspace.until_written.enter_context(_removed_afterwards(checkpoints))
-    return Fitted(settings, UnvoicedModel(analyser, svms).parts(), record)
+    return Fitted(
+        settings, UnvoicedModel(analyser, svms).parts(), record, parts.development, scores
+    )
 
 
 def _checkpoints(store: FeatureStore, parts: Partition, output: Path, shared: bool) -> Checkpoints:
@@ -135,7 +141,7 @@ def _removed_afterwards(checkpoints: Checkpoints) -> Iterator[None]:
 def _provide_network(
     analyser: Analyser,
     data: Corpus | Sequence[MixturePlan],
-    output: Path,
+    output: Folder,
     surroundings: Surroundings,
 ) -> dict[str, Any] | None:
     settings = analyser.settings

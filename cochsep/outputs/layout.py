@@ -3,9 +3,9 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from cochsep.datasets.outputs import OUTPUTS, audio_output
-from cochsep.datasets.result import Output
 from cochsep.formats.audio import FORMATS
+from cochsep.outputs.kinds import OUTPUTS, audio_output
+from cochsep.outputs.result import Output
 from cochsep.settings.checks import require, require_choice
 
 LAYOUTS = ("folders", "librimix")

@@ -1,24 +1,22 @@
 """One recording's result, gathered as its pieces come."""
 
-import copy
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 from torch import Tensor
 
-from cochsep.auditory.gammatone import GammatoneBank
-from cochsep.datasets.spool import Spool
 from cochsep.formats.audio import FORMATS
-from cochsep.separator import Separation, Separator
+from cochsep.inference.separation import Separation
+from cochsep.outputs.spool import Spool
 
 ANALYSIS_FORMAT_VERSION = 1
 PLOTTED_S = 60
 
 
 class Output(NamedTuple):
-    """A kind of output, which ``save=`` asks for by its name in ``outputs.OUTPUTS``."""
+    """A kind of output, which ``save=`` asks for by its name in ``kinds.OUTPUTS``."""
 
     files: tuple[str, ...]
     """As they are called in a recording's own folder: ``<name>.<suffix>``."""
@@ -26,19 +24,6 @@ class Output(NamedTuple):
     """Takes what the files need from a stretch of the result, with time as the last axis."""
     write: Callable[["Result", str, Path], None]
     """Writes one of the files to a path, from ``result.arrays[file]``."""
-
-
-class Maker(NamedTuple):
-    """What the writers need to know of a model."""
-
-    model_id: str
-    bank: GammatoneBank
-    """On the CPU, so that pictures take no memory from a GPU."""
-
-    @classmethod
-    def of(cls, separator: Separator) -> Self:
-        """Describe a separator's model."""
-        return cls(separator.card["id"], copy.deepcopy(separator.model.bank).cpu())
 
 
 class Result:
@@ -55,13 +40,13 @@ class Result:
         self,
         name: str,
         outputs: Sequence[Output],
-        maker: Maker,
+        model_id: str,
         sample_rate: int,
         audio_format: str = "wav32",
         scratch: Path | None = None,
     ) -> None:
         """Keep what ``outputs`` need. Long results spill into nameless files in ``scratch``."""
-        self.name, self.maker, self.sample_rate = name, maker, sample_rate
+        self.name, self.model_id, self.sample_rate = name, model_id, sample_rate
         self.format, self._scratch = FORMATS[audio_format], scratch
         # Of two outputs that share a file, the later one holds all that the earlier one does.
         self._outputs = {file: output for output in outputs for file in output.files}

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 from cochsep.auditory.frames import FRAME_RATE
-from cochsep.auditory.resampling import to_analysis_rate
-from cochsep.datasets.result import ANALYSIS_FORMAT_VERSION, Output, Result
 from cochsep.formats.audio import encode_audio
 from cochsep.formats.praat_files import pitch_tier, text_grid
-from cochsep.inference.separation import Separation
+from cochsep.inference.separation import Separation, from_arrays
+from cochsep.outputs.result import ANALYSIS_FORMAT_VERSION, PLOTTED_S, Output, Result
+from cochsep.pages.example import Example
 
 _PITCH_TIERS = ("pitch1.PitchTier", "pitch2.PitchTier")
 _DRAWING = threading.Lock()  # matplotlib shares its fonts between threads.
@@ -45,7 +45,7 @@ def _decisions(piece: Separation) -> dict[str, Tensor]:
 
 
 def _write_npz(result: Result, file: str, path: Path) -> None:
-    small = {"format_version": ANALYSIS_FORMAT_VERSION, "model_id": result.maker.model_id}
+    small = {"format_version": ANALYSIS_FORMAT_VERSION, "model_id": result.model_id}
     small |= {f"center_hz_{name}": hz for name, hz in result.center_hz.items()}
     with ZipFile(path, "w", compresslevel=1) as archive:
         for name, value in small.items():
@@ -86,23 +86,17 @@ def _pictured(piece: Separation) -> dict[str, Tensor]:
 
 def _write_picture(result: Result, file: str, path: Path) -> None:
     """Draw the cochleagram, pitch and masks of the recording's start."""
-    from cochsep.scoring.figures import draw_separation  # matplotlib is slow to import.
+    from cochsep.pages.picture import draw_example  # matplotlib is slow to import.
+    from cochsep.scoring.figures import save_figure
 
-    arrays, bank, waveform = result.arrays[file], result.maker.bank, torch.cat(result.start)
-    energy = bank.cochleagram(to_analysis_rate(waveform - waveform.mean(), result.sample_rate))
-    frames, title = energy.shape[-1], result.name
-    pitch_hz = torch.from_numpy(arrays["pitch_hz"].head(frames))
-    masks = {
-        name.removeprefix("mask_"): torch.from_numpy(spool.head(frames))
-        for name, spool in arrays.items()
-        if name.startswith("mask_")
-    }
-    stops_s = arrays["stop_times_s"].head() if "stop_times_s" in arrays else np.empty(0)
-    shown_s = stops_s[stops_s < frames / FRAME_RATE].tolist()
-    if len(waveform) < result.samples:
-        title += f" (the first {frames / FRAME_RATE:.0f} s of {result.duration_s:.0f})"
+    frames = PLOTTED_S * FRAME_RATE + 1
+    arrays = {name: torch.from_numpy(one.head(frames)) for name, one in result.arrays[file].items()}
+    arrays |= {f"center_hz_{name}": torch.from_numpy(hz) for name, hz in result.center_hz.items()}
+    whole = Example(
+        result.name, torch.cat(result.start), from_arrays(arrays), None, result.sample_rate
+    )
     with _DRAWING:
-        draw_separation(path, title, energy, bank.center_hz, pitch_hz, masks, shown_s)
+        save_figure(draw_example(whole.start(PLOTTED_S, result.duration_s)), path)
 
 
 OUTPUTS = {

@@ -1,0 +1,1 @@
+"""Pictures of separations, and static pages to hear them on."""

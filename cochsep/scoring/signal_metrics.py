@@ -1,0 +1,124 @@
+"""The scores that ``metrics=`` adds: the usual ones, from their libraries, and a user's own."""
+
+import inspect
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from importlib.util import find_spec
+from pkgutil import resolve_name
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from cochsep.auditory.frames import SAMPLE_RATE
+from cochsep.errors import ConfigError, DependencyError
+from cochsep.scoring.metrics import SNR_CEILING_DB, finite, stoi
+from cochsep.settings.checks import require, require_choice
+from cochsep.store.digests import code_digest
+
+Metric = Callable[[Tensor, Tensor, Tensor], Mapping[str, float]]
+"""Scores estimates against references, both ``(sources, samples)``, given the mixture."""
+
+_BSS_TAPS = 512  # Vincent, Gribonval and Fevotte (2006).
+_LONGEST_PESQ_S = 20  # Its code overruns a buffer on a recording of over 50 utterances.
+
+
+def _bss(estimates: Tensor, references: Tensor, mixture: Tensor) -> dict[str, float]:
+    from fast_bss_eval.torch import bss_eval_sources
+
+    count = len(references)
+    if count == 1:  # All else in the mixture interferes. Its own row is not reported.
+        rest = mixture - references
+        references, estimates = torch.cat([references, rest]), torch.cat([estimates, rest])
+    signals = torch.stack([references, estimates]).double()
+    if len(mixture) < _BSS_TAPS * len(references) or not signals.any(-1).all():
+        return dict.fromkeys(("sdr", "sir", "sar"), math.nan)
+    values = bss_eval_sources(*signals, clamp_db=SNR_CEILING_DB, compute_permutation=False)
+    return {n: float(v[:count].mean()) for n, v in zip(("sdr", "sir", "sar"), values, strict=True)}
+
+
+def _pesq(estimate: Tensor, reference: Tensor) -> float:
+    from pesq import PesqError, pesq
+
+    if len(reference) > _LONGEST_PESQ_S * SAMPLE_RATE or not (estimate.any() and reference.any()):
+        return math.nan
+    try:
+        return float(pesq(SAMPLE_RATE, reference.numpy(), estimate.numpy(), "wb"))
+    except PesqError:  # Too short, or no speech was found.
+        return math.nan
+
+
+def _by_source(name: str, score: Callable[[Tensor, Tensor], Any]) -> Metric:
+    def metric(estimates: Tensor, references: Tensor, mixture: Tensor) -> dict[str, float]:
+        values = [score(*pair) for pair in zip(estimates, references, strict=True)]
+        try:
+            return {name: sum(map(float, values)) / len(values)}
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise ConfigError(f"metrics: {name} must give one number ({error}).") from error
+
+    return metric
+
+
+_BUILT_IN: dict[str, tuple[str, Metric]] = {
+    "sdr": ("fast_bss_eval", _bss),
+    "pesq": ("pesq", _by_source("pesq", _pesq)),
+    "estoi": ("pystoi", _by_source("estoi", lambda e, r: stoi(r, e, extended=True))),
+}
+
+
+class Metrics:
+    """The metrics that a job asks for, by name or as a ``_target_`` with its arguments.
+
+    Attributes:
+        code: Digests of the users' own, since scores made before an edit are stale.
+    """
+
+    def __init__(self, asked: Sequence[Any]) -> None:
+        self.code: list[str] = []
+        named = [self._own(one) if isinstance(one, Mapping) else _named(one) for one in asked]
+        names = [name for name, _ in named]
+        require(len(set(names)) == len(names), "metrics", names, "named differently; add name:")
+        self._metrics = [metric for _, metric in named]
+
+    def __bool__(self) -> bool:
+        return bool(self._metrics)
+
+    def _own(self, options: Mapping[str, Any]) -> tuple[str, Metric]:
+        arguments = dict(options)
+        path = str(arguments.pop("_target_", ""))
+        name = str(arguments.pop("name", path.rpartition(".")[2]))
+        try:
+            target = resolve_name(path)
+            score: Any = (
+                target(**arguments) if inspect.isclass(target) else partial(target, **arguments)
+            )
+            inspect.signature(score).bind(None, None)
+        except (ImportError, AttributeError, TypeError, ValueError) as error:
+            raise ConfigError(
+                f"metrics: _target_={path} cannot be called with an estimate and a reference "
+                f"({error}). If it is your own, put its folder on PYTHONPATH."
+            ) from error
+        self.code.append(code_digest(target, path))
+        return name, _by_source(name, score)
+
+    def __call__(
+        self, estimates: Tensor, references: Tensor, mixture: Tensor
+    ) -> dict[str, float | None]:
+        """Give each column for the estimates, and as ``mixture_<column>`` for the mixture."""
+        systems = {"": estimates, "mixture_": mixture.expand_as(estimates)}
+        return {
+            prefix + column: finite(value)
+            for prefix, signals in systems.items()
+            for metric in self._metrics
+            for column, value in metric(signals.clone(), references.clone(), mixture).items()
+        }
+
+
+def _named(name: object) -> tuple[str, Metric]:
+    name = str(name).lower()
+    require_choice("metrics", name, _BUILT_IN)
+    library, metric = _BUILT_IN[name]
+    if not find_spec(library):
+        raise DependencyError(f"metrics={name} needs cochsep's metrics extra. Install it with pip.")
+    return name, metric
