@@ -37,6 +37,8 @@ def _places(key: str, root: Path) -> list[Path]:
         return [root]
     beside = root.parent.glob
     sources = sorted(beside("[sS][12]")) or sorted([*beside("[sS][12]*"), *beside("noise")])
+    if root.name.lower() == "mix_single":
+        sources += beside("noise")
     return [root, *filter(Path.is_dir, sources)]
 
 

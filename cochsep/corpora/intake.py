@@ -23,9 +23,8 @@ from cochsep.store.digests import code_digest, digest
 
 _log = logging.getLogger(__name__)
 
-LONGEST_S = 30
-"""Training analyses a recording at once, so it cuts longer ones. Read sentences are shorter."""
-_PIECE_S = 15
+LONGEST_S = 12
+"""Training analyses a recording at once, at up to 90 MB a second, so it cuts longer ones."""
 _FILES_PER_ENTRY = 256
 _MOST_NAMED = 20
 _MOST_THREADS = 8
@@ -185,8 +184,11 @@ def pieces(files: Mapping[Path, Survey]) -> list[tuple[Clip, ...]]:
     duration_s = min(survey.duration_s for survey in files.values())
     if duration_s <= LONGEST_S:
         return [tuple(files)]
-    count = math.ceil(duration_s / _PIECE_S)
-    edges_s = [*(float(round(index * duration_s / count)) for index in range(count)), duration_s]
+    count = math.ceil(duration_s / LONGEST_S)
+    edges_s = [
+        *(float(math.ceil(index * duration_s / count)) for index in range(count)),
+        duration_s,
+    ]
     return [
         tuple(Piece(path, *span, one.duration_s) for path, one in files.items())
         for span in pairwise(edges_s)

@@ -15,10 +15,10 @@ from cochsep.auditory.resampling import resample
 from cochsep.corpora.augmentation import colour, white_noise
 from cochsep.corpora.clips import read_clip
 from cochsep.corpora.corpus import Clip, audio_files
-from cochsep.corpora.intake import Intake, pieces
+from cochsep.corpora.intake import LONGEST_S, Intake, pieces
 from cochsep.errors import CorpusError
 
-_MOST_PIECES = 20  # Five minutes.
+_MOST_PIECES = 300 // LONGEST_S
 
 
 def usable_noises(files: Mapping[str, Path], intake: Intake, cut: bool) -> dict[str, Tensor]:

@@ -10,7 +10,7 @@ import soundfile
 import torch
 
 from cochsep.corpora.clips import read_clip
-from cochsep.corpora.intake import LONGEST_S, Intake
+from cochsep.corpora.intake import LONGEST_S, Intake, Survey, pieces
 from cochsep.corpora.mixing import Pairing
 from cochsep.corpora.noises import read_noises
 from cochsep.corpora.noisy import cut_utterances, read_labelled_corpus
@@ -89,7 +89,7 @@ def test_files_are_decoded_once_until_they_change(tmp_path):
         Intake(cache).speakers({"ann": [path]}, least=1)
 
 
-def test_a_premixed_set_loses_only_its_faulty_mixtures(tmp_path, caplog):
+def test_a_premixed_set_loses_only_its_faulty_mixtures(tmp_path):
     names = ["a-1_b-1", "lost-1_b-1", "short-1_b-1", "silent-1_b-1", "unnamed"]
     for name in names:
         for part in ("mix", "s1", "s2"):
@@ -110,28 +110,36 @@ def test_a_talker_who_starts_after_the_other_has_ended_is_still_mixed(tmp_path):
     assert np.corrcoef(sources[1], late[900:1700])[0, 1] == pytest.approx(1)
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_pieces_cover_any_length_and_none_is_long_or_tiny(seed):
+    duration_s = LONGEST_S * (1 + 10 ** np.random.default_rng(seed).uniform(-5, 3))
+    cut = [piece for (piece,) in pieces({Path("a.wav"): Survey(duration_s, RATE, [])})]
+    assert [0, *(piece.end_s for piece in cut)] == [*(piece.start_s for piece in cut), duration_s]
+    assert all(LONGEST_S / 3 < piece.end_s - piece.start_s <= LONGEST_S for piece in cut)
+
+
 def test_a_long_recording_is_cut_with_its_labels_and_without_its_silence(tmp_path):
-    wave = noise(75 * RATE, dtype=torch.float32)
-    wave[30 * RATE - 1 : 45 * RATE] = 0
+    wave = noise(60 * RATE, dtype=torch.float32)
+    wave[24 * RATE - 1 : 36 * RATE] = 0
     write(tmp_path / "ann/long.wav", wave)
-    edges = [round(s * RATE) for s in (0, 1, 1.1, 14.9, 15.1, 61, 61.1, 75)]
+    edges = [round(s * RATE) for s in (0, 1, 1.1, 11.9, 12.1, 49, 49.1, 60)]
     labels = zip(edges, edges[1:], ["h#", "p", "aa", "t", "aa", "k", "h#"], strict=False)
     (tmp_path / "ann/long.phn").write_text("".join(f"{a} {b} {n}\n" for a, b, n in labels))
     utterances = cut_utterances(read_labelled_corpus([tmp_path]), Intake())
     parts, phones = zip(*(one.read() for one in utterances), strict=True)
     assert max(map(len, parts)) <= LONGEST_S * RATE
-    assert torch.cat(parts).equal(torch.cat([wave[: 30 * RATE], wave[45 * RATE :]]))
+    assert torch.cat(parts).equal(torch.cat([wave[: 24 * RATE], wave[36 * RATE :]]))
     stops = [[(stop.name, round(stop.start_s, 3)) for stop in stops_of(one)] for one in phones]
-    assert stops == [[("p", 1), ("t", 14.9)], [], [], [("k", 1)]]
+    assert stops == [[("p", 1), ("t", 11.9)], [], [], [("k", 1)]]
 
 
 def test_a_long_mixture_is_cut_at_the_same_places_as_its_sources(tmp_path):
-    sources = noise(2, 31 * 8000 + 1, dtype=torch.float32)
+    sources = noise(2, 25 * 8000 + 1, dtype=torch.float32)
     for part, wave in zip(("s1", "s2", "mix"), (*sources, sources.sum(0)), strict=True):
         write(tmp_path / part / "a-1_b-1.wav", wave, 8000)
     plans = premixed_for_training(tmp_path, Intake())
     assert len({plan.id for plan in plans}) == 3
-    assert sum(len(read_clip(plan.paths[0])) for plan in plans) == 31 * RATE + 2
+    assert sum(len(read_clip(plan.paths[0])) for plan in plans) == 25 * RATE + 2
     torch.testing.assert_close(plans[1].load().waveform, plans[1].load().sources.sum(0))
 
 
@@ -139,4 +147,4 @@ def test_a_long_noise_gives_training_a_bounded_share(tmp_path, monkeypatch):
     monkeypatch.setattr("cochsep.corpora.noises._MOST_PIECES", 2)
     write(tmp_path / "long.wav", noise(60 * RATE))
     lengths = [len(read_noises(tmp_path, cut=cut)["long.wav"]) for cut in (False, True)]
-    assert lengths == [60 * RATE, 30 * RATE]
+    assert lengths == [60 * RATE, 24 * RATE]

@@ -8,10 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.compute import seeded, true_float32
 from cochsep.corpora.corpus import Corpus, file_of
 from cochsep.corpora.heard import Memory, describe_noises
-from cochsep.corpora.intake import Intake
+from cochsep.corpora.intake import LONGEST_S, Intake
 from cochsep.corpora.mixing import Source, describe_sources
 from cochsep.corpora.noises import fingerprint, read_noises, usable_noises
 from cochsep.corpora.noisy import (
@@ -40,7 +41,7 @@ from cochsep.tasks.stops.model import NetworkModel, OnsetModel
 from cochsep.tasks.stops.network import train_on_scenes, train_on_voices
 from cochsep.tasks.stops.scoring import Scorer
 from cochsep.tasks.stops.settings import Data, StopsSettings
-from cochsep.tasks.stops.threshold import NOISE_PIECE_SAMPLES, Stops, choose_threshold
+from cochsep.tasks.stops.threshold import Stops, choose_threshold
 
 _log = logging.getLogger(__name__)
 _NOISES_PER_HELD = 16  # Of `more_noise`, one in so many only watches the training.
@@ -97,7 +98,7 @@ def _train_onsets(
             waveform = reverberate(waveform, rooms[index % len(rooms)]) if rooms else waveform
             yield listen(model, waveform, stops_of(phones), voiced=voiced)
 
-    pieces = [piece for noise in noises.values() for piece in noise.split(NOISE_PIECE_SAMPLES)]
+    pieces = [piece for noise in noises.values() for piece in noise.split(LONGEST_S * SAMPLE_RATE)]
     heard = (
         listen(model, piece, [], voiced=False) for piece in progress(pieces, "Measuring noise")
     )

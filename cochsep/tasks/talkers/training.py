@@ -47,6 +47,7 @@ from cochsep.tasks.unvoiced.settings import UnvoicedSettings
 
 _log = logging.getLogger(__name__)
 _ADAPTATION_RATE = 0.1
+_ADAPTATION_MINUTES = 60  # Twice what its 200 steps draw. More would only fill the memory.
 
 
 def fit(settings: TalkersSettings, data: Data, workspace: Workspace) -> Fitted:
@@ -130,7 +131,9 @@ def _train_grouping(
         raise CorpusError("Training needs two speakers besides the two or more for development.")
     if not schedule.train:
         rate = _ADAPTATION_RATE * schedule.learning_rate
-        schedule = replace(schedule, steps=schedule.adaptation_steps, learning_rate=rate)
+        steps = schedule.adaptation_steps
+        minutes = min(schedule.minutes, _ADAPTATION_MINUTES * max(1, round(steps / 200)))
+        schedule = replace(schedule, steps=steps, learning_rate=rate, minutes=minutes)
     speech = read_in_turn(corpus, read_clip, schedule.minutes)
 
     def held_out() -> Conversations:
