@@ -1,11 +1,13 @@
 """Where tensors live, how precisely they are multiplied, and how large a block may be."""
 
 import logging
+import math
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pkgutil import resolve_name
-from typing import Generic, ParamSpec, TypeVar
+from typing import Any, Generic, ParamSpec, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,10 +17,19 @@ from cochsep.host import exact_arithmetic, usual_defaults
 _log = logging.getLogger(__name__)
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
+_COMPILER_OPTIONS: dict[str, Any] = {
+    # An unrolled recurrence must stay one loop, with its state in registers.
+    "max_fusion_size": 4096,
+    "cpp.max_horizontal_fusion_size": 4096,
+    "cpp.enable_floating_point_contract_flag": "fast",
+    "size_asserts": False,
+    "compile_threads": 1,
+}
 
 # glibc hands every large freed block back to the system, and faults it in again for the next
 # tensor, which doubles the time of some stages. Freeing one such block raises its limit for good.
-torch.empty(31 << 20, dtype=torch.uint8, device="cpu")
+_REUSED_BYTES = 31 << 20
+torch.empty(_REUSED_BYTES, dtype=torch.uint8, device="cpu")
 
 
 def resolve_device(name: str | torch.device) -> torch.device:
@@ -44,6 +55,15 @@ def block_size(elements_per_item: int, device: torch.device) -> int:
 def cache_size(elements_per_item: int, device: torch.device) -> int:
     """Count the items for work that passes over them many times: on the CPU, a megabyte."""
     return block_size(elements_per_item * (8 if device.type == "cpu" else 1), device)
+
+
+def large_empty(like: Tensor, *shape: int) -> Tensor:
+    """Equal ``like.new_empty``. NumPy asks Linux for huge pages, which fill far faster."""
+    size = math.prod(shape) * like.itemsize
+    if type(like) is not Tensor or like.device.type != "cpu" or size < _REUSED_BYTES:
+        return like.new_empty(shape)
+    raw = np.empty(size + 64, np.uint8)
+    return torch.from_numpy(raw[-raw.ctypes.data % 64 :][:size]).view(like.dtype).view(shape)
 
 
 def at_least_float32(values: Tensor) -> Tensor:
@@ -81,7 +101,7 @@ class Compiled(Generic[_Arguments, _Result]):
     rounding.
     """
 
-    def __init__(self, plain: Callable[_Arguments, _Result], worth: int) -> None:
+    def __init__(self, plain: Callable[_Arguments, _Result], worth: int = 0) -> None:
         """``worth`` is the number of elements after which it pays to compile."""
         self.plain, self.worth = plain, worth
         self._seen = 0
@@ -97,19 +117,22 @@ class Compiled(Generic[_Arguments, _Result]):
 
     def __call__(self, *arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
         """Give what the plain step gives. It takes over on a machine that cannot compile."""
-        if self._kernel is None:
-            limits = {"max_fusion_size": 4096, "cpp.max_horizontal_fusion_size": 4096}
-            fused = {"cpp.enable_floating_point_contract_flag": "fast", "size_asserts": False}
-            options = {**limits, **fused}
-            self._kernel = torch.compile(self.plain, fullgraph=True, dynamic=False, options=options)
         try:
+            if self._kernel is None:
+                _log.info("Compiling %s. Later runs find it cached.", self.plain.__module__)
+                self._kernel = torch.compile(
+                    self.plain, fullgraph=True, dynamic=False, options=_COMPILER_OPTIONS
+                )
             with torch.no_grad():
                 return self._kernel(*arguments, **keywords)
-        except torch._dynamo.exc.TorchDynamoException as error:
-            cause = str(error).partition("\n")[0]
+        except torch.OutOfMemoryError:
+            raise
+        except Exception as error:
+            result = self.plain(*arguments, **keywords)  # An error of its own rises from here.
+            cause = str(error).strip().partition("\n")[0]
             _log.warning("%s runs uncompiled, and slower (%s).", self.plain.__module__, cause)
             self._kernel = self.plain
-            return self.plain(*arguments, **keywords)
+            return result
 
 
 class Fused:

@@ -8,7 +8,6 @@ from importlib.util import find_spec
 import pytest
 import torch
 
-from cochsep.auditory.haircell import RATES, RESTING_STATE, clefts
 from cochsep.compute import Fused
 from cochsep.pitch.viterbi import best_path
 from tests.signals import noise
@@ -17,11 +16,8 @@ needs_triton = pytest.mark.skipif(not find_spec("triton"), reason="needs Triton"
 
 
 def check_against_torch(device):
-    from cochsep.auditory import haircell_kernel as haircell
     from cochsep.pitch import viterbi_kernel as viterbi
 
-    releases = 0.125 * noise(2, 17, 150).sigmoid().float().to(device)
-    torch.testing.assert_close(haircell.clefts(releases), clefts.plain(releases), rtol=1e-4, atol=0)
     changes = torch.tensor([[0.6, 0.4, 0.0], [0.2, 0.5, 0.3], [0.1, 0.2, 0.7]]).log()
     counts = set()
     for bins in (3, 4) if device == "cpu" else (3, 6, 64):
@@ -51,25 +47,16 @@ def test_kernels_equal_torch_on_a_gpu():
 
 
 @needs_triton
-@pytest.mark.parametrize("bins", [None, 6, 64])
+@pytest.mark.parametrize("bins", [6, 64])
 def test_kernels_compile_for_an_h100(bins, tmp_path, monkeypatch):
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
     import triton
     from triton.backends.compiler import GPUTarget
 
-    from cochsep.auditory import haircell_kernel as haircell
     from cochsep.pitch import viterbi_kernel as viterbi
 
-    if bins is None:
-        kernel, constants = (
-            haircell._kernel,
-            {"resting": RESTING_STATE, "constants": RATES, "width": 32},
-        )
-    else:
-        kernel, constants = viterbi._kernel, {"frames": 80, "bins": bins, "width": max(8, bins)}
-    types = {"rows": "i32", "samples": "i32", "path": "*i64"} | dict.fromkeys(
-        constants, "constexpr"
-    )
+    kernel, constants = viterbi._kernel, {"frames": 80, "bins": bins, "width": max(8, bins)}
+    types = {"rows": "i32", "path": "*i64"} | dict.fromkeys(constants, "constexpr")
     signature = {name: types.get(name, "*fp32") for name in kernel.arg_names}
     source = triton.compiler.ASTSource(kernel, signature, constants)
     assert "sm_90" in triton.compile(source, GPUTarget("cuda", 90, 32)).asm["ptx"]

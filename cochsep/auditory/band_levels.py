@@ -34,8 +34,8 @@ _LONGEST_HOPS = 200
 _START_HOPS = 7  # Finding a stretch's first state takes about as long as running this many hops.
 _TINY = 1e-20  # Added to the input, it keeps states from becoming subnormal, which is slow.
 
-_CENTRED = torch.arange(_BLOCK, dtype=torch.float64)[:, None] - (_BLOCK - 1) / 2
-_POLYNOMIALS = torch.linalg.qr(_CENTRED ** torch.arange(_MOMENTS)).Q
+_CENTRED = torch.arange(_BLOCK, dtype=torch.float64, device="cpu") - (_BLOCK - 1) / 2
+_POLYNOMIALS = torch.linalg.qr(torch.linalg.vander(_CENTRED, N=_MOMENTS)).Q
 _WEIGHTS = tuple(map(tuple, _POLYNOMIALS.tolist()))
 
 
@@ -91,7 +91,7 @@ def _stretch_hops(rows: int, hops: int, lanes: int) -> int:
 def _decimation() -> tuple[Tensor, Tensor]:
     """Factor the low-pass in two: from blocks' moments to summaries, and from those to frames."""
     taps = F.pad(kaiser_lowpass(*LOWPASS), (0, HOP_SAMPLES - 1))
-    phases = (taps.view(2 * REACH_HOPS + 1, -1, _BLOCK).flip(0) @ _POLYNOMIALS).flatten(1)
+    phases = (taps.view(2 * REACH_HOPS + 1, -1, _BLOCK).flip(0) @ _POLYNOMIALS.to(taps)).flatten(1)
     basis = torch.linalg.svd(phases).Vh[:_SUMMARIES].T
     late = [F.pad(phases @ basis, (0, 0, hop, _RUN_HOPS - 1 - hop)) for hop in range(_RUN_HOPS)]
     return basis.reshape(-1, _MOMENTS, _SUMMARIES).mT, torch.cat(late, 1)

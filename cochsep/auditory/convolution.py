@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from cochsep.auditory.frames import HOP_SAMPLES, SAMPLE_RATE
-from cochsep.compute import at_least_float32, cache_size, no_autocast
+from cochsep.compute import at_least_float32, cache_size, large_empty, no_autocast
 
 Reduction = Callable[[Tensor, int], Sequence[Tensor]]
 """Maps ``(filters, blocks, samples)`` and their stride to tensors ``(rows, blocks, time)``.
@@ -118,7 +118,9 @@ def filter_and_reduce(
                 height, depth, width, _ = blocks.shape
                 parts = reduce(blocks.flatten(1, 2), run.stride)
                 results = results or [
-                    p.new_empty(filters * p.shape[0] // height, len(rows), hops, p.shape[2] // span)
+                    large_empty(
+                        p, filters * p.shape[0] // height, len(rows), hops, p.shape[2] // span
+                    )
                     for p in parts
                 ]
                 for result, part in zip(results, parts, strict=True):

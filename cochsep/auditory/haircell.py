@@ -1,6 +1,7 @@
 """The Meddis (1988) inner hair cell, as a scan over blocks of samples."""
 
 import math
+from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
@@ -8,7 +9,7 @@ from torch import Tensor
 
 from cochsep.auditory.ear import middle_ear_gain
 from cochsep.auditory.frames import SAMPLE_RATE
-from cochsep.compute import Fused, at_least_float32
+from cochsep.compute import Compiled, at_least_float32, large_empty
 
 RMS_AT_80_DB = 1e4
 """The cell's input scale: an RMS of 1 is 0 dB."""
@@ -21,6 +22,7 @@ _LOSS = 2500.0 / SAMPLE_RATE  # l
 _REUPTAKE = 6580.0 / SAMPLE_RATE  # r
 _REPROCESS = 66.31 / SAMPLE_RATE  # x
 _SPIKES_PER_S = 48_000.0  # h
+_STEPS = 16
 
 
 def _resting_state() -> tuple[float, float, float]:
@@ -29,9 +31,8 @@ def _resting_state() -> tuple[float, float, float]:
     return cleft * (_LOSS + _REUPTAKE) / release, cleft, cleft * _REUPTAKE / _REPROCESS
 
 
-RATES = (_REPLENISH, _LOSS, _REUPTAKE, _REPROCESS)
-RESTING_STATE = _resting_state()
-RESTING_RATE = RESTING_STATE[1] * _SPIKES_PER_S
+_RESTING_STATE = _resting_state()
+RESTING_RATE = _RESTING_STATE[1] * _SPIKES_PER_S
 
 
 def at_80_db(response: Tensor, center_hz: Tensor) -> Tensor:
@@ -39,53 +40,92 @@ def at_80_db(response: Tensor, center_hz: Tensor) -> Tensor:
     return response * (RMS_AT_80_DB * middle_ear_gain(center_hz)).to(response.dtype)[:, None]
 
 
-def _step(state: list[Tensor], release: Tensor, supply: Tensor | float) -> list[Tensor]:
-    """Take one Euler step of the free pool, the cleft and the store."""
-    free, cleft, store = state
-    released = release * free
-    return [
-        (free - released).sub_(free, alpha=_REPLENISH).add_(store, alpha=_REPROCESS).add_(supply),
-        released.add(cleft, alpha=1 - _LOSS - _REUPTAKE),
-        store.add(store, alpha=-_REPROCESS).add_(cleft, alpha=_REUPTAKE),
-    ]
+def _steps(releases: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+    """Take an Euler step for each of the release rates ``(16, lanes)``.
+
+    The state is the free pool, the cleft and the store, ``(3, columns, lanes)``. Only the last
+    column is replenished. Give the new state, and that column's cleft, ``(16, lanes)``.
+    """
+    free, cleft, store = state.unbind()
+    supply = (torch.arange(len(free), device=free.device) == len(free) - 1)[:, None]
+    supply, clefts = supply.to(free.dtype) * _REPLENISH, []
+    for release in releases.unbind():
+        released = release * free
+        free = (free - released).sub_(free, alpha=_REPLENISH).add_(store, alpha=_REPROCESS)
+        store = store.add(store, alpha=-_REPROCESS).add_(cleft, alpha=_REUPTAKE)
+        free, cleft = free.add_(supply), released.add(cleft, alpha=1 - _LOSS - _REUPTAKE)
+        clefts.append(cleft[-1])
+    return torch.stack([free, cleft, store]), torch.stack(clefts)
 
 
-def _scan(release_rates: Tensor) -> Tensor:
-    """Give the cleft's contents from the release rates ``(..., samples)``, starting at rest.
+def _follow(releases: Tensor, state: Tensor) -> Tensor:
+    """Give only the new state."""
+    return _steps(releases, state)[0]
+
+
+# It pays to compile after the work of five minutes of audio in 128 channels.
+_compiled_steps = Compiled(_steps, worth=300 * SAMPLE_RATE * 128)
+_compiled_follow = Compiled(_follow)
+
+
+def _release_rates(blocks: Tensor, lanes: int) -> Tensor:
+    """Map responses ``(blocks, samples)`` to ``(samples / 16, 16, lanes)``."""
+    drive = (F.pad(blocks, (0, 0, 0, lanes - len(blocks))).T.contiguous() + _THRESHOLD).relu_()
+    return (drive / (drive + _SATURATION)).mul_(_MAX_RELEASE).view(-1, _STEPS, lanes)
+
+
+def _affine_maps(releases: Tensor, follow: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+    """Follow a unit of each state through a block, and the supply from empty: ``(3, 4, lanes)``."""
+    identity = torch.eye(3, 4, dtype=releases.dtype, device=releases.device)
+    columns = identity[..., None].repeat(1, 1, releases.shape[-1])
+    for some in releases.unbind():
+        columns = follow(some, columns)
+    return columns
+
+
+def _starts(maps: Tensor) -> Tensor:
+    """Carry the resting state across maps ``(3, 4, rows, blocks)``: ``(3, rows, blocks)``."""
+    starts = [torch.stack([torch.full_like(maps[0, 0, :, 0], value) for value in _RESTING_STATE])]
+    for block in maps.movedim(-1, 0).contiguous().unbind()[:-1]:
+        starts.append((block[:, :3] * starts[-1]).sum(1) + block[:, 3])
+    return torch.stack(starts, -1)
+
+
+def hair_cell(response: Tensor) -> Tensor:
+    """Turn filter outputs into the firing rates of the auditory nerve.
 
     At 16 kHz the model's clamps never act: no state can go negative, and the cleft loses
     transmitter too fast for the pool to overfill. Each step is therefore affine in the state, and
     ``n`` samples need about ``3 sqrt(n)`` steps: find each block's affine map, carry the state
     across the blocks, then run all blocks from their true starts.
+
+    Args:
+        response: ``(..., samples)`` at 16 kHz, where an RMS of 1 is 0 dB; see ``at_80_db``.
+
+    Returns:
+        Spikes per second, of the same shape. Each cell starts at rest.
+
+    Example:
+        >>> round(hair_cell(torch.zeros(100))[-1].item(), 1)
+        33.2
     """
-    samples = release_rates.shape[-1]
-    size = math.isqrt(samples) + 1
-    blocks = F.pad(release_rates, (0, -samples % size)).unflatten(-1, (-1, size))
-    releases = blocks.movedim(-1, 0).contiguous().unbind()
-
-    # Three columns follow a unit of each state; the fourth follows the supply from empty.
-    identity = torch.eye(4, dtype=blocks.dtype, device=blocks.device)
-    *columns, supply = identity.view(4, 4, *[1] * releases[0].ndim)
-    columns = [column.expand(4, *releases[0].shape) for column in columns]
-    supply = supply * _REPLENISH
-    for release in releases:
-        columns = _step(columns, release, supply)
-
-    starts = [torch.stack([torch.full_like(releases[0][..., 0], v) for v in RESTING_STATE])]
-    for block in torch.stack(columns).movedim(-1, 0).contiguous()[:-1]:
-        starts.append((block[:, :3] * starts[-1]).sum(1) + block[:, 3])
-
-    state, contents = list(torch.stack(starts, -1)), []
-    for release in releases:
-        state = _step(state, release, _REPLENISH)
-        contents.append(state[1])
-    return torch.stack(contents).movedim(0, -1).flatten(-2)[..., :samples]
-
-
-clefts = Fused(_scan, "cochsep.auditory.haircell_kernel.clefts")
-
-
-def hair_cell(response: Tensor) -> Tensor:
-    """Turn filter outputs ``(..., samples)`` at 16 kHz into firing rates, in spikes/s."""
-    drive = (at_least_float32(response) + _THRESHOLD).relu_()
-    return clefts((drive / (drive + _SATURATION)).mul_(_MAX_RELEASE)) * _SPIKES_PER_S
+    samples, device = response.shape[-1], response.device
+    size = _STEPS * math.ceil(math.sqrt(samples) / _STEPS)
+    blocks = F.pad(at_least_float32(response), (0, -samples % size)).reshape(-1, size)
+    compiled = _compiled_steps.wanted(blocks)
+    follow, steps = (_compiled_follow, _compiled_steps) if compiled else (_follow, _steps)
+    lanes = len(blocks) if blocks.requires_grad else 8192 if device.type == "cpu" else 2**17
+    # Compiled code always gets the same number of lanes.
+    tiles = [_release_rates(part, lanes if compiled else len(part)) for part in blocks.split(lanes)]
+    maps = torch.cat([_affine_maps(tile, follow) for tile in tiles], -1)[..., : len(blocks)]
+    starts = _starts(maps.unflatten(-1, (-1, math.ceil(samples / size)))).view(3, 1, -1)
+    rates = large_empty(blocks, *blocks.shape)
+    for first, tile in zip(range(0, len(blocks), lanes), tiles, strict=True):
+        state = starts[..., first : first + lanes]
+        count, clefts = state.shape[-1], []
+        state = F.pad(state, (0, tile.shape[-1] - count)).contiguous()
+        for some in tile.unbind():
+            state, more = steps(some, state)
+            clefts.append(more)
+        rates[first : first + count] = torch.cat(clefts).T.contiguous()[:count].mul_(_SPIKES_PER_S)
+    return rates.view(*response.shape[:-1], -1)[..., :samples]

@@ -1,9 +1,7 @@
 """Run a verb, in this process or in one that a launcher started."""
 
-import ctypes
 import gc
 import logging
-import platform
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache
@@ -19,20 +17,10 @@ from cochsep.cli.terminal import escaping_controls
 from cochsep.settings.verbs import Writing
 from cochsep.store.atomic import replacing
 
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
-
-
-def _keep_freed_memory() -> None:
-    """Stop glibc from returning each batch's memory, only to fault it in again for the next."""
-    if platform.libc_ver()[0] == "glibc":
-        for option, size in ((_TRIM_THRESHOLD, 2**29), (_MMAP_THRESHOLD, 2**25)):
-            ctypes.CDLL(None).mallopt(option, size)
-
 
 @cache
 def _load(verb: str) -> ModuleType:
     """Import a verb with the collector off: it would spend half a second on torch's objects."""
-    _keep_freed_memory()
     gc.disable()
     module = import_module(f"cochsep.cli.{verb}")
     gc.freeze()
