@@ -55,5 +55,9 @@ def _train(
         with run.finishing(cache) as (new, record):
             made = intake.card(with_development(fitted, new))
             card = write_model(new, fitted.settings, fitted.parts, made)
-            record |= {"device": str(device), "model_id": card["id"]} | intake.record()
+            record |= {
+                "device": str(device),
+                "processes": team.size(),
+                "model_id": card["id"],
+            } | intake.record()
     return card

@@ -15,7 +15,7 @@ def run(keys: TrainKeys, data: Data, settings: TaskSettings) -> float | None:
     """Train a model unless it is there already, and give its development score if it has one."""
     (card, finished), task, output = train(keys, data, settings), Task(settings.task), keys.output
     if card is None:
-        print(f"This shard is done. The last one to finish writes the model to {output}")
+        print(f"This shard is done. Another process writes the model to {output}")
         return None
     if card["scores"] is not None:
         solver = f"; solver: {card['solver']}" if "solver" in card else ""

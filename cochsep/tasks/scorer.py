@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Generic, TypeVar
 
 import torch
@@ -10,11 +12,12 @@ from torch import Tensor
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.corpora.mixing import Mixture, MixturePlan
-from cochsep.errors import CorpusError
+from cochsep.errors import CorpusError, DependencyError
 from cochsep.inference.chunks import in_groups
 from cochsep.inference.model import Model
 from cochsep.inference.separation import Separation
 from cochsep.inference.streaming import separate_each
+from cochsep.pitch.praat import reference_pitch
 from cochsep.progress import progress
 from cochsep.scoring.estimates import Estimates
 from cochsep.scoring.signal_metrics import Metrics
@@ -106,3 +109,10 @@ class Scorer(ABC, Generic[Plan, Score]):
                 waveforms = [mixture.waveform.to(system.device) for mixture in mixtures]
                 results = separate_each(system, waveforms, SAMPLE_RATE, self.given_pitch(mixtures))
             yield from zip(group, mixtures, results, strict=True)
+
+
+def with_true_pitch(truth: Separation) -> Separation:
+    """Add the pitch of a truth's sources, if Praat is installed."""
+    with suppress(DependencyError):
+        return replace(truth, pitch_hz=torch.stack([*map(reference_pitch, truth.sources.values())]))
+    return truth

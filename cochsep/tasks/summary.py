@@ -76,15 +76,21 @@ def _intervals(rows: Sequence[Row], ranking: Ranking, metrics: Sequence[str]) ->
     return {key: limits(v) for key, v in pooled_draws(rows, scores, ranking.pooled).items()}
 
 
+def _metrics_table(summary: Mapping[str, Any], ranking: Ranking) -> TextTable:
+    groups = summary[ranking.groups] if ranking.groups else ()
+    parts = {str(group[ranking.split]): group for group in groups} if 1 < len(groups) <= 6 else {}
+    parts, rows = {"all": summary} | parts, []
+    for name in summary["metrics"]:
+        rows.append([name, *(score_cell(part, name, 3) for part in parts.values())])
+        rows.append(["  the mixture", *(cell(p[f"mixture_{name}"], 3) for p in parts.values())])
+    return TextTable([ranking.split or "", *parts], rows + size_rows([*parts.values()]))
+
+
 def tables(task: Task, summary: Mapping[str, Any]) -> list[TextTable]:
     """Give a task's tables of a summary, the table of its ``metrics``, and the notes on them."""
     found = list(task.scoring.tables(summary))
-    if metrics := summary.get("metrics"):
-        rows = [
-            [name, score_cell(summary, name, 3), cell(summary[f"mixture_{name}"], 3)]
-            for name in metrics
-        ]
-        found.append(TextTable(("", "Estimate", "The mixture"), rows + size_rows([summary] * 2)))
+    if summary.get("metrics"):
+        found.append(_metrics_table(summary, task.settings.RANKING))
     notes = [*found[-1].notes, *undefined_notes(summary)]
     if summary.get("intervals"):
         notes.append("In brackets are 95 % intervals, from resampling speakers and mixtures.")

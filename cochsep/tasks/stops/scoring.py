@@ -110,7 +110,8 @@ class Scorer(scorer.Scorer[NoisyPlan, MixtureScore]):
     def truth(self, plan: NoisyPlan, mixture: Mixture, result: Separation) -> Separation:
         """See the base class."""
         measure = self._measure_on(result.center_hz["stops"])
-        return ideal_result(measure.truth(mixture, self._stops[plan.utterance]))
+        truth = measure.truth(mixture, self._stops[plan.utterance])
+        return scorer.with_true_pitch(ideal_result(truth))
 
     def references(
         self, plan: NoisyPlan, mixture: Mixture, result: Separation

@@ -2,12 +2,9 @@
 
 import logging
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
-import torch
 from torch import Tensor
 
 from cochsep.auditory.gammatone import GammatoneBank
@@ -16,9 +13,8 @@ from cochsep.corpora.mixing import Mixture, MixturePlan, speakers_of
 from cochsep.corpora.premixed import write_premixed as write_mixtures
 from cochsep.corpora.sexes import read_sexes
 from cochsep.corpora.sources import talker_mixtures as mixtures
-from cochsep.errors import CorpusError, DependencyError
+from cochsep.errors import CorpusError
 from cochsep.inference.separation import Separation
-from cochsep.pitch.praat import reference_pitch
 from cochsep.scoring.estimates import Estimates
 from cochsep.tasks import scorer
 from cochsep.tasks.interface import Demo
@@ -79,12 +75,8 @@ class Scorer(scorer.Scorer[MixturePlan, MixtureScore]):
         return Separation(tracks, masks, center_hz, analysis.pitch(samples))
 
     def truth(self, plan: MixturePlan, mixture: Mixture, result: Separation) -> Separation:
-        """See the base class. The true pitch is there if Praat is installed."""
-        ideal = self._measure.ideal(mixture, result)
-        with suppress(DependencyError):
-            pitch_hz = torch.stack([reference_pitch(source) for source in ideal.sources.values()])
-            ideal = replace(ideal, pitch_hz=pitch_hz)
-        return ideal
+        """See the base class."""
+        return scorer.with_true_pitch(self._measure.ideal(mixture, result))
 
     def references(
         self, plan: MixturePlan, mixture: Mixture, result: Separation
