@@ -12,6 +12,7 @@ from cochsep.corpora.fingerprints import data_fingerprint
 from cochsep.corpora.heard import find_overlap
 from cochsep.corpora.intake import Intake
 from cochsep.corpora.mixing import MixturePlan
+from cochsep.corpora.sexes import sex_tables
 from cochsep.features.feature_set import custom_code
 from cochsep.inference.model import Model
 from cochsep.pages.example import Example
@@ -61,6 +62,7 @@ def evaluate(keys: EvaluateKeys, data: Data) -> tuple[Record, bool]:
         system,
         library_versions(),
         package_digest(),
+        sex_tables([data.mixtures] if data.mixtures else data.roots),
         *metrics.code,
     )
 
@@ -78,7 +80,7 @@ def evaluate(keys: EvaluateKeys, data: Data) -> tuple[Record, bool]:
         config = run.config | ({"mixing": None} if data.mixtures is not None else {})
         about |= {"task": keys.task, "config": config, "request": run.request}
         about |= {"data_fingerprint": run.fingerprint} | intake.record()
-        with open_cache(keys.cache) as cache, run.finishing(cache) as (new, record):
+        with open_cache(keys.cache, rereads=False) as cache, run.finishing(cache) as (new, record):
             summary = _score(keys, data, plans, model, metrics, cache, about, new)
             device = str(resolve_device(keys.device))
             record |= {"device": device, "model_id": about.get("model_id")} | intake.record()

@@ -15,7 +15,6 @@ from omegaconf import DictConfig, OmegaConf
 from cochsep.cli.keys import literal, parse_keys, refuse_unused
 from cochsep.cli.terminal import escaping_controls
 from cochsep.settings.verbs import Writing
-from cochsep.store.atomic import replacing
 
 
 @cache
@@ -34,13 +33,14 @@ def resolved(config: DictConfig) -> dict[str, Any]:
 
 def _store_config(verb: str, values: Mapping[str, Any]) -> None:
     """Write what runs the job again, where Hydra's users look for it."""
+    from cochsep.store.folder import Folder  # It imports torch, which --help does without.
+
     kept = {k: v for k, v in values.items() if k not in ("overwrite", "shard", "shards")}
     text = f"# cochsep {verb} --config-name THIS_FILE\n{OmegaConf.to_yaml(literal(kept))}"
-    path = Path(values["output"], ".hydra", "config.yaml")
-    if path.exists() and not path.read_bytes().startswith(b"# cochsep"):
-        return  # It is another program's.
-    with suppress(PermissionError), replacing(path) as file:  # Finished results may be read-only.
-        file.write_text(text, encoding="utf-8")
+    folder = Folder(Path(values["output"]), "hydra", overwrite=bool(values.get("overwrite")))
+    with suppress(OSError), folder.writing(optional=True) as new:  # Results may be read-only.
+        (new / ".hydra").mkdir()
+        (new / ".hydra/config.yaml").write_text(text, encoding="utf-8")
 
 
 @escaping_controls()

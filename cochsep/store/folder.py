@@ -164,7 +164,7 @@ class Folder:
                 del files[name]
                 if name not in self._spared:
                     self._spared.add(name)
-                    _log.warning("%s: is left as it is, since it was changed.", self.path / name)
+                    _log.warning("%s: is not as cochsep wrote it, so it stays.", self.path / name)
             self.place(files)
         finally:
             shutil.rmtree(new, ignore_errors=True)

@@ -19,6 +19,7 @@ FILES = {
     "evaluate": "scores.csv",
     "report": "report.csv",
 }
+AS_FIRST_RELEASED = shutil.ignore_patterns(".*", "*.html", "*.tex")
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +70,7 @@ def test_a_users_file_is_replaced_only_when_asked(cochsep, made, verb):
 )
 def test_a_changed_file_stays(cochsep, made, verb, name, ledger):
     command, folder = made[verb]
-    shutil.copytree(folder, "out", ignore=None if ledger else shutil.ignore_patterns(".*"))
+    shutil.copytree(folder, "out", ignore=None if ledger else AS_FIRST_RELEASED)
     with Path("out", name).open("ab") as file:
         file.write(b"\n")
     os.utime(Path("out", name), (time.time() + 60,) * 2)
@@ -85,7 +86,7 @@ def test_a_changed_file_stays(cochsep, made, verb, name, ledger):
 )
 def test_a_verb_replaces_its_own_files(cochsep, made, verb, ledger):
     command, folder = made[verb]
-    shutil.copytree(folder, "out", ignore=None if ledger else shutil.ignore_patterns(".*"))
+    shutil.copytree(folder, "out", ignore=None if ledger else AS_FIRST_RELEASED)
     other = {"mix": [], "report": [f"input={made['evaluate'][1]}"], "demo": ["task=stops"]}[verb]
     before, outcome = visible(), cochsep(*command, *other)
     assert outcome.status == 0, outcome.err
@@ -110,3 +111,20 @@ def test_overwriting_a_set_leaves_none_of_its_mixtures(cochsep, made):
     assert cochsep(*command, "seed=1", "overwrite=true").status == 0
     rows = Path("out/metadata.csv").read_text().splitlines()[1:]
     assert {path.stem for path in Path("out").rglob("*.wav")} == {r.split(",")[0] for r in rows}
+
+
+def test_an_edited_config_stays_and_an_untouched_one_follows_the_run(cochsep, made):
+    command, config = made["mix"][0], Path("out/.hydra/config.yaml")
+    cochsep(*command), cochsep(*command, "cache=elsewhere")
+    assert "elsewhere" in config.read_text()
+    config.write_text(mine := config.read_text() + "# My notes.\n")
+    assert (cochsep(*command).status, config.read_text()) == (0, mine)
+
+
+def test_scores_follow_a_table_of_sexes_that_was_found_unasked(cochsep, made, corpus):
+    shutil.copytree(corpus, "corpus")
+    command = [*made["evaluate"][0], "corpus=corpus"]
+    Path("SPEAKERS.TXT").write_text("voice0 F")
+    assert ["Already" in cochsep(*command).out for _ in range(2)] == [False, True]
+    Path("SPEAKERS.TXT").write_text("voice0 M")
+    assert "Wrote scores" in cochsep(*command).out
