@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from cochsep.settings.checks import require, require_choice, require_range
 from cochsep.settings.features import FEATURES
 
-_HMM_SALIENCES = ("correlogram", "network")
+_SHARED_SALIENCES = ("correlogram", "network")
+_HMM_SALIENCES = (*_SHARED_SALIENCES, "fitted")
+_DYNAMICS = ("transitions", "step_mean", "step_scale", "max_step", "jump")
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class PitchSettings:
     """The tracker. Steps are in the salience's own bins: lags, or the network's log grid.
 
     ``salience=tandem`` is the tandem algorithm alone. ``refine`` starts it from the HMM's pitch.
+    ``salience=fitted`` stores its own transitions and steps in the model.
     """
 
     salience: str = "correlogram"
@@ -57,6 +60,10 @@ class PitchSettings:
         )
         expected = "three rows of three probabilities that sum to 1, the very first above 0"
         require(proper and rows[0][0] > 0, "pitch.transitions", rows, expected)
+        for name in _DYNAMICS if self.salience == "fitted" else ():
+            value, expected = getattr(self, name), "left out, or set with pitch=correlogram"
+            untouched = value == getattr(PitchSettings(), name)
+            require(untouched, f"pitch.{name}", value, f"{expected}: pitch=fitted fits it")
 
     @property
     def uses_tandem(self) -> bool:
@@ -115,7 +122,7 @@ class ModelSettings(TaskSettings):
 
     def __post_init__(self) -> None:
         has_tandem = self.task == "unvoiced"
-        trackers = (*_HMM_SALIENCES, "tandem") if has_tandem else _HMM_SALIENCES
+        trackers = (*_HMM_SALIENCES, "tandem") if has_tandem else _SHARED_SALIENCES
         require_choice("pitch", self.pitch.salience, trackers)
         require(has_tandem or not self.pitch.refine, "pitch.refine", "true", "false for this task")
         super().__post_init__()

@@ -41,7 +41,7 @@ class StudySettings(UnvoicedSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        hmm = self.pitch.salience == "correlogram" and not self.pitch.refine
+        hmm = self.pitch.salience in ("fitted", "correlogram") and not self.pitch.refine
         require(hmm, "pitch", "changed", "the HMM's, since the study runs every pitch source")
         require(self.tandem.train, "tandem.train", "false", "true in the study")
         expected = "the paper's kinds or your own; score learned ones with train and evaluate"

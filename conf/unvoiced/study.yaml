@@ -3,4 +3,5 @@ defaults:
   - keys
   - command
   - features: paper
+  - pitch: fitted
   - _self_

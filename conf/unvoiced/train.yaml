@@ -3,7 +3,7 @@ defaults:
   - keys
   - command
   - features: paper
-  - pitch: correlogram
+  - pitch: fitted
   - recipe: default
   - svm: null
   - _self_

@@ -62,9 +62,9 @@ class FeatureStore:
         self.device = analyser.bank.taps.device
         with cache.timed():
             # Devices and versions of torch round differently.
-            arithmetic = self.device.type, str(torch.__version__)
+            self.arithmetic = self.device.type, str(torch.__version__)
             code = version_of("periphery"), code_digest(Periphery)
-            self.front_end_key = digest(analyser.bank.settings, code, arithmetic)
+            self.front_end_key = digest(analyser.bank.settings, code, self.arithmetic)
             self.truth_key = _truth_key()
             self.features = [(feature, feature.key()) for feature in analyser.each_feature()]
 

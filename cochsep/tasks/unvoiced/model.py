@@ -22,8 +22,10 @@ from cochsep.inference.separation import Separation
 from cochsep.network.cues import PITCH_BINS
 from cochsep.network.network import Network
 from cochsep.pitch.correlogram_salience import CorrelogramSalience
+from cochsep.pitch.fitted.salience import FittedSalience, FittedTracker
 from cochsep.pitch.network_salience import network_salience
 from cochsep.pitch.tracker import PitchTracker
+from cochsep.settings import PitchSettings
 from cochsep.store.digests import code_digest, digest
 from cochsep.store.model_folder import version_of
 from cochsep.svm.bank import SvmBank
@@ -48,6 +50,15 @@ class Description(NamedTuple):
     """``(channels, batch, frames, size)``. Only those frames' values are of use."""
 
 
+def _pitch_stages(pitch: PitchSettings) -> tuple[nn.Module | None, PitchTracker]:
+    """Give the source of saliences, unless it is the network, and their tracker."""
+    if pitch.salience == "network":
+        return None, PitchTracker(PITCH_BINS, pitch)
+    if pitch.salience == "fitted":
+        return FittedSalience(pitch), FittedTracker(pitch)
+    return CorrelogramSalience(pitch), PitchTracker(CorrelogramSalience.bins, pitch)
+
+
 class Analyser(nn.Module):
     """Everything before the SVMs. Training and separation share it."""
 
@@ -56,10 +67,7 @@ class Analyser(nn.Module):
         self.settings = settings
         self.bank = GammatoneBank(**vars(settings.bank))
         self.network = Network(self.bank, settings.network) if settings.uses_network else None
-        learned_pitch = settings.pitch.salience == "network"
-        self.salience = None if learned_pitch else CorrelogramSalience(settings.pitch)
-        bins = PITCH_BINS if learned_pitch else CorrelogramSalience.bins
-        self.tracker = PitchTracker(bins, settings.pitch)
+        self.salience, self.tracker = _pitch_stages(settings.pitch)
         self.tandem: Tandem | None = None
         if "tandem" in settings.computations:
             from cochsep.pitch.tandem import algorithm  # Most models never need it.
@@ -106,7 +114,7 @@ class Analyser(nn.Module):
         """Digest all that ``track`` depends on, apart from the audio and the bank."""
         pitch = self.settings.pitch
         if self.salience is not None:
-            evidence: object = code_digest(CorrelogramSalience)
+            evidence: object = code_digest(type(self.salience)), self.fitted_values().state_dict()
         else:
             assert self.network is not None
             evidence = code_digest(network_salience), self.network.state_dict()
@@ -120,6 +128,12 @@ class Analyser(nn.Module):
         assert self.tandem is not None
         code = version_of("tandem"), code_digest(type(self.tandem))
         return digest(replace(self.tandem.settings, train=True), self.tandem.state_dict(), code)
+
+    def fitted_values(self) -> nn.ModuleDict:
+        """Give the stages of ``pitch=fitted``, whose values are stored with the model."""
+        if not isinstance(self.salience, FittedSalience):
+            return nn.ModuleDict()
+        return nn.ModuleDict({"salience": self.salience, "dynamics": self.tracker})
 
     def each_feature(self) -> list[Feature]:
         """List the kinds of feature, in the order in which they are joined."""
@@ -149,6 +163,7 @@ class UnvoicedModel(Model):
         parts = {
             "svm": self.svms.tensors(),
             "network": network.state_dict() if network else {},
+            "tracker": self.analyser.fitted_values().state_dict(),
             "tandem": tandem.networks.state_dict() if tandem else {},
             "features": self.analyser.custom_features().state_dict(),
         }
@@ -194,6 +209,10 @@ def load(settings: UnvoicedSettings, parts: Parts) -> UnvoicedModel:
         if "network" not in parts:
             raise ConfigError("This model has no network. Train it with pitch=network.")
         analyser.network.load_state_dict(parts["network"])
+    if fitted := analyser.fitted_values():
+        if "tracker" not in parts:
+            raise ConfigError("This model has no fitted tracker. Train it with pitch=fitted.")
+        fitted.load_state_dict(parts["tracker"])
     if analyser.tandem is not None:
         if "tandem" not in parts:
             raise ConfigError("This model lacks the tandem networks. Train with tandem.train=true.")

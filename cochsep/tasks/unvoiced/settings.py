@@ -62,7 +62,9 @@ class Data(data.Data):
         if self.pitch is not None:
             require(self.estimates is None, "pitch", "set", "left out with estimates=")
             whole = isinstance(self.pitch, dict) and "salience" in self.pitch
-            require(whole, "pitch", self.pitch, "chosen first: pitch=network or pitch=correlogram")
+            require(
+                whole, "pitch", self.pitch, "chosen first: pitch=network, fitted or correlogram"
+            )
             object.__setattr__(self, "pitch", parse(PitchSettings, self.pitch))
 
     @property

@@ -40,6 +40,7 @@ from cochsep.tasks.unvoiced.network import train_own_network
 from cochsep.tasks.unvoiced.scoring import score_bank
 from cochsep.tasks.unvoiced.settings import Data, UnvoicedSettings
 from cochsep.tasks.unvoiced.tandem import train_tandem
+from cochsep.tasks.unvoiced.tracker import train_tracker
 from cochsep.tasks.unvoiced.units import StoredUnits
 
 _log = logging.getLogger(__name__)
@@ -67,6 +68,8 @@ def fit(settings: UnvoicedSettings, data: Data, workspace: Workspace) -> Fitted 
     parts = Partition(place(parts.training), place(parts.development), parts.folds)
     store = FeatureStore(analyser, workspace.cache)
     earlier = {"network": network} | surroundings.stages()
+    if analyser.fitted_values():
+        earlier["tracker"] = describe_mixtures(train_tracker(store, parts.training))
     if analyser.tandem is not None:
         earlier["tandem"] = describe_mixtures(train_tandem(store, parts.training))
     return fit_model(store, parts, workspace, earlier, data.shard or 0, data.shards)

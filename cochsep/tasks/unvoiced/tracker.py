@@ -1,0 +1,60 @@
+"""What the fitted tracker learns from."""
+
+from collections.abc import Sequence
+from random import Random
+
+from torch import Tensor
+
+from cochsep.auditory.frames import SAMPLE_RATE
+from cochsep.auditory.gammatone import GammatoneBank
+from cochsep.auditory.periphery import Periphery
+from cochsep.compute import true_float32
+from cochsep.corpora.mixing import MixturePlan, fingerprint_of
+from cochsep.pitch.fitted.fitting import fit_tracker
+from cochsep.pitch.fitted.salience import FittedSalience, FittedTracker
+from cochsep.store.cache import Entry
+from cochsep.store.digests import code_digest, digest
+from cochsep.svm.training import evenly_spread
+from cochsep.tasks.unvoiced.cached import FeatureStore
+from cochsep.tasks.unvoiced.examples import VoicePool
+
+_MOST_MIXTURES = 200
+_VARIANTS = 2
+_BATCH_SIZE = 4
+_SPEECH_PER_BATCH_S = 3
+_MOST_BATCHES = 400
+
+
+def train_tracker(store: FeatureStore, plans: Sequence[MixturePlan]) -> list[MixturePlan]:
+    """Fit the tracker of the store's analyser to the sources of some of ``plans``, and list those.
+
+    The sources are varied and mixed anew. The values are cached, so a sweep fits them once.
+    """
+    analyser, seed = store.analyser, store.analyser.settings.seed
+    salience, tracker = analyser.salience, analyser.tracker
+    assert isinstance(salience, FittedSalience) and isinstance(tracker, FittedTracker)
+    chosen = [plans[index] for index in evenly_spread(len(plans), _MOST_MIXTURES)]
+
+    def compute() -> Entry:
+        speech: dict[str, list[Tensor]] = {}
+        for plan in chosen:
+            for speaker, source in zip(plan.speakers, plan.load().sources, strict=True):
+                speech.setdefault(speaker, []).append(source)
+        # The tracker has its own filters, so the pool's cochleagrams may as well be tiny.
+        pool, rng = VoicePool(speech, GammatoneBank(1), _VARIANTS, seed), Random(f"tracker/{seed}")
+
+        def draw() -> tuple[Periphery, Tensor]:
+            batch = pool.draw(_BATCH_SIZE, rng).to(store.device)
+            return Periphery(analyser.bank, batch.waveform), batch.pitch_hz
+
+        samples = sum(len(source) for sources in speech.values() for source in sources)
+        batches = min(-(-samples // (_SPEECH_PER_BATCH_S * SAMPLE_RATE)), _MOST_BATCHES)
+        with true_float32(store.device):
+            fit_tracker(salience, tracker, draw, batches, seed)
+        return analyser.fitted_values().state_dict()
+
+    code = code_digest(train_tracker), store.truth_key, store.arithmetic
+    key = digest(fingerprint_of(chosen), [plan.speakers for plan in chosen], code, seed)
+    with store.cache.claim(key, wait=True):
+        analyser.fitted_values().load_state_dict(store.cache.fetch("tracker", key, compute))
+    return chosen
