@@ -49,6 +49,7 @@ from cochsep.tasks.unvoiced.model import Analyser
 from cochsep.tasks.unvoiced.scoring import score_cached, score_mask
 from cochsep.tasks.unvoiced.settings import UnvoicedSettings
 from cochsep.tasks.unvoiced.tandem import train_tandem
+from cochsep.tasks.unvoiced.tracker import train_tracker
 from cochsep.tasks.unvoiced.training import fit_model
 
 MODELS = "models"
@@ -111,11 +112,12 @@ class Study:
                 for system, own in systems.items()
             }
         self._store = self._stores[PROPOSED]
-        self._hmm = tracked_pitch(self._store.analyser)
         self._measure = Measure(self._store.analyser.bank)
 
     def run(self) -> Results:
         """Train and score whatever an earlier run has not."""
+        earlier = self._fit_tracker()
+        self._hmm = tracked_pitch(self._store.analyser)
         _log.info("Tandem networks")
         taught = describe_mixtures(train_tandem(self._store, self._protocol.parts.training))
         self._tandem_key = digest(self._store.analyser.tandem_key(), self._hmm.key)
@@ -126,7 +128,9 @@ class Study:
         for system, store in self._stores.items():
             _log.info("System: %s", system)
             ours = system == PROPOSED
-            cards[system], svms = self._model(system, {"tandem": taught} if ours else {})
+            cards[system], svms = self._model(
+                system, earlier | ({"tandem": taught} if ours else {})
+            )
             ways = self._svm_scorings(system, svms, sources | tandem if ours else sources)
             for pitch in tandem if ours else ():
                 way = partial(self._score_baseline, pitch=pitch)
@@ -139,6 +143,16 @@ class Study:
         return Results(
             scores, speakers, self._store.analyser.bank.center_hz.cpu(), cards, agreement
         )
+
+    def _fit_tracker(self) -> dict[str, Any]:
+        """Give every system one tracker, fitted to training speakers; describe them for a card."""
+        if not (fitted := self._store.analyser.fitted_values()):
+            return {}
+        _log.info("Pitch tracker")
+        heard = train_tracker(self._store, self._protocol.parts.training)
+        for store in self._stores.values():
+            store.analyser.fitted_values().load_state_dict(fitted.state_dict())
+        return {"tracker": describe_mixtures(heard)}
 
     def _model(self, system: str, earlier: dict[str, Any]) -> tuple[dict[str, Any], SvmBank]:
         """Train a system, unless its folder holds the model that the same request made."""

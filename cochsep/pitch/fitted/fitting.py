@@ -57,7 +57,7 @@ def _descend(
 
 
 def _surprise(odds: Tensor, places: Tensor) -> Tensor:
-    """Average the negative log probability of either of ``places``, or of none if both are absent."""
+    """Average minus the log probability of either of ``places``, or of none if both are absent."""
     log_p, present = F.pad(odds, (0, 1)).log_softmax(-1), places.isfinite()
     distance = torch.arange(BINS, device=odds.device) - places.clamp(0, BINS - 1)[..., None]
     near = (-0.5 * (distance / _SPREAD_BINS) ** 2).clamp_min(-30).softmax(-1)

@@ -32,7 +32,8 @@ def train_tracker(store: FeatureStore, plans: Sequence[MixturePlan]) -> list[Mix
     """
     analyser, seed = store.analyser, store.analyser.settings.seed
     salience, tracker = analyser.salience, analyser.tracker
-    assert isinstance(salience, FittedSalience) and isinstance(tracker, FittedTracker)
+    assert isinstance(salience, FittedSalience)
+    assert isinstance(tracker, FittedTracker)
     chosen = [plans[index] for index in evenly_spread(len(plans), _MOST_MIXTURES)]
 
     def compute() -> Entry:
