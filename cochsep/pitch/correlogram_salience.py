@@ -55,7 +55,22 @@ def correlogram_scores(correlogram: Tensor, energy: Tensor) -> tuple[Tensor, Ten
 
 
 class CorrelogramSalience(nn.Module):
-    """The tracker's own periphery (128 channels over 80 to 5000 Hz, at 80 dB) and its scores."""
+    """The tracker's own periphery (128 channels over 80 to 5000 Hz, at 80 dB) and its scores.
+
+    This is ``pitch=correlogram``. Its constants are set by hand, so it needs no training.
+
+    Args:
+        settings: Of these it uses ``sharpness`` and ``one_pitch_bonus``.
+
+    Example:
+        A sawtooth of 160 Hz has one pitch.
+
+        >>> from cochsep.pitch.tracker import PitchTracker
+        >>> settings, sawtooth = PitchSettings(), (torch.arange(3200) % 100) / 100
+        >>> salience = CorrelogramSalience(settings)(Periphery(GammatoneBank(1), sawtooth[None]))
+        >>> PitchTracker(CorrelogramSalience.bins, settings)(salience)[0, :, 10].tolist()
+        [160.0, 0.0]
+    """
 
     bins = LONGEST_LAG - SHORTEST_LAG + 1
 
@@ -65,7 +80,15 @@ class CorrelogramSalience(nn.Module):
         self.bank = GammatoneBank(128, 80.0, 5000.0)
 
     def forward(self, periphery: Periphery) -> Salience:
-        """Give log scores, multiplied by ``sharpness`` so that they outweigh the steps' cost."""
+        """Score zero, one and two pitches in every frame.
+
+        Args:
+            periphery: A batch of recordings. Its own bank is not used.
+
+        Returns:
+            Log scores over the 169 lags from 32 to 200 samples, which are 500 down to 80 Hz. They
+            are multiplied by ``sharpness``, so that they outweigh the steps' cost.
+        """
         response = at_80_db(periphery.respond(self.bank), self.bank.center_hz)
         rate = hair_cell(response) * periphery.valid_samples[:, None]
         # The filters' delay and the backward lags put the evidence for a pitch one frame late.

@@ -18,7 +18,11 @@ MARGIN_FRAMES = 15
 
 
 class Salience(NamedTuple):
-    """Log scores of every state. Each tensor starts with the axes ``(batch, frames)``."""
+    """Log scores of every state. Each tensor starts with the axes ``(batch, frames)``.
+
+    Only differences within a frame matter, and minus infinity rules a state out. ``PitchTracker``
+    has an example.
+    """
 
     none: Tensor
     """No pitch."""
@@ -58,6 +62,22 @@ class PitchTracker(nn.Module):
     continuing one takes a Laplacian step of at most ``max_step`` bins, or jumps anywhere with
     probability ``jump``. Only each frame's best ``candidates`` bins are searched. All recordings
     and blocks are decoded together, so the number of sequential steps does not grow with length.
+
+    Args:
+        bins: How many pitches the saliences tell apart.
+        settings: The dynamics, and the number of ``candidates``.
+
+    Example:
+        The second of three bins scores best in each of four frames.
+
+        >>> salience = Salience(
+        ...     none=torch.zeros(1, 4),
+        ...     one=torch.tensor([0.0, 9.0, 0.0]).expand(1, 4, 3),
+        ...     two=torch.zeros(1, 4, 3, 3),
+        ...     pitch_hz=torch.tensor([100.0, 150.0, 200.0]).expand(1, 4, 3),
+        ... )
+        >>> PitchTracker(3, PitchSettings())(salience).tolist()
+        [[[150.0, 150.0, 150.0, 150.0], [0.0, 0.0, 0.0, 0.0]]]
     """
 
     moves: Tensor
@@ -77,10 +97,16 @@ class PitchTracker(nn.Module):
         self.register_buffer("changes", torch.tensor(changes), persistent=False)
 
     def forward(self, salience: Salience, audible: Tensor | None = None) -> Tensor:
-        """Give the pitch in Hz, ``(batch, 2, frames)``, with 0 for none.
+        """Decode a batch.
 
-        A single pitch is in the first row; of two, the lower is. Frames that are not ``audible``
-        ``(batch, frames)`` have no pitch, like those beyond the ends.
+        Args:
+            salience: The scores of every frame's states.
+            audible: Boolean ``(batch, frames)``. Other frames have no pitch, like those beyond
+                the ends.
+
+        Returns:
+            The pitch in Hz, ``(batch, 2, frames)``, with 0 for none. A single pitch is in the
+            first row; of two, the lower is.
         """
         if salience.shortlist is None:
             salience = _shortlist(salience, self._candidates)

@@ -64,7 +64,8 @@ def test_every_stored_weight_is_loaded(name):
 
 @pytest.mark.parametrize("name", make.MODELS)
 def test_a_model_counts_as_already_trained(run_again, name):
-    outcome = run_again(name)
+    # The upgrade step for this recipe, whose tracker is now a fitted one.
+    outcome = run_again(name, *(["pitch=correlogram"] if name == "unvoiced_paper" else []))
     assert f"Already trained: model {IDS[name]}" in outcome.out, outcome.err
 
 

@@ -29,6 +29,7 @@ _STRIDE = 4
 _RATE = SAMPLE_RATE // _STRIDE
 _SEGMENT = 256
 _WINDOW = 160  # 40 ms, which is Praat's.
+_TAPER_PER_S2 = 4 / 3 * (math.pi * _RATE / _WINDOW) ** 2  # A Hann autocorrelation's curvature.
 _FLOOR = 1e-6  # A power this far below the recording's local level counts as silence.
 
 
@@ -172,9 +173,11 @@ class Evidence(nn.Module):
         period = 1 / pitch_hz
         for _ in range(2):
             phase = radians * period[..., None]
-            slope, bend = (weight * phase.sin()) @ radians, (weight * phase.cos()) @ radians**2
-            bend = bend.maximum(0.3 * weight @ radians**2) + _FLOOR**2
-            period = period - (slope / bend).clamp(-0.008 * period, 0.008 * period)
+            terms = weight * phase.cos()
+            # The window's own taper would pull the top towards shorter periods.
+            fall = (weight * phase.sin()) @ radians - _TAPER_PER_S2 * period * terms.sum(-1)
+            bend = (terms @ radians**2).maximum(0.3 * weight @ radians**2) + _FLOOR**2
+            period = period - (fall / bend).clamp(-0.008 * period, 0.008 * period)
         return 1 / period
 
     def high_correlogram(self, observation: Observation) -> Correlogram:

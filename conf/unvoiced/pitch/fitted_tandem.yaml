@@ -1,0 +1,5 @@
+# The tandem algorithm, started from the pitch of the fitted tracker.
+defaults:
+  - fitted
+
+refine: true
