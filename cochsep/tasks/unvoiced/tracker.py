@@ -10,6 +10,7 @@ from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.periphery import Periphery
 from cochsep.compute import true_float32
 from cochsep.corpora.mixing import MixturePlan, fingerprint_of
+from cochsep.corpora.surroundings import Surroundings
 from cochsep.pitch.fitted.fitting import fit_tracker
 from cochsep.pitch.fitted.salience import FittedSalience, FittedTracker
 from cochsep.store.cache import Entry
@@ -25,10 +26,13 @@ _SPEECH_PER_BATCH_S = 3
 _MOST_BATCHES = 400
 
 
-def train_tracker(store: FeatureStore, plans: Sequence[MixturePlan]) -> list[MixturePlan]:
+def train_tracker(
+    store: FeatureStore, plans: Sequence[MixturePlan], surroundings: Surroundings | None = None
+) -> list[MixturePlan]:
     """Fit the tracker of the store's analyser to the sources of some of ``plans``, and list those.
 
-    The sources are varied and mixed anew. The values are cached, so a sweep fits them once.
+    The sources are varied and mixed anew, in any ``surroundings``. The values are cached, so a
+    sweep fits them once.
     """
     analyser, seed = store.analyser, store.analyser.settings.seed
     salience, tracker = analyser.salience, analyser.tracker
@@ -42,7 +46,8 @@ def train_tracker(store: FeatureStore, plans: Sequence[MixturePlan]) -> list[Mix
             for speaker, source in zip(plan.speakers, plan.load().sources, strict=True):
                 speech.setdefault(speaker, []).append(source)
         # The tracker has its own filters, so the pool's cochleagrams may as well be tiny.
-        pool, rng = VoicePool(speech, GammatoneBank(1), _VARIANTS, seed), Random(f"tracker/{seed}")
+        pool = VoicePool(speech, GammatoneBank(1), _VARIANTS, seed, surroundings)
+        rng = Random(f"tracker/{seed}")
 
         def draw() -> tuple[Periphery, Tensor]:
             batch = pool.draw(_BATCH_SIZE, rng).to(store.device)
@@ -55,7 +60,8 @@ def train_tracker(store: FeatureStore, plans: Sequence[MixturePlan]) -> list[Mix
         return analyser.fitted_values().state_dict()
 
     code = code_digest(train_tracker), store.truth_key, store.arithmetic
-    key = digest(fingerprint_of(chosen), [plan.speakers for plan in chosen], code, seed)
+    data = fingerprint_of(chosen), [plan.speakers for plan in chosen], surroundings or None
+    key = digest(data, code, seed)
     with store.cache.claim(key, wait=True):
         analyser.fitted_values().load_state_dict(store.cache.fetch("tracker", key, compute))
     return chosen

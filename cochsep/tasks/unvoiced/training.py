@@ -62,14 +62,14 @@ def fit(settings: UnvoicedSettings, data: Data, workspace: Workspace) -> Fitted 
     if not team.leads():
         return None
     parts = _partition(settings, speech, workspace.intake.heard_by({"network": network}))
+    store = FeatureStore(analyser, workspace.cache)
+    earlier = {"network": network} | surroundings.stages()
+    if analyser.fitted_values():
+        earlier["tracker"] = describe_mixtures(train_tracker(store, parts.training, surroundings))
     place = partial(
         surroundings.around, noise_snr_db=settings.mixing.noise_snr_db, seed=settings.seed
     )
     parts = Partition(place(parts.training), place(parts.development), parts.folds)
-    store = FeatureStore(analyser, workspace.cache)
-    earlier = {"network": network} | surroundings.stages()
-    if analyser.fitted_values():
-        earlier["tracker"] = describe_mixtures(train_tracker(store, parts.training))
     if analyser.tandem is not None:
         earlier["tandem"] = describe_mixtures(train_tandem(store, parts.training))
     return fit_model(store, parts, workspace, earlier, data.shard or 0, data.shards)
