@@ -147,7 +147,6 @@ class Separator:
         results = separate_each(self.model, audio, rate, pitch_hz, self.chunking)
         return [self._with_input(*pair, rate) for pair in zip(results, audio, strict=True)]
 
-    @torch.no_grad()
     @usual_defaults()
     def __call__(
         self,
@@ -191,7 +190,7 @@ class Separator:
 
     def _with_input(self, result: Separation, mixture: Tensor, rate: int) -> Separated:
         return Separated(
-            **vars(result), mixture=mixture, sample_rate=rate, model_id=self.card["id"]
+            **vars(result), mixture=mixture.detach(), sample_rate=rate, model_id=self.card["id"]
         )
 
 
@@ -208,6 +207,13 @@ def _stack(
     def each(groups: list[dict[str, Tensor]], size: int | None, fill: float) -> dict[str, Tensor]:
         return {name: stack([group[name] for group in groups], size, fill) for name in groups[0]}
 
+    def features(name: str) -> Tensor:
+        rows = [result.features[name] for result in results]
+        padded = rows[0].new_zeros(len(rows), len(rows[0]), frames, *rows[0].shape[2:])
+        for target, row in enumerate(rows):
+            padded[target, :, : row.shape[1]] = row
+        return padded.reshape(*shape, *padded.shape[1:])
+
     return Separation(
         sources=each([result.sources for result in results], samples, 0.0),
         masks=each([result.masks for result in results], frames, 0.0),
@@ -216,6 +222,7 @@ def _stack(
         times_s=frame_times_s(frames, results[0].times_s.device),
         event_times_s=each([result.event_times_s for result in results], None, torch.nan),
         decisions=each([result.decisions for result in results], frames, torch.nan),
+        features={name: features(name) for name in results[0].features},
     )
 
 

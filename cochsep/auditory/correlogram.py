@@ -18,7 +18,18 @@ _LEAST_ENERGY = 1e-30  # The gradient holds its reciprocal, which must fit in fl
 
 
 def envelope(response: Tensor) -> Tensor:
-    """Half-wave rectify ``(..., samples)`` and keep 50 to 450 Hz, without delay."""
+    """Half-wave rectify ``(..., samples)`` and keep 50 to 450 Hz, without delay.
+
+    Args:
+        response: Filter outputs at 16 kHz.
+
+    Returns:
+        The same shape.
+
+    Example:
+        >>> envelope(torch.randn(4, 1600)).shape
+        torch.Size([4, 1600])
+    """
     half = _ENVELOPE_TAPS // 2
     n = torch.arange(-half, half + 1, dtype=torch.float64, device=response.device)
     low, high = (2 * hz / SAMPLE_RATE for hz in _ENVELOPE_BAND_HZ)
@@ -117,6 +128,11 @@ def autocorrelation(response: Tensor, lags: int = LAGS, *, silence: float = 0.0)
 
     Returns:
         ``(..., frames, lags)``, normalised by both energies so that it lies in [-1, 1].
+
+    Example:
+        >>> tone = torch.sin(2 * torch.pi * torch.arange(1600) / 80)
+        >>> autocorrelation(tone)[5, [0, 40, 80]].round(decimals=3).tolist()
+        [1.0, -1.0, 1.0]
     """
     rows = at_least_float32(response).reshape(-1, response.shape[-1])
     frames = frame_count(rows.shape[1])
@@ -152,7 +168,16 @@ def mean_lagged_products(signal: Tensor, window_samples: Tensor, longest: int, l
 def cross_channel_correlation(correlogram: Tensor) -> Tensor:
     """Give the Pearson correlation, over lags, of each channel with the next; 0 for the last.
 
-    ``(..., channels, frames, lags)`` becomes ``(..., channels, frames)``.
+    Args:
+        correlogram: ``(..., channels, frames, lags)``, as ``autocorrelation`` gives it.
+
+    Returns:
+        ``(..., channels, frames)``.
+
+    Example:
+        >>> twins = torch.randn(1600).expand(2, -1)
+        >>> cross_channel_correlation(autocorrelation(twins))[:, 5].round().tolist()
+        [1.0, 0.0]
     """
     shapes = F.normalize(correlogram - correlogram.mean(-1, keepdim=True), dim=-1)
     return F.pad((shapes[..., :-1, :, :] * shapes[..., 1:, :, :]).sum(-1), (0, 0, 0, 1))

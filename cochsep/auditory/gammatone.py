@@ -80,9 +80,19 @@ class GammatoneBank(nn.Module):
 
     It is differentiable. Under autocast it still computes in float32; float64 input stays float64.
 
+    Args:
+        channels: How many filters there are, evenly spaced in ERB rate.
+        low_hz: The lowest centre frequency.
+        high_hz: The highest.
+
     Attributes:
+        center_hz: Float64 ``(channels,)``.
         runs: The filters, each cut to where its response has died away.
         quick_runs: The same, with the low channels at lower rates.
+
+    Example:
+        >>> GammatoneBank(3, 100, 4000).center_hz.round().tolist()
+        [100.0, 950.0, 4000.0]
     """
 
     center_hz: Tensor
@@ -98,15 +108,38 @@ class GammatoneBank(nn.Module):
         self.quick_runs = nn.ModuleList(_runs(center_hz, self.taps, _STRIDES))
 
     def forward(self, waveform: Tensor) -> Tensor:
-        """Filter ``(..., samples)`` into ``(..., channels, samples)``."""
+        """Run every filter.
+
+        Args:
+            waveform: ``(..., samples)`` at 16 kHz.
+
+        Returns:
+            ``(..., channels, samples)``.
+
+        Example:
+            >>> GammatoneBank(8)(torch.randn(2, 1600)).shape
+            torch.Size([2, 8, 1600])
+        """
         return run_filters(waveform, self.runs)
 
-    def cochleagram(self, waveform: Tensor) -> Tensor:
-        """Sum each unit's squared response: ``(..., samples)`` to ``(..., channels, frames)``."""
+    def cochleagram(self, waveform: Tensor, valid_samples: Tensor | None = None) -> Tensor:
+        """Sum each unit's squared response, over 20 ms every 10 ms.
+
+        Args:
+            waveform: ``(..., samples)`` at 16 kHz.
+            valid_samples: Boolean, of the same shape, if the batch is padded.
+
+        Returns:
+            ``(..., channels, frames)``.
+
+        Example:
+            >>> GammatoneBank(8).cochleagram(torch.randn(2, 1600)).shape
+            torch.Size([2, 8, 11])
+        """
         (hops,) = filter_and_reduce(
             waveform,
             self.runs,
             lambda blocks, _: [hop_sums(blocks * blocks)],
-            valid=torch.ones_like(waveform),
+            valid=torch.ones_like(waveform) if valid_samples is None else valid_samples,
         )
         return frame_sums(hops)

@@ -107,7 +107,7 @@ def hair_cell(response: Tensor) -> Tensor:
 
     Example:
         >>> round(hair_cell(torch.zeros(100))[-1].item(), 1)
-        33.2
+        50.3
     """
     samples, device = response.shape[-1], response.device
     size = _STEPS * math.ceil(math.sqrt(samples) / _STEPS)

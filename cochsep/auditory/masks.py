@@ -17,7 +17,17 @@ _TAPER = 64
 def ideal_binary_mask(target: Tensor, interference: Tensor, *, criterion_db: float = 0.0) -> Tensor:
     """Compare two cochleagrams: true where the target leads by more than ``criterion_db`` (LC).
 
-    Equal units, silent ones among them, are false.
+    Args:
+        target: Energy in each unit, ``(..., channels, frames)``.
+        interference: The same shape and scale.
+        criterion_db: The local signal-to-noise ratio to exceed.
+
+    Returns:
+        Boolean, of the same shape. Equal units, silent ones among them, are false.
+
+    Example:
+        >>> ideal_binary_mask(torch.tensor([[2.0, 0.0]]), torch.tensor([[1.0, 0.0]])).tolist()
+        [[True, False]]
     """
     return target > math.pow(10, criterion_db / 10) * interference
 
@@ -41,6 +51,15 @@ class Resynthesis(nn.Module):
 
     An all-one mask returns the input within the bank's frequency range. The module is
     differentiable in both arguments, and computes in float32 under autocast.
+
+    Args:
+        bank: The filters that the masks are for.
+
+    Example:
+        >>> bank, tone = GammatoneBank(), torch.sin(torch.arange(8000) / 3)
+        >>> again = Resynthesis(bank)(tone, torch.ones_like(bank.cochleagram(tone)))
+        >>> torch.allclose(again[1000:-1000], tone[1000:-1000], atol=1e-3)
+        True
     """
 
     responses: Tensor
@@ -50,7 +69,15 @@ class Resynthesis(nn.Module):
         self.register_buffer("responses", _synthesis_responses(bank), persistent=False)
 
     def forward(self, waveform: Tensor, mask: Tensor) -> Tensor:
-        """Apply ``(..., channels, frames)`` to ``(..., samples)``. Leading axes broadcast."""
+        """Apply a mask. Leading axes broadcast.
+
+        Args:
+            waveform: ``(..., samples)`` at 16 kHz.
+            mask: Weights or booleans, ``(..., channels, frames)``.
+
+        Returns:
+            ``(..., samples)``.
+        """
         expected = (len(self.responses), frame_count(waveform.shape[-1]))
         if mask.shape[-2:] != expected:
             raise ValueError(f"The mask's shape {tuple(mask.shape)} should end in {expected}.")

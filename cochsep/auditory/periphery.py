@@ -24,17 +24,26 @@ CONTEXT_FRAMES = OFFSET_RADIUS_FRAMES + LEVEL_RADIUS_FRAMES + 17
 class Periphery:
     """The front end's view of a batch. Everything past a recording's length is zero.
 
+    Args:
+        bank: The filters that give ``response``.
+        waveform: ``(batch, samples)`` at 16 kHz.
+        lengths: Valid samples per recording, if the batch is padded.
+
     Attributes:
         centred: The input without its offset, ``(batch, samples)``.
         waveform: The same at a local RMS of 1.
         lengths: Valid samples per recording, ``(batch,)``.
         valid_frames: Boolean ``(batch, frames)``.
+
+    Example:
+        >>> periphery = Periphery(GammatoneBank(8), 1e-3 * torch.randn(2, 1600))
+        >>> periphery.response.shape, round(periphery.waveform.std().item(), 1)
+        (torch.Size([2, 8, 1600]), 1.0)
     """
 
     def __init__(
         self, bank: GammatoneBank, waveform: Tensor, lengths: Tensor | None = None
     ) -> None:
-        """Prepare ``(batch, samples)`` at 16 kHz, of which ``lengths`` are valid."""
         batch, samples = waveform.shape
         if lengths is None:
             lengths = torch.full((batch,), samples, device=waveform.device)

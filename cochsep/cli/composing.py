@@ -44,12 +44,12 @@ def typed_keys(overrides: Sequence[str]) -> dict[str, str]:
     return dict(override.lstrip("+").partition("=")[::2] for override in overrides)
 
 
-def _in_hydras_terms(override: str) -> str:
+def _in_hydras_terms(override: str, groups: Sequence[str]) -> str:
     key, _, value = override.partition("=")
     if (group := key.lstrip("+").partition(".")[0]) in PRESETS:
         # These become Hydra's own, which are no part of a job.
         return override.replace(group, f"hydra{'.' if '.' in key else '/'}{group}", 1)
-    if key == "features" and value.startswith("["):
+    if key == "features" and key in groups and value.startswith("["):
         return f"features.names={value}"  # As a group, the last would win.
     return override.removeprefix("+") if key == "+experiment" else override
 
@@ -68,7 +68,7 @@ class Loader(ConfigLoaderImpl):
     def _parse_overrides_and_create_caching_repo(
         self, config_name: str | None, overrides: list[str]
     ) -> Any:
-        overrides = [_in_hydras_terms(override) for override in overrides]
+        overrides = [_in_hydras_terms(override, self.sources.groups) for override in overrides]
         return super()._parse_overrides_and_create_caching_repo(config_name, overrides)
 
     def part(self, name: str, overrides: Sequence[str], *, experiments: bool) -> dict[str, Any]:

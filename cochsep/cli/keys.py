@@ -33,6 +33,10 @@ VERBS = {
     "separate": Verb(
         "separate a file, a folder tree or a list of paths", lambda task: [verbs.SeparateKeys]
     ),
+    "features": Verb(
+        "write cochleagrams, pitch, GFCCs and other features of the same inputs",
+        lambda task: [verbs.FeaturesKeys],
+    ),
     "mix": Verb(
         "write seeded mixtures with their sources", lambda task: [verbs.MixKeys, task.settings.Data]
     ),

@@ -1,17 +1,19 @@
 """``cochsep separate``."""
 
+from collections.abc import Collection
+
 from cochsep.datasets.journal import TABLE
 from cochsep.datasets.run import Summary, separate_files
 from cochsep.errors import AudioError
 from cochsep.outputs.layout import Layout
 from cochsep.separator import Separator
-from cochsep.settings.verbs import SeparateKeys
+from cochsep.settings.verbs import DatasetKeys, SeparateKeys
 
 
-def _describe(keys: SeparateKeys, summary: Summary) -> str:
+def _describe(keys: DatasetKeys, summary: Summary, did: str) -> str:
     total = summary.separated + summary.already_done + summary.failed
     shard = f" of shard {keys.shard}" if keys.shards > 1 else ""
-    text = f"Separated {summary.separated} of {total} files{shard} into {keys.output}"
+    text = f"{did} {summary.separated} of {total} files{shard} into {keys.output}"
     if summary.separated:
         speed = summary.audio_s / summary.wall_s
         text += f" ({summary.audio_s:.0f} s of audio, {speed:.1f}x real time)"
@@ -31,21 +33,34 @@ def run(keys: SeparateKeys) -> None:
     separator = Separator.load(
         keys.task, keys.model, keys.device, recipe=keys.recipe, chunk_s=keys.chunk_s
     )
+    layout = Layout(separator.source_names, keys.layout, keys.format)
+    run_on_files(keys, separator, layout, keys.saved, "Separated", keys.toolkits)
+
+
+def run_on_files(
+    keys: DatasetKeys,
+    separator: Separator,
+    layout: Layout,
+    save: Collection[str],
+    did: str,
+    manifests: Collection[str] = (),
+) -> None:
+    """Run a shard and print what it ``did``. Fail at the end if any input could not be used."""
     summary = separate_files(
         separator,
         keys.input,
         keys.output,
-        Layout(separator.source_names, keys.layout, keys.format),
-        keys.saved,
+        layout,
+        save,
         channel=keys.channel,
         track=keys.track,
         column=keys.column,
-        manifests=keys.toolkits,
+        manifests=manifests,
         shard=keys.shard,
         shards=keys.shards,
         overwrite=keys.overwrite,
     )
-    print(_describe(keys, summary), flush=True)
+    print(_describe(keys, summary, did), flush=True)
     if summary.failed > 1:
         raise AudioError(
             f"{summary.failed} files failed; {keys.output / TABLE} lists them. "

@@ -92,7 +92,8 @@ def run_sweep(loader: Loader, config: DictConfig) -> None:
     callbacks, stopped = Callbacks(config), None
     with ExitStack() as stack:
         machine = set_up(config, loader.task, Path(folder), stack)
-        sweep = Sweep(loader, machine, loader.verb == "separate" and _only_shards_vary(config))
+        flat = loader.verb in ("separate", "features") and _only_shards_vary(config)
+        sweep = Sweep(loader, machine, flat)
         callbacks.on_multirun_start(config=config, config_name=loader.name)
         sweeper = Plugins.instance().instantiate_sweeper(
             config=config,

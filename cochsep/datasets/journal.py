@@ -109,7 +109,8 @@ class Journal:
             return False
         try:
             stored = {"track": None} | json.loads(path.read_bytes())
-            other = [key for key, value in self._settings.items() if stored[key] != value]
+            keys = self._settings if stored["task"] == self._settings["task"] else ["task"]
+            other = [key for key in keys if stored[key] != self._settings[key]]
         except (ValueError, KeyError, TypeError) as error:
             raise ConfigError(f"{path}: is not cochsep's. Choose another output.") from error
         if not other:

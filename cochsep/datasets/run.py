@@ -76,6 +76,7 @@ def separate_files(
     items = layout.items(save)
     if "decisions" in items and not separator.model.has_decisions:
         raise ConfigError("save=decisions needs a model with SVMs that decide its masks.")
+    extracts = separator.card.get("extracts", {})
     check_exports(manifests, layout, items)
     settings = {
         "format_version": ANALYSIS_FORMAT_VERSION,
@@ -86,6 +87,7 @@ def separate_files(
         "track": track,
         "layout": layout.layout,
         "format": layout.format,
+        **extracts,
     }
     # Listed before the journals are read, which then claim every result that the listing holds.
     listing = find_inputs(source, column)
@@ -95,7 +97,8 @@ def separate_files(
         planner = Planner(source, journal, layout)
         plan = planner.plan(listing, items, shard, shards)
         summary = Summary(already_done=plan.done, passed_over=plan.passed_over)
-        label = "Separating" if shards == 1 else f"Shard {shard} of {shards}"
+        doing = "Analysing" if extracts else "Separating"
+        label = doing if shards == 1 else f"Shard {shard} of {shards}"
         try:
             with (
                 Writer(separator, journal, layout, planner.source_name, shards > 1) as writer,

@@ -16,6 +16,7 @@ _FFT_SIZE = 256
 BAND_BINS = (2, 3.5, 4.5, 5, 5.5, 6.5, 7.5, 9, 10.5, 12, 14, 16, 18, 21, 24)
 """The centre of each band, in bins of 15.625 Hz."""
 _BINS = 26
+_NEARLY_ZERO = 1e-30
 
 
 def _bands(like: Tensor) -> Tensor:
@@ -45,6 +46,10 @@ def ams_features(response: Tensor, lengths: Tensor | None = None) -> Tensor:
 
     Returns:
         ``(..., channels, frames, 45)``: the bands, their time deltas and their channel deltas.
+
+    Example:
+        >>> ams_features(torch.randn(4, 1600)).shape
+        torch.Size([4, 11, 45])
     """
     samples = response.shape[-1]
     if lengths is None:
@@ -54,6 +59,7 @@ def ams_features(response: Tensor, lengths: Tensor | None = None) -> Tensor:
     frames = windows(envelope, _WINDOW, hop=HOP_SAMPLES // _DECIMATION)
     with no_autocast(response.device):
         real, imaginary = (frames @ _transform(frames)).chunk(2, -1)
-        bands = torch.hypot(real, imaginary) @ _bands(frames)
+        # An exact zero would have no gradient, so it is moved by less than any sum can show.
+        bands = torch.hypot(real + _NEARLY_ZERO, imaginary) @ _bands(frames)
     present = within(frame_count(lengths), frame_count(samples))
     return torch.cat([bands, time_delta(bands, present), channel_delta(bands)], -1)

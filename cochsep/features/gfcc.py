@@ -22,6 +22,11 @@ _FFT_SIZE = 512
 _POINTS_PER_BIN = 8  # The narrowest filters are only one bin wide.
 
 
+def gf_centers_hz() -> Tensor:
+    """Give the centres of the 64 channels whose levels the cepstra are taken of."""
+    return erb_spaced_hz(_CHANNELS, 50.0, 8000.0)
+
+
 def _root(values: Tensor, degree: int) -> Tensor:
     """Take a root of values that are not negative. Silence gives 0, and no gradient."""
     roots = values.clamp_min(_LEAST).log().div_(degree).exp()  # Three times faster than pow.
@@ -68,7 +73,7 @@ class UnitGfcc(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.levels = BandLevels(erb_spaced_hz(_CHANNELS, 50.0, 8000.0))
+        self.levels = BandLevels(gf_centers_hz())
         self.register_buffer("transform", cosine_transform(_CHANNELS), persistent=False)
 
     def forward(self, response: Tensor, lengths: Tensor | None = None) -> Tensor:
@@ -115,7 +120,7 @@ class SpectralGfcc(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        center_hz = erb_spaced_hz(_CHANNELS, 50.0, 8000.0)
+        center_hz = gf_centers_hz()
         gains = _power_gains(gammatone_taps(center_hz) * middle_ear_gain(center_hz)[:, None])
         gains[1:-1] *= 2  # For the negative frequencies.
         window_energy = 3 / 8 * FRAME_SAMPLES

@@ -9,8 +9,13 @@ from cochsep.auditory.frames import HOP_SAMPLES, SAMPLE_RATE, frame_count
 from cochsep.compute import at_least_float32, block_size
 from cochsep.features.deltas import channel_delta, time_delta
 
-_SILENCE = 1e-9  # Above the filterbank's rounding noise, for input at RMS 1.
+SILENCE = 1e-9  # Above the filterbank's rounding noise, for input at RMS 1.
 _SPACING_WITHOUT_CROSSINGS = 480.0
+
+
+def single_pitch_hz(pitch_hz: Tensor) -> Tensor:
+    """Keep the pitch of the frames that have exactly one: ``(..., 2, frames)`` to one row."""
+    return pitch_hz.sum(-2) * ((pitch_hz > 0).sum(-2) == 1)
 
 
 def average_frequency(correlogram: Tensor) -> Tensor:
@@ -37,7 +42,7 @@ def average_frequency(correlogram: Tensor) -> Tensor:
 def _periodicity(hops: Tensor, lag: Tensor) -> Tensor:
     """Give three features of the frame that ends with each hop: ``(..., hops, 160)`` to 3."""
     lags, found, first = lag.expand(hops.shape[:-1]).flatten(), [], 0
-    for tile in autocorrelation_tiles(hops.reshape(-1, HOP_SAMPLES), LAGS, _SILENCE):
+    for tile in autocorrelation_tiles(hops.reshape(-1, HOP_SAMPLES), LAGS, SILENCE):
         own = lags[first : first + len(tile), None]
         found.append(torch.cat([tile.gather(1, own), average_frequency(tile)[:, None] * own], 1))
         first += len(tile)
@@ -78,14 +83,31 @@ def pitch_features(
 
     Args:
         response: Filter outputs for input near RMS 1, ``(..., channels, samples)``.
-        pitch_hz: ``(..., frames)``, 0 where there is none. Periods are rounded to a sample, and
+        pitch_hz: ``(..., frames)``, 0 where there is none. Or a tracker's ``(..., 2, frames)``, of
+            which the frames with exactly one pitch count. Periods are rounded to a sample, and
             limited to 239 samples (67 Hz).
         valid_samples: Boolean ``(..., samples)``, if the batch is padded.
 
     Returns:
-        ``(..., channels, frames, 18)``, zero in frames without a pitch.
+        ``(..., channels, frames, 18)``, zero in frames without a pitch. The six are the
+        autocorrelation at the period, the nearest harmonic's number and the distance from it, of
+        the response and then of its envelope. Only the autocorrelations have a gradient.
+
+    Example:
+        >>> tone = torch.sin(2 * torch.pi * 600 * torch.arange(3200) / 16_000)
+        >>> found = pitch_features(tone[None], torch.full((21,), 200.0))
+        >>> found[0, 10, :2].round().tolist()
+        [1.0, 3.0]
     """
     *batch, channels, samples = response.shape
+    if pitch_hz.ndim == response.ndim and pitch_hz.shape[-2] == 2:
+        pitch_hz = single_pitch_hz(pitch_hz)
+    if pitch_hz.ndim >= response.ndim or pitch_hz.shape[-1:] != (frame_count(samples),):
+        frames = frame_count(samples)
+        raise ValueError(
+            f"pitch_hz has the shape {tuple(pitch_hz.shape)}. This response needs "
+            f"{(*batch, frames)} or {(*batch, 2, frames)}, and must be of audio at 16 kHz."
+        )
     pitch_hz = pitch_hz.to(response.device).expand(*batch, -1)
     pitched = pitch_hz > 0
     lag = (SAMPLE_RATE / pitch_hz.clamp_min(1)).round().long().clamp(1, LAGS - 1) * pitched

@@ -39,6 +39,9 @@ class Model(nn.Module, ABC):
     has_decisions = False
     """Whether its results have ``decisions``."""
 
+    differentiable = False
+    """Whether gradients are to pass through it, from its results to the waveform."""
+
     context_frames = 350
     """The overlap on each side of a chunk: whole tracker blocks, past the reach of every stage.
 
@@ -70,7 +73,7 @@ class Model(nn.Module, ABC):
         """Separate ``(batch, samples)`` at 16 kHz in one piece.
 
         The result needs ``sources`` without ``rest``, ``masks`` and ``pitch_hz``; the engine adds
-        the axes' values. Its ``event_times_s`` are ``(batch, frames)``: each frame's event, or NaN.
+        the masks' axes. Its ``event_times_s`` are ``(batch, frames)``: each frame's event, or NaN.
         """
 
     def follower(self) -> Follower:

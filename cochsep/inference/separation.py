@@ -23,6 +23,7 @@ class Separation:
         decisions: For each mask that SVMs decide, their outputs less their thresholds, shaped
             like it. Frames that were not classified hold NaN.
         voices: Only between a model and its ``follower``: what is known of each source's voice.
+        features: Only from a ``FeatureExtractor``: ``(..., channels, frames)``, or that by a size.
 
     Example:
         >>> from cochsep import Separator
@@ -44,6 +45,7 @@ class Separation:
     event_times_s: dict[str, Tensor] = field(default_factory=dict)
     decisions: dict[str, Tensor] = field(default_factory=dict)
     voices: Tensor | None = None
+    features: dict[str, Tensor] = field(default_factory=dict)
 
     @property
     def stop_times_s(self) -> Tensor:
@@ -65,8 +67,8 @@ def from_arrays(arrays: Mapping[str, Tensor]) -> Separation:
 def concatenate(parts: Sequence[Separation]) -> Separation:
     """Join consecutive stretches of one recording."""
 
-    def join(groups: list[dict[str, Tensor]]) -> dict[str, Tensor]:
-        return {name: torch.cat([group[name] for group in groups], -1) for name in groups[0]}
+    def join(groups: list[dict[str, Tensor]], axis: int = -1) -> dict[str, Tensor]:
+        return {name: torch.cat([group[name] for group in groups], axis) for name in groups[0]}
 
     return Separation(
         sources=join([part.sources for part in parts]),
@@ -76,4 +78,5 @@ def concatenate(parts: Sequence[Separation]) -> Separation:
         times_s=torch.cat([part.times_s for part in parts]),
         event_times_s=join([part.event_times_s for part in parts]),
         decisions=join([part.decisions for part in parts]),
+        features=join([part.features for part in parts], 1),
     )

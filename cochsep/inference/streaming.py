@@ -81,6 +81,8 @@ def _row(result: Separation, row: int, samples: int) -> Separation:
         event_times_s=take(result.event_times_s, frames),
         decisions=take(result.decisions, frames),
         voices=None if result.voices is None else result.voices[row : row + 1],
+        center_hz=result.center_hz,
+        features={n: values[row : row + 1, :, :frames] for n, values in result.features.items()},
     )
 
 
@@ -114,12 +116,13 @@ class _Joiner:
 
         times_s = torch.arange(chunk.first, chunk.last, dtype=torch.float64, device=device)
         times_s /= FRAME_RATE
+        center_hz = dict.fromkeys(result.masks, self._model.bank.center_hz) | result.center_hz
         start_s = chunk.start / FRAME_RATE
         end_s = (chunk.origin + len(chunk.audio)) / chunk.recording.sample_rate
         return Separation(
             sources=self._sources(chunk, result.sources),
             masks=frames(result.masks),
-            center_hz={n: self._model.bank.center_hz.to(device, copy=True) for n in result.masks},
+            center_hz={name: hz.to(device, copy=True) for name, hz in center_hz.items()},
             pitch_hz=result.pitch_hz[0, :, kept].to(device),
             times_s=times_s,
             event_times_s={
@@ -127,20 +130,22 @@ class _Joiner:
                 for name, at_s in frames(result.event_times_s).items()
             },
             decisions=frames(result.decisions),
+            features={n: values[0, :, kept].to(device) for n, values in result.features.items()},
         )
 
     def _sources(self, chunk: Chunk, sources: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """Give the kept samples at the recording's rate, faded in from the chunk before."""
         rate, start = chunk.recording.sample_rate, chunk.start * HOP_SAMPLES
-        shared, origin = shared_instant(start, rate)
-        signals = F.pad(torch.cat(list(sources.values())), (start - shared, 0))
-        signals = resample(signals, SAMPLE_RATE, rate).to(chunk.audio.device)
         begin, end = (
             resampled_length(frame * HOP_SAMPLES, SAMPLE_RATE, rate)
             for frame in (chunk.first, chunk.last)
         )
         mixture = chunk.audio[begin - chunk.origin : end - chunk.origin]
-        signals = signals[:, begin - origin :]
+        if not sources:
+            return {"rest": mixture}
+        shared, origin = shared_instant(start, rate)
+        signals = F.pad(torch.cat(list(sources.values())), (start - shared, 0))
+        signals = resample(signals, SAMPLE_RATE, rate).to(chunk.audio.device)[:, begin - origin :]
         if rate > SAMPLE_RATE and self._model.full_band_names:
             self._add_upper_band(chunk, sources, signals, begin)
         kept, after = signals.tensor_split([len(mixture)], 1)
@@ -175,6 +180,7 @@ class Stream:
 
     def __init__(self, model: Model) -> None:
         self._model, self._device = model, model.device
+        self._gradients = model.differentiable and torch.is_grad_enabled()
         self.limit = batch_samples(self._device, model.heavy)
         self._joiners: WeakKeyDictionary[Recording, _Joiner] = WeakKeyDictionary()
         self._failed: WeakSet[Recording] = WeakSet()
@@ -226,11 +232,10 @@ class Stream:
             self._joiners.pop(failure.recording, None)
             yield failure
 
-    @torch.no_grad()
     def _analyse(self, batch: list[Chunk]) -> Separation | None:
         """Run the model, or give None if memory runs out."""
         try:
-            with true_float32(self._device):
+            with true_float32(self._device), torch.set_grad_enabled(self._gradients):
                 audio = pad_together([self._at_analysis_rate(chunk) for chunk in batch])
                 sizes = torch.tensor([chunk.samples for chunk in batch], device=self._device)
                 tracks = [
@@ -253,15 +258,13 @@ class Stream:
         rate = chunk.recording.sample_rate
         return _analysed(chunk, to_analysis_rate(chunk.audio.to(self._device), rate))
 
-    @torch.no_grad()
     def _join(self, chunk: Chunk, result: Separation) -> list[Piece]:
         if chunk.recording not in self._joiners:
             self._joiners[chunk.recording] = _Joiner(self._model)
-        with true_float32(self._device):
+        with true_float32(self._device), torch.set_grad_enabled(self._gradients):
             return self._joiners[chunk.recording].add(chunk, result)
 
 
-@torch.no_grad()
 def separate_each(
     model: Model,
     waveforms: Sequence[Tensor],

@@ -1,8 +1,9 @@
 """The kinds of output that ``save=`` offers. To add one, add a row to ``OUTPUTS``."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import TypeVar
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 
 import numpy as np
@@ -16,6 +17,7 @@ from cochsep.inference.separation import Separation, from_arrays
 from cochsep.outputs.result import ANALYSIS_FORMAT_VERSION, PLOTTED_S, Output, Result
 from cochsep.pages.example import Example
 
+_Array = TypeVar("_Array")
 _PITCH_TIERS = ("pitch1.PitchTier", "pitch2.PitchTier")
 _DRAWING = threading.Lock()  # matplotlib shares its fonts between threads.
 
@@ -44,9 +46,19 @@ def _decisions(piece: Separation) -> dict[str, Tensor]:
     return _analysis(piece) | {f"decisions_{n}": values for n, values in piece.decisions.items()}
 
 
+def feature_arrays(piece: Separation) -> dict[str, Tensor]:
+    """Give the features with their times and pitch."""
+    return _tracks(piece) | piece.features
+
+
+def center_arrays(center_hz: Mapping[str, _Array]) -> dict[str, _Array]:
+    """Name the arrays of centre frequencies. Those with no name of their own are ``center_hz``."""
+    return {f"center_hz_{name}" if name else "center_hz": hz for name, hz in center_hz.items()}
+
+
 def _write_npz(result: Result, file: str, path: Path) -> None:
     small = {"format_version": ANALYSIS_FORMAT_VERSION, "model_id": result.model_id}
-    small |= {f"center_hz_{name}": hz for name, hz in result.center_hz.items()}
+    small |= center_arrays(result.center_hz)
     with ZipFile(path, "w", compresslevel=1) as archive:
         for name, value in small.items():
             with archive.open(f"{name}.npy", "w") as member:
@@ -105,4 +117,5 @@ OUTPUTS = {
     "pitchtier": Output(_PITCH_TIERS, _tracks, _write_pitch_tier),
     "textgrid": Output(("labels.TextGrid",), _labels, _write_text_grid),
     "plot": Output(("separation.png",), _pictured, _write_picture),
+    "features": Output(("features.npz",), feature_arrays, _write_npz),
 }

@@ -27,8 +27,11 @@ class Layout:
     def items(self, save: Collection[str]) -> list[str]:
         """Check ``save=``, and spell out ``audio`` as the sources."""
         require(bool(save), "save", "[]", "at least one thing")
+        offered = ["audio", *self.sources, *OUTPUTS]
+        if self.sources:  # Features come from a verb of their own.
+            offered.remove("features")
         for item in save:
-            require_choice("save", item.lower(), ("audio", *self.sources, *OUTPUTS))
+            require_choice("save", item.lower(), offered)
         asked = {item.lower() for item in save}
         asked |= set(self.sources) if "audio" in asked else set()
         asked |= {"analysis"} if "decisions" in asked else set()

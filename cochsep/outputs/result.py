@@ -9,7 +9,7 @@ from torch import Tensor
 
 from cochsep.formats.audio import FORMATS
 from cochsep.inference.separation import Separation
-from cochsep.outputs.spool import Spool
+from cochsep.outputs.spool import Spool, UnitSpool
 
 ANALYSIS_FORMAT_VERSION = 1
 PLOTTED_S = 60
@@ -21,7 +21,7 @@ class Output(NamedTuple):
     files: tuple[str, ...]
     """As they are called in a recording's own folder: ``<name>.<suffix>``."""
     arrays: Callable[[Separation], Mapping[str, Tensor]]
-    """Takes what the files need from a stretch of the result, with time as the last axis."""
+    """Takes what the files need from a stretch: ``(..., time)`` or ``(channels, time, size)``."""
     write: Callable[["Result", str, Path], None]
     """Writes one of the files to a path, from ``result.arrays[file]``."""
 
@@ -66,7 +66,7 @@ class Result:
             for name, tensor in self._outputs[file].arrays(piece).items():
                 values = tensor.numpy(force=True)
                 if name not in spools:
-                    spools[name] = Spool(values, self._scratch)
+                    spools[name] = (UnitSpool if values.ndim == 3 else Spool)(values, self._scratch)
                 spools[name].append(values)
         self.center_hz = {name: hz.numpy(force=True) for name, hz in piece.center_hz.items()}
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import accumulate
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any
@@ -62,3 +63,34 @@ class Spool:
     def close(self) -> None:
         """Free the space."""
         self._file.close()
+
+
+class UnitSpool(Spool):
+    """Values ``(channels, time, size)``, stored as they come and written channel by channel."""
+
+    def __init__(self, like: NDArray[Any], folder: Path | None) -> None:
+        super().__init__(like.swapaxes(1, 2), folder)
+        self._lengths: list[int] = []
+
+    def append(self, values: NDArray[Any]) -> None:
+        """Add ``(channels, time, size)`` at the end."""
+        self._file.writelines(np.ascontiguousarray(channel).data for channel in values)
+        self._lengths.append(values.shape[1])
+        self.length += values.shape[1]
+
+    def is_plain(self) -> bool:
+        """Features hardly shrink."""
+        return False
+
+    def write_npy(self, file: IO[bytes]) -> None:
+        """Write NumPy's format, in C order."""
+        channels, size = self._rows
+        shape, frame_bytes = (channels, self.length, size), self._step_bytes // channels
+        header = {"descr": self._dtype.str, "fortran_order": False, "shape": shape}
+        np.lib.format.write_array_header_1_0(file, header)
+        for channel in range(channels):
+            for first, length in zip(
+                accumulate(self._lengths, initial=0), self._lengths, strict=False
+            ):
+                self._file.seek((first * channels + channel * length) * frame_bytes)
+                file.write(self._file.read(length * frame_bytes))

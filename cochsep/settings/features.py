@@ -29,7 +29,25 @@ FEATURES = {
     "ams": FeatureKind("cochsep.features.built_in.ams", "AMS_DD"),
     "learned": FeatureKind("cochsep.features.learned.learned_features", "", uses_network=True),
 }
+EXTRACTED = {
+    "cochleagram": FeatureKind("cochsep.features.built_in.cochleagram", ""),
+    "gf": FeatureKind("cochsep.features.built_in.Gf", ""),
+    "frame_gfcc": FeatureKind("cochsep.features.built_in.FrameGfcc", ""),
+    "correlogram": FeatureKind("cochsep.features.built_in.correlogram", ""),
+} | {name: kind for name, kind in FEATURES.items() if not kind.uses_network}
+"""What ``cochsep features`` offers. Frames are each result's third axis, and may be its last."""
+DEFAULT_EXTRACTED = ("cochleagram", "pitch", "gfcc")
 _DOTTED_NAME = re.compile(r"\w+(\.\w+)+")
+
+
+def extracted_names(asked: object) -> list[str]:
+    """Check one name of ``EXTRACTED`` or a list of them, and put them in that table's order."""
+    listed = asked if isinstance(asked, list | tuple | set) else [asked]
+    names = [str(name).lower() for name in listed]
+    require(bool(names), "features", "[]", "at least one feature")
+    for name in names:
+        require_choice("features", name, EXTRACTED)
+    return [name for name in EXTRACTED if name in names]
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,9 @@ from typing import Any
 from omegaconf import MISSING
 
 from cochsep.settings.checks import require
+from cochsep.settings.features import DEFAULT_EXTRACTED, extracted_names
 from cochsep.settings.keys import key
+from cochsep.settings.shared import BankSettings
 
 
 def default_cache() -> Path:
@@ -71,21 +73,15 @@ class DemoKeys(Computing):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SeparateKeys(Computing):
-    """``cochsep separate``. ``save`` and ``manifests`` are one name or a list of them."""
+class DatasetKeys(Computing):
+    """The keys of every verb that takes a model through audio files."""
 
     input: Path = MISSING
-    task: str = MISSING
     recipe: str | None = None
     model: Path | None = key(role="system")
     channel: int | None = None
     track: int | None = None
     column: str | None = None
-    layout: str = "folders"
-    format: str = "wav32"
-    save: Any = ("audio", "analysis")
-    plot: bool = False
-    manifests: Any = ()
     chunk_s: float | None = None
     shard: int = key(0, "circumstance")
     shards: int = key(1, "circumstance")
@@ -94,6 +90,30 @@ class SeparateKeys(Computing):
         require_shard(self.shard, self.shards)
         require((self.channel or 0) >= 0, "channel", self.channel, "0 (the first) or more")
         require((self.track or 0) >= 0, "track", self.track, "0 (the first) or more")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FeaturesKeys(DatasetKeys):
+    """``cochsep features``. ``recipe`` or ``model`` names the model that tracks the pitch."""
+
+    features: Any = DEFAULT_EXTRACTED
+    bank: BankSettings = key(factory=BankSettings)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "features", extracted_names(self.features))
+
+
+@dataclass(frozen=True, kw_only=True)
+class SeparateKeys(DatasetKeys):
+    """``cochsep separate``. ``save`` and ``manifests`` are one name or a list of them."""
+
+    task: str = MISSING
+    layout: str = "folders"
+    format: str = "wav32"
+    save: Any = ("audio", "analysis")
+    plot: bool = False
+    manifests: Any = ()
 
     @property
     def saved(self) -> list[str]:

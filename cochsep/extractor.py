@@ -1,0 +1,159 @@
+"""Auditory features on their own: waveforms at any rate in, named arrays out."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from cochsep.auditory.gammatone import GammatoneBank
+from cochsep.auditory.periphery import Periphery
+from cochsep.compute import resolve_device
+from cochsep.features.feature_set import Feature, Scene
+from cochsep.features.gfcc import gf_centers_hz
+from cochsep.features.pitch_based import single_pitch_hz
+from cochsep.host import usual_defaults
+from cochsep.inference.model import Model, Parts
+from cochsep.inference.separation import Separation
+from cochsep.outputs.kinds import center_arrays, feature_arrays
+from cochsep.separator import Separator
+from cochsep.settings import BankSettings
+from cochsep.settings.features import DEFAULT_EXTRACTED, EXTRACTED, extracted_names
+from cochsep.tasks.unvoiced.model import UnvoicedModel
+
+__all__ = ["FeatureExtractor"]
+
+
+class _FeatureModel(Model):
+    """A model that separates nothing, and gives features instead."""
+
+    source_names = extracted_names = ()
+    differentiable = True
+
+    def __init__(self, names: Sequence[str], bank: BankSettings, tracking: UnvoicedModel) -> None:
+        super().__init__(GammatoneBank(**vars(bank)))
+        self.analyser = tracking.analyser
+        self.kinds = torch.nn.ModuleDict(
+            {name: Feature(name, {"_target_": EXTRACTED[name].target}) for name in names}
+        )
+        self.heavy = tracking.heavy or "correlogram" in names
+
+    def forward(self, waveform: Tensor, lengths: Tensor, pitch_hz: Tensor | None) -> Separation:
+        """See ``Model``."""
+        scene = Scene(Periphery(self.bank, waveform, lengths))
+        if pitch_hz is None:
+            with torch.no_grad():
+                heard = Periphery(self.analyser.bank, waveform, lengths)
+                pitch_hz = self.analyser.track(Scene(heard))
+        pitch_hz = pitch_hz * scene.periphery.valid_frames[:, None]
+        single_hz = single_pitch_hz(pitch_hz)
+        values = {name: feature(scene, single_hz) for name, feature in self.kinds.items()}
+        center_hz = {"": self.bank.center_hz} | ({"gf": gf_centers_hz()} if "gf" in values else {})
+        return Separation({}, center_hz=center_hz, pitch_hz=pitch_hz, features=values)
+
+    def parts(self) -> Parts:
+        """It has learned nothing."""
+        return {}
+
+
+class FeatureExtractor:
+    """Compute the features that ``cochsep features`` writes.
+
+    ============= ========================= ==========================================
+    Name          Shape                     Holds
+    ============= ========================= ==========================================
+    cochleagram   (channels, frames)        Each unit's energy
+    gf            (64, frames)              Cube roots of 64 channels' levels
+    frame_gfcc    (31, frames)              The cosine transform of ``gf``
+    correlogram   (channels, frames, 240)   Normalised autocorrelations, from lag 0
+    pitch         (channels, frames, 18)    Zero unless the frame has exactly one pitch
+    gfcc          (channels, frames, 62)    Each unit's 31 cepstra, and their deltas
+    spectral_gfcc (channels, frames, 62)    A cheap stand-in for ``gfcc``
+    ams           (channels, frames, 45)    15 modulation bands, and their deltas
+    ============= ========================= ==========================================
+
+    The first three keep the input's level. The others are of the input brought to an RMS of 1 over
+    the surrounding two seconds, as the SVMs see them. Gradients reach the waveform through all.
+
+    Args:
+        features: One name, or several.
+        device: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
+        bank: The channels. By default there are 128, from 50 to 8000 Hz.
+        recipe: The bundled ``unvoiced`` model that tracks the pitch: ``default`` or ``paper``.
+        model: The folder of a model of your own to track it with.
+        chunk_s: The length of the pieces in which long recordings are analysed.
+
+    Attributes:
+        names: The features that it computes.
+        engine: The ``Separator`` that cuts, batches and joins the recordings.
+
+    Raises:
+        CochsepError: If a name is unknown, or the model or the device cannot be used.
+
+    Example:
+        >>> extractor = FeatureExtractor(["cochleagram", "ams"], "cpu", bank=BankSettings(32))
+        >>> arrays = extractor(torch.randn(2, 4410), 44_100)
+        >>> tuple(arrays["cochleagram"].shape), tuple(arrays["ams"].shape)
+        ((2, 32, 11), (2, 32, 11, 45))
+    """
+
+    @usual_defaults()
+    def __init__(
+        self,
+        features: str | Sequence[str] = DEFAULT_EXTRACTED,
+        device: str | torch.device = "auto",
+        *,
+        bank: BankSettings | None = None,
+        recipe: str | None = None,
+        model: str | Path | None = None,
+        chunk_s: float | None = None,
+    ) -> None:
+        self.names, target = extracted_names(features), resolve_device(device)
+        tracker, bank = (
+            Separator.load("unvoiced", model, "cpu", recipe=recipe),
+            bank or BankSettings(),
+        )
+        assert isinstance(tracker.model, UnvoicedModel)
+        versions = {name: EXTRACTED[name].version for name in self.names}
+        made = {"features": self.names, "bank": vars(bank), "versions": versions}
+        card = {"id": tracker.card["id"], "settings": {"task": "features"}, "extracts": made}
+        self.engine = Separator(
+            _FeatureModel(self.names, bank, tracker.model).to(target), card, chunk_s
+        )
+
+    def __call__(
+        self,
+        waveform: Tensor | ArrayLike,
+        sample_rate: int,
+        *,
+        lengths: Tensor | ArrayLike | None = None,
+        pitch_hz: Tensor | ArrayLike | None = None,
+    ) -> dict[str, Tensor]:
+        """Describe ``(..., samples)``. Leading axes are a batch, never audio channels.
+
+        Args:
+            waveform: A tensor or an array, of integers or floats.
+            sample_rate: In Hz, a whole number from 4,000 to 384,000.
+            lengths: Valid samples of each recording, ``(...)``. The padding is ignored.
+            pitch_hz: Replaces the tracker's: ``(..., 2, frames)``, with 0 for none.
+
+        Returns:
+            The arrays of ``features.npz``, on the extractor's device. Each feature is float32,
+            has the waveform's leading axes, and is zero past a recording's end. Beside them are
+            ``pitch_hz``, ``times_s``, ``center_hz`` and, with ``gf``, ``center_hz_gf``.
+
+        Raises:
+            CochsepError: If the waveform, rate, lengths or pitch cannot be used.
+
+        Example:
+            >>> waveform = torch.randn(1600, requires_grad=True)
+            >>> arrays = FeatureExtractor("frame_gfcc", "cpu")(waveform, 16_000)
+            >>> sorted(arrays)
+            ['center_hz', 'frame_gfcc', 'pitch_hz', 'times_s']
+            >>> arrays["frame_gfcc"].sum().backward()
+            >>> bool(waveform.grad.isfinite().all())
+            True
+        """
+        result = self.engine(waveform, sample_rate, lengths=lengths, pitch_hz=pitch_hz)
+        return feature_arrays(result) | center_arrays(result.center_hz)
