@@ -100,7 +100,8 @@ def _power_gains(taps: Tensor) -> Tensor:
     """Sample each filter's squared gain across each bin: ``(257, 8, filters)``."""
     power = torch.fft.fft(taps, _FFT_SIZE * _POINTS_PER_BIN).abs().square()
     bins = power.roll(_POINTS_PER_BIN // 2, 1).T.unflatten(0, (-1, _POINTS_PER_BIN))
-    return bins[: _FFT_SIZE // 2 + 1].contiguous()
+    gains: Tensor = bins[: _FFT_SIZE // 2 + 1].contiguous()
+    return gains
 
 
 class SpectralGfcc(nn.Module):
