@@ -1,4 +1,4 @@
-"""Where tensors live, how precisely they are multiplied, and how large a block may be."""
+"""How precisely tensors are multiplied, how large a block may be, and compiled steps."""
 
 import logging
 import math
@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cochsep.errors import ConfigError
 from cochsep.host import exact_arithmetic, usual_defaults
 
 _log = logging.getLogger(__name__)
@@ -30,20 +29,6 @@ _COMPILER_OPTIONS: dict[str, Any] = {
 # tensor, which doubles the time of some stages. Freeing one such block raises its limit for good.
 _REUSED_BYTES = 31 << 20
 torch.empty(_REUSED_BYTES, dtype=torch.uint8, device="cpu")
-
-
-def resolve_device(name: str | torch.device) -> torch.device:
-    """Turn ``auto``, ``cpu``, ``cuda`` or ``cuda:N`` into a device that exists."""
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    kind, _, index = str(name).partition(":")
-    if kind not in ("cpu", "cuda") or not (index or "0").isdecimal():
-        raise ConfigError(f"device={name} is not one of auto, cpu, cuda or cuda:N.")
-    if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
-        raise ConfigError(
-            f"device={name}, but torch sees {torch.cuda.device_count()} GPUs. Use device=cpu."
-        )
-    return torch.device(kind, int(index)) if index else torch.device(kind)
 
 
 def block_size(elements_per_item: int, device: torch.device) -> int:

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any, cast
 
 from cochsep.auditory.gammatone import GammatoneBank
-from cochsep.compute import resolve_device
 from cochsep.corpora.fingerprints import data_fingerprint
 from cochsep.corpora.heard import find_overlap
 from cochsep.corpora.intake import Intake
 from cochsep.corpora.mixing import MixturePlan
 from cochsep.corpora.sexes import sex_tables
+from cochsep.devices import resolve_device, working_on
 from cochsep.features.feature_set import custom_code
 from cochsep.inference.model import Model
 from cochsep.pages.example import Example
@@ -42,6 +42,7 @@ _SCORES = Product(SCORES, (SCORES_TABLE, *_FIGURES), "the scores of another eval
 
 def evaluate(keys: EvaluateKeys, data: Data) -> tuple[Record, bool]:
     """Give what ``scores.json`` holds, and whether it was there already."""
+    device = resolve_device(keys.device)
     metrics = Metrics(keys.metrics if isinstance(keys.metrics, list | tuple) else [keys.metrics])
     with open_cache(keys.cache) as cache:
         intake = Intake(cache)
@@ -81,9 +82,9 @@ def evaluate(keys: EvaluateKeys, data: Data) -> tuple[Record, bool]:
         about |= {"task": keys.task, "config": config, "request": run.request}
         about |= {"data_fingerprint": run.fingerprint} | intake.record()
         with open_cache(keys.cache, rereads=False) as cache, run.finishing(cache) as (new, record):
-            summary = _score(keys, data, plans, model, metrics, cache, about, new)
-            device = str(resolve_device(keys.device))
-            record |= {"device": device, "model_id": about.get("model_id")} | intake.record()
+            with working_on(device):
+                summary = _score(keys, data, plans, model, metrics, cache, about, new)
+            record |= {"device": str(device), "model_id": about.get("model_id")} | intake.record()
     return summary, False
 
 

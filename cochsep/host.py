@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+import torch.utils.deterministic
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
@@ -14,13 +15,13 @@ from cochsep.errors import ConfigError
 
 
 class _Flag(NamedTuple):
-    """One of torch's choices of precision, which hold for the whole process."""
+    """One of torch's choices of arithmetic, which hold for the whole process."""
 
     device_type: str
     read: Callable[[], object]
     write: Callable[[Any], object]
     exact: tuple[object, ...]
-    """The values that keep all of float32's bits. The first is the one to set."""
+    """The values that keep all of float32's bits, alike in each run. The first is set."""
 
 
 def _attribute(device_type: str, owner: object, name: str, *exact: object) -> _Flag:
@@ -46,6 +47,11 @@ _FLAGS = (
         for device_type, operations in _OPERATIONS.items()
         for operation in operations
     ),
+    # Some of CUDA's fastest sums add in another order each time.
+    _attribute("cuda", _BACKENDS.cudnn, "benchmark", False),
+    _attribute("cuda", _BACKENDS.cudnn, "deterministic", True),
+    _Flag("cuda", torch.get_deterministic_debug_mode, torch.set_deterministic_debug_mode, (1, 2)),
+    _attribute("cuda", torch.utils.deterministic, "fill_uninitialized_memory", False),
 )
 
 
@@ -73,7 +79,7 @@ class _Precision:
 
     @contextmanager
     def exact(self, device: torch.device) -> Iterator[None]:
-        """Suspend TF32 and bfloat16 arithmetic on one kind of device."""
+        """Suspend TF32, bfloat16 and sums in a changing order on one kind of device."""
         with self._lock:
             self._users += 1
             for flag in self._note_hosts():

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from cochsep.auditory.frames import SAMPLE_RATE, frame_count, frame_times_s, within
 from cochsep.auditory.resampling import check_rate, resampled_length
-from cochsep.compute import resolve_device
+from cochsep.devices import resolve_device
 from cochsep.errors import AudioError, ConfigError
 from cochsep.host import usual_defaults
 from cochsep.inference.model import Model

@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
-from cochsep.compute import resolve_device
 from cochsep.corpora.intake import Intake
+from cochsep.devices import working_on
 from cochsep.errors import ModelError
 from cochsep.features.feature_set import custom_code
 from cochsep.learning import team
@@ -34,7 +34,8 @@ def train(keys: TrainKeys, data: Data, settings: TaskSettings) -> tuple[Card | N
         claim = run.claim(finished=lambda record: _is_whole(keys.output, record))
         if team.from_leader(team.leads() and claimed.enter_context(claim)):
             return read_card(keys.output) if team.leads() else None, True
-        return _train(keys, data, settings, run, resolve_device(device)), False
+        with working_on(device):
+            return _train(keys, data, settings, run, device), False
 
 
 def _is_whole(folder: Path, record: Record) -> bool:

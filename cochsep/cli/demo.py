@@ -1,6 +1,7 @@
 """``cochsep demo``."""
 
 from cochsep.auditory.frames import SAMPLE_RATE
+from cochsep.devices import working_on
 from cochsep.errors import OwnershipError
 from cochsep.formats.audio import write_audio
 from cochsep.pages.example import Example
@@ -29,9 +30,10 @@ def run(keys: DemoKeys) -> None:
     if "format_version" in earlier:
         folder.recognise(SCORES, _USUAL)
     separator = Separator.load(keys.task, device=keys.device, recipe=keys.recipe)
-    title, (waveform, _), score, truth = task.scoring.demo(separator.model.bank, keys.seed)
-    result = separator(waveform, SAMPLE_RATE)
-    summary = task.scoring.summarise([score(result)])
+    with working_on(separator.device):
+        title, (waveform, _), score, truth = task.scoring.demo(separator.model.bank, keys.seed)
+        result = separator(waveform, SAMPLE_RATE)
+        summary = task.scoring.summarise([score(result)])
     shown = tables(task, summary)
     print_tables(title, shown)
     example = Example("The demo's mixture", waveform, result, truth(result))

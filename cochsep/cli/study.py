@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from cochsep.compute import resolve_device
 from cochsep.corpora.mixing import count_mixtures
+from cochsep.devices import resolve_device, working_on
 from cochsep.runs import Product, Record, Run
 from cochsep.settings.data import folders_of
 from cochsep.settings.verbs import TrainKeys
@@ -69,7 +69,7 @@ def run(keys: TrainKeys, corpora: StudyData, settings: StudySettings) -> float |
     }
     with job.claim():
         job.folder.protect(outputs.FILES)
-        with open_cache(keys.cache) as cache:
+        with open_cache(keys.cache) as cache, working_on(device):
             study = Study(settings, protocol, job.folder, device, cache)
             job.folder.remove(outputs.FILES)  # None may be left beside another run's models.
             with job.folder.writing() as new:

@@ -19,4 +19,6 @@ def pitch_loss(output: NetworkOutput, pitch_hz: Tensor) -> Tensor:
     bins = torch.arange(PITCH_BINS, device=pitch_hz.device)
     peaks = torch.exp(-(hz_to_bin(pitch_hz)[..., None] - bins).square()).amax(1)
     salience = F.binary_cross_entropy_with_logits(output.salience, peaks)
-    return 8 * salience + F.nll_loss(output.pitch_count.mT, (pitch_hz > 0).sum(1))
+    # Only on flat frames does CUDA add this loss up in a fixed order.
+    counts = F.nll_loss(output.pitch_count.flatten(0, 1), (pitch_hz > 0).sum(1).flatten())
+    return 8 * salience + counts

@@ -13,7 +13,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from cochsep.compute import resolve_device
+from cochsep.devices import resolve_device
 
 Value = TypeVar("Value")
 
@@ -51,21 +51,21 @@ def total(values: Tensor) -> Tensor:
 
 
 @contextmanager
-def joined(name: str) -> Iterator[str]:
+def joined(name: str) -> Iterator[torch.device]:
     """Join the job's other processes, if it has any, and yield this one's own device."""
     if os.environ.get("SUBMITIT_EXECUTOR") == "slurm" and os.environ.get("SLURM_NTASKS") != "1":
         from submitit.helpers import TorchDistributedEnvironment
 
         TorchDistributedEnvironment().export(set_cuda_visible_devices=False, overwrite=True)
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:
-        yield name
+        yield resolve_device(name)
         return
+    if name.partition(":")[0] in ("auto", "cuda") and (gpus := torch.cuda.device_count()):
+        name = f"cuda:{int(os.environ['LOCAL_RANK']) % gpus}"  # Slurm may show each only its own.
     if (device := resolve_device(name)).type == "cuda":
-        # Slurm may show each process its own GPU only.
-        device = torch.device("cuda", int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
         torch.cuda.set_device(device)
     dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE)
     try:
-        yield str(device)
+        yield device
     finally:
         dist.destroy_process_group()

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.compute import true_float32
 from cochsep.corpora.marks import mark
+from cochsep.devices import out_of_memory
 from cochsep.errors import CochsepError, ConfigError, ModelError
 from cochsep.learning import team
 from cochsep.learning.batches import piece_generator, piece_sizes, reused
@@ -137,12 +138,15 @@ def train_network(course: Course[Any, Any], schedule: Schedule, seed: int, outpu
         try:
             with true_float32(training.device):
                 training.run(pieces)
-        except torch.OutOfMemoryError as error:
+        except RuntimeError as error:
+            if not out_of_memory(error):
+                raise
             if team.size() > 1 or pieces == schedule.batch_size:
                 remedy = "Lower the batch_size or the uses, or give the job more GPUs."
                 raise CochsepError(f"Training ran out of memory. {remedy}") from error
             pieces = min(2 * pieces, schedule.batch_size)
             _log.warning("Memory ran out, so each batch is now taken in %d pieces.", pieces)
+        torch.cuda.empty_cache()  # Only here has a traceback let go of the batch's tensors.
     # The processes' running statistics differ, and only the leader knows the best weights.
     kept = training.best or course.network.state_dict()
     course.network.load_state_dict(team.from_leader({k: v.cpu() for k, v in kept.items()}))

@@ -84,9 +84,10 @@ class ExactSolver:
 
         if labels.all() or not labels.any():  # Both libraries refuse a single class.
             return Machine(points[:0], points[:0, 0], 2.0 * labels[0] - 1, tensor(gamma))
-        fitted = self._classifier(
-            C=cost, kernel="rbf", gamma=gamma, tol=_TOLERANCE, max_iter=_MAX_STEPS
-        ).fit(points.numpy(force=True), labels.int().numpy(force=True))
+        with torch.cuda.device_of(points):  # cuML works on the thread's current GPU.
+            fitted = self._classifier(
+                C=cost, kernel="rbf", gamma=gamma, tol=_TOLERANCE, max_iter=_MAX_STEPS
+            ).fit(points.numpy(force=True), labels.int().numpy(force=True))
         weights = tensor(fitted.dual_coef_).flatten()
         # With no support, cuML's vectors are (0, 0).
         vectors = tensor(fitted.support_vectors_).reshape(len(weights), points.shape[1])

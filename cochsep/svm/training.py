@@ -1,14 +1,15 @@
 """Fit a bank of SVMs: standardise, cross-validate C and gamma per channel, and solve."""
 
+import logging
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 
 from cochsep.compute import true_float32
-from cochsep.errors import CorpusError, DependencyError
+from cochsep.devices import out_of_memory
+from cochsep.errors import ConfigError, CorpusError, DependencyError
 from cochsep.progress import progress
 from cochsep.settings import SvmSettings
 from cochsep.svm.bank import Machine, SvmBank, stack_machines
@@ -16,6 +17,7 @@ from cochsep.svm.checkpoints import Checkpoints
 from cochsep.svm.compact import CompactSolver
 from cochsep.svm.exact import ExactSolver, cuml_classifier, libsvm_classifier
 
+_log = logging.getLogger(__name__)
 _FEWEST_GROUPS = 16  # So that this many jobs can share a bank.
 _UNITS_PER_READ = 2**20  # 0.5 GB at 125 features.
 
@@ -99,10 +101,18 @@ def choose_solver(settings: SvmSettings, seed: int, device: torch.device) -> tup
     if settings.solver == "libsvm":
         return "libsvm", ExactSolver(libsvm_classifier())
     if settings.solver == "cuml":
+        if device.type != "cuda":  # cuML loads without a GPU, and would fail at its first fit.
+            raise ConfigError(
+                "svm.solver=cuml needs a GPU, and this job runs on the CPU. Use device=cuda, or "
+                "svm.solver=compact."
+            )
         return "cuml", ExactSolver(cuml_classifier())
     if settings.solver == "auto" and device.type == "cuda":
-        with suppress(DependencyError):
+        try:
             return "cuml", ExactSolver(cuml_classifier())
+        except DependencyError as error:
+            if not isinstance(error.__cause__, ModuleNotFoundError):
+                _log.warning("cuML is installed, but does not load (%s).", error.__cause__)
     return "compact", CompactSolver(settings.vectors, seed)
 
 
@@ -199,16 +209,32 @@ class BankFit:
                 yield Units(*part, units.folds)
 
     def _fit_group(self, units: Units) -> FittedBank:
-        settings, features = self._settings, units.features.to(self._device)
+        features = units.features.to(self._device)
         deviation, mean = torch.std_mean(features, 1, correction=0)
         scale = deviation.where(deviation > 1e-6 * mean.abs() + 1e-12, 1.0)
         points = (features - mean[:, None]) / scale[:, None]
         units = Units(points, units.labels.to(self._device), units.folds)
-        if self._masks is not None:
-            searched = units.at_most(settings.search_units)
-            cost, gamma, accuracy = _search(self._solver, searched, self._masks, settings)
-        else:
-            cost, gamma = (points.new_tensor(v * len(points)) for v in (settings.C, settings.gamma))
-            accuracy = points.new_empty(len(points), 0)
-        machines = stack_machines(self._solver.fit(points, units.labels, cost, gamma))
-        return FittedBank(SvmBank(machines, mean, scale, torch.zeros_like(cost)), cost, accuracy)
+        machines, cost, accuracy = self._solve(units)
+        bank = SvmBank(stack_machines(machines), mean, scale, torch.zeros_like(cost))
+        return FittedBank(bank, cost, accuracy)
+
+    def _solve(self, units: Units) -> tuple[list[Machine], Tensor, Tensor]:
+        """Search and fit standardised units, in halves if memory runs out."""
+        settings, points = self._settings, units.features
+        try:
+            if self._masks is not None:
+                searched = units.at_most(settings.search_units)
+                cost, gamma, accuracy = _search(self._solver, searched, self._masks, settings)
+            else:
+                values = settings.C, settings.gamma
+                cost, gamma = (points.new_tensor(value * len(points)) for value in values)
+                accuracy = points.new_empty(len(points), 0)
+            return self._solver.fit(points, units.labels, cost, gamma), cost, accuracy
+        except RuntimeError as error:
+            if len(points) == 1 or not out_of_memory(error):
+                raise
+        torch.cuda.empty_cache()
+        halves = zip(points.chunk(2), units.labels.chunk(2), strict=True)
+        solved = [self._solve(Units(*half, units.folds)) for half in halves]
+        machines, costs, accuracies = zip(*solved, strict=True)
+        return [*machines[0], *machines[1]], torch.cat(costs), torch.cat(accuracies)

@@ -16,9 +16,10 @@ from stages import features_table, filterbank_table, launch_table, memory_table,
 from svms import svm_table
 
 from cochsep.auditory.frames import SAMPLE_RATE
-from cochsep.compute import resolve_device, true_float32
+from cochsep.compute import true_float32
 from cochsep.corpora.corpus import read_corpus
 from cochsep.corpora.mixing import plan_mixtures
+from cochsep.devices import resolve_device
 from cochsep.settings import MixingSettings
 
 PARTS = ("tasks", "memory", "filterbank", "features", "stages", "launches", "svm", "training")

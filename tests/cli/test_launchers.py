@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import torch
 
 from cochsep.sweeps.machine import Machine
 from tests.cli.sweeps import TINY, WATCHED, held, started, wait_for, written
@@ -54,6 +55,7 @@ def slurm(monkeypatch):
 def test_slurm_gives_each_job_a_gpu_and_requeues_one_that_is_preempted(cochsep, corpus, slurm):
     keys = ["train", "-m", f"corpus={corpus}", *TINY, *WATCHED, "+features.custom.w.name=a,b"]
     keys += [f"output={OUTPUT}", "cache=cache", "launcher=slurm", "launcher.cpus_per_task=1"]
+    keys += ["launcher.gres=gpu:1", "device=cpu"]  # Its GPUs are make-believe.
     Path("b.stall").touch()
     with started(*keys) as process:
         wait_for("b.stalled", process)
@@ -64,3 +66,13 @@ def test_slurm_gives_each_job_a_gpu_and_requeues_one_that_is_preempted(cochsep, 
     assert len(written(OUTPUT)) == 2
     threads, gpu, restarts = Path("b.env").read_text().split()
     assert (threads, gpu.isdecimal(), restarts) == ("1", True, "1")
+
+
+def test_a_slurm_job_that_cannot_use_its_gpu_stops(cochsep, corpus, slurm):
+    if torch.cuda.is_available():
+        pytest.skip("needs a machine without a GPU")
+    keys = ["train", "-m", f"corpus={corpus}", *TINY, "output=o", "launcher=slurm"]
+    with started(*keys, "launcher.cpus_per_task=1") as process:
+        log = process.communicate(timeout=300)[0]
+    assert process.returncode == 1
+    assert "cannot use this job's GPU" in log

@@ -1,3 +1,4 @@
+import inspect
 import sys
 import types
 
@@ -8,7 +9,7 @@ from sklearn.model_selection import GridSearchCV, PredefinedSplit
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from cochsep.errors import DependencyError, ModelError
+from cochsep.errors import ConfigError, DependencyError, ModelError
 from cochsep.settings import SvmSettings
 from cochsep.svm.training import choose_solver
 from tests.svm.problems import CPU, fit_bank, rings
@@ -50,7 +51,8 @@ def stand_in(monkeypatch):
 
 def fit(units, device=CPU, **keys):
     settings = SvmSettings(**{"C": 2, "gamma": 0.5, "folds": 4} | keys)
-    return fit_bank(units, settings, choose_solver(settings, 0, device)[1], device)
+    solver = choose_solver(settings, 0, torch.device("cuda"))[1]  # The stand-in needs no GPU.
+    return fit_bank(units, settings, solver, device)
 
 
 def scikit_decisions(units, channel):
@@ -111,6 +113,30 @@ def test_auto_takes_cuml_only_on_cuda_and_when_it_loads(stand_in, monkeypatch):
     assert choose_solver(SvmSettings(), 0, cuda)[0] == "compact"
     with pytest.raises(DependencyError, match="cuml extra"):
         choose_solver(SvmSettings(solver="cuml"), 0, cuda)
+
+
+def test_cuml_is_refused_on_the_cpu_although_it_loads(stand_in):
+    with pytest.raises(ConfigError, match="needs a GPU"):
+        choose_solver(SvmSettings(solver="cuml"), 0, CPU)
+
+
+def test_the_adapter_suits_the_real_cuml(monkeypatch):
+    """All but the fit itself, which needs a GPU. ``.ci/cuml`` runs this."""
+    real = pytest.importorskip("cuml.svm").SVC
+    built = []
+
+    def fit_elsewhere(self, x, y):
+        built.append(self)
+        assert (type(x), x.dtype, y.dtype) == (np.ndarray, np.float32, np.int32)
+        return StandIn(C=self.C, gamma=self.gamma, output_type=self.output_type).fit(x, y)
+
+    inspect.signature(real.fit).bind(None, None, None)
+    monkeypatch.setattr(real, "fit", fit_elsewhere)
+    fit(rings(), solver="cuml")
+    asked = {"C": 2, "gamma": 0.5, "kernel": "rbf", "tol": 1e-3, "output_type": "numpy"}
+    assert asked.items() <= built[0].get_params().items()
+    for name in ("dual_coef_", "support_vectors_", "intercept_", "n_iter_"):
+        assert f"\n    {name} :" in real.__doc__ or name in dir(real), name
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

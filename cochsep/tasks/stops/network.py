@@ -44,7 +44,7 @@ def network_loss(output: NetworkOutput, truth: NoisyBatch) -> dict[str, Tensor]:
         output.dominance[..., 1], (speech > noise).float(), weight * (in_release + 0.03)
     )
     onset = F.binary_cross_entropy_with_logits(output.events[..., 0], truth.onset)
-    manner = F.cross_entropy(output.events[..., 1:].mT, truth.manner)
+    manner = F.cross_entropy(output.events[..., 1:].flatten(0, 1), truth.manner.flatten())
     pitch = 0.3 * pitch_loss(output, truth.audio.pitch_hz)
     return {"pitch": pitch, "voiced": voiced, "leads": leads, "onset": 10 * onset, "manner": manner}
 

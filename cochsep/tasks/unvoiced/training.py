@@ -97,6 +97,7 @@ def fit_model(
     checkpoints = _checkpoints(store, parts, workspace.output, shards > 1)
     fitting = BankFit(units, settings.svm, solver, device, checkpoints)
     if fitting.missing(shard, shards):
+        _log.info("Fitting the SVMs with svm.solver=%s.", solver_name)
         checkpoints.note_solver(solver_name)
     fitting.fit(shard, shards)
     workspace.until_written.enter_context(locked(workspace.output / _LOCK))
