@@ -9,7 +9,7 @@ from torch import Tensor
 
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.periphery import Periphery
-from cochsep.compute import resolve_device
+from cochsep.devices import resolve_device
 from cochsep.features.feature_set import Feature, Scene
 from cochsep.features.gfcc import gf_centers_hz
 from cochsep.features.pitch_based import single_pitch_hz

@@ -71,7 +71,7 @@ def test_torch_predictor_gives_scikit_learns_decisions(stand_in, solver):
 
 def test_search_chooses_what_scikit_learns_does():
     units, grid = rings(), {"C": [0.01, 3.0], "gamma": [0.001, 0.3, 100.0]}
-    bank, cost = fit(units, solver="libsvm", **grid)
+    bank, cost, _ = fit(units, solver="libsvm", **grid)
     for channel in (0, 1):
         search = GridSearchCV(SVC(), grid, cv=PredefinedSplit(units.folds[:, 0].numpy()))
         search.fit(StandardScaler().fit_transform(units.features[channel]), units.labels[channel])
