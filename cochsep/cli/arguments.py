@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
-from cochsep.cli.keys import PATH_KEYS, literal
+from cochsep.cli.keys import LIST_KEYS, PATH_KEYS, literal
 from cochsep.errors import ConfigError
 
 FOLDERS = ("output", "cache", "hydra.run.dir", "hydra.sweep.dir")
@@ -54,7 +54,7 @@ def _path_override(key: str, value: str, multirun: bool) -> str:
         return ",".join(map(_quoted, models or [value]))
     if value in ("", "null") or "${" in value or (value[0] in "'\"" and value[-1] == value[0]):
         return value or "???"
-    if key in ("corpus", "test_corpus") and value[0] + value[-1] == "[]":
+    if key in LIST_KEYS and value[0] + value[-1] == "[]":
         if multirun and "],[" in value:
             return value
         listed = value[1:-1] if _exists(value[1:-1]) else re.sub(r" *, +", ",", value[1:-1].strip())

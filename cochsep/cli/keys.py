@@ -1,9 +1,8 @@
 """The verbs, and the dataclasses whose fields make up the keys of each."""
 
-import json
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import Field, asdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import Field
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -13,9 +12,14 @@ from cochsep.errors import ConfigError
 from cochsep.settings import verbs
 from cochsep.settings.checks import parse
 from cochsep.settings.keys import is_path, keys_of, role_of
+from cochsep.store.requests import Keys, plain
 from cochsep.study.settings import StudyData, StudySettings
-from cochsep.sweeps.names import differences
+from cochsep.sweeps.names import flatten
 from cochsep.tasks import DEFAULT_TASK, TASKS, Task
+
+
+_CHOICES = ("experiment", "recipe", "features", "features.names", "pitch", "svm")
+"""The keys that switch whole stages on and off."""
 
 
 class Verb(NamedTuple):
@@ -69,6 +73,11 @@ def _owners(verb: str, task: str) -> dict[str, type]:
     return owners
 
 
+def _left_out(verb: str, task: str) -> list[str]:
+    """A task's ``NO_KEYS`` names the fields that one of its verbs would never read."""
+    return list(getattr(Task(task).settings, "NO_KEYS", {}).get(verb, ()))
+
+
 @cache
 def defaults(verb: str, task: str) -> dict[str, Any]:
     """Give a verb's keys as plain values, since Hydra cannot override frozen dataclasses."""
@@ -81,8 +90,11 @@ def defaults(verb: str, task: str) -> dict[str, Any]:
     if values.get("task", task) not in (task, "???"):
         raise ConfigError(f"task={task} has no verb {verb}.")
     values |= {"task": task} if "task" in values else {}
-    plain: dict[str, Any] = json.loads(json.dumps(values, default=str))
-    return plain
+    keys: dict[str, Any] = plain(values)
+    for name in _left_out(verb, task):
+        group, _, leaf = name.rpartition(".")
+        del (keys[group] if group else keys)[leaf]
+    return keys
 
 
 def literal(value: Any) -> Any:
@@ -98,7 +110,8 @@ def parse_keys(verb: str, values: Mapping[str, Any]) -> list[Any]:
     """Check a job's keys, and give an instance of each of the verb's schemas."""
     task, values = values.get("task", DEFAULT_TASK), literal(values)
     owners = _owners(verb, task)
-    for name in values.keys() - owners.keys():
+    given = {*values, *flatten(values)}
+    for name in values.keys() - owners.keys() | given.intersection(_left_out(verb, task)):
         raise ConfigError(f"{name} is not a setting.")
     return [
         parse(schema, {name: value for name, value in values.items() if owners[name] is schema})
@@ -111,20 +124,18 @@ def checked_values(verb: str, values: Mapping[str, Any]) -> dict[str, Any]:
     parts = parse_keys(verb, values)
     if verb == "train":
         parts[2] = parts[1].for_training(parts[2])
-    checked: dict[str, Any] = {}
-    for part in reversed(parts):
-        plain = asdict(part)
-        checked |= {one.name: plain[one.name] for one in keys_of(part, verb)}
-    return dict(json.loads(json.dumps(checked, default=str)))
+    return dict(plain(Keys(verb, parts).values))
 
 
-def refuse_unused(job: Sequence[Any], values: Mapping[str, Any], recipe: Mapping[str, Any]) -> None:
-    """Refuse a key that was changed, though a schema's ``unused`` says that it has no effect."""
-    for part in job:
-        for prefix, reason in getattr(part, "unused", {}).items():
-            for name in differences(values, recipe):
-                if f"{name}.".startswith(f"{prefix}."):
-                    raise ConfigError(f"{name} has no effect {reason}.")
+def refuse_unused(job: Sequence[Any], changed: Iterable[str], swept: Collection[str]) -> None:
+    """Refuse a changed key that a schema's ``unused`` names, unless other jobs may need it."""
+    unused = {key: why for part in job for key, why in getattr(part, "unused", {}).items()}
+    for name in changed:
+        for prefix, reason in unused.items():
+            deciding = re.findall(r"[\w.]+", reason)
+            varies = "no effect" in reason and not {*deciding, *_CHOICES}.isdisjoint(swept)
+            if f"{name}.".startswith(f"{prefix}.") and not varies:
+                raise ConfigError(f"{name} {reason}.")
 
 
 def _every_key() -> Iterator[Field[Any]]:
@@ -134,5 +145,6 @@ def _every_key() -> Iterator[Field[Any]]:
 
 
 PATH_KEYS = frozenset(one.name for one in _every_key() if is_path(one))
+LIST_KEYS = frozenset(one.name for one in _every_key() if is_path(one) and one.type is Any)
 CIRCUMSTANCES = frozenset(one.name for one in _every_key() if role_of(one) == "circumstance")
 """The keys that say where and how a job runs, and not what it computes."""

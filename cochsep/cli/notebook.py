@@ -67,4 +67,4 @@ def run(verb: str, config: DictConfig) -> object:
     loader, _ = prepare(verb, [f"task={values['task']}"] if "task" in values else [], Files())
     known = values.get("recipe") in loader.get_group_options("recipe")
     recipe = loader.recipe(values["recipe"]) if known else values
-    return run_verb(verb, values, recipe, lambda verb: import_module(f"cochsep.cli.{verb}"))
+    return run_verb(verb, values, recipe, load=lambda verb: import_module(f"cochsep.cli.{verb}"))

@@ -2,7 +2,7 @@
 
 import sys
 import traceback
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -36,6 +36,7 @@ class Sweep:
     machine: Machine | None
     flat: bool
     """Whether the jobs write straight into ``output``."""
+    swept: Collection[str]
     token: str = field(default_factory=lambda: token_hex(8))
 
     def _name(self, values: Mapping[str, Any]) -> str:
@@ -58,7 +59,7 @@ class Sweep:
         shard = values.get("shard") if values.get("shards", 1) != 1 else None
         job = Job(name, identity, None if shard is None else str(shard), keys, self.token)
         values["output"] = str(output if self.flat else output / name)
-        call = self.loader.verb, values, self.loader.recipe(values.get("recipe"))
+        call = self.loader.verb, values, self.loader.recipe(values.get("recipe")), self.swept
         with job.recorded(output):
             try:
                 return self.machine.run(run_verb, *call) if self.machine else run_verb(*call)
@@ -69,13 +70,14 @@ class Sweep:
                 raise SweepJobError(one_line(error)) from None
 
 
-def _only_shards_vary(config: DictConfig) -> bool:
+def _axes(config: DictConfig) -> dict[str, bool]:
+    """Give the keys that the sweeper is given, and whether each has several values."""
     in_files = as_typed(config.hydra.sweeper).get("params") or {}
     lines = [f"{key}={value}" for key, value in in_files.items()]
-    lines += as_typed(config.hydra.overrides.task)
-    overrides = OverridesParser.create().parse_overrides(lines)
-    swept = {override.key_or_group for override in overrides if override.is_sweep_override()}
-    return "shard" in typed_keys(lines) and swept <= CIRCUMSTANCES
+    overrides = OverridesParser.create().parse_overrides(
+        [*lines, *as_typed(config.hydra.overrides.task)]
+    )
+    return {override.key_or_group: override.is_sweep_override() for override in overrides}
 
 
 def run_sweep(loader: Loader, config: DictConfig) -> None:
@@ -92,8 +94,10 @@ def run_sweep(loader: Loader, config: DictConfig) -> None:
     callbacks, stopped = Callbacks(config), None
     with ExitStack() as stack:
         machine = set_up(config, loader.task, Path(folder), stack)
-        flat = loader.verb in ("separate", "features") and _only_shards_vary(config)
-        sweep = Sweep(loader, machine, flat)
+        axes = _axes(config)
+        swept = {key for key in axes if axes[key]} - CIRCUMSTANCES
+        flat = loader.verb in ("separate", "features") and "shard" in axes and not swept
+        sweep = Sweep(loader, machine, flat, swept)
         callbacks.on_multirun_start(config=config, config_name=loader.name)
         sweeper = Plugins.instance().instantiate_sweeper(
             config=config,

@@ -2,7 +2,7 @@
 
 import gc
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
@@ -15,6 +15,7 @@ from omegaconf import DictConfig, OmegaConf
 from cochsep.cli.keys import literal, parse_keys, refuse_unused
 from cochsep.cli.terminal import escaping_controls
 from cochsep.settings.verbs import Writing
+from cochsep.sweeps.names import differences
 
 
 @cache
@@ -48,11 +49,12 @@ def run_verb(
     verb: str,
     values: Mapping[str, Any],
     recipe: Mapping[str, Any],
+    swept: Collection[str] = (),
     load: Callable[[str], ModuleType] = _load,
 ) -> object:
     """Check a job's keys against its ``recipe``'s, run it, and give its score if it has one."""
     job = parse_keys(verb, values)
-    refuse_unused(job, values, recipe)
+    refuse_unused(job, differences(values, recipe), swept)
     log = logging.getLogger("cochsep")
     log.setLevel(logging.INFO)
     log.handlers, log.propagate = [logging.StreamHandler()], False

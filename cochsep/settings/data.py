@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from cochsep.errors import ConfigError
 from cochsep.settings.checks import require
-from cochsep.settings.keys import key
+from cochsep.settings.keys import key, no_effect
 from cochsep.settings.mixing import MixingSettings
 from cochsep.settings.shared import TaskSettings
 
@@ -64,6 +64,15 @@ class Data:
         for name in names:
             if getattr(self, name) is not None and self.mixtures is not None:
                 raise ConfigError(f"{name}= goes with corpus=. A premixed set is used as it is.")
+
+    @property
+    def unused(self) -> dict[str, str]:
+        """See ``no_effect``."""
+        return (
+            no_effect("with mixtures=", "speaker_level", when=self.mixtures is not None)
+            | no_effect("with estimates=", "allow_heard", when=self.estimates is not None)
+            | no_effect("without noise=", "mixing.noise_snr_db", when=self.noise is None)
+        )
 
     @property
     def roots(self) -> list[Path]:

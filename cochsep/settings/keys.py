@@ -24,6 +24,17 @@ def key(
     return field(default_factory=factory, metadata=metadata)
 
 
+def no_effect(cause: str, *names: str, when: bool = True) -> dict[str, str]:
+    """Make entries of a schema's ``unused``: the keys that the command refuses to change, and why.
+
+    A name stands for all the keys below it. ``cause`` names the key that decides.
+    """
+    return dict.fromkeys(names if when else (), f"has no effect {cause}")
+
+
+BY_RECIPE = {"method": "is the recipe's own. Choose another recipe"}
+
+
 def keys_of(schema: Any, verb: str) -> Iterator[Field[Any]]:
     """List the fields of a dataclass, or of an instance, that a verb takes."""
     return (one for one in fields(schema) if verb in (one.metadata.get("verbs") or (verb,)))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from cochsep.settings.checks import require, require_choice, require_range
 from cochsep.settings.features import FEATURES
+from cochsep.settings.keys import no_effect
 
 _SHARED_SALIENCES = ("correlogram", "network")
 _HMM_SALIENCES = (*_SHARED_SALIENCES, "fitted")
@@ -131,6 +132,13 @@ class ModelSettings(TaskSettings):
         require(fits, "bank.channels", channels, "a multiple of 4, from 16, for the network")
         used = self.uses_network or not self.network.train
         require(used, "network.train", "true", "false when no stage uses the network")
+
+    @property
+    def unused(self) -> dict[str, str]:
+        """See ``no_effect``."""
+        return no_effect(
+            "unless a stage uses the network", "network", when=not self.uses_network
+        ) | no_effect("without network.train=true", "network.bfloat16", when=not self.network.train)
 
     @property
     def uses_network(self) -> bool:

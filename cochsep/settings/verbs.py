@@ -9,7 +9,7 @@ from omegaconf import MISSING
 
 from cochsep.settings.checks import require
 from cochsep.settings.features import DEFAULT_EXTRACTED, extracted_names
-from cochsep.settings.keys import key
+from cochsep.settings.keys import key, no_effect
 from cochsep.settings.shared import BankSettings
 
 
@@ -150,6 +150,11 @@ class CacheKeys:
 
     def __post_init__(self) -> None:
         require(self.unused_days >= 0, "unused_days", self.unused_days, "at least 0")
+
+    @property
+    def unused(self) -> dict[str, str]:
+        """See ``no_effect``."""
+        return no_effect("without clear=true", "unused_days", when=not self.clear)
 
 
 def require_shard(shard: int | None, shards: int) -> None:

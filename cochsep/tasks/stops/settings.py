@@ -9,7 +9,7 @@ from cochsep.errors import ConfigError
 from cochsep.scoring.ranking import Ranking
 from cochsep.settings import NoisyMixingSettings, data
 from cochsep.settings.checks import require, require_choice, require_range
-from cochsep.settings.keys import key
+from cochsep.settings.keys import BY_RECIPE, key, no_effect
 from cochsep.settings.refiner import RefinerSettings, SceneSettings
 from cochsep.settings.shared import BankSettings, ModelSettings
 
@@ -69,6 +69,20 @@ class StopsSettings(ModelSettings):
         require(usable, "refiner.enabled", "true", "false with method=onsets")
 
     @property
+    def unused(self) -> dict[str, str]:
+        """See ``no_effect``."""
+        if self.method == "onsets":
+            names = ("seed", "pitch", "network", "refiner", "scenes", "mixing")
+            return BY_RECIPE | no_effect("with recipe=paper", *names, "false_stops_per_minute")
+        learns = self.network.train or self.refiner.train
+        return (
+            BY_RECIPE
+            | super().unused
+            | no_effect("with recipe=default", "onsets", "bayes", "pitch.salience")
+            | no_effect("without refiner.train=true", "scenes", when=not learns)
+        )
+
+    @property
     def computations(self) -> list[str]:
         """See ``ModelSettings``."""
         return [*super().computations, self.method, *(["refiner"] * self.refiner.enabled)]
@@ -107,6 +121,7 @@ class Data(data.Data):
 
 
 Settings = StopsSettings
+NO_KEYS = {"train": ["pitch.refine"]}
 RANKING = Ranking(
     {"e_m": False, "false_stops_per_minute": False, "p_el": False, "p_nr": False},
     "50 ms metronome",

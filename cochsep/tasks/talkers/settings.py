@@ -7,7 +7,7 @@ from pathlib import Path
 from cochsep.scoring.ranking import Ranking
 from cochsep.settings import MixingSettings, data
 from cochsep.settings.checks import require, require_choice, require_range
-from cochsep.settings.keys import key
+from cochsep.settings.keys import BY_RECIPE, key, no_effect
 from cochsep.settings.shared import TaskSettings
 from cochsep.tasks.unvoiced.settings import UnvoicedSettings
 
@@ -71,6 +71,19 @@ class TalkersSettings(TaskSettings):
         require(used, "network.train", "true", "false with recipe=paper, which learns nothing")
 
     @property
+    def unused(self) -> dict[str, str]:
+        """See ``no_effect``."""
+        if self.method == "clustering":
+            return BY_RECIPE | no_effect("with recipe=paper", "network", "development_share")
+        anew = self.network.train
+        return (
+            BY_RECIPE
+            | no_effect("with recipe=default", "clustering")
+            | no_effect("with network.train=true", "network.adaptation_steps", when=anew)
+            | no_effect("without network.train=true", "network.steps", when=not anew)
+        )
+
+    @property
     def computations(self) -> list[str]:
         """See ``TaskSettings``."""
         return [*self.unvoiced.computations, self.method]
@@ -83,8 +96,15 @@ class Data(data.Data):
     speakers: Path | None = key(verbs=["train", "evaluate"])
     unvoiced: Path | None = key(verbs=["train"])
 
+    @property
+    def unused(self) -> dict[str, str]:
+        """See ``no_effect``."""
+        names = ("mixing.pairs", "mixing.snr_db", "mixing.augment")
+        return super().unused | no_effect("with mixtures=", *names, when=self.mixtures is not None)
+
 
 Settings = TalkersSettings
+NO_KEYS = {"demo": ["seed"]}
 RANKING = Ranking(
     {"si_snri_db": True, "stoi": True}, "the mixture", "mixture.", split="pair", groups="by_pair"
 )

@@ -7,7 +7,7 @@ from typing import Any
 from cochsep.scoring.ranking import Ranking
 from cochsep.settings import FeatureSettings, MixingSettings, PitchSettings, SvmSettings, data
 from cochsep.settings.checks import parse, require, require_choice, require_range
-from cochsep.settings.keys import key
+from cochsep.settings.keys import key, no_effect
 from cochsep.settings.shared import ModelSettings
 from cochsep.settings.tandem import TandemSettings
 from cochsep.settings.verbs import require_shard
@@ -34,6 +34,21 @@ class UnvoicedSettings(ModelSettings):
         require_range("", self, 0.001, 0.9, "development_share")
         if "tandem" in self.computations:
             require_range("tandem.", self.tandem, 1, self.bank.channels, "min_channels")
+
+    @property
+    def unused(self) -> dict[str, str]:
+        """See ``no_effect``."""
+        svm, alone = self.svm, vars(PitchSettings(salience="tandem"))
+        exact, tandem = svm.solver in ("libsvm", "cuml"), "tandem" in self.computations
+        hmm = [f"pitch.{name}" for name, value in vars(self.pitch).items() if value != alone[name]]
+        search = "svm.folds", "svm.search_units"
+        return (
+            super().unused
+            | no_effect("without tandem.train=true or a tandem pitch", "tandem", when=not tandem)
+            | no_effect("with pitch.salience=tandem", *hmm, when=self.pitch.salience == "tandem")
+            | no_effect(f"with svm.solver={svm.solver}", "svm.vectors", when=exact)
+            | no_effect("with one svm.C and one svm.gamma", *search, when=not svm.searches)
+        )
 
     @property
     def computations(self) -> list[str]:
@@ -68,6 +83,12 @@ class Data(data.Data):
             object.__setattr__(self, "pitch", parse(PitchSettings, self.pitch))
 
     @property
+    def unused(self) -> dict[str, str]:
+        """See ``no_effect``."""
+        names = ("mixing.pairs", "mixing.augment")
+        return super().unused | no_effect("with mixtures=", *names, when=self.mixtures is not None)
+
+    @property
     def reference_pitch(self) -> bool:
         """Whether Praat's pitch of the sources replaces the tracker."""
         return self.pitch is not None and self.pitch.salience == "reference"
@@ -99,6 +120,7 @@ def _fa(sums: Mapping[str, Any]) -> Any:
 
 
 Settings = UnvoicedSettings
+NO_KEYS = {"demo": ["seed"], "study": ["recipe", "network"]}
 RANKING = Ranking(
     {"hit_fa": True, "accuracy": True, "output_snr_db": True},
     "all-zero mask",
