@@ -47,9 +47,10 @@ def started(*arguments, **variables):
                 os.killpg(process.pid, signal.SIGKILL)
 
 
-def wait_for(name, process):
+def wait_for(what, process):
+    """Wait for a file, or for a function to give true."""
     deadline = time.monotonic() + 240
-    while not Path(name).exists():
+    while not (what() if callable(what) else Path(what).exists()):
         assert process.poll() is None, process.stdout.read()
         assert time.monotonic() < deadline
         time.sleep(0.1)

@@ -12,10 +12,10 @@ import pytest
 import yaml
 
 from cochsep.cli import notebook
-from cochsep.cli.keys import parse_keys
 from cochsep.cli.sources import CONF
 from cochsep.cli.verbs import resolved
 from cochsep.store.model_folder import PRETRAINED
+from cochsep.tasks import TASKS
 from tests.cli.sweeps import ROOT, read_json
 
 GRID = "hydra: {mode: MULTIRUN, sweeper: {params: {seed: '1,2'}}}"
@@ -107,13 +107,14 @@ def test_a_copy_of_a_bundled_experiment_is_found_before_it(config):
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in CONF.glob("experiment/*.yaml")))
-def test_a_bundled_experiment_is_valid(name):
+def test_a_bundled_experiment_is_valid(name, tmp_path, monkeypatch):
     verb = name.partition("_")[0]
+    monkeypatch.setattr(f"cochsep.cli.{verb}.run", lambda *job: "ran")
     with notebook.initialize():
-        values = resolved(hydra.compose(verb, [f"experiment={name}", "corpus=c", "output=o"]))
+        values = hydra.compose(verb, [f"experiment={name}", "corpus=c", f"output={tmp_path}"])
     asked = yaml.safe_load((CONF / f"experiment/{name}.yaml").read_text())
     assert {key: values[key] for key in ("task", "recipe") if key in asked}.items() <= asked.items()
-    assert parse_keys(verb, values)[0].output == Path("o")
+    assert notebook.run(verb, values) == "ran"
 
 
 def test_hydras_folders_serve_as_output(mix):
@@ -274,3 +275,37 @@ def test_a_notebook_composes_and_runs_what_the_command_would(config, corpus):
     mixing.mixing.count = 1
     notebook.run("mix", mixing)
     assert len(list(Path("a (1)/s1").iterdir())) == 1
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("train network.bfloat16=true", "no effect without network.train=true"),
+        ("train recipe=paper network.steps=5", "no effect unless a stage uses the network"),
+        ("train tandem.passes=5", "no effect without tandem.train=true"),
+        ("train pitch=tandem pitch.sharpness=2", "no effect with pitch.salience=tandem"),
+        ("train svm.C=1 svm.gamma=1 svm.folds=3", "no effect with one svm.C"),
+        ("train task=stops bayes.odds=2", "no effect with recipe=default"),
+        ("train task=stops recipe=paper seed=1", "no effect with recipe=paper"),
+        ("train task=stops method=onsets", "method is the recipe's own"),
+        ("train task=talkers clustering.beam=2", "no effect with recipe=default"),
+        ("train task=talkers network.steps=2", "no effect without network.train=true"),
+        ("train task=talkers recipe=paper network.uses=2", "no effect with recipe=paper"),
+        ("evaluate estimates=e allow_heard=true", "no effect with estimates="),
+        ("mix mixing.noise_snr_db=3", "no effect without noise="),
+        ("study recipe=default", "recipe is not a setting"),
+        ("study +network.steps=2", "network is not a setting"),
+    ],
+)
+def test_a_key_that_would_be_ignored_is_refused(cochsep, line, cause):
+    assert cause in cochsep(*line.split(), "corpus=c", "output=o").err
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_no_recipe_is_refused_for_its_own_settings(cochsep, monkeypatch, task):
+    """Nor is the config that it stores, which spells out every key."""
+    monkeypatch.setattr("cochsep.cli.train.run", lambda *job: None)
+    for recipe in CONF.glob(f"{task}/recipe/*.yaml"):
+        cochsep("train", f"task={task}", f"recipe={recipe.stem}", "corpus=c", "output=o")
+        assert cochsep("train", "-cn", "o/.hydra/config.yaml").status == 0
+        assert yaml.safe_load(Path("o/.hydra/config.yaml").read_text())["recipe"] == recipe.stem

@@ -2,13 +2,15 @@
 
 import os
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
 import torch
 
+from cochsep.sweeps.jobs import read_jobs
 from cochsep.sweeps.machine import Machine
-from tests.cli.sweeps import TINY, WATCHED, held, started, wait_for, written
+from tests.cli.sweeps import TINY, WATCHED, held, read_json, read_report, started, wait_for, written
 
 OUTPUT = "~it's a, b=[é]"
 
@@ -41,6 +43,66 @@ def test_joblib_outlives_a_job_that_is_killed(cochsep, corpus):
     before = written(OUTPUT)
     assert "2 finished" in cochsep(*keys).out
     assert before.items() < written(OUTPUT).items()
+
+
+def living(session):
+    """List the processes of a session that still run."""
+    listed = subprocess.run(["ps", "-o", "stat=,args=", "-s", str(session)], capture_output=True)
+    return [line for line in listed.stdout.splitlines() if not line.startswith(b"Z")]
+
+
+def test_a_terminated_sweep_leaves_nothing_behind_and_does_only_the_rest(cochsep, corpus, tmp_path):
+    pytest.importorskip("hydra_plugins.hydra_joblib_launcher")
+    keys = ["train", "-m", f"corpus={corpus}", *TINY, *WATCHED, "+features.custom.w.name=a,b"]
+    keys += ["output=grid", "cache=null", "device=cpu"]
+    Path("b.stall").touch()
+    Path("temporary").mkdir()
+    temporary = tmp_path / "temporary"
+    with started(*keys, "launcher=joblib", "launcher.n_jobs=2", TMPDIR=str(temporary)) as process:
+        wait_for("b.stalled", process)
+        wait_for(lambda: "finished" in [job["status"] for job in read_jobs(Path("grid"))], process)
+        assert list(temporary.iterdir())
+        process.terminate()
+        assert process.wait(60) == 143
+        deadline = time.monotonic() + 20
+        while living(process.pid) and time.monotonic() < deadline:
+            time.sleep(0.1)
+        assert living(process.pid) == []
+    assert list(temporary.iterdir()) == []
+
+    before = written("grid")
+    assert "It was killed" in cochsep("report", "input=grid").out
+    assert [row["status"] for row in read_report("grid")] == ["finished", "baseline", "unfinished"]
+    assert "2 finished" in cochsep(*keys).out
+    assert len(before) == 1
+    assert before.items() < written("grid").items()
+    first, second = (read_json("grid", name, "model.json") for name in written("grid"))
+    assert (first["sha256"], first["scores"]) == (second["sha256"], second["scores"])
+
+
+def test_a_submitit_sweep_waits_for_the_jobs_after_one_that_was_killed(cochsep, monkeypatch):
+    """The scheduler is a stand-in that runs each job only when its result is asked for."""
+    submitit = pytest.importorskip("submitit")
+    pytest.importorskip("hydra_plugins.hydra_submitit_launcher")
+    waiting, ran = {}, []
+
+    def submit(executor, launcher, *columns):
+        waiting.update(enumerate(zip(*columns, strict=True)))
+        waiting["launcher"] = launcher
+        return [submitit.Job(Path("logs/%j"), str(n)) for n in range(len(columns[0]))]
+
+    def results(job):
+        if job.job_id == "0":
+            raise submitit.core.utils.UncompletedJobError
+        return [waiting["launcher"](*waiting[int(job.job_id)])]
+
+    monkeypatch.setattr(submitit.AutoExecutor, "map_array", submit)
+    monkeypatch.setattr(submitit.Job, "results", results)
+    monkeypatch.setattr(submitit, "JobEnvironment", lambda: submitit.Job(Path("logs/%j"), "1"))
+    monkeypatch.setattr("cochsep.cli.mix.run", lambda keys, data: ran.append(data.seed))
+    outcome = cochsep("mix", "-m", "hydra/launcher=submitit_local", "corpus=c", "seed=1,2", "output=o")
+    assert (outcome.status, ran) == (1, [2])
+    assert "Job 0 was killed" in outcome.err
 
 
 @pytest.fixture

@@ -141,7 +141,7 @@ def test_a_sweep_over_shards_fills_one_folder_although_one_of_them_fails(cochsep
     for name in "abcd":
         clip(f"in/{name}.wav")
     Path("in/e.wav").write_text("no sound here")
-    keys = ["-m", "shards=3", "shard=range(3)", "launcher=joblib", "launcher.n_jobs=2"]
+    keys = ["-m", "shards=2", "shard=range(2)", "launcher=joblib", "launcher.n_jobs=2"]
     done = subprocess.run([*COMMAND, *keys], capture_output=True, text=True)
     assert done.returncode == 1
     assert "e.wav: is not audio" in done.stderr

@@ -8,31 +8,16 @@ import pytest
 from omegaconf import OmegaConf
 
 from cochsep import Separator
+from cochsep.cli import separate
 from cochsep.cli.arguments import task_of_model, with_quoted_paths
 from cochsep.store import digests
 from cochsep.store.model_folder import PRETRAINED
-from tests.cli.sweeps import TINY, WATCHED, read_json, read_report, started, wait_for, written
+from tests.cli.sweeps import TINY, read_json, read_report, written
 
 
 @pytest.fixture
 def train(cochsep, corpus):
     return lambda *keys: cochsep("train", f"corpus={corpus}", *TINY, *keys)
-
-
-def test_a_killed_sweep_does_only_what_is_missing(cochsep, train, corpus):
-    keys = ["-m", *WATCHED, "+features.custom.w.name=a,b", "output=grid", "cache=cache"]
-    Path("b.stall").touch()
-    with started("train", f"corpus={corpus}", *TINY, *keys) as process:
-        wait_for("b.stalled", process)
-    before = written("grid")
-    assert "It was killed" in cochsep("report", "input=grid").out
-    assert [row["status"] for row in read_report("grid")] == ["finished", "baseline", "unfinished"]
-
-    assert "2 finished" in train(*keys).out
-    assert len(before) == 1
-    assert before.items() < written("grid").items()
-    first, second = (read_json("grid", name, "model.json") for name in written("grid"))
-    assert (first["sha256"], first["scores"]) == (second["sha256"], second["scores"])
 
 
 def test_a_grid_computes_features_once_and_is_ranked_with_its_failures(cochsep, train):
@@ -190,10 +175,36 @@ def test_a_sweeps_output_may_come_from_a_config_file(cochsep, corpus):
     assert "holds no job of" in cochsep("report", "input=unvoiced-sets").err
 
 
-def test_shards_of_separate_fill_one_folder(cochsep, corpus):
-    keys = [f"input={corpus}/voice0", "output=a,b", "shards=2", "shard=range(2)"]
-    assert cochsep("separate", "-m", *keys).status == 0
-    assert len(Path("a,b/results.jsonl").read_text().splitlines()) == 2
+@pytest.mark.parametrize(
+    ("keys", "folders"),
+    [
+        ("shards=2 shard=range(2) save=[audio,plot]", ["a,b", "a,b"]),
+        ("shards=2 shard=1 chunk_s=5,10", ["chunk_s=5", "chunk_s=10"]),
+        ("chunk_s=5", ["chunk_s=5"]),
+    ],
+)
+def test_shards_alone_need_no_folder_of_their_own(cochsep, monkeypatch, keys, folders):
+    outputs = []
+    monkeypatch.setattr(separate, "run", lambda keys: outputs.append(keys.output.name))
+    assert cochsep("separate", "-m", "input=in", "output=a,b", *keys.split()).status == 0
+    assert [name.partition(",input=")[0] for name in outputs] == folders
+
+
+def test_a_sweep_may_carry_a_key_that_only_some_of_its_jobs_use(train, monkeypatch):
+    monkeypatch.setattr("cochsep.cli.train.run", lambda *job: None)
+    assert "2 finished" in train("-m", "svm.solver=libsvm,compact", "output=o").out
+    refused = train("-m", "svm.solver=libsvm", "seed=1,2", "output=o")
+    assert refused.out.count("svm.vectors has no effect with svm.solver=libsvm") == 2
+
+
+def test_spellings_of_one_training_are_one_job(train, monkeypatch):
+    outputs = set()
+    monkeypatch.setattr("cochsep.cli.train.run", lambda keys, *_: outputs.add(keys.output))
+    train("-m", "svm.C=1,1.0,[1]", "output=o")
+    train("-m", "svm.C=1", "seed=0", "features=[pitch,gfcc]", "device=cpu", "output=o")
+    assert len(outputs) == 1
+    train("-m", "svm.C=1.0000001", "output=o")
+    assert len(outputs) == 2
 
 
 def test_swept_paths_may_hold_commas(tmp_path, monkeypatch):

@@ -75,10 +75,12 @@ class StopsSettings(ModelSettings):
             names = ("seed", "pitch", "network", "refiner", "scenes", "mixing")
             return BY_RECIPE | no_effect("with recipe=paper", *names, "false_stops_per_minute")
         learns = self.network.train or self.refiner.train
+        sizes = [f"refiner.{name}" for name in vars(self.refiner) if name != "enabled"]
         return (
             BY_RECIPE
             | super().unused
             | no_effect("with recipe=default", "onsets", "bayes", "pitch.salience")
+            | no_effect("without refiner.enabled=true", *sizes, when=not self.refiner.enabled)
             | no_effect("without refiner.train=true", "scenes", when=not learns)
         )
 
