@@ -17,7 +17,6 @@ from cochsep.study.settings import StudyData, StudySettings
 from cochsep.sweeps.names import flatten
 from cochsep.tasks import DEFAULT_TASK, TASKS, Task
 
-
 _CHOICES = ("experiment", "recipe", "features", "features.names", "pitch", "svm")
 """The keys that switch whole stages on and off."""
 

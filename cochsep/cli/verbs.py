@@ -15,6 +15,7 @@ from omegaconf import DictConfig, OmegaConf
 from cochsep.cli.keys import literal, parse_keys, refuse_unused
 from cochsep.cli.terminal import escaping_controls
 from cochsep.settings.verbs import Writing
+from cochsep.store.requests import RUN, read_record
 from cochsep.sweeps.names import differences
 
 
@@ -54,7 +55,10 @@ def run_verb(
 ) -> object:
     """Check a job's keys against its ``recipe``'s, run it, and give its score if it has one."""
     job = parse_keys(verb, values)
-    refuse_unused(job, differences(values, recipe), swept)
+    # A finished run that recorded such a key is only found again with it.
+    stored = read_record(Path(str(values.get("output")), RUN)).get("config")
+    asked = differences(values, stored) if isinstance(stored, dict) else values
+    refuse_unused(job, differences(asked, recipe), swept)
     log = logging.getLogger("cochsep")
     log.setLevel(logging.INFO)
     log.handlers, log.propagate = [logging.StreamHandler()], False

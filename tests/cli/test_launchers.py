@@ -100,7 +100,9 @@ def test_a_submitit_sweep_waits_for_the_jobs_after_one_that_was_killed(cochsep, 
     monkeypatch.setattr(submitit.Job, "results", results)
     monkeypatch.setattr(submitit, "JobEnvironment", lambda: submitit.Job(Path("logs/%j"), "1"))
     monkeypatch.setattr("cochsep.cli.mix.run", lambda keys, data: ran.append(data.seed))
-    outcome = cochsep("mix", "-m", "hydra/launcher=submitit_local", "corpus=c", "seed=1,2", "output=o")
+    outcome = cochsep(
+        "mix", "-m", "hydra/launcher=submitit_local", "corpus=c", "seed=1,2", "output=o"
+    )
     assert (outcome.status, ran) == (1, [2])
     assert "Job 0 was killed" in outcome.err
 

@@ -102,3 +102,20 @@ def test_a_sweep_is_ranked(run_again, cochsep):
     for row, card in zip(jobs, cards, strict=True):
         assert (row["model_id"], float(row["dev_hit_fa"])) == (card["id"], card["scores"]["hit_fa"])
         assert float(row["pitch.one_pitch_bonus"]) == card["settings"]["pitch"]["one_pitch_bonus"]
+
+
+@pytest.mark.parametrize("spelling", [[], ["svm.C=1.0", "seed=0"]])
+def test_a_sweeps_jobs_are_found_under_their_old_names(run_again, spelling):
+    before = sorted(Path("sweep").iterdir())
+    outcome = run_again("sweep", "pitch=correlogram", *spelling)
+    assert outcome.out.count("Already trained") == 2, outcome.err
+    assert sorted(Path("sweep").iterdir()) == before
+
+
+def test_an_unfinished_job_goes_on_under_its_old_name(run_again, monkeypatch):
+    folders, outputs = sorted(Path("sweep").glob("*,*")), []
+    for folder in folders:
+        (folder / "run.json").unlink()
+    monkeypatch.setattr("cochsep.cli.train.run", lambda keys, *_: outputs.append(keys.output))
+    run_again("sweep")
+    assert sorted(outputs) == folders
