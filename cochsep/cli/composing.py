@@ -83,8 +83,8 @@ class Loader(ConfigLoaderImpl):
         listed = [
             one
             for one in self.compute_defaults_list(name, first, RunMode.MULTIRUN).defaults
-            if not one.config_path.startswith("hydra/")
-            and is_experiment(one.config_path, files.load_config(one.config_path)) == experiments
+            if not (path := str(one.config_path)).startswith("hydra/")
+            and is_experiment(path, files.load_config(path)) == experiments
         ]
         return dict(as_typed(self._compose_config_from_defaults_list(listed, files)))
 
@@ -170,19 +170,20 @@ class Loader(ConfigLoaderImpl):
         self._plugins = {group: as_typed(config.hydra[group]) for group in PRESETS}
 
 
+def _absolute(place: str) -> str:
+    if "://" not in place and not Path(place).is_dir():
+        raise ConfigError(f"{place}: is not a folder of configs.")
+    return place if "://" in place else str(Path(place).absolute())
+
+
 def _located(files: Files) -> Files:
     """Take places as relative to the working folder, and let a name be the path of a file."""
     name, path, folders = files
     if name and path is None and name.endswith(".yaml") and Path(name).is_file():
         path, name = os.path.split(name)
         path = path or "."
-    for place in filter(None, (path, *folders)):
-        if "://" not in place and not Path(place).is_dir():
-            raise ConfigError(f"{place}: is not a folder of configs.")
-    path, *folders = (
-        one and (one if "://" in one else str(Path(one).absolute())) for one in (path, *folders)
-    )
-    return Files(name and name.removesuffix(".yaml"), path, folders)
+    absolute = [_absolute(folder) for folder in folders]
+    return Files(name and name.removesuffix(".yaml"), path and _absolute(path), absolute)
 
 
 def _replayed(files: Files) -> tuple[Files, list[str]]:

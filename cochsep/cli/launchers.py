@@ -39,12 +39,12 @@ def _outlive_killed_jobs(stack: ExitStack) -> None:
 
     def or_failure(job: Any) -> list[Any]:
         try:
-            return results(job)
+            return list(results(job))
         except UncompletedJobError:
             cause = CochsepError(f"Job {job.job_id} was killed or crashed. See {job.paths.stdout}.")
             return [JobReturn(status=JobStatus.FAILED, _return_value=cause)]
 
-    Job.results = or_failure  # type: ignore[assignment]
+    Job.results = or_failure
     stack.callback(setattr, Job, "results", results)
 
 

@@ -1,6 +1,7 @@
 """The config files that Hydra sees for one verb and task."""
 
 from collections.abc import Sequence
+from copy import copy
 from pathlib import Path
 from typing import Any, cast
 
@@ -48,6 +49,10 @@ class Sources(ConfigRepository):
         shown = {*self.groups, "experiment", *(PRESETS if "output" in self.keys else ())}
         folders = (one.name for top in (CONF, CONF / task) for one in top.glob("*") if one.is_dir())
         self._hidden = {name for name in folders if name not in shown}
+
+    def __deepcopy__(self, memo: object) -> "Sources":
+        """Hydra copies this for every question, though it only ever replaces the list of places."""
+        return copy(self)
 
     def group_exists(self, config_path: str) -> bool:
         """Deny other verbs' groups, since ``recipe`` is a plain key for most."""
