@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from cochsep.corpora.heard import development_heard
 from cochsep.corpora.intake import Intake
 from cochsep.devices import working_on
 from cochsep.errors import ModelError
@@ -55,6 +56,8 @@ def _train(
             return None
         with run.finishing(cache) as (new, record):
             made = intake.card(with_development(fitted, new))
+            if fitted.development:
+                made["development_heard"] = development_heard(made["data"], fitted.development)
             card = write_model(new, fitted.settings, fitted.parts, made)
             record |= {
                 "device": str(device),

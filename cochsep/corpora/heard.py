@@ -10,12 +10,11 @@ from torch import Tensor
 from cochsep.corpora.marks import Marks, mark
 from cochsep.corpora.mixing import MixturePlan, Source, sources_of
 from cochsep.corpora.noises import fingerprint
-from cochsep.corpora.speakers import OTHER, Learned, Stage, note_corpus, stages_of
+from cochsep.corpora.speakers import KINDS, OTHER, Learned, Stage, note_corpus, stages_of
 from cochsep.errors import CorpusError, ModelError
 from cochsep.progress import progress
 
 _log = logging.getLogger(__name__)
-_KINDS = ("speakers", "recordings", "noises")
 
 
 def describe_noises(noises: Mapping[str, Tensor]) -> dict[str, Any]:
@@ -58,7 +57,7 @@ class Memory:
 class Overlap:
     """What a test shares with a model's training, and what could not be checked."""
 
-    found: dict[str, set[str]] = field(default_factory=lambda: {kind: set() for kind in _KINDS})
+    found: dict[str, set[str]] = field(default_factory=lambda: {kind: set() for kind in KINDS})
     unchecked: dict[str, str] = field(default_factory=dict)
     """For a kind of which more may have been heard, the reason."""
 
@@ -96,6 +95,18 @@ def find_overlap(data: Mapping[str, Stage | None], plans: Sequence[MixturePlan])
     if not memory.knows_noise and any(source.is_noise for source in sources):
         overlap.unchecked["noises"] = early
     return overlap
+
+
+def development_heard(
+    data: Mapping[str, Stage | None], plans: Sequence[MixturePlan]
+) -> list[str] | None:
+    """List the development speakers whom an earlier stage heard, or None if that is not known."""
+    earlier = {name: stage for name, stage in data.items() if name != "development"}
+    overlap = find_overlap(earlier, plans)
+    if copies := overlap.found["recordings"]:
+        _log.warning("Development recordings were also learned from (%s).", _some(copies))
+    heard: list[str] | None = overlap.record()["speakers_heard_in_training"]
+    return heard
 
 
 def _compare_names(learned: Learned, speech: Sequence[Source], overlap: Overlap) -> None:

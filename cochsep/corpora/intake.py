@@ -24,7 +24,7 @@ from cochsep.store.digests import code_digest, digest
 _log = logging.getLogger(__name__)
 
 LONGEST_S = 12
-"""Training analyses a recording at once, at up to 90 MB a second, so it cuts longer ones."""
+"""Training analyses a recording at once, at up to 110 MB a second, so it cuts longer ones."""
 _FILES_PER_ENTRY = 256
 _MOST_NAMED = 20
 _MOST_THREADS = 8

@@ -9,6 +9,9 @@ from cochsep.corpora.corpus import TIMIT_SPEAKER, person
 OTHER = "other"
 """The corpus of a speaker whose names fit no known one."""
 
+KINDS = ("speakers", "recordings", "noises")
+"""What a test can share with a training."""
+
 Stage = Mapping[str, Any]
 """An entry of a card's ``data``: what one stage of training heard."""
 
@@ -37,6 +40,12 @@ def stages_of(data: Mapping[str, Stage | None]) -> Iterator[Stage]:
     """List the stages in a card's ``data``, with those of any model that it was built on."""
     for stage in filter(None, data.values()):
         yield from stages_of(stage["data"]) if "data" in stage else [stage]
+
+
+def heard_counts(summary: Mapping[str, Any]) -> dict[str, int]:
+    """Count what a summary lists as heard in training, for the kinds of which it lists any."""
+    lists = {kind: summary.get(f"{kind}_heard_in_training") for kind in KINDS}
+    return {kind: len(names) for kind, names in lists.items() if names}
 
 
 class Learned:

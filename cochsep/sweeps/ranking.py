@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from cochsep.corpora.speakers import heard_counts
 from cochsep.errors import ConfigError
 from cochsep.scoring.ranking import Ranking
 from cochsep.settings.checks import require_choice
@@ -24,8 +25,8 @@ class Scores:
 
     mixtures: str
     values: Mapping[str, Any]
-    heard: int = 0
-    """How many of their speakers the model had learned from."""
+    heard: Mapping[str, int] = field(default_factory=dict)
+    """How many of their speakers, recordings and noises the model had learned from."""
 
 
 @dataclass
@@ -46,7 +47,7 @@ class SweepJob:
 
 
 def _development_scores(development: Mapping[str, Any]) -> Scores:
-    heard = len(development["speakers_heard_in_training"])
+    heard = heard_counts(development)
     return Scores(development["fingerprint"], flatten(development["scores"]), heard)
 
 
@@ -67,7 +68,7 @@ def job_of_evaluation(name: str, summary: Mapping[str, Any]) -> SweepJob:
     job = SweepJob(name, task=summary["task"], model_id=summary.get("model_id"))
     job.config = flatten(config)
     made = summary.get("data_fingerprint"), config["mixing"], config["mixing"] and config["seed"]
-    heard = len(summary.get("speakers_heard_in_training") or ())
+    heard = heard_counts(summary)
     job.scores["test"] = Scores(digest(made, summary.get("bank")), flatten(summary), heard)
     if development := summary.get("development"):
         job.scores["dev"] = _development_scores(development)
@@ -92,8 +93,12 @@ def varied_keys(jobs: Sequence[SweepJob]) -> list[dict[str, str]]:
 
 
 def _flattery(job: SweepJob) -> str | None:
-    """Warn of scores on speakers that the model had learned from."""
-    heard = [f"{one.heard} of its {part} speakers" for part, one in job.scores.items() if one.heard]
+    """Warn of scores on data that the model had learned from."""
+    heard = [
+        f"{count} of its {part} {kind}"
+        for part, one in job.scores.items()
+        for kind, count in one.heard.items()
+    ]
     return f"It was trained on {' and '.join(heard)}, which flatters it." if heard else None
 
 

@@ -45,6 +45,7 @@ def development_of(card: Mapping[str, Any]) -> dict[str, Any] | None:
     if Task(settings["task"]).settings.RANKING.depends_on_bank:
         mixtures = digest(mixtures, settings["bank"])[:16]
     learned = Learned({name: part for name, part in card["data"].items() if name != "development"})
-    heard = learned.among({name: data.get("corpora", {}).get(name) for name in data["speakers"]})
+    named = learned.among({name: data.get("corpora", {}).get(name) for name in data["speakers"]})
+    heard = card.get("development_heard", named or None)  # Names alone cannot show that none was.
     scores = {k: v for k, v in card["scores"].items() if not isinstance(v, list)}
     return {"fingerprint": mixtures, "speakers_heard_in_training": heard, "scores": scores}

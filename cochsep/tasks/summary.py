@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from cochsep.corpora.mixing import MixturePlan
+from cochsep.corpora.speakers import heard_counts
 from cochsep.errors import ConfigError
 from cochsep.scoring.intervals import FEWEST_MIXTURES, limits, pooled_draws
 from cochsep.scoring.means import defined_count, defined_mean, undefined_notes
@@ -86,12 +87,23 @@ def _metrics_table(summary: Mapping[str, Any], ranking: Ranking) -> TextTable:
     return TextTable([ranking.split or "", *parts], rows + size_rows([*parts.values()]))
 
 
+def _data_notes(summary: Mapping[str, Any]) -> list[str]:
+    notes = []
+    if count := summary.get("files_left_out"):
+        notes.append(f"Files that could not be used, which scores.json names: {count}.")
+    if heard := [f"{count} of its {kind}" for kind, count in heard_counts(summary).items()]:
+        notes.append(f"This is no test: the model was trained on {' and '.join(heard)}.")
+    if kinds := summary.get("unchecked"):
+        notes.append(f"The {' and '.join(kinds)} could not all be checked against the training.")
+    return notes
+
+
 def tables(task: Task, summary: Mapping[str, Any]) -> list[TextTable]:
     """Give a task's tables of a summary, the table of its ``metrics``, and the notes on them."""
     found = list(task.scoring.tables(summary))
     if summary.get("metrics"):
         found.append(_metrics_table(summary, task.settings.RANKING))
-    notes = [*found[-1].notes, *undefined_notes(summary)]
+    notes = [*found[-1].notes, *undefined_notes(summary), *_data_notes(summary)]
     if summary.get("intervals"):
         notes.append("In brackets are 95 % intervals, from resampling speakers and mixtures.")
     elif summary["mixtures"] < FEWEST_MIXTURES:

@@ -9,7 +9,7 @@ import pytest
 import soundfile
 
 from cochsep.corpora.augmentation import narrow_band
-from cochsep.corpora.heard import describe_noises, find_overlap
+from cochsep.corpora.heard import describe_noises, development_heard, find_overlap
 from cochsep.corpora.marks import Marks, mark
 from cochsep.corpora.mixing import Pairing, describe_mixtures
 from cochsep.corpora.noises import excerpt, fingerprint
@@ -99,6 +99,13 @@ def test_a_users_own_names_are_compared_with_each_other(pair):
     assert speakers(data, pair(("ann", "c", 3), ("di", "d", 2))) == ["ann", "di"]
 
 
+def test_development_speakers_are_checked_by_content_too(pair, readers):
+    renamed = [pair(("ann", "a", 1), ("bob", "b", 3))]
+    assert development_heard(readers | {"development": describe_mixtures(renamed)}, renamed) == [
+        "ann"
+    ]
+
+
 def test_a_card_without_marks_never_vouches_for_a_test(pair):
     wsj = pair(("441", "441c0201", 3), ("22h", "22ho010a", 4))
     numbered = {"network": {"speakers": ["441", "1040"]}}
@@ -128,8 +135,9 @@ def test_a_trained_model_refuses_its_corpus_under_other_names(cochsep, corpus, p
         shutil.copytree(folder, f"renamed/other{folder.name}")
     keys = ["evaluate", "corpus=renamed", f"model={paper_model}", "mixing.count=1", "output=out"]
     assert "share speakers (othervoice" in cochsep(*keys).err
-    assert cochsep(*keys, "allow_heard=true").status == 0
+    assert "This is no test" in cochsep(*keys, "allow_heard=true").out
     assert json.loads(Path("out/scores.json").read_text())["recordings_heard_in_training"]
+    assert read_card(paper_model)["development_heard"] == UNHEARD
 
 
 @pytest.mark.parametrize("name", sorted(path.parent.name for path in PRETRAINED.glob(f"*/{CARD}")))
