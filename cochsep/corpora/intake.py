@@ -23,7 +23,7 @@ from cochsep.store.digests import code_digest, digest
 
 _log = logging.getLogger(__name__)
 
-LONGEST_S = 12
+LONGEST_S = 8
 """Training analyses a recording at once, at up to 110 MB a second, so it cuts longer ones."""
 _FILES_PER_ENTRY = 256
 _MOST_NAMED = 20

@@ -119,32 +119,32 @@ def test_pieces_cover_any_length_and_none_is_long_or_tiny(seed):
 
 
 def test_a_long_recording_is_cut_with_its_labels_and_without_its_silence(tmp_path):
-    wave = noise(60 * RATE, dtype=torch.float32)
-    wave[24 * RATE - 1 : 36 * RATE] = 0
+    wave = noise(40 * RATE, dtype=torch.float32)
+    wave[16 * RATE - 1 : 24 * RATE] = 0
     write(tmp_path / "ann/long.wav", wave)
-    edges = [round(s * RATE) for s in (0, 1, 1.1, 11.9, 12.1, 49, 49.1, 60)]
+    edges = [round(s * RATE) for s in (0, 1, 1.1, 7.9, 8.1, 33, 33.1, 40)]
     labels = zip(edges, edges[1:], ["h#", "p", "aa", "t", "aa", "k", "h#"], strict=False)
     (tmp_path / "ann/long.phn").write_text("".join(f"{a} {b} {n}\n" for a, b, n in labels))
     utterances = cut_utterances(read_labelled_corpus([tmp_path]), Intake())
     parts, phones = zip(*(one.read() for one in utterances), strict=True)
     assert max(map(len, parts)) <= LONGEST_S * RATE
-    assert torch.cat(parts).equal(torch.cat([wave[: 24 * RATE], wave[36 * RATE :]]))
+    assert torch.cat(parts).equal(torch.cat([wave[: 16 * RATE], wave[24 * RATE :]]))
     stops = [[(stop.name, round(stop.start_s, 3)) for stop in stops_of(one)] for one in phones]
-    assert stops == [[("p", 1), ("t", 11.9)], [], [], [("k", 1)]]
+    assert stops == [[("p", 1), ("t", 7.9)], [], [], [("k", 1)]]
 
 
 def test_a_long_mixture_is_cut_at_the_same_places_as_its_sources(tmp_path):
-    sources = noise(2, 25 * 8000 + 1, dtype=torch.float32)
+    sources = noise(2, 17 * 8000 + 1, dtype=torch.float32)
     for part, wave in zip(("s1", "s2", "mix"), (*sources, sources.sum(0)), strict=True):
         write(tmp_path / part / "a-1_b-1.wav", wave, 8000)
     plans = premixed_for_training(tmp_path, Intake())
     assert len({plan.id for plan in plans}) == 3
-    assert sum(len(read_clip(plan.paths[0])) for plan in plans) == 25 * RATE + 2
+    assert sum(len(read_clip(plan.paths[0])) for plan in plans) == 17 * RATE + 2
     torch.testing.assert_close(plans[1].load().waveform, plans[1].load().sources.sum(0))
 
 
 def test_a_long_noise_gives_training_a_bounded_share(tmp_path, monkeypatch):
     monkeypatch.setattr("cochsep.corpora.noises._MOST_PIECES", 2)
-    write(tmp_path / "long.wav", noise(60 * RATE))
+    write(tmp_path / "long.wav", noise(32 * RATE))
     lengths = [len(read_noises(tmp_path, cut=cut)["long.wav"]) for cut in (False, True)]
-    assert lengths == [60 * RATE, 24 * RATE]
+    assert lengths == [32 * RATE, 16 * RATE]
