@@ -15,7 +15,7 @@ from cochsep.study.protocol import Protocol
 from cochsep.svm.bank import Machine, SvmBank, stack_machines
 from cochsep.svm.exact import ExactSolver, libsvm_classifier
 from cochsep.svm.thresholds import best_thresholds
-from cochsep.tasks.unvoiced.cached import FeatureStore, praat_pitch, tracked_pitch
+from cochsep.tasks.unvoiced.cached import FeatureStore, praat_pitch, tracked_pitch, training_pitch
 from cochsep.tasks.unvoiced.target import one_pitch_frames
 from cochsep.tasks.unvoiced.units import StoredUnits
 
@@ -35,9 +35,7 @@ def compare_solvers(
     """Fit evenly spread channels again, on the same units and with the same C and gamma."""
     settings, parts = store.analyser.settings, protocol.parts
     channels = [(2 * k + 1) * settings.bank.channels // (2 * count) for k in range(count)]
-    source = (
-        tracked_pitch(store.analyser) if settings.training_pitch == "tracked" else praat_pitch()
-    )
+    source = training_pitch(store.analyser)
     units = StoredUnits(store, parts.training, source, parts.folds, settings.svm.max_units)
 
     def fit(channel: int, cost: float) -> Entry:
@@ -57,7 +55,7 @@ def compare_solvers(
         SvmBank(each, *statistics, torch.zeros(count)).to(store.device)
         for each in (own, stack_machines(machines))
     ]
-    development = StoredUnits(store, parts.development, source, None, settings.svm.max_units)
+    development = StoredUnits(store, parts.development, praat_pitch(), None, settings.svm.max_units)
     features, labels = (values.to(store.device) for values in development.read(channels)[:2])
     for bank in banks:
         bank.threshold.copy_(best_thresholds(bank(features), labels, settings.svm.threshold))

@@ -28,6 +28,8 @@ class PitchSource(NamedTuple):
     """A digest of all that the track depends on, apart from the mixture and the bank."""
     track: Callable[["CachedMixture"], Tensor]
     """Gives ``(2, frames)``. It may start from another source's ``pitch``."""
+    alone: bool = False
+    """If the mixtures will get no other pitch, features are kept for its one-pitch frames only."""
 
 
 class Track(NamedTuple):
@@ -52,6 +54,13 @@ def praat_pitch() -> PitchSource:
 def tracked_pitch(analyser: Analyser) -> PitchSource:
     """Take the pitch that an analyser's tracker finds in the mixture."""
     return PitchSource(analyser.tracker_key(), lambda mixture: analyser.track(mixture.scene)[0])
+
+
+def training_pitch(analyser: Analyser) -> PitchSource:
+    """Take the pitch that an analyser's SVMs learn with."""
+    if analyser.settings.training_pitch == "tracked":
+        return tracked_pitch(analyser)
+    return praat_pitch()._replace(alone=True)
 
 
 class FeatureStore:
@@ -159,8 +168,9 @@ class CachedMixture:
         track, parts = self.pitch(source), []
         with self.store.cache.timed():
             for feature, key in self.store.features:
-                values = self._values(feature, key, track, channels)
-                parts.append(values if feature.uses_pitch else values[:, track.frames])
+                cut = feature.uses_pitch or source.alone
+                values = self._values(feature, key, track, cut, channels)
+                parts.append(values if cut else values[:, track.frames])
                 if isinstance(feature, CustomFeature):
                     feature.check(parts[-1])
             return torch.cat(parts, -1)
@@ -168,7 +178,7 @@ class CachedMixture:
     def prepare(self, source: PitchSource) -> None:
         """See that the features are in the cache, without reading them."""
         for feature, key in self.store.features:
-            self._values(feature, key, self.pitch(source), [])
+            self._values(feature, key, self.pitch(source), feature.uses_pitch or source.alone, [])
 
     def release(self) -> None:
         """Drop the audio and the filters' outputs, and keep the keys, the truth and the tracks."""
@@ -176,14 +186,14 @@ class CachedMixture:
             vars(self).pop(name, None)
 
     def _values(
-        self, feature: Feature, key: str, track: Track, channels: Sequence[int] | None
+        self, feature: Feature, key: str, track: Track, cut: bool, channels: Sequence[int] | None
     ) -> Tensor:
-        """Give the one-pitch frames of a feature that uses the pitch, and all frames of another."""
+        """Give a feature in all frames or, if ``cut``, in the track's one-pitch frames."""
 
         def compute() -> Entry:
             pitch_hz = track.pitch_hz.sum(0) * one_pitch_frames(track.pitch_hz)
             values = feature(self.scene, pitch_hz[None].to(self.store.device))[0].cpu()
-            return {"values": values[:, track.frames] if feature.uses_pitch else values}
+            return {"values": values[:, track.frames] if cut else values}
 
-        dependencies = key, track if feature.uses_pitch else None
+        dependencies = key, track if cut else None
         return self.fetch(f"features-{feature.kind}", dependencies, compute, channels)["values"]

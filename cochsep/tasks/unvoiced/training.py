@@ -34,7 +34,7 @@ from cochsep.svm.search_record import draw_search, search_rows
 from cochsep.svm.thresholds import best_thresholds
 from cochsep.svm.training import BankFit, choose_solver
 from cochsep.tasks.interface import Fitted, Workspace
-from cochsep.tasks.unvoiced.cached import FeatureStore, praat_pitch, tracked_pitch
+from cochsep.tasks.unvoiced.cached import FeatureStore, praat_pitch, tracked_pitch, training_pitch
 from cochsep.tasks.unvoiced.model import Analyser, UnvoicedModel
 from cochsep.tasks.unvoiced.network import train_own_network
 from cochsep.tasks.unvoiced.scoring import score_bank
@@ -90,10 +90,9 @@ def fit_model(
     analyser, settings, device = store.analyser, store.analyser.settings, store.device
     solver_name, solver = choose_solver(settings.svm, settings.seed, device)
     tracked, limit = tracked_pitch(analyser), settings.svm.max_units
-    source = tracked if settings.training_pitch == "tracked" else praat_pitch()
     # Accuracy and HIT-FA count the reference UV frames, so the thresholds are chosen on those.
     development = StoredUnits(store, parts.development, praat_pitch(), None, limit)
-    units = StoredUnits(store, parts.training, source, parts.folds, limit)
+    units = StoredUnits(store, parts.training, training_pitch(analyser), parts.folds, limit)
     checkpoints = _checkpoints(store, parts, workspace.output, shards > 1)
     fitting = BankFit(units, settings.svm, solver, device, checkpoints)
     if fitting.missing(shard, shards):
