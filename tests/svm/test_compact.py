@@ -45,8 +45,10 @@ def test_solution_is_the_minimum_of_its_objective(cost):
     )
 
 
-def test_folds_reach_the_solutions_of_separate_fits():
-    units, costs = rings(1200, channels=1), [0.25, 1.0]
+# The larger problem starts from a sample, and stops sooner. Its decisions span -3 to 3.
+@pytest.mark.parametrize(("count", "tolerance"), [(1200, 0.03), (3200, 0.1)])
+def test_folds_reach_the_solutions_of_separate_fits(count, tolerance):
+    units, costs = rings(count, channels=1), [0.25, 1.0]
     training, _ = fold_masks(units.folds, 4)
     found = CompactSolver(20, 0).fold_decisions(*units[:2], training, costs, 0.5)[0]
     x, y = units.features[0].double().numpy(), units.labels[0].numpy()
@@ -54,7 +56,7 @@ def test_folds_reach_the_solutions_of_separate_fits():
     for cost, per_fold in zip(costs, found, strict=True):
         for kept, decisions in zip(training.numpy(), per_fold, strict=True):
             expected = scipy_minimum(x[kept], y[kept], centres, cost, 0.5)(x)
-            np.testing.assert_allclose(decisions, expected, atol=0.03)
+            np.testing.assert_allclose(decisions, expected, atol=tolerance)
 
 
 def test_accuracy_is_within_a_point_of_libsvm():
