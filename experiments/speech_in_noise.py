@@ -79,7 +79,9 @@ def compare(measure: Callable, speech: Sequence[Tensor], *signals: Sequence[Tens
     return {"input": fmean(before), "output": fmean(after), "worse": worse}
 
 
-def word_errors(read: Callable[[Tensor], str], texts: list[str], *signals: Sequence[Tensor]) -> dict:
+def word_errors(
+    read: Callable[[Tensor], str], texts: list[str], *signals: Sequence[Tensor]
+) -> dict:
     """Give the same for the word error rate, in per cent of all words."""
     from jiwer import wer
 

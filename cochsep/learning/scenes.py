@@ -143,7 +143,7 @@ class Scenes:
             return random_noise(self.noises, (), SCENE_SAMPLES, rng)
         babble = torch.zeros(SCENE_SAMPLES + _RUN_UP_SAMPLES)
         for _ in range(rng.randint(5, 16)):
-            _, voice = self.speech.recording(self.speech.speakers(1, rng)[0], rng)
+            voice = self.speech.bystander(rng)
             start = rng.randrange(len(voice))
             voice = torch.cat(
                 [voice[start : start + len(babble)], voice[: min(start, len(babble))]]

@@ -65,6 +65,11 @@ class SpeechPool:
                 break
         return clip, waveform
 
+    def bystander(self, rng: Random) -> Tensor:
+        """Draw a voice for babble: any speaker's first recording, so that few need be decoded."""
+        clip = self.speech[self.speakers(1, rng)[0]][0]
+        return (self._held.get(clip) or self._read(clip))[0]
+
     def _read(self, clip: Clip) -> tuple[Tensor, bool]:
         waveform = read_clip(clip)
         waveform = (waveform - waveform.mean()) / waveform.std(correction=0).clamp_min(1e-12)

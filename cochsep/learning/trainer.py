@@ -234,7 +234,10 @@ class _Training:
 
     def _terms(self, network: nn.Module, piece: tuple[Any, Any]) -> Mapping[str, Tensor]:
         inputs, target = piece
-        with torch.autocast(self.device.type, torch.bfloat16, self._schedule.bfloat16):
+        # Within `true_float32`, autocast's cache would keep the first step's weights for good.
+        with torch.autocast(
+            self.device.type, torch.bfloat16, self._schedule.bfloat16, cache_enabled=False
+        ):
             answer = network(inputs)
         return self._course.loss(type(answer)(*(part.float() for part in answer)), target)
 

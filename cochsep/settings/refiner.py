@@ -21,10 +21,10 @@ class RefinerSettings:
     frame_width: int = 128
     steps: int = 3000
     batch_size: int = 8
-    uses: int = 4
+    uses: int = 5
     learning_rate: float = 0.006
     bfloat16: bool = False
-    minutes: int = 500
+    minutes: int = 300
 
     def __post_init__(self) -> None:
         sizes = ("band_width", "frame_width", "steps", "batch_size", "uses", "minutes")

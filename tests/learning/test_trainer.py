@@ -12,7 +12,7 @@ from cochsep.errors import AudioError, CochsepError
 from cochsep.learning import trainer
 from cochsep.learning.batches import piece_sizes, reused
 from tests.learning import toy
-from tests.learning.toy import Curve, trained
+from tests.learning.toy import Curve, Fit, trained
 
 
 def curves(output):
@@ -111,3 +111,15 @@ def test_pieces_are_even_and_add_up(size, pieces):
     sizes = piece_sizes(size, pieces)
     assert (len(sizes), sum(sizes)) == (pieces, size)
     assert max(sizes) - min(sizes) <= 1
+
+
+def test_bfloat16_learns_what_float32_does(tmp_path):
+    points = Curve().draw(200, Random(0))
+
+    def error(weights):
+        network = Fit()
+        network.load_state_dict(weights)
+        return (network(points.x).y - points.y).square().mean().item()
+
+    exact, rounded = (error(trained(tmp_path, bfloat16=half)) for half in (False, True))
+    assert rounded == pytest.approx(exact, rel=0.1)
