@@ -7,23 +7,25 @@ from typing import TypeVar
 Batch = TypeVar("Batch")
 
 _REUSE_GAP = 40  # Fresh batches between two uses of one.
+_STEPS_PER_GAP = 25  # A shorter training has a shorter gap, or it would hold most of its batches.
 
 
-def batch_number(step: int, uses: int) -> int:
+def batch_number(step: int, uses: int, gap: int) -> int:
     """Name a step's batch. Making one costs more than a step, so each serves ``uses`` steps."""
     newest, turn = divmod(step, uses)
-    number = newest - turn * _REUSE_GAP
+    number = newest - turn * gap
     return number if number >= 0 else Random(step).randint(0, newest)
 
 
 def reused(
     make: Callable[[Sequence[int]], Iterator[Batch]], steps: range, uses: int
 ) -> Iterator[Batch]:
-    """Yield the steps' batches, holding 40 for each further use.
+    """Yield the steps' batches, holding up to 40 for each further use.
 
     ``make`` is given the numbers of all the batches, in the order in which they are first needed.
     """
-    numbers = [batch_number(step, uses) for step in steps]
+    gap = min(_REUSE_GAP, max(1, steps.stop // _STEPS_PER_GAP))
+    numbers = [batch_number(step, uses, gap) for step in steps]
     last_use = {number: place for place, number in enumerate(numbers)}
     fresh, held = make(list(last_use)), {}
     for place, number in enumerate(numbers):
