@@ -51,6 +51,14 @@ def large_empty(like: Tensor, *shape: int) -> Tensor:
     return torch.from_numpy(raw[-raw.ctypes.data % 64 :][:size]).view(like.dtype).view(shape)
 
 
+def large_pad(values: Tensor, before: int, after: int) -> Tensor:
+    """Put zeros around the last axis, in memory from ``large_empty``."""
+    end = before + values.shape[-1]
+    padded = large_empty(values, *values.shape[:-1], end + after)
+    padded[..., :before], padded[..., before:end], padded[..., end:] = 0, values, 0
+    return padded
+
+
 def at_least_float32(values: Tensor) -> Tensor:
     """Widen integers and half precision to float32, and leave float64 alone."""
     return values if values.dtype == torch.float64 else values.float()
@@ -82,8 +90,9 @@ class Compiled(Generic[_Arguments, _Result]):
     """A step of elementwise operations, which ``torch.compile`` makes one kernel once that pays.
 
     Compiling takes half a minute, and some seconds in each later process. So callers run the plain
-    step until ``wanted`` says otherwise, and then always pass the same shapes. The two agree to
-    rounding.
+    step until ``wanted`` says otherwise, and then always pass the same shapes. No result may depend
+    on what a process did before, so both must give the same bits. They do if the step joins every
+    inexact product to an addition of its own, by ``addcmul`` or ``alpha``: each rounds that once.
     """
 
     def __init__(self, plain: Callable[_Arguments, _Result], worth: int = 0) -> None:

@@ -9,7 +9,7 @@ by ``p^n`` turns the sections into running sums.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
@@ -19,7 +19,7 @@ from cochsep.auditory.convolution import kaiser_lowpass
 from cochsep.auditory.ear import middle_ear_gain
 from cochsep.auditory.frames import FRAME_RATE, HOP_SAMPLES, SAMPLE_RATE, frame_count
 from cochsep.auditory.gammatone import TAPS, decay_per_sample
-from cochsep.compute import Compiled, no_autocast
+from cochsep.compute import Compiled, large_empty, large_pad, no_autocast
 
 REACH_HOPS = 10
 LOWPASS = (FRAME_RATE / 2, 2 * REACH_HOPS * HOP_SAMPLES + 1, 5.0)
@@ -39,39 +39,42 @@ _POLYNOMIALS = torch.linalg.qr(torch.linalg.vander(_CENTRED, N=_MOMENTS)).Q
 _WEIGHTS = tuple(map(tuple, _POLYNOMIALS.tolist()))
 
 
+def _weighted(values: Sequence[Tensor], weights: Sequence[Tensor], zero: Tensor) -> Tensor:
+    """Sum products. Starting from a stored ``zero`` gives each of them its own addition."""
+    total = zero.addcmul(values[0], weights[0])
+    for value, weight in zip(values[1:], weights[1:], strict=True):
+        total.addcmul_(value, weight)
+    return total
+
+
 def _block(samples: Tensor, valid: Tensor, table: Tensor, shares: Tensor, state: Tensor) -> Tensor:
     """Run one block of samples, ``(lanes, 32, 1)``, and give the new state.
 
     The state, ``(16, lanes, bands)``, is the four sections' real parts, their imaginary parts, and
     the hop's summaries so far. ``BandLevels`` describes ``table`` and ``shares``.
     """
-    real, imaginary = list(state[:4].unbind()), list(state[4:8].unbind())
-    *rows, (cos, sin, _, _) = (row.unbind() for row in table.unbind())
+    real, imaginary = ([part.clone() for part in state[n : n + 4].unbind()] for n in (0, 4))
+    *rows, (cos, sin, minus_sin, zero) = (row.unbind() for row in table.unbind())
     magnitudes = []
     for sample, keep, row in zip(samples.unbind(1), valid.unbind(1), rows, strict=True):
         parts = []
-        for s, into in ((real, row[0]), (imaginary, row[1])):
-            s[0] = s[0].addcmul(sample, into)
-            s[1] = s[1] + s[0]
-            parts.append(s[3].add(s[1], alpha=1 / 6))  # s4 is still without s3.
-            s[2] = s[2] + s[1]
-            s[3] = s[3] + s[2]
-        magnitudes.append((parts[0] * row[2]).addcmul_(parts[1], row[3]).abs().mul_(keep))
+        for (s1, s2, s3, s4), into in ((real, row[0]), (imaginary, row[1])):
+            s2.add_(s1.addcmul_(sample, into))
+            parts.append(s4.add(s2, alpha=1 / 6))  # s4 is still without s3.
+            s4.add_(s3.add_(s2))
+        magnitudes.append(_weighted(parts, row[2:], zero).abs().mul_(keep))
     # The polynomials are even and odd in turn, so samples are weighted in mirrored pairs.
-    moments: list[Tensor] = []
+    moments = [zero.repeat(len(samples), 1) for _ in range(_MOMENTS)]
     for n in reversed(range(_BLOCK // 2)):
         mirrored = magnitudes[n] + magnitudes[-1 - n], magnitudes[n] - magnitudes[-1 - n]
-        moments = [
-            moments[k].add_(mirrored[k % 2], alpha=weight) if moments else mirrored[k % 2] * weight
-            for k, weight in enumerate(_WEIGHTS[n])
-        ]
-    summaries = []
-    for before, (carry, *weights) in zip(state[8:].unbind(), shares.unbind(), strict=True):
-        summaries.append(before * carry)
-        for moment, weight in zip(moments, weights, strict=True):
-            summaries[-1].addcmul_(moment, weight)
+        for degree, weight in enumerate(_WEIGHTS[n]):
+            moments[degree].add_(mirrored[degree % 2], alpha=weight)
+    summaries = [
+        _weighted([before, *moments], weights.unbind(), zero)
+        for before, weights in zip(state[8:].unbind(), shares.unbind(), strict=True)
+    ]
     pairs = list(zip(real, imaginary, strict=True))
-    turned = [a * cos - b * sin for a, b in pairs] + [a * sin + b * cos for a, b in pairs]
+    turned = [_weighted(pair, by, zero) for by in ((cos, minus_sin), (sin, cos)) for pair in pairs]
     return torch.stack(turned + summaries)
 
 
@@ -103,7 +106,7 @@ class BandLevels(nn.Module):
     Attributes:
         table: ``(33, 4, bands)``. For each sample of a block, the two parts of ``p^-n`` and the two
             factors that make the output from the sums. Last, the two parts of ``p^32``, which
-            carries the sums to the next block.
+            carries the sums to the next block, the second one negated, and zero.
         shares: ``(5, 8, 6, bands)``. For each block of a hop and each summary, the share of its
             own earlier value, then that of each moment.
         start: Takes the 2048 samples before a stretch to its state, ``(2048, 8 * bands)``.
@@ -121,7 +124,7 @@ class BandLevels(nn.Module):
         log_pole = torch.complex(-decay, 2 * math.pi / SAMPLE_RATE * center_hz)
         n = torch.arange(_BLOCK, dtype=torch.float64)[:, None]
         into = torch.cat([-n * log_pole, _BLOCK * log_pole[None]]).exp()
-        out = F.pad(2 * decay**4 * ((n + 1) * log_pole).exp(), (0, 0, 0, 1))
+        out = torch.cat([2 * decay**4 * ((n + 1) * log_pole).exp(), -into[-1:].imag])
 
         age = torch.arange(TAPS - 1, -1, -1, dtype=torch.float64)
         paths = torch.stack([age**0, age + 1, (age + 2) / 2, (age + 3) / 3]).cumprod(0)
@@ -146,49 +149,51 @@ class BandLevels(nn.Module):
         lanes = _LANES if signals.device.type == "cpu" else 16384
         length = _stretch_hops(rows, hops, lanes)
         size, count = length * HOP_SAMPLES, math.ceil(hops / length)
-        blocks = F.pad(signals, (TAPS, -signals.shape[1] % size)).view(-1, _BLOCK)
+        blocks = large_pad(signals, TAPS, -signals.shape[1] % size).view(-1, _BLOCK)
         compiled = _compiled_block.wanted(signals)
         # Each stretch's levels spill into those of the stretches around it.
         spans = count + 1 + math.ceil(2 * REACH_HOPS / length)
-        levels = signals.new_zeros(rows * spans, length, self.table.shape[-1])
+        levels = large_empty(signals, rows * spans, length, self.table.shape[-1]).zero_()
         with no_autocast(signals.device):
             for tile in torch.arange(rows * count, device=signals.device).split(lanes):
-                # Compiled code always gets the same number of lanes.
-                taken = F.pad(tile, (0, lanes - len(tile))) if compiled else tile
-                row, place = taken // count, taken % count
+                row, place = tile // count, tile % count
                 first = row * (len(blocks) // rows) + place * (size // _BLOCK)
-                step = _compiled_block if compiled else _block
-                found = self._run(step, blocks, first, lengths[row] - place * size, length)
-                for shift, piece in enumerate(found.transpose(0, 1)[: len(tile)].split(length, 1)):
-                    targets = (row * spans + place + shift)[: len(tile)]
-                    levels[:, : piece.shape[1]].index_add_(0, targets, piece)
+                ends = lengths[row] - place * size
+                found = self._run(blocks, first, ends, length, lanes if compiled else None)
+                for shift, piece in enumerate(found.transpose(0, 1).split(length, 1)):
+                    levels[:, : piece.shape[1]].index_add_(0, row * spans + place + shift, piece)
         return levels.view(rows, -1, levels.shape[-1]).narrow(1, REACH_HOPS, hops + 1)
 
     def _run(
-        self, step: Callable[..., Tensor], blocks: Tensor, first: Tensor, ends: Tensor, hops: int
+        self, blocks: Tensor, first: Tensor, ends: Tensor, hops: int, lanes: int | None
     ) -> Tensor:
-        """Take stretches through time, into ``(hops + 20, lanes, bands)``.
+        """Take stretches through time, into ``(hops + 20, stretches, bands)``.
 
-        Each has its past at block ``first``, and its output stops after ``ends`` samples.
+        Each has its past at block ``first``, and its output stops after ``ends`` samples. Given a
+        number of ``lanes``, the compiled step runs, and always on that many.
         """
         table, shares, start, phases = (part.to(blocks.dtype) for part in self.buffers())
-        device, past = blocks.device, TAPS // _BLOCK
+        device, past, count, of_blocks = blocks.device, TAPS // _BLOCK, len(first), shares.unbind()
+        step, spare = (_compiled_block, lanes - count) if lanes else (_block, 0)
         before = F.embedding(first[:, None] + torch.arange(past, device=device), blocks)
         sections = (before.flatten(1) @ start).unflatten(1, (8, -1)).transpose(0, 1)
-        state = F.pad(sections, (0, 0, 0, 0, 0, _SUMMARIES)).contiguous()
-        levels = state.new_zeros(hops + 2 * REACH_HOPS, *state.shape[1:])
+        state = F.pad(sections, (0, 0, 0, spare, 0, _SUMMARIES)).contiguous()
+        first, ends = F.pad(first, (0, spare)) + past, F.pad(ends, (0, spare))
+        offsets = torch.arange(_BLOCK, dtype=blocks.dtype, device=device)[:, None]
+        levels = state.new_zeros(hops + 2 * REACH_HOPS, count, state.shape[-1])
+        summaries = state.new_empty(_RUN_HOPS, _SUMMARIES, *levels.shape[1:])
         for done in range(0, hops, _RUN_HOPS):
-            run = min(_RUN_HOPS, hops - done)
-            index = torch.arange(done * len(shares), (done + run) * len(shares), device=device)
-            samples = F.embedding(index[:, None] + first + past, blocks).add_(_TINY)[..., None]
-            left = (ends - _BLOCK * index[:, None]).to(blocks.dtype)[..., None, None]
-            valid = (left - torch.arange(_BLOCK, device=device)[:, None]).clamp_(0, 1)
-            summaries = state.new_empty(run, _SUMMARIES, *state.shape[1:])
+            run, per_hop = min(_RUN_HOPS, hops - done), len(of_blocks)
+            index = torch.arange(done * per_hop, (done + run) * per_hop, device=device)[:, None]
+            samples = F.embedding(first + index, blocks).add_(_TINY)[..., None]
+            valid = ((ends - _BLOCK * index).to(blocks.dtype)[..., None, None] - offsets).clamp_(
+                0, 1
+            )
             for n, (block, keep) in enumerate(zip(samples.unbind(), valid.unbind(), strict=True)):
-                state = step(block, keep, table, shares[n % len(shares)], state)
-                if (n + 1) % len(shares) == 0:
-                    summaries[n // len(shares)] = state[8:]
+                state = step(block, keep, table, of_blocks[n % per_hop], state)
+                if (n + 1) % per_hop == 0:
+                    summaries[n // per_hop] = state[8:, :count]
             reached = levels[done : done + run + 2 * REACH_HOPS].flatten(1)
-            weights = phases[: len(reached), : run * _SUMMARIES]
-            reached.addmm_(weights, summaries.view(run * _SUMMARIES, -1))
+            weights = phases[: run + 2 * REACH_HOPS, : run * _SUMMARIES]
+            reached.addmm_(weights, summaries[:run].view(run * _SUMMARIES, -1))
         return levels

@@ -24,12 +24,6 @@ TOGETHER = 4
 """A reduction sees filters in whole runs of this many."""
 
 
-def _as_blocks(values: Tensor, size: int, overlap: int = 0) -> Tensor:
-    """Cut ``(..., time)`` into zero-padded ``(..., blocks, size + overlap)``, ``size`` apart."""
-    missing = -(values.shape[-1] - overlap) % size
-    return F.pad(values, (0, missing)).unfold(-1, size + overlap, size)
-
-
 class Filters(nn.Module):
     """The spectra of ``(filters, taps)``.
 
@@ -64,10 +58,12 @@ class Filters(nn.Module):
         """
         past = self.size - self.step
         responses = torch.view_as_complex(self.spectra.to(signal.dtype))[:, None, None]
-        segments = _as_blocks(F.pad(signal, (past - advance, advance)), self.step, past)
+        padded = F.pad(signal, (past - advance, advance + -signal.shape[-1] % self.step))
+        segments = padded.unfold(-1, self.size, self.step)
         spectra = torch.fft.rfft(segments)[..., : responses.shape[-1]]
         if valid is not None:
-            valid = _as_blocks(valid.to(signal.dtype), self.step)[..., :: self.stride].contiguous()
+            valid = F.pad(valid.to(signal.dtype), (0, -valid.shape[-1] % self.step))
+            valid = valid.unflatten(-1, (-1, self.step))[..., :: self.stride].contiguous()
         whole = (self.count, spectra.shape[0], spectra.shape[1])
         tile = cache_size(self.size // self.stride, signal.device)
         height = min(self.count, TOGETHER * max(2, tile // (TOGETHER * whole[1] * whole[2])))

@@ -11,7 +11,6 @@ from cochsep.auditory.frames import HOP_SAMPLES, SAMPLE_RATE, frame_count, windo
 from cochsep.compute import at_least_float32, block_size, cache_size, no_autocast
 
 LAGS = 240
-_TILE = 1008
 _ENVELOPE_TAPS = 1321
 _ENVELOPE_BAND_HZ = (50.0, 450.0)
 _LEAST_ENERGY = 1e-30  # The gradient holds its reciprocal, which must fit in float32.
@@ -94,15 +93,16 @@ def history_hops(lags: int) -> int:
     return 2 + (lags - 1) // HOP_SAMPLES
 
 
-def autocorrelation_tiles(hops: Tensor, lags: int, silence: float) -> Iterator[Tensor]:
-    """Give ``autocorrelation`` for the frame that ends with each of ``(hops, 160)``.
+def product_tiles(hops: Tensor, lags: int) -> Iterator[tuple[Tensor, Tensor]]:
+    """Sum ``x[t] x[t - tau]`` over the frame that ends with each of ``(hops, 160)``.
 
     Yields:
-        ``(frames, lags)``, a cache's worth at a time. Frames come last in memory.
+        A cache's worth at a time: ``(lags, frames)``, and the hops that those depend on.
     """
     history = history_hops(lags)
-    # The backward pass would copy the whole input for each tile.
-    most = len(hops) if hops.requires_grad else _TILE * cache_size(512, hops.device) // 512 - 1
+    most = cache_size(256, hops.device) - 17  # Rows of a power of two would clash in the cache.
+    if hops.requires_grad:
+        most = len(hops)  # The backward pass would copy the whole input for each tile.
     for first in range(0, len(hops), most):
         frames = min(most, len(hops) - first)
         spare = -(frames + 1) % 16  # oneDNN builds a kernel for each size.
@@ -111,11 +111,16 @@ def autocorrelation_tiles(hops: Tensor, lags: int, silence: float) -> Iterator[T
             part = F.pad(part, (0, 0, max(0, history - first), spare))
         with no_autocast(hops.device):
             products = _hop_products(part, lags, frames + spare + 1)
-        energies = F.threshold(_window_energies(part), max(silence, _LEAST_ENERGY), torch.inf)
-        scale = _looking_back(energies.sqrt().reciprocal(), lags, frames + spare)
         # A frame is two hops, so each hop's products serve two frames.
-        tile = (products[:, :-1] + products[:, 1:]).mul_(scale).mul_(scale[:1])
-        yield tile.clamp_(-1, 1).T[:frames]
+        yield products[:, :frames] + products[:, 1 : frames + 1], part[: history + frames]
+
+
+def autocorrelation_tiles(hops: Tensor, lags: int, silence: float) -> Iterator[Tensor]:
+    """Normalise each of the ``product_tiles``, into ``(lags, frames)``."""
+    for products, part in product_tiles(hops, lags):
+        energies = F.threshold(_window_energies(part), max(silence, _LEAST_ENERGY), torch.inf)
+        scale = _looking_back(energies.sqrt().reciprocal(), lags, products.shape[1])
+        yield products.mul_(scale).mul_(scale[:1]).clamp_(-1, 1)
 
 
 def autocorrelation(response: Tensor, lags: int = LAGS, *, silence: float = 0.0) -> Tensor:
@@ -142,8 +147,8 @@ def autocorrelation(response: Tensor, lags: int = LAGS, *, silence: float = 0.0)
     results = []
     for part in parts:
         hops = F.pad(part, (0, spaced * HOP_SAMPLES - rows.shape[1])).view(-1, HOP_SAMPLES)
-        tiles = [tile.T for tile in autocorrelation_tiles(hops, lags, silence)]
-        results.append(torch.cat(tiles, 1).T.contiguous().view(-1, spaced, lags)[:, :frames])
+        tiles = [tile.T.contiguous() for tile in autocorrelation_tiles(hops, lags, silence)]
+        results.append(torch.cat(tiles).view(-1, spaced, lags)[:, :frames])
     return torch.cat(results).view(*response.shape[:-1], frames, lags)
 
 

@@ -47,13 +47,15 @@ def _steps(releases: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
     column is replenished. Give the new state, and that column's cleft, ``(16, lanes)``.
     """
     free, cleft, store = state.unbind()
-    supply = (torch.arange(len(free), device=free.device) == len(free) - 1)[:, None]
-    supply, clefts = supply.to(free.dtype) * _REPLENISH, []
+    supply = F.pad(free.new_full((1, 1), _REPLENISH), (0, 0, len(free) - 1, 0))
+    clefts = []
     for release in releases.unbind():
-        released = release * free
-        free = (free - released).sub_(free, alpha=_REPLENISH).add_(store, alpha=_REPROCESS)
-        store = store.add(store, alpha=-_REPROCESS).add_(cleft, alpha=_REUPTAKE)
-        free, cleft = free.add_(supply), released.add(cleft, alpha=1 - _LOSS - _REUPTAKE)
+        left = free.addcmul(release, free, value=-1).add_(supply)
+        free, cleft, store = (
+            left.add_(free, alpha=-_REPLENISH).add_(store, alpha=_REPROCESS),
+            cleft.add(cleft, alpha=-_LOSS - _REUPTAKE).addcmul_(release, free),
+            store.add(store, alpha=-_REPROCESS).add_(cleft, alpha=_REUPTAKE),
+        )
         clefts.append(cleft[-1])
     return torch.stack([free, cleft, store]), torch.stack(clefts)
 

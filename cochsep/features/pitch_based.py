@@ -1,11 +1,19 @@
 """The pitch-based features of the 2012 paper's equations 1 and 2."""
 
+from collections.abc import Iterable
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cochsep.auditory.correlogram import LAGS, autocorrelation_tiles, envelope, history_hops
-from cochsep.auditory.frames import HOP_SAMPLES, SAMPLE_RATE, frame_count
+from cochsep.auditory.correlogram import (
+    LAGS,
+    autocorrelation_tiles,
+    envelope,
+    history_hops,
+    product_tiles,
+)
+from cochsep.auditory.frames import FRAME_SAMPLES, HOP_SAMPLES, SAMPLE_RATE, frame_count
 from cochsep.compute import at_least_float32, block_size
 from cochsep.features.deltas import channel_delta, time_delta
 
@@ -39,14 +47,47 @@ def average_frequency(correlogram: Tensor) -> Tensor:
     return 0.5 / torch.where(crossings > 2, span / ((crossings - 1) // 2 * 2).clamp_min(1), few)
 
 
+def _measure(tiles: Iterable[Tensor], lags: Tensor) -> Tensor:
+    """Give the value at each frame's lag, and the average frequency: ``(2, frames)``."""
+    found, first = [], 0
+    for tile in tiles:
+        at_lag = tile.gather(0, lags[None, first : first + tile.shape[1]])[0]
+        found.append(torch.stack([at_lag, average_frequency(tile.T)]))
+        first += tile.shape[1]
+    return torch.cat(found, 1)
+
+
+def _measure_quickly(hops: Tensor, lags: Tensor) -> Tensor:
+    """Equal ``_measure`` of the autocorrelations, for hops that end in silence.
+
+    Normalising changes no sign, except next to silence. Elsewhere only the one lag needs it.
+    """
+    history = history_hops(LAGS)
+    found = _measure((products for products, _ in product_tiles(hops, LAGS)), lags)
+    energy = torch.linalg.vector_norm(hops, dim=1).square_()
+    before = torch.stack([energy.roll(back) for back in range(1, history + 1)])
+    is_loud = before.amin(0) > SILENCE
+    loud, quiet = (((lags > 0) & marks).nonzero()[:, 0] for marks in (is_loud, ~is_loud))
+    windows = hops.flatten().unfold(0, FRAME_SAMPLES, 1)
+    delayed = windows.index_select(0, (loud - 1) * HOP_SAMPLES - lags[loud])
+    scale = torch.linalg.vector_norm(delayed, dim=1) * (energy + before[0])[loud].sqrt()
+    found[0, loud] = (found[0, loud] / scale).clamp_(-1, 1)
+    if len(quiet):
+        reach = (quiet[:, None] + torch.arange(-history, 1, device=hops.device)).flatten()
+        again = _measure(autocorrelation_tiles(hops[reach], LAGS, SILENCE), lags[reach])
+        found[:, quiet] = again[:, history :: history + 1]
+    return found
+
+
 def _periodicity(hops: Tensor, lag: Tensor) -> Tensor:
     """Give three features of the frame that ends with each hop: ``(..., hops, 160)`` to 3."""
-    lags, found, first = lag.expand(hops.shape[:-1]).flatten(), [], 0
-    for tile in autocorrelation_tiles(hops.reshape(-1, HOP_SAMPLES), LAGS, SILENCE):
-        own = lags[first : first + len(tile), None]
-        found.append(torch.cat([tile.gather(1, own), average_frequency(tile)[:, None] * own], 1))
-        first += len(tile)
-    at_pitch, cycles = torch.cat(found).view(*hops.shape[:-1], 2).unbind(-1)
+    lags, flat = lag.expand(hops.shape[:-1]).flatten(), hops.reshape(-1, HOP_SAMPLES)
+    if hops.device.type == "cpu" and not hops.requires_grad:
+        found = _measure_quickly(flat, lags)
+    else:
+        found = _measure(autocorrelation_tiles(flat, LAGS, SILENCE), lags)
+    at_pitch, frequency = found.view(2, *hops.shape[:-1]).unbind()
+    cycles = frequency * lag
     harmonic = (cycles + 0.5).floor()
     return torch.stack([at_pitch, harmonic, (cycles - harmonic).abs()], -1)
 
@@ -62,12 +103,18 @@ def _six(response: Tensor, lag: Tensor, valid: Tensor | None) -> Tensor:
         # The last hops are kept too: they are the silence before the next channel.
         in_reach = F.pad(lag.flatten(), (0, history), value=1).unfold(0, history + 1, 1)
         needed = needed[in_reach.any(1)]
-    found = []
+    found, padding = [], (0, spaced * HOP_SAMPLES - samples)
+    inside = F.pad(
+        response.new_ones(batch, samples) if valid is None else valid.to(response), padding
+    )
+    inside, lags = inside.view(-1, HOP_SAMPLES)[needed], lag.flatten()[needed]
     for part in response.transpose(0, 1).split(block_size(2 * batch * samples, lag.device)):
-        envelopes = envelope(part) if valid is None else envelope(part).mul_(valid)
-        both = [F.pad(x, (0, spaced * HOP_SAMPLES - samples)) for x in (part, envelopes)]
-        hops = [x.reshape(len(part), -1, HOP_SAMPLES).index_select(1, needed) for x in both]
-        found.append(torch.cat([_periodicity(x, lag.flatten()[needed]) for x in hops], -1))
+        padded = F.pad(part, padding)
+        own, envelopes = (
+            x.reshape(len(part), -1, HOP_SAMPLES).index_select(1, needed)
+            for x in (padded, envelope(padded))
+        )
+        found.append(torch.cat([_periodicity(x, lags) for x in (own, envelopes.mul_(inside))], -1))
     six = response.new_zeros(channels, batch * spaced, 6)
     six[:, needed] = torch.cat(found)
     return six.view(channels, batch, spaced, 6)[:, :, : frame_count(samples)].transpose(0, 1)

@@ -71,3 +71,10 @@ def test_a_frame_does_not_depend_on_which_others_have_a_pitch(seed):
 
 def test_no_pitch_gives_zeros():
     assert not pitch_features(noise(3, 800), torch.zeros(6)).any()
+
+
+def test_frames_beside_silence_are_the_same_with_and_without_gradients():
+    response = noise(3, 4000) * torch.where(torch.arange(4000) % 1500 < 700, 1e-7, 1.0)
+    pitch_hz = torch.linspace(70, 300, 26)
+    plain = pitch_features(response.clone().requires_grad_(), pitch_hz).detach()
+    np.testing.assert_allclose(pitch_features(response, pitch_hz), plain, atol=1e-7)
