@@ -60,6 +60,7 @@ def set_up(config: DictConfig, task: str, output: Path, stack: ExitStack) -> Mac
         if not (shutil.which("sbatch") and shutil.which("srun")):
             raise DependencyError("launcher=slurm needs sbatch and srun. Run it on a login node.")
         _fill(launcher, "gres", None if on_cpu else "gpu:1")
+        _fill(launcher, "signal_delay_s", min(600, max(120, 15 * launcher.timeout_min)))
         if OmegaConf.is_missing(launcher, "submitit_folder"):
             launcher.submitit_folder = _slurm_logs(output)
     if "submitit" in launcher._target_:

@@ -68,8 +68,9 @@ class Data:
     @property
     def unused(self) -> dict[str, str]:
         """See ``no_effect``."""
+        seed = ["seed"] if self.seed else []  # In training, that key is the model's.
         return (
-            no_effect("with mixtures=", "speaker_level", when=self.mixtures is not None)
+            no_effect("with mixtures=", "speaker_level", *seed, when=self.mixtures is not None)
             | no_effect("with estimates=", "allow_heard", when=self.estimates is not None)
             | no_effect("without noise=", "mixing.noise_snr_db", when=self.noise is None)
         )

@@ -12,6 +12,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 TINY = ["recipe=paper", "bank.channels=3", "mixing.count=3", "svm.gamma=0.05", "svm.vectors=16"]
+TINY += ["pitch=correlogram"]  # The recipe's own tracker would have to be fitted first.
 WATCHED = ["features=none", "+features.custom.w._target_=tests.custom_features.watched", "svm.C=1"]
 
 

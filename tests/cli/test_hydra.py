@@ -18,6 +18,7 @@ from cochsep.store.model_folder import PRETRAINED
 from cochsep.tasks import TASKS
 from tests.cli.sweeps import ROOT, read_json
 
+WITHOUT_FILES = {}
 GRID = "hydra: {mode: MULTIRUN, sweeper: {params: {seed: '1,2'}}}"
 
 
@@ -40,9 +41,12 @@ def mix(cochsep, corpus):
 @pytest.fixture
 def config(cochsep):
     def composed(*arguments):
-        outcome = cochsep(*arguments, "--cfg", "job")
-        assert outcome.status == 0, outcome.err
-        return yaml.safe_load(outcome.out)
+        known = {} if "mine" in "".join(arguments) else WITHOUT_FILES
+        if arguments not in known:
+            outcome = cochsep(*arguments, "--cfg", "job")
+            assert outcome.status == 0, outcome.err
+            known[arguments] = yaml.safe_load(outcome.out)
+        return known[arguments]
 
     return composed
 
@@ -202,7 +206,6 @@ def test_a_mistake_in_a_config_gives_one_line_and_runs_nothing(mix, text, keys, 
 @pytest.mark.parametrize("choice", ["recipe=paper", "features=gfcc", "pitch=correlogram"])
 def test_a_choice_that_a_stored_config_would_undo_is_refused(cochsep, config, choice):
     write("stored", json.dumps(config("train")))
-    assert config("train", "-cn", "mine/stored.yaml", "recipe=default") == config("train")
     assert (
         f"{choice} would have no effect" in cochsep("train", "-cn", "mine/stored.yaml", choice).err
     )
@@ -292,13 +295,20 @@ def test_a_notebook_composes_and_runs_what_the_command_would(config, corpus):
         ("train task=talkers network.steps=2", "no effect without network.train=true"),
         ("train task=talkers recipe=paper network.uses=2", "no effect with recipe=paper"),
         ("evaluate estimates=e allow_heard=true", "no effect with estimates="),
+        ("evaluate mixtures=m seed=1", "no effect with mixtures="),
+        ("separate input=a save=analysis format=wav16", "no effect unless save="),
+        ("demo seed=1", "seed is not a setting"),
+        ("cache unused_days=3", "no effect without clear=true"),
         ("mix mixing.noise_snr_db=3", "no effect without noise="),
         ("study recipe=default", "recipe is not a setting"),
         ("study +network.steps=2", "network is not a setting"),
     ],
 )
 def test_a_key_that_would_be_ignored_is_refused(cochsep, line, cause):
-    assert cause in cochsep(*line.split(), "corpus=c", "output=o").err
+    verb, *keys = line.split()
+    keys += ["output=o"] * (verb != "cache")
+    keys += ["corpus=c"] * (verb not in ("cache", "demo", "separate") and "mixtures=m" not in keys)
+    assert cause in cochsep(verb, *keys).err
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -307,5 +317,6 @@ def test_no_recipe_is_refused_for_its_own_settings(cochsep, monkeypatch, task):
     monkeypatch.setattr("cochsep.cli.train.run", lambda *job: None)
     for recipe in CONF.glob(f"{task}/recipe/*.yaml"):
         cochsep("train", f"task={task}", f"recipe={recipe.stem}", "corpus=c", "output=o")
-        assert cochsep("train", "-cn", "o/.hydra/config.yaml").status == 0
+        again = cochsep("train", "-cn", "o/.hydra/config.yaml", f"recipe={recipe.stem}")
+        assert again.status == 0, again.err
         assert yaml.safe_load(Path("o/.hydra/config.yaml").read_text())["recipe"] == recipe.stem

@@ -4,6 +4,7 @@ import os
 import subprocess
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -105,6 +106,23 @@ def test_a_submitit_sweep_waits_for_the_jobs_after_one_that_was_killed(cochsep, 
     )
     assert (outcome.status, ran) == (1, [2])
     assert "Job 0 was killed" in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("keys", "gres", "delay_s"),
+    [("", "gpu:1", 600), ("device=cpu launcher.timeout_min=20", None, 300)],
+)
+def test_slurm_warns_of_the_limit_before_a_long_fit_could_miss_it(
+    cochsep, monkeypatch, keys, gres, delay_s
+):
+    submitit = pytest.importorskip("submitit")
+    pytest.importorskip("hydra_plugins.hydra_submitit_launcher")
+    asked = {}
+    executor = SimpleNamespace(update_parameters=asked.update, map_array=lambda *_: [])
+    monkeypatch.setattr(submitit, "AutoExecutor", lambda **_: executor)
+    monkeypatch.setattr("shutil.which", lambda name: name)
+    assert cochsep("train", "-m", "launcher=slurm", "output=o", *keys.split()).status == 0
+    assert (asked["slurm_gres"], asked["slurm_signal_delay_s"]) == (gres, delay_s)
 
 
 @pytest.fixture
