@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
+from functools import cache
 from pathlib import Path
 from typing import Any, cast
 
@@ -12,6 +13,7 @@ from hydra.core.default_element import GroupDefault, InputDefault
 from hydra.core.object_type import ObjectType
 from hydra.plugins.config_source import ConfigResult
 from omegaconf import DictConfig, ListConfig, OmegaConf
+from yaml import safe_load
 
 from cochsep.cli.keys import defaults
 from cochsep.errors import ConfigError, DependencyError
@@ -34,6 +36,14 @@ def search_path(task: str, path: str | None, folders: Sequence[str]) -> ConfigSe
     for provider, place in (*own, *(("command-line", one) for one in folders), (BUILT_IN, CONF)):
         found.prepend(provider, str(place), SearchPathQuery(provider="schema"))
     return found
+
+
+@cache
+def options(task: str, group: str) -> dict[str, Any]:
+    """Give all the keys of a group as each bundled option leaves them, unless it sets others."""
+    usual, files = defaults("train", task)[group], CONF.glob(f"{task}/{group}/*.yaml")
+    texts = {file.stem: file.read_text(encoding="utf-8") for file in files}
+    return {name: usual | safe_load(text) for name, text in texts.items() if "@package" not in text}
 
 
 class Sources(ConfigRepository):
@@ -66,13 +76,13 @@ class Sources(ConfigRepository):
         self, group_name: str, results_filter: ObjectType | None = ObjectType.CONFIG
     ) -> list[str]:
         """Leave out other verbs' groups and bundled experiments, whose names start with theirs."""
-        options = super().get_group_options(group_name, results_filter)
+        found = super().get_group_options(group_name, results_filter)
         if group_name == "experiment":
             others = {one.stem for one in CONF.glob("experiment/*")}
-            return [one for one in options if one not in others or one.startswith(f"{self.verb}_")]
+            return [one for one in found if one not in others or one.startswith(f"{self.verb}_")]
         if group_name in self._hidden:
             return []
-        return options if group_name else [one for one in options if one not in self._hidden]
+        return found if group_name else [one for one in found if one not in self._hidden]
 
     def load_config(self, config_path: str) -> ConfigResult | None:
         """Read a file, or make the config that its name stands for."""

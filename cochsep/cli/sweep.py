@@ -20,11 +20,12 @@ from cochsep.cli.composing import Loader, as_typed, typed_keys
 from cochsep.cli.failures import EXPECTED, one_line
 from cochsep.cli.keys import CIRCUMSTANCES, PATH_KEYS, checked_values
 from cochsep.cli.launchers import set_up
+from cochsep.cli.sources import options
 from cochsep.cli.verbs import resolved, run_verb
 from cochsep.errors import CochsepError, ConfigError, OwnershipError
 from cochsep.sweeps.jobs import Job, SweepJobError, folder_of, label, summarise
 from cochsep.sweeps.machine import Machine
-from cochsep.sweeps.names import differences, flatten, job_name
+from cochsep.sweeps.names import differences, flatten, job_name, with_option
 from cochsep.tasks import DEFAULT_TASK
 
 
@@ -45,7 +46,10 @@ class Sweep:
         own = {k: v for k, v in values.items() if k in base and k not in CIRCUMSTANCES}
         # A stored config lacks the keys that were added since, and ran as their defaults do.
         whole = flatten(self.loader.sources.keys) | flatten(own)
-        return job_name(differences(whole, base), PATH_KEYS)
+        changed = differences(whole, base)
+        for group in self.loader.sources.groups:
+            changed = with_option(changed, whole, group, options(self.loader.task, group))
+        return job_name(changed, PATH_KEYS)
 
     def run_job(self, config: DictConfig) -> object:
         """Run one job, and give its score. Launchers may call this in another process."""

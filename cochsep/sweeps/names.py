@@ -39,6 +39,19 @@ def differences(values: Mapping[str, Any], base: Mapping[str, Any]) -> dict[str,
     }
 
 
+def with_option(
+    changed: Mapping[str, Any], values: Mapping[str, Any], group: str, options: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Say ``pitch=network`` in place of a group's changed keys, where an option is no longer."""
+    rest = {key: value for key, value in changed.items() if not key.startswith(f"{group}.")}
+    own = {key: value for key, value in values.items() if key.startswith(f"{group}.")}
+    spellings = [
+        rest | {group: name} | differences(own, {group: option})
+        for name, option in sorted(options.items())
+    ]
+    return dict(sorted(min([*spellings, dict(changed)], key=len).items()))
+
+
 def job_name(changed: Mapping[str, Any], path_keys: Collection[str]) -> str:
     """Give the name of a folder. A path counts by the place that it leads to."""
     parts = []

@@ -126,6 +126,7 @@ def test_a_sweep_names_its_jobs_by_their_settings_and_outlives_a_failure(cochsep
     assert outcome.status == 1
     (model,) = Path("sweep").glob("*/model.json")
     assert model.parent.name.endswith("svm.C=1,svm.gamma=0.05,svm.solver=libsvm")
+    assert model.parent.name.startswith("features=pitch,mixing.augment=0,mixtures=set-")
     assert read_json(model)["solver"] == "libsvm"
 
 
