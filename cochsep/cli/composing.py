@@ -90,10 +90,10 @@ class Loader(ConfigLoaderImpl):
 
     def recipe(self, name: str | None) -> dict[str, Any]:
         """Give the keys as they are when nothing but the recipe is chosen."""
-        if "recipe" not in self.sources.groups:
+        if not self.sources.groups:
             return self.sources.keys
         if name not in self._recipes:
-            choice = [f"recipe={name}"] if name else []
+            choice = [f"recipe={name}"] if name and "recipe" in self.sources.groups else []
             self._recipes[name] = self.part("verb", choice, experiments=False)
         return self._recipes[name]
 

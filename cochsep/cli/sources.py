@@ -53,8 +53,8 @@ class Sources(ConfigRepository):
         super().__init__(places)
         self.verb, self.primary, self.keys = verb, primary, defaults(verb, task)
         file = CONF / task / f"{verb}.yaml"
-        listed: Any = OmegaConf.load(file).defaults if file.exists() else ["keys", "command"]
-        self._base = [one if isinstance(one, str) else dict(one) for one in listed]
+        self._own = safe_load(file.read_bytes()) if file.exists() else {}
+        self._base = self._own.pop("defaults", ["keys", "command"])
         self.groups = [name for one in self._base if isinstance(one, dict) for name in one]
         shown = {*self.groups, "experiment", *(PRESETS if "output" in self.keys else ())}
         folders = (one.name for top in (CONF, CONF / task) for one in top.glob("*") if one.is_dir())
@@ -88,7 +88,7 @@ class Sources(ConfigRepository):
         """Read a file, or make the config that its name stands for."""
         *parents, name = config_path.split("/")
         if config_path in ("keys", "verb"):
-            return self._made(*((self.keys, []) if name == "keys" else ({}, self._base)))
+            return self._made(*((self.keys, []) if name == "keys" else (self._own, self._base)))
         if len(parents) == 2 and name.removeprefix("plugin_") in PRESETS.get(parents[1], ()):
             return self._preset(parents[1], name)
         found = super().load_config(config_path)

@@ -12,11 +12,12 @@ from typing import Any, cast
 
 from omegaconf import DictConfig, OmegaConf
 
-from cochsep.cli.keys import literal, parse_keys, refuse_unused
+from cochsep.cli.keys import defaults, literal, parse_keys, refuse_unused
 from cochsep.cli.terminal import escaping_controls
 from cochsep.settings.verbs import Writing
 from cochsep.store.requests import RUN, read_record
-from cochsep.sweeps.names import differences
+from cochsep.sweeps.names import differences, flatten
+from cochsep.tasks import DEFAULT_TASK
 
 
 @cache
@@ -57,7 +58,8 @@ def run_verb(
     job = parse_keys(verb, values)
     # A finished run that recorded such a key is only found again with it.
     stored = read_record(Path(str(values.get("output")), RUN)).get("config")
-    asked = differences(values, stored) if isinstance(stored, dict) else values
+    usual = flatten(defaults(verb, values.get("task", DEFAULT_TASK)))
+    asked = differences(values, usual | flatten(stored)) if isinstance(stored, dict) else values
     refuse_unused(job, differences(asked, recipe), swept)
     log = logging.getLogger("cochsep")
     log.setLevel(logging.INFO)

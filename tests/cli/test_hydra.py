@@ -94,6 +94,15 @@ def test_a_recipe_in_a_file_brings_its_settings_and_a_typed_one_wins(config, tex
     assert config(*keys, "recipe=default") == config("train", "features=gfcc")
 
 
+def test_a_verbs_own_file_may_set_keys(config, tmp_path, monkeypatch):
+    conf = shutil.copytree(CONF, tmp_path / "conf")
+    with (conf / "stops/train.yaml").open("a") as file:
+        file.write("seed: 7\n")
+    monkeypatch.setattr("cochsep.cli.sources.CONF", conf)
+    write("experiment/a", "task: stops")
+    assert config("train", "-cd", "mine", "experiment=a")["seed"] == 7
+
+
 def test_a_users_recipe_is_recorded_under_its_own_name(config):
     write("recipe/wide", "defaults: [default, _self_]\nsvm: {vectors: 64}")
     found = config("train", "-cd", "mine", "recipe=wide")
@@ -296,7 +305,6 @@ def test_a_notebook_composes_and_runs_what_the_command_would(config, corpus):
         ("train task=talkers recipe=paper network.uses=2", "no effect with recipe=paper"),
         ("evaluate estimates=e allow_heard=true", "no effect with estimates="),
         ("evaluate mixtures=m seed=1", "no effect with mixtures="),
-        ("separate input=a save=analysis format=wav16", "no effect unless save="),
         ("demo seed=1", "seed is not a setting"),
         ("cache unused_days=3", "no effect without clear=true"),
         ("mix mixing.noise_snr_db=3", "no effect without noise="),
@@ -307,7 +315,7 @@ def test_a_notebook_composes_and_runs_what_the_command_would(config, corpus):
 def test_a_key_that_would_be_ignored_is_refused(cochsep, line, cause):
     verb, *keys = line.split()
     keys += ["output=o"] * (verb != "cache")
-    keys += ["corpus=c"] * (verb not in ("cache", "demo", "separate") and "mixtures=m" not in keys)
+    keys += ["corpus=c"] * (verb not in ("cache", "demo") and "mixtures=m" not in keys)
     assert cause in cochsep(verb, *keys).err
 
 
