@@ -57,11 +57,11 @@ class Meter:
         if self._console.is_terminal:
             self._bar.stop()
 
-    def advance(self, audio_s: float, work: float, ends_file: bool, failed: int) -> None:
-        """Count a stretch of audio. ``failed`` is the number of files so far."""
+    def advance(self, audio_s: float, work: float, files: int, failed: int) -> None:
+        """Count a stretch of audio, and the ``files`` that ended. ``failed`` is all so far."""
         self._audio_s += audio_s
         self._work_done += work
-        self._files_done += ends_file
+        self._files_done += files
         now = time.monotonic()
         elapsed_s = max(now - self._started, 1e-9)
         # Lines thin out, so that a run of days leaves a log that can be read.

@@ -1,5 +1,8 @@
 """Host work that runs beside the model, so that a GPU need not wait for it."""
 
+import gc
+import multiprocessing
+import signal
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Generic, TypeVar, cast
 
@@ -17,7 +20,22 @@ _MOST_WORKERS = 12
 
 def worker_count(device: torch.device) -> int:
     """Give a GPU's job its spare threads as workers. On the CPU, the model needs them all."""
-    return 0 if device.type == "cpu" else min(_MOST_WORKERS, max(1, torch.get_num_threads() - 1))
+    can_fork = "fork" in multiprocessing.get_all_start_methods()
+    if device.type == "cpu" or not can_fork or multiprocessing.current_process().daemon:
+        return 0
+    return min(_MOST_WORKERS, max(1, torch.get_num_threads() - 1))
+
+
+def become_worker(*_: object) -> None:
+    """Confine a process that was just forked to one core, and leave signals to its parent."""
+    from threadpoolctl import threadpool_limits
+
+    gc.freeze()  # Freeing one of the parent's CUDA tensors would abort it.
+    torch.set_num_threads(1)
+    threadpool_limits(1, "blas")
+    for number in (signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2):  # Slurm requeues on the last.
+        signal.signal(number, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 class _Work(Dataset[Any], Generic[Item, Made]):
@@ -51,6 +69,7 @@ def in_workers(
         pin_memory=device.type == "cuda",
         # A forked worker shares the function's data, which may be gigabytes of speech.
         multiprocessing_context="fork" if workers else None,
+        worker_init_fn=become_worker,
         generator=torch.Generator(),  # Otherwise it draws from the caller's.
     )
     for made in loader:

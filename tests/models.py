@@ -1,6 +1,5 @@
 """A model whose outputs are known in advance, and that takes no time."""
 
-import torch
 import torch.nn.functional as F
 
 from cochsep import Separator
@@ -27,7 +26,7 @@ class Shares(Model):
         self.batches.append(lengths.tolist())
         energy = frame_sums(hop_sums(waveform.square()))
         mask = (energy / (1 + energy))[:, None].expand(-1, 4, -1)
-        pitch = (energy > 0.1)[:, None] * torch.tensor([[100.0], [250.0]])
+        pitch = (energy > 0.1)[:, None] * energy.new_tensor([[100.0], [250.0]])
         assert pitch.shape[-1] == frame_count(waveform.shape[1])
         return Separation(
             {"talker1": waveform / 2, "talker2": waveform / 4},

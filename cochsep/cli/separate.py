@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from cochsep.datasets.journal import TABLE
 from cochsep.datasets.run import Summary, separate_files
+from cochsep.devices import working_on
 from cochsep.errors import AudioError
 from cochsep.outputs.layout import Layout
 from cochsep.separator import Separator
@@ -46,20 +47,21 @@ def run_on_files(
     manifests: Collection[str] = (),
 ) -> None:
     """Run a shard and print what it ``did``. Fail at the end if any input could not be used."""
-    summary = separate_files(
-        separator,
-        keys.input,
-        keys.output,
-        layout,
-        save,
-        channel=keys.channel,
-        track=keys.track,
-        column=keys.column,
-        manifests=manifests,
-        shard=keys.shard,
-        shards=keys.shards,
-        overwrite=keys.overwrite,
-    )
+    with working_on(separator.device):
+        summary = separate_files(
+            separator,
+            keys.input,
+            keys.output,
+            layout,
+            save,
+            channel=keys.channel,
+            track=keys.track,
+            column=keys.column,
+            manifests=manifests,
+            shard=keys.shard,
+            shards=keys.shards,
+            overwrite=keys.overwrite,
+        )
     print(_describe(keys, summary, did), flush=True)
     if summary.failed > 1:
         raise AudioError(

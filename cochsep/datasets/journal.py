@@ -6,6 +6,7 @@ Before a result's files are written, a ``writing`` row claims their names; after
 vouches for them. ``store.folder`` keeps the user's own files, and edits, from being replaced.
 """
 
+import copy
 import json
 import os
 import re
@@ -16,7 +17,7 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import product
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Self
 from urllib.parse import quote
 
 import soundfile
@@ -84,6 +85,13 @@ class Journal:
         if not self._has_settings():
             self._forget_deleted_results()
         self._adopt_tables()
+
+    def branch(self) -> Self:
+        """Start another run on the same rows, for a worker that was forked from this one."""
+        other = copy.copy(self)
+        other.run, other._file, other._lock = secrets.token_hex(4), None, threading.Lock()
+        other.folder = Folder(self.output, "separate", overwrite=self.folder.overwrite)
+        return other
 
     def protect_tables(self, items: Iterable[str]) -> None:
         """Refuse now if the tables could not be written once these items are saved."""
@@ -296,12 +304,16 @@ class Journal:
             with self._partial(Path(name).name, lines) as partial:
                 self.folder.place({name: partial}, sync=True)
 
-    def close(self) -> None:
-        """End this run's journal, and publish."""
+    def end(self) -> None:
+        """End this run's journal."""
         if self._file is not None:
             with self._file:
                 os.fsync(self._file.fileno())
             (self._state / f"{self.run}.done").touch()
+
+    def close(self) -> None:
+        """End this run's journal, and publish."""
+        self.end()
         self.publish()
 
 

@@ -14,7 +14,7 @@ from cochsep.errors import AudioError, ConfigError
 from cochsep.outputs.layout import Layout
 from cochsep.store.folder import STATE
 
-_BYTES_PER_S = 32_000
+BYTES_PER_S = 32_000
 
 
 class Job(NamedTuple):
@@ -170,7 +170,7 @@ class Planner:
             if not set(row["saved"]) <= set(items):
                 items = self._layout.items([*items, *row["saved"]])
         if entry.segment and entry.segment.end_s is not None:
-            weight = (entry.segment.end_s - entry.segment.start_s) * _BYTES_PER_S
+            weight = (entry.segment.end_s - entry.segment.start_s) * BYTES_PER_S
         else:
             weight = status.st_size if (status := _status(entry.path)) else 0
         return Job(name, entry, items, row, changed, weight, optional)

@@ -10,11 +10,8 @@ from cochsep.datasets.exports import check_exports
 from cochsep.datasets.inputs import find_inputs
 from cochsep.datasets.journal import Journal, Row
 from cochsep.datasets.plan import Planner
-from cochsep.datasets.reading import FileRecording, ahead, read_chunks
-from cochsep.datasets.writing import Writer
+from cochsep.datasets.work import Step, Work
 from cochsep.errors import CochsepError, ConfigError, OwnershipError
-from cochsep.inference.chunks import Chunk
-from cochsep.inference.streaming import Failure, Piece, Stream
 from cochsep.outputs.layout import Layout
 from cochsep.outputs.result import ANALYSIS_FORMAT_VERSION
 from cochsep.progress import Meter
@@ -96,20 +93,22 @@ def separate_files(
         journal.protect_tables(items)
         planner = Planner(source, journal, layout)
         plan = planner.plan(listing, items, shard, shards)
-        summary = Summary(already_done=plan.done, passed_over=plan.passed_over)
+        summary, started = (
+            Summary(already_done=plan.done, passed_over=plan.passed_over),
+            time.monotonic(),
+        )
         doing = "Analysing" if extracts else "Separating"
         label = doing if shards == 1 else f"Shard {shard} of {shards}"
         try:
-            with (
-                Writer(separator, journal, layout, planner.source_name, shards > 1) as writer,
-                Meter(label, len(plan.jobs), sum(job.weight for job in plan.jobs)) as meter,
-            ):
-                chunks = read_chunks(plan.jobs, channel, separator.chunking, track)
-                _work(separator, chunks, journal, writer, meter, summary)
+            work = Work(separator, layout, planner.source_name, shards > 1, channel, track)
+            with work.steps(journal, plan.jobs) as steps:
+                meter = Meter(label, len(plan.jobs), sum(job.weight for job in plan.jobs))
+                _follow(steps, journal, meter, summary)
         except BaseException:
             with suppress(OSError, ConfigError):
                 journal.close()
             raise
+        summary.wall_s = time.monotonic() - started
         journal.close()
     except OSError as error:
         raise CochsepError(
@@ -119,40 +118,15 @@ def separate_files(
     return summary
 
 
-def _amount(outcome: Piece | Failure, recording: FileRecording) -> tuple[float, float]:
-    """Give the seconds of audio in an outcome, and the part of its job's weight."""
-    if isinstance(outcome, Failure):
-        return 0.0, recording.job.weight
-    seconds = len(outcome.result.sources["rest"]) / recording.sample_rate
-    share = min(1.0, seconds / recording.expected_s) if recording.expected_s else outcome.final
-    return seconds, share * recording.job.weight
-
-
-def _work(
-    separator: Separator,
-    chunks: Iterable[Chunk | Failure],
-    journal: Journal,
-    writer: Writer,
-    meter: Meter,
-    summary: Summary,
-) -> None:
-    stream, started = Stream(separator.model), time.monotonic()
-    due = started + _LEAST_PUBLISHING_INTERVAL_S
-    for pool in ahead(stream.pools(chunks)):
-        for outcome in stream.separate(pool):
-            recording = outcome.recording
-            assert isinstance(recording, FileRecording)
-            if isinstance(outcome, Failure):
-                writer.fail(recording, str(outcome.error))
-            else:
-                writer.add(recording, outcome.result, outcome.final)
-            summary.count(writer.rows())
-            ended = isinstance(outcome, Failure) or outcome.final
-            meter.advance(*_amount(outcome, recording), ended, summary.failed)
+def _follow(steps: Iterable[Step], journal: Journal, meter: Meter, summary: Summary) -> None:
+    """Count and show what is done, and publish the tables from time to time."""
+    due = time.monotonic() + _LEAST_PUBLISHING_INTERVAL_S
+    with meter:
+        for step in steps:
+            summary.count(step.rows)
+            meter.advance(step.audio_s, step.weight, step.files, summary.failed)
             if (now := time.monotonic()) >= due:
                 with suppress(OwnershipError):  # The run goes on, and says so at its end.
                     journal.publish()
                 pause_s = (time.monotonic() - now) / _PUBLISHING_SHARE
                 due = now + max(_LEAST_PUBLISHING_INTERVAL_S, pause_s)
-    summary.count(writer.rows(wait=True))
-    summary.wall_s = time.monotonic() - started

@@ -16,7 +16,6 @@ from cochsep.errors import AudioError, ConfigError, OwnershipError
 from cochsep.inference.separation import Separation
 from cochsep.outputs.layout import Layout
 from cochsep.outputs.result import Result
-from cochsep.separator import Separator
 from cochsep.store.folder import STATE
 
 _THREADS = 4
@@ -34,11 +33,11 @@ class Writer:
     """Gather each recording's pieces, and write the finished ones in other threads."""
 
     def __init__(
-        self, separator: Separator, journal: Journal, layout: Layout, source: str, shared: bool
+        self, model_id: str, journal: Journal, layout: Layout, source: str, shared: bool
     ) -> None:
         """``source`` names what listed the inputs. ``shared`` says that other jobs write here."""
         self._journal, self._layout, self._source, self._shared = journal, layout, source, shared
-        self._model_id = separator.card["id"]
+        self._model_id = model_id
         self._open: dict[FileRecording, Result] = {}
         self._waiting: deque[Future[Row]] = deque()
         self._threads = ThreadPoolExecutor(_THREADS)

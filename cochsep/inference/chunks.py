@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self, TypeVar
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from cochsep.auditory.frames import FRAME_RATE, HOP_SAMPLES, SAMPLE_RATE, frame_count
 from cochsep.auditory.resampling import REACH_SAMPLES, resampled_length, shared_instant
@@ -107,7 +107,24 @@ def in_groups(items: Sequence[Item], size: int = 20) -> list[Sequence[Item]]:
     return [items[first : first + size] for first in range(0, len(items), size)]
 
 
-def pad_together(signals: Sequence[Tensor]) -> Tensor:
-    """Stack tensors ``(..., time)``, with zeros after the shorter ones."""
-    time_first = [signal.movedim(-1, 0) for signal in signals]
-    return nn.utils.rnn.pad_sequence(time_first).movedim(0, -1).contiguous()
+def usual_count(count: int) -> int:
+    """Round up to one of four sizes in each octave: 1 to 8, 10, 12, 14, 16, 20 and so on."""
+    step = 1 << max(0, count.bit_length() - 3)
+    return -(-count // step) * step
+
+
+def usual_samples(samples: int) -> int:
+    """Round a length up to one of a few, since a GPU makes new FFT plans for every new shape."""
+    block = BLOCK_FRAMES * HOP_SAMPLES
+    return block * usual_count(-(-samples // block))
+
+
+def pad_together(
+    signals: Sequence[Tensor], rows: int | None = None, length: int | None = None
+) -> Tensor:
+    """Stack tensors ``(..., time)``, with zeros after the shorter ones, and up to a given size."""
+    length = length or max(signal.shape[-1] for signal in signals)
+    padded = signals[0].new_zeros(rows or len(signals), *signals[0].shape[:-1], length)
+    for row, signal in enumerate(signals):
+        padded[row, ..., : signal.shape[-1]] = signal
+    return padded

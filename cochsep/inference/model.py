@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import torch
 from torch import Tensor, nn
 
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.masks import Resynthesis
+from cochsep.crew import Crew
 from cochsep.inference.chunks import Chunking
 from cochsep.inference.separation import Separation
 from cochsep.settings.checks import require
@@ -51,6 +52,9 @@ class Model(nn.Module, ABC):
     longest_chunk_s = 3600.0
     """A model that compares every pair of a chunk's frames sets a lower limit."""
 
+    serves_on: torch.device | None = None
+    """For a worker's stand-in, the device on which its calls really run."""
+
     def __init__(self, bank: GammatoneBank) -> None:
         super().__init__()
         self.bank = bank
@@ -79,6 +83,14 @@ class Model(nn.Module, ABC):
     def follower(self) -> Follower:
         """Start on a recording. The result makes each chunk agree with those before it."""
         return lambda result, kept: result
+
+    def for_workers(
+        self, crew: Crew, keep: Callable[[Separation], Separation] = lambda result: result
+    ) -> Self:
+        """Give a copy on the CPU whose calls run here. ``keep`` drops what need not travel."""
+        double = crew.stand_in(self, lambda *batch: keep(self(*batch)))
+        double.serves_on = self.device
+        return double
 
     @abstractmethod
     def parts(self) -> Parts:

@@ -3,10 +3,11 @@
 Recordings in memory and in files take this one path.
 """
 
+import copy
 import logging
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 from weakref import WeakKeyDictionary, WeakSet
 
 import torch
@@ -17,6 +18,7 @@ from cochsep.auditory.frames import FRAME_RATE, HOP_SAMPLES, SAMPLE_RATE, frame_
 from cochsep.auditory.resampling import resample, resampled_length, shared_instant, to_analysis_rate
 from cochsep.auditory.upper_band import at_samples, split_bands, upper_shares
 from cochsep.compute import true_float32
+from cochsep.devices import out_of_memory
 from cochsep.errors import CochsepError
 from cochsep.inference.chunks import (
     Chunk,
@@ -26,9 +28,12 @@ from cochsep.inference.chunks import (
     batches,
     cut,
     pad_together,
+    usual_count,
+    usual_samples,
 )
 from cochsep.inference.model import Model
 from cochsep.inference.separation import Separation, concatenate
+from cochsep.workers import moved
 
 _log = logging.getLogger(__name__)
 _BATCHES_IN_A_POOL = 8  # Enough to find chunks of similar length.
@@ -51,20 +56,10 @@ class Failure(NamedTuple):
     error: CochsepError
 
 
-def _cost(chunk: Chunk) -> int:
-    return max(chunk.samples, _LEAST_COST_SAMPLES)
-
-
 def _analysed(chunk: Chunk, audio: Tensor) -> Tensor:
     """Take the chunk's own samples from all of its audio at 16 kHz."""
     skipped = chunk.start * HOP_SAMPLES - chunk.origin * SAMPLE_RATE // chunk.recording.sample_rate
     return audio.narrow(0, skipped, chunk.samples)
-
-
-def _out_of_memory(error: RuntimeError) -> bool:
-    """Recognise torch's own error, its CPU allocator's, and those of the CUDA libraries."""
-    signs = ("out of memory", "can't allocate memory", "ALLOC_FAILED")
-    return isinstance(error, torch.OutOfMemoryError) or any(sign in str(error) for sign in signs)
 
 
 def _row(result: Separation, row: int, samples: int) -> Separation:
@@ -94,6 +89,12 @@ class _Joiner:
         self._next_frame = 0
         self._early: dict[int, tuple[Chunk, Separation]] = {}
         self._overhang: Tensor | None = None
+
+    def copy(self) -> Self:
+        """Give a joiner that goes on from here, and leaves this one as it is."""
+        twin = copy.copy(self)
+        twin._follow, twin._early = copy.copy(self._follow), dict(self._early)
+        return twin
 
     def add(self, chunk: Chunk, result: Separation) -> list[Piece]:
         self._early[chunk.first] = chunk, result
@@ -181,7 +182,11 @@ class Stream:
     def __init__(self, model: Model) -> None:
         self._model, self._device = model, model.device
         self._gradients = model.differentiable and torch.is_grad_enabled()
-        self.limit = batch_samples(self._device, model.heavy)
+        self._engine = model.serves_on or model.device
+        self.limit = batch_samples(self._engine, model.heavy)
+        # Several workers hold a pool each.
+        self._pool_samples = _BATCHES_IN_A_POOL * batch_samples(self._engine)
+        self._pool_samples //= 2 if model.serves_on else 1
         self._joiners: WeakKeyDictionary[Recording, _Joiner] = WeakKeyDictionary()
         self._failed: WeakSet[Recording] = WeakSet()
 
@@ -192,10 +197,10 @@ class Stream:
         for item in items:
             pool.append(item)
             if isinstance(item, Chunk):
-                held += max(_cost(item), len(item.audio) // 3)
+                held += max(self._cost(item), len(item.audio) // 3)
             else:
                 held += _LEAST_COST_SAMPLES
-            if held >= _BATCHES_IN_A_POOL * batch_samples(self._device):
+            if held >= self._pool_samples:
                 yield pool
                 pool, held = [], 0
         if pool:
@@ -206,25 +211,31 @@ class Stream:
         for item in pool:
             if isinstance(item, Failure):
                 yield from self._fail(item)
-        todo = deque(batches([i for i in pool if isinstance(i, Chunk)], _cost, self.limit))
+        todo = deque(batches([i for i in pool if isinstance(i, Chunk)], self._cost, self.limit))
         while todo:
             batch = [chunk for chunk in todo.popleft() if chunk.recording not in self._failed]
-            result = self._analyse(batch) if batch else None
-            if result is not None:
-                for row, chunk in enumerate(batch):
-                    yield from self._join(chunk, _row(result, row, chunk.samples))
-            elif len(batch) > 1:
-                self.limit = len(batch) * _cost(batch[-1]) // 2
+            outcomes = self._attempt(batch) if batch else []
+            if outcomes is not None:
+                yield from outcomes
+                continue
+            torch.cuda.empty_cache()  # Only here has the traceback let go of the batch's tensors.
+            if len(batch) > 1:
+                self.limit = len(batch) * self._cost(batch[-1]) // 2
                 seconds = self.limit / SAMPLE_RATE
-                _log.warning("Out of memory on %s. Batches are now %g s.", self._device, seconds)
+                _log.warning("Out of memory on %s. Batches are now %g s.", self._engine, seconds)
                 waiting = [chunk for group in (batch, *todo) for chunk in group]
-                todo = deque(batches(waiting, _cost, self.limit))
-            elif batch:
+                todo = deque(batches(waiting, self._cost, self.limit))
+            else:
                 error = CochsepError(
-                    f"{self._device} has too little free memory for one chunk of "
+                    f"{self._engine} has too little free memory for one chunk of "
                     f"{batch[0].samples / SAMPLE_RATE:.1f} s. Free some, or lower chunk_s."
                 )
                 yield from self._fail(Failure(batch[0].recording, error))
+
+    def _cost(self, chunk: Chunk) -> int:
+        if self._engine.type == "cpu":
+            return max(chunk.samples, _LEAST_COST_SAMPLES)
+        return usual_samples(chunk.samples)
 
     def _fail(self, failure: Failure) -> Iterator[Failure]:
         if failure.recording not in self._failed:
@@ -232,37 +243,48 @@ class Stream:
             self._joiners.pop(failure.recording, None)
             yield failure
 
-    def _analyse(self, batch: list[Chunk]) -> Separation | None:
-        """Run the model, or give None if memory runs out."""
+    def _attempt(self, batch: list[Chunk]) -> list[Piece] | None:
+        """Run the model and join its results. If memory runs out, change nothing and give None."""
+        recordings, earlier = dict.fromkeys(chunk.recording for chunk in batch), self._joiners
+        joiners = {
+            r: earlier[r].copy() if r in earlier else _Joiner(self._model) for r in recordings
+        }
         try:
             with true_float32(self._device), torch.set_grad_enabled(self._gradients):
-                audio = pad_together([self._at_analysis_rate(chunk) for chunk in batch])
-                sizes = torch.tensor([chunk.samples for chunk in batch], device=self._device)
-                tracks = [
-                    chunk.recording.pitch_hz.narrow(1, chunk.start, frame_count(chunk.samples))
-                    for chunk in batch
-                    if chunk.recording.pitch_hz is not None
+                result = self._analyse(batch)
+                pieces = [
+                    piece
+                    for row, chunk in enumerate(batch)
+                    for piece in joiners[chunk.recording].add(
+                        chunk, _row(result, row, chunk.samples)
+                    )
                 ]
-                result: Separation = self._model(
-                    audio, sizes, pad_together(tracks) if tracks else None
-                )
-                return result
         except RuntimeError as error:
-            if not _out_of_memory(error):
+            if not out_of_memory(error):
                 raise
-        # Only here has the traceback let go of the batch's tensors.
-        torch.cuda.empty_cache()
-        return None
+            return None
+        self._joiners.update(joiners)
+        return pieces
+
+    def _analyse(self, batch: list[Chunk]) -> Separation:
+        """Run the model. For a GPU, silence fills the batch up to one of a few shapes."""
+        rows, samples = len(batch), max(chunk.samples for chunk in batch)
+        if self._engine.type != "cpu":
+            rows, samples = usual_count(rows), usual_samples(samples)
+        audio = pad_together([self._at_analysis_rate(chunk) for chunk in batch], rows, samples)
+        sizes = torch.tensor([chunk.samples for chunk in batch] + [samples] * (rows - len(batch)))
+        tracks = [
+            chunk.recording.pitch_hz.narrow(1, chunk.start, frame_count(chunk.samples))
+            for chunk in batch
+            if chunk.recording.pitch_hz is not None
+        ]
+        pitch_hz = pad_together(tracks, rows, frame_count(samples)).to(audio) if tracks else None
+        result: Separation = self._model(audio, moved(sizes, self._device), pitch_hz)
+        return result
 
     def _at_analysis_rate(self, chunk: Chunk) -> Tensor:
         rate = chunk.recording.sample_rate
         return _analysed(chunk, to_analysis_rate(chunk.audio.to(self._device), rate))
-
-    def _join(self, chunk: Chunk, result: Separation) -> list[Piece]:
-        if chunk.recording not in self._joiners:
-            self._joiners[chunk.recording] = _Joiner(self._model)
-        with true_float32(self._device), torch.set_grad_enabled(self._gradients):
-            return self._joiners[chunk.recording].add(chunk, result)
 
 
 def separate_each(

@@ -57,11 +57,15 @@ class Optimiser:
             (self._matrices if is_matrix else others).append(parameter)
         self._adam = torch.optim.Adam(others, betas=(0.9, 0.98), fused=True)
         device = self._matrices[0].device
-        self._stacks = [stack.to(device) for stack in _stacks(self._matrices)]
+        stacks = _stacks(self._matrices)
+        self._stacks = [stack.to(device) for stack in stacks]
         # This scale gives the step the size of a typical Adam step.
         scales = [0.2 * max(len(m), m[0].numel()) ** 0.5 for m in self._matrices]
         sizes = torch.tensor([matrix.numel() for matrix in self._matrices])
         self._scale = torch.tensor(scales).repeat_interleave(sizes).to(device)
+        # Reading by index is one launch. Writing by index, in a fixed order, would sort each time.
+        places = torch.cat([stack.flatten() for stack in stacks])
+        self._unstack = places.argsort()[: len(self._scale)].to(device)
         self._momentum, self._zero = torch.zeros_like(self._scale), self._scale.new_zeros(1)
 
     def _shaped(self, flat: Tensor) -> list[Tensor]:
@@ -77,10 +81,9 @@ class Optimiser:
         ahead = torch.cat([*gradients, self._zero])
         self._momentum.lerp_(ahead[:-1], 1 - _MOMENTUM)
         ahead[:-1].lerp_(self._momentum, _MOMENTUM)
-        for stack in self._stacks:
-            ahead[stack] = orthogonalise(ahead[stack])
+        stacked = torch.cat([orthogonalise(ahead[stack]).flatten() for stack in self._stacks])
         torch._foreach_mul_(self._matrices, 1 - learning_rate * _WEIGHT_DECAY)
-        directions = self._shaped(ahead[:-1].mul_(self._scale))
+        directions = self._shaped(stacked[self._unstack].mul_(self._scale))
         torch._foreach_sub_(self._matrices, directions, alpha=learning_rate)
 
     def state(self) -> dict[str, Tensor]:

@@ -21,6 +21,9 @@ _INERT = (
     "cochsep.errors",
     "cochsep.progress",
     "cochsep.host",
+    "cochsep.devices",
+    "cochsep.crew",
+    "cochsep.workers",
     "cochsep.store.files",
     "cochsep.store.atomic",
 )

@@ -1,9 +1,10 @@
 """The one loop that scores a model, or another system's files, on a set of mixtures."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
+from itertools import chain
 from typing import Generic, TypeVar
 
 import torch
@@ -12,6 +13,7 @@ from torch import Tensor
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.corpora.mixing import Mixture, MixturePlan
+from cochsep.crew import Crew
 from cochsep.errors import CorpusError, DependencyError
 from cochsep.inference.chunks import in_groups
 from cochsep.inference.model import Model
@@ -26,6 +28,10 @@ from cochsep.store.cache import Cache
 
 Plan = TypeVar("Plan", bound=MixturePlan)
 Score = TypeVar("Score")
+_Columns = dict[str, float | None]
+_Metrics = Callable[[Tensor, Tensor, Tensor], _Columns]
+
+_WORKERS_GROUP = 10  # Small, so that a hundred mixtures occupy every worker.
 
 
 class Scorer(ABC, Generic[Plan, Score]):
@@ -73,7 +79,7 @@ class Scorer(ABC, Generic[Plan, Score]):
 
     def of_model(self, model: Model) -> list[Score]:
         """Separate and score every mixture."""
-        return [self.of_result(*case) for case in self.cases(model)]
+        return [score for score, _ in self._all(model, None)]
 
     def of_system(
         self, system: Model | Estimates, metrics: Metrics
@@ -81,17 +87,46 @@ class Scorer(ABC, Generic[Plan, Score]):
         """Score every mixture, and give each one's columns from ``metrics``, if there are any."""
         if isinstance(system, Model) and not metrics:
             return self.of_model(system), []
-        scores, added = [], []
-        for plan, mixture, result in self.cases(system):
-            scores.append(self.of_result(plan, mixture, result))
-            if metrics:
-                references = self.references(plan, mixture, result)
-                if missing := references.keys() - result.sources.keys():
-                    raise CorpusError(f"metrics= needs audio, and {plan.id} has no {min(missing)}.")
-                estimates = torch.stack([result.sources[name] for name in references]).cpu()
-                wanted = torch.stack(list(references.values())).cpu()
-                added.append(metrics(estimates, wanted, mixture.waveform))
-        return scores, added
+        scored = self._all(system, metrics)
+        return [score for score, _ in scored], [columns for _, columns in scored if metrics]
+
+    def _all(
+        self, system: Model | Estimates, metrics: Metrics | None
+    ) -> list[tuple[Score, _Columns]]:
+        """Score every mixture. A GPU only runs the model, and workers do all the rest."""
+        crew = Crew(self.bank.taps.device)
+        if not crew.size:
+            return [self._one(metrics, *case) for case in self.cases(system)]
+        on_host = type(self)(GammatoneBank(**asdict(self.bank.settings)), self.plans, self.data)
+        if isinstance(system, Model):
+            system = system.for_workers(crew, lambda result: replace(result, decisions={}))
+        measure: _Metrics | None = metrics
+        if metrics and metrics.code:  # A user's own may need the GPU, which a worker cannot use.
+            measure = crew.lend(lambda *signals: metrics(*(part.cpu() for part in signals)))
+
+        def work(group: Sequence[int]) -> Iterator[tuple[int, tuple[Score, _Columns]]]:
+            cases = on_host.cases(system, [self.plans[place] for place in group])
+            for place, case in zip(group, cases, strict=True):
+                yield place, on_host._one(measure, *case)
+
+        # What the first mixture imports, reads and settles is then there in every worker.
+        first, others = list(work([0])), in_groups(range(1, len(self.plans)), _WORKERS_GROUP)
+        with crew.at_work(work, others) as results:
+            scored = dict(progress(chain(first, results), "Scoring", len(self.plans)))
+        return [scored[place] for place in range(len(self.plans))]
+
+    def _one(
+        self, metrics: _Metrics | None, plan: Plan, mixture: Mixture, result: Separation
+    ) -> tuple[Score, _Columns]:
+        score = self.of_result(plan, mixture, result)
+        if not metrics:
+            return score, {}
+        references = self.references(plan, mixture, result)
+        if missing := references.keys() - result.sources.keys():
+            raise CorpusError(f"metrics= needs audio, and {plan.id} has no {min(missing)}.")
+        estimates = torch.stack([result.sources[name] for name in references]).cpu()
+        wanted = torch.stack(list(references.values())).cpu()
+        return score, metrics(estimates, wanted, mixture.waveform)
 
     def cases(
         self, system: Model | Estimates, plans: Sequence[Plan] | None = None

@@ -1,6 +1,7 @@
 """A mixture whose audio, truth, pitch tracks and features are each computed once, and kept."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -39,6 +40,15 @@ class Track(NamedTuple):
     """``(2, frames)``."""
     frames: Tensor
     """The audible frames with exactly one pitch, boolean ``(frames,)``."""
+
+
+@dataclass
+class Known:
+    """What has been found out about a mixture, which spares another view of it that work."""
+
+    plan_key: str
+    audio_key: str | None = None
+    tracks: dict[str, Track] = field(default_factory=dict)
 
 
 def _truth_key() -> str:
@@ -108,11 +118,15 @@ class FeatureStore:
 class CachedMixture:
     """One mixture of a ``FeatureStore``. Results are on the CPU."""
 
-    def __init__(self, store: FeatureStore, plan: MixturePlan) -> None:
+    def __init__(self, store: FeatureStore, plan: MixturePlan, known: Known | None = None) -> None:
         self.store, self.plan = store, plan
-        self._tracks: dict[str, Track] = {}
         with store.cache.timed():
-            self.plan_key = digest(plan_digest(plan), code_digest(type(plan)))
+            self.known = known or Known(digest(plan_digest(plan), code_digest(type(plan))))
+
+    @property
+    def plan_key(self) -> str:
+        """A digest of what it is made from."""
+        return self.known.plan_key
 
     @cached_property
     def audio(self) -> Mixture:
@@ -126,10 +140,6 @@ class CachedMixture:
         waveform = self.audio.waveform[None].to(self.store.device)
         return Scene(Periphery(self.store.analyser.bank, waveform))
 
-    @cached_property
-    def _audio_key(self) -> str:
-        return digest(self.audio, self.store.front_end_key)
-
     def fetch(
         self,
         kind: str,
@@ -139,7 +149,9 @@ class CachedMixture:
     ) -> dict[str, Tensor]:
         """Keep anything that depends on this mixture's samples, the bank and ``dependencies``."""
         with self.store.cache.timed(), torch.no_grad():
-            key = digest(self._audio_key, dependencies)
+            known = self.known
+            known.audio_key = known.audio_key or digest(self.audio, self.store.front_end_key)
+            key = digest(known.audio_key, dependencies)
             return self.store.cache.fetch(kind, key, compute, rows)
 
     @cached_property
@@ -155,13 +167,20 @@ class CachedMixture:
         """Give the track from one source."""
 
         def compute() -> Entry:
-            pitch_hz = source.track(self).cpu()
-            audible = self.scene.periphery.audible_frames[0].cpu()
+            pitch_hz, audible = self._tracked(source)
             return Track(pitch_hz, one_pitch_frames(pitch_hz) & audible)._asdict()
 
-        if source.key not in self._tracks:
-            self._tracks[source.key] = Track(**self.fetch("track", source.key, compute))
-        return self._tracks[source.key]
+        if source.key not in self.known.tracks:
+            self.known.tracks[source.key] = Track(**self.fetch("track", source.key, compute))
+        return self.known.tracks[source.key]
+
+    def _tracked(self, source: PitchSource) -> tuple[Tensor, Tensor]:
+        """Give the pitch, and the audible frames."""
+        return source.track(self).cpu(), self.scene.periphery.audible_frames[0].cpu()
+
+    def _described(self, feature: Feature, pitch_hz: Tensor) -> Tensor:
+        values: Tensor = feature(self.scene, pitch_hz[None].to(self.store.device))
+        return values[0].cpu()
 
     def features(self, source: PitchSource, channels: Sequence[int] | None = None) -> Tensor:
         """Describe the units of ``pitch(source).frames``: ``(channels, units, size)``."""
@@ -192,7 +211,7 @@ class CachedMixture:
 
         def compute() -> Entry:
             pitch_hz = track.pitch_hz.sum(0) * one_pitch_frames(track.pitch_hz)
-            values = feature(self.scene, pitch_hz[None].to(self.store.device))[0].cpu()
+            values = self._described(feature, pitch_hz)
             return {"values": values[:, track.frames] if cut else values}
 
         dependencies = key, track if cut else None

@@ -1,7 +1,8 @@
 """Two-talker test mixtures, and the scores of unvoiced speech on them."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from cochsep.corpora.demo import CLIPS, TWO_VOICES, two_voices
 from cochsep.corpora.mixing import Mixture, MixturePlan
 from cochsep.corpora.premixed import write_premixed as write_mixtures
 from cochsep.corpora.sources import talker_mixtures as mixtures
+from cochsep.crew import Crew
 from cochsep.errors import CorpusError
 from cochsep.inference.model import Model
 from cochsep.inference.separation import Separation
@@ -24,6 +26,7 @@ from cochsep.svm.bank import SvmBank
 from cochsep.svm.thresholds import graded_mask
 from cochsep.tasks import scorer
 from cochsep.tasks.interface import Demo
+from cochsep.tasks.unvoiced.batched import over_mixtures
 from cochsep.tasks.unvoiced.cached import (
     CachedMixture,
     FeatureStore,
@@ -98,9 +101,10 @@ class Scorer(scorer.Scorer[MixturePlan, MixtureScore]):
     def of_model(self, model: Model) -> list[MixtureScore]:
         """Give what the base class gives, computing only the pitch and features that are new.
 
-        The cache analyses a mixture in one piece, so long ones are separated in chunks.
+        The cache analyses a mixture in one piece, so long ones are separated in chunks. A GPU
+        computes features faster than the cache would read them.
         """
-        if self.cache is None:
+        if self.cache is None or model.device.type != "cpu":
             return super().of_model(model)
         assert isinstance(model, UnvoicedModel)
         store, scores = FeatureStore(model.analyser, self.cache), {}
@@ -118,12 +122,16 @@ def score_bank(
     store: FeatureStore, svms: SvmBank, plans: Sequence[MixturePlan], source: PitchSource
 ) -> list[MixtureScore]:
     """Score SVMs and their thresholds on the store's features, with the pitch from ``source``."""
-    measure = Measure(store.analyser.bank)
-    scores = {
-        index: score_cached(measure, svms, mixture, source)
-        for index, mixture in store.each(plans, "Scoring")
-    }
-    return [scores[index] for index in range(len(plans))]
+
+    def set_up(crew: Crew | None) -> Callable[[CachedMixture], MixtureScore]:
+        bank = (
+            GammatoneBank(**asdict(store.analyser.bank.settings)) if crew else store.analyser.bank
+        )
+        return partial(
+            score_cached, Measure(bank), crew.stand_in(svms) if crew else svms, source=source
+        )
+
+    return over_mixtures(store, plans, source, "Scoring", set_up)
 
 
 def score_cached(

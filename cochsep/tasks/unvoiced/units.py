@@ -10,7 +10,8 @@ from cochsep.errors import CorpusError
 from cochsep.store.digests import digest
 from cochsep.svm.bank import SvmBank
 from cochsep.svm.training import Units, evenly_spread
-from cochsep.tasks.unvoiced.cached import CachedMixture, FeatureStore, PitchSource
+from cochsep.tasks.unvoiced.batched import over_mixtures
+from cochsep.tasks.unvoiced.cached import CachedMixture, FeatureStore, Known, PitchSource
 
 
 class StoredUnits:
@@ -43,16 +44,15 @@ class StoredUnits:
             limit: Keep at most this many frames, and at most twice an even share from a mixture.
         """
         self._source = source
-        found: dict[int, CachedMixture] = {}
-        labels: dict[int, Tensor] = {}
-        for index, mixture in store.each(plans, "Computing features"):
+
+        def label(mixture: CachedMixture) -> tuple[Known, Tensor]:
             mixture.prepare(source)
-            found[index], labels[index] = (
-                mixture,
-                mixture.truth.mask[:, mixture.pitch(source).frames],
-            )
-        self._mixtures = [found[index] for index in range(len(plans))]
-        counts = [labels[index].shape[1] for index in range(len(plans))]
+            return mixture.known, mixture.truth.mask[:, mixture.pitch(source).frames]
+
+        found = over_mixtures(store, plans, source, "Computing features", lambda _: label)
+        known, labels = [pair[0] for pair in found], [pair[1] for pair in found]
+        self._mixtures = [CachedMixture(store, *pair) for pair in zip(plans, known, strict=True)]
+        counts = [marks.shape[1] for marks in labels]
         if not any(counts):
             raise CorpusError(
                 f"No frame of {len(plans)} mixtures has exactly one pitch. Are they speech?"
