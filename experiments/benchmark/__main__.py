@@ -11,7 +11,9 @@ from pathlib import Path
 
 import torch
 from commands import task_table, training_table
+from host import host_table
 from rich.console import Console
+from scaling import cores_table, sizes_table
 from stages import features_table, filterbank_table, launch_table, memory_table, stage_table
 from svms import svm_table
 
@@ -23,6 +25,7 @@ from cochsep.devices import resolve_device
 from cochsep.settings import MixingSettings
 
 PARTS = ("tasks", "memory", "filterbank", "features", "stages", "launches", "svm", "training")
+PARTS += ("host", "cores", "sizes")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("speech", type=Path)
@@ -52,6 +55,9 @@ tables = {
         read_corpus([args.speech / "train"]), args.units, device, repeats, args.whole_grid
     ),
     "training": lambda: training_table(args.speech / "train", args.training_mixtures, device),
+    "host": lambda: host_table(plans),
+    "cores": lambda: cores_table(plans, repeats),
+    "sizes": lambda: sizes_table(args.speech, plans, device),
 }
 console = Console(width=110, highlight=False)
 machine = torch.cuda.get_device_name(device) if device.type == "cuda" else platform.machine()

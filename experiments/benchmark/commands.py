@@ -32,9 +32,9 @@ print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 """
 
 
-def _run(*keys: str) -> tuple[float, float, float]:
+def run_command(*keys: str, threads: int | None = None) -> tuple[float, float, float]:
     """Give a command's CPU seconds, wall seconds and peak MB."""
-    environment = os.environ | {"OMP_NUM_THREADS": str(torch.get_num_threads())}
+    environment = os.environ | {"OMP_NUM_THREADS": str(threads or torch.get_num_threads())}
     command = [sys.executable, "-c", _METER, sys.executable, "-m", "cochsep", *keys]
     with tempfile.TemporaryDirectory() as output:
         started = time.perf_counter()
@@ -66,9 +66,11 @@ def task_table(plans: Sequence[MixturePlan], device: torch.device, repeats: int)
             )
             for task in TASKS:
                 runs[f"task={task}"].append(
-                    _run("separate", f"input={files[0].parent}", f"task={task}", on)
+                    run_command("separate", f"input={files[0].parent}", f"task={task}", on)
                 )
-        start_s = median(_run("separate", f"input={files[0]}", on)[0] for _ in range(repeats))
+        start_s = median(
+            run_command("separate", f"input={files[0]}", on)[0] for _ in range(repeats)
+        )
     audio_s = sum(map(len, audio)) / SAMPLE_RATE
     table = Table(
         "",
@@ -101,7 +103,7 @@ def training_table(corpus: Path, mixtures: int, device: torch.device) -> Table:
             recipe,
             *(
                 f"{value:.0f}"
-                for value in _run("train", f"corpus={corpus}", f"device={device}", *keys)
+                for value in run_command("train", f"corpus={corpus}", f"device={device}", *keys)
             ),
         )
     return table

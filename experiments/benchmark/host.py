@@ -1,0 +1,144 @@
+"""What the host does for a GPU, with a stored result in the model's place. It needs no GPU."""
+
+import resource
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from unittest.mock import patch
+
+import torch
+from measure import tally
+from rich.table import Table
+from torch import Tensor
+
+from cochsep import Separator
+from cochsep.auditory.frames import SAMPLE_RATE
+from cochsep.corpora.mixing import MixturePlan
+from cochsep.crew import Crew
+from cochsep.datasets.run import separate_files
+from cochsep.formats.audio import FORMATS, encode_audio
+from cochsep.inference.chunks import batch_samples
+from cochsep.inference.model import Model
+from cochsep.learning.optimiser import Optimiser
+from cochsep.outputs.layout import Layout
+from cochsep.store.cache import open_cache
+from cochsep.tasks import TASKS, Task
+from cochsep.tasks.unvoiced.cached import FeatureStore, tracked_pitch
+from cochsep.tasks.unvoiced.units import StoredUnits
+from cochsep.wire import pack, unpack
+
+_GPU = torch.device("cuda")
+_WORKERS = 2
+
+
+class _Stored:
+    """Answers a batch with copies of one real result of its length. Counts that result's time."""
+
+    def __init__(self) -> None:
+        self.seconds, self._answers = 0.0, {}
+
+    def __call__(self, function: Callable, audio: Tensor, *_: object) -> object:
+        started, (rows, samples) = time.thread_time(), audio.shape
+        if samples not in self._answers:
+            self._answers[samples] = pack(function(audio[:1], torch.tensor([samples]), None))
+        if audio.shape not in self._answers:
+            repeated = self._answers[samples].map(lambda one: one.repeat_interleave(rows, 0))
+            self._answers[audio.shape] = unpack(repeated)
+        self.seconds += time.thread_time() - started
+        return self._answers[audio.shape]
+
+
+@contextmanager
+def _as_for_a_gpu() -> Iterator[_Stored]:
+    """Work as for a GPU, with its workers and its batches."""
+    stored, lend, for_workers = _Stored(), Crew.lend, Model.for_workers
+
+    def stand_in(*arguments: object) -> Model:
+        double = for_workers(*arguments)
+        double.serves_on = _GPU
+        return double
+
+    def gpus_batch(device: torch.device, heavy: bool) -> int:
+        return batch_samples(_GPU, heavy)
+
+    with ExitStack() as stack:
+        for target, value in {
+            "crew.worker_count": lambda device: _WORKERS,
+            "crew.Crew.lend": lambda crew, function: lend(crew, partial(stored, function)),
+            "inference.model.Model.for_workers": stand_in,
+            "tasks.unvoiced.batched.batch_samples": gpus_batch,
+        }.items():
+            stack.enter_context(patch(f"cochsep.{target}", value))
+        yield stored
+
+
+def _clocks() -> Tensor:
+    """Give the CPU time that cannot run in parallel, and all of it.
+
+    The first is the main thread's, and the other threads' outside the kernel, which may hold
+    Python's lock.
+    """
+    whose = resource.RUSAGE_SELF, resource.RUSAGE_THREAD, resource.RUSAGE_CHILDREN
+    process, thread, workers = map(resource.getrusage, whose)
+    everything = sum(usage.ru_utime + usage.ru_stime for usage in (process, workers))
+    return torch.tensor([process.ru_utime + thread.ru_stime, everything], dtype=torch.float64)
+
+
+def _cost(work: Callable[[], object], audio_s: float) -> list[str]:
+    with _as_for_a_gpu() as stored:
+        before = _clocks()
+        work()
+        spent_s = _clocks() - before - stored.seconds
+    return [f"{1e3 * seconds / audio_s:.2f}" for seconds in spent_s.tolist()]
+
+
+def _write_files(folder: Path, plans: Sequence[MixturePlan], count: int) -> None:
+    """Write 16-bit files of 3 s."""
+    speech = torch.cat([plan.load().waveform for plan in plans[:20]])
+    pieces = (speech / speech.abs().max() / 2).unfold(0, 3 * SAMPLE_RATE, SAMPLE_RATE)
+    folder.mkdir()
+    for number in range(count):
+        piece = pieces[number % len(pieces)].numpy()
+        with (folder / f"{number:05}.wav").open("wb") as file:
+            encode_audio(file, [piece], len(piece), SAMPLE_RATE, FORMATS["wav16"])
+
+
+def _optimiser_calls(network: torch.nn.Module) -> int:
+    for parameter in network.parameters():
+        parameter.grad = torch.ones_like(parameter)
+    optimiser = Optimiser(network.parameters())
+    optimiser.step(0.0)  # The first one makes Adam's state.
+    # Calls that change lists of tensors in place give none, and a tally passes over them.
+    return tally(partial(optimiser.step, 0.0)).launches + 4
+
+
+def host_table(plans: Sequence[MixturePlan]) -> Table:
+    """Time ``separate`` on ten files for each mixture, and features and scoring on those."""
+    files, audio_s = 10 * len(plans), sum(len(p.load().waveform) for p in plans) / SAMPLE_RATE
+    separators = {task: Separator.load(task, device="cpu") for task in TASKS}
+    analyser = separators["unvoiced"].model.analyser
+    table = Table(
+        "Work",
+        "Not in parallel",
+        "All processes",
+        title=f"The host's CPU ms per second of audio, with {_WORKERS} workers",
+        caption=f"{files} files of 3 s; {len(plans)} mixtures, {audio_s:.0f} s",
+    )
+    with tempfile.TemporaryDirectory() as scratch, open_cache(None) as cache:
+        _write_files(source := Path(scratch, "in"), plans, files)
+        for task, separator in separators.items():
+            with tempfile.TemporaryDirectory() as output:
+                keys = source, Path(output), Layout(separator.source_names), ["audio", "analysis"]
+                work = partial(separate_files, separator, *keys)
+                table.add_row(f"separate task={task}", *_cost(work, 3 * files))
+        work = partial(StoredUnits, FeatureStore(analyser, cache), plans, tracked_pitch(analyser))
+        table.add_row("Training features", *_cost(work, audio_s))
+    model, scorer = separators["talkers"].model, Task("talkers").scoring.Scorer
+    scorer(model.bank, plans[:1]).of_model(model)  # Its imports are no part of the rate.
+    work = partial(scorer(model.bank, plans).of_model, model)
+    table.add_row("Scoring task=talkers", *_cost(work, audio_s))
+    table.add_row("Launches in the optimiser's step", str(_optimiser_calls(analyser.network)))
+    return table
