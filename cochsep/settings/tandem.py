@@ -11,6 +11,9 @@ class TandemSettings:
     """Its initial estimate, its iteration and its training. Defaults suit 128 channels.
 
     ``train`` gives a model the networks even though its own tracker does not need them.
+    With ``compete``, contours contest the units before a period is estimated and as they grow.
+    With ``segments``, T-segments fill out the final masks. Training and the study turn both on;
+    they are off in a stored model that does not name them.
     """
 
     coherence: float = 0.985
@@ -19,6 +22,8 @@ class TandemSettings:
     train: bool = False
     mixtures: int = 100
     steps: int = 1500
+    compete: bool = False
+    segments: bool = False
 
     def __post_init__(self) -> None:
         require_range("tandem.", self, -1, 1, "coherence")

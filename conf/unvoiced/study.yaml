@@ -5,3 +5,6 @@ defaults:
   - features: paper
   - pitch: fitted
   - _self_
+tandem:
+  compete: true
+  segments: true

@@ -7,3 +7,6 @@ defaults:
   - recipe: default
   - svm: null
   - _self_
+tandem:
+  compete: true
+  segments: true

@@ -239,4 +239,4 @@ def test_a_pass_never_leaves_the_device_or_reads_a_value():
         periphery = Periphery(without_values(bank), torch.empty(1, 400, device="meta"))
         observation = without_values(tandem).observe(periphery)
         improved = tandem.improve(observation.support, tandem.start(observation))
-        assert tandem.finish(observation.support, improved).unvoiced_mask.device.type == "meta"
+        assert tandem.finish(observation, improved).unvoiced_mask.device.type == "meta"

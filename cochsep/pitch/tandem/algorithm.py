@@ -20,6 +20,7 @@ from cochsep.pitch.tandem.estimation import (
 )
 from cochsep.pitch.tandem.evidence import LONGEST_LAG, SHORTEST_LAG, measure, pitch_lags, to_lag
 from cochsep.pitch.tandem.networks import TandemNetworks
+from cochsep.pitch.tandem.segments import Segments, find_segments, join_segments
 from cochsep.settings import TandemSettings
 
 _VOTE = 0.5  # An output that stands for a probability of 0.75.
@@ -33,6 +34,8 @@ class Observation(NamedTuple):
     """The unit networks' outputs, ``(batch, frames, channels, lags from 40)``."""
     coherent: Tensor
     """The units that agree with the next channel, boolean ``(batch, frames, channels)``."""
+    segments: Segments | None = None
+    """The T-segments, if the settings ask for them."""
 
 
 class Voices(NamedTuple):
@@ -65,8 +68,9 @@ class Tandem(nn.Module):
             evidence = measure(periphery)
             support = unit_support(self.networks.unit, evidence).unflatten(0, audible.shape)
             coherent = (evidence.coherence() > self.settings.coherence).T
+            segments = find_segments(periphery) if self.settings.segments else None
         support.masked_fill_(~audible[..., None, None], -1.0)
-        return Observation(support, coherent.unflatten(0, audible.shape))
+        return Observation(support, coherent.unflatten(0, audible.shape), segments)
 
     @torch.no_grad()
     def forward(self, observation: Observation, start_hz: Tensor | None = None) -> Voices:
@@ -86,7 +90,7 @@ class Tandem(nn.Module):
                     running = running & ((new > 0).sum(1) > (old > 0).sum(1))
                 if not running.any():
                     break
-            return self.finish(observation.support, contours)
+            return self.finish(observation, contours)
 
     def start(self, observation: Observation, start_hz: Tensor | None = None) -> Contours:
         """Give each frame's pitches the units that support them, and keep the continuous runs."""
@@ -96,6 +100,8 @@ class Tandem(nn.Module):
     def improve(self, support: Tensor, contours: Contours) -> Contours:
         """Make one pass: extend, estimate periods and masks again, and mend what broke."""
         (lag, mask), linked = self._extend(support, contours)
+        if self.settings.compete:  # Or a weak voice's period is drawn to the strong one's.
+            mask = wins(outputs_at(support, lag).where(mask, -1.0))
         lag = self._search(support, Pitches(lag, mask))
         lag = lag * slots.distinct(lag, outputs_at(support, lag) > 0)
         linked = linked & (lag > 0) & slots.later(lag > 0)
@@ -103,12 +109,15 @@ class Tandem(nn.Module):
         broken = (contours.pitches.lag > 0).sum(2) < (lag > 0).sum(2)
         return slots.prune(self._extend(support, contours, broken))
 
-    def finish(self, support: Tensor, contours: Contours) -> Voices:
+    def finish(self, observation: Observation, contours: Contours) -> Voices:
         """Discard the contours that come near the ends of the pitch range, and mask the rest."""
         lag = contours.pitches.lag
         extreme = (lag < 1.1 * SHORTEST_LAG) | (lag > 0.9 * LONGEST_LAG)
         lag = lag * ~slots.anywhere(extreme, contours.linked)
-        pitches = Pitches(lag, self._masks(support, lag, contours.linked))
+        pitches = Pitches(lag, self._masks(observation.support, lag, contours.linked))
+        if observation.segments is not None:
+            filled = join_segments(observation.segments, Contours(pitches, contours.linked))
+            pitches = Pitches(lag, filled)
         lag, mask = pitches.of_slots(lag.argsort(dim=2, descending=True, stable=True))
         return Voices((SAMPLE_RATE / lag).where(lag > 0, 0.0).mT, mask.movedim(1, -1))
 
@@ -131,6 +140,16 @@ class Tandem(nn.Module):
 
     def _search(self, support: Tensor, guide: Pitches) -> Tensor:
         """Find the period, near each of the guide's, that its mask supports best."""
+        if support.device.type != "cpu":  # Picking the frames would make the host wait.
+            return self._best_near(support, guide)
+        wanted, lag = guide.mask.any(-1).any(-1), torch.zeros_like(guide.lag)
+        if 4 * wanted.sum() > wanted.numel():  # Copying so many frames out would cost more.
+            return self._best_near(support, guide)
+        few = Pitches(guide.lag[wanted], guide.mask[wanted])
+        lag[wanted] = self._best_near(support.mT[wanted].mT, few)
+        return lag
+
+    def _best_near(self, support: Tensor, guide: Pitches) -> Tensor:
         score = mean_support(support, guide.mask)
         allowed = slots.near(pitch_lags(score.device), guide.lag[..., None], STEP_LIMIT)
         best = score.where(allowed, -2.0).argmax(-1) + SHORTEST_LAG
@@ -148,7 +167,13 @@ class Tandem(nn.Module):
             Pitches(*map(slots.earlier, pitches.only(~linked))),
         )
         lag = self._search(support, guide)
-        mask = guide.mask & (outputs_at(support, lag) > 0)
+        outputs = outputs_at(support, lag)
+        mask = guide.mask & (outputs > 0)
+        if self.settings.compete:  # Or a contour runs on, on what its rival explains better.
+            held = outputs_at(support, pitches.lag).where(pitches.mask, -1.0)
+            mask = mask & (outputs > held.amax(2, keepdim=True))
+            votes = (mask & (outputs > _VOTE)).sum(-1, keepdim=True)
+            mask = mask & (votes >= self.settings.min_channels)
         continuous = 2 * mask.sum(-1) > guide.mask.sum(-1)
         grown = Pitches(lag, mask).only(
             continuous if into is None else continuous & into[..., None]

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from cochsep.compute import block_size
 from cochsep.pitch.tandem.contours import along
-from cochsep.pitch.tandem.evidence import SHORTEST_LAG, Evidence
+from cochsep.pitch.tandem.evidence import LONGEST_LAG, SHORTEST_LAG, Evidence
 from cochsep.pitch.tandem.networks import REACH_FRAMES, Perceptrons
 
 CHALLENGE_MARGIN = 0.1
@@ -20,17 +20,21 @@ def unit_support(unit: Perceptrons, evidence: Evidence) -> Tensor:
     """Give every unit's output at every lag, ``(frames, channels, lags from 40)``.
 
     The passes search the same lags again and again, so one table costs less than their searches.
+    Channels come last in memory, since all of them are read at each lag.
     """
     channels, _, frames, lags = evidence.correlogram.shape
     count = block_size(16 * channels * lags, evidence.frequency.device)
-    blocks = (evidence.of_frames(slice(first, first + count)) for first in range(0, frames, count))
-    return torch.cat([unit(block.features()).tanh_().transpose(0, 1) for block in blocks])
+    support = evidence.frequency.new_empty(frames, LONGEST_LAG - SHORTEST_LAG + 1, channels)
+    for first in range(0, frames, count):
+        block = evidence.of_frames(slice(first, first + count))
+        support[first : first + count] = unit(block.features()).tanh_().movedim(0, -1)
+    return support.mT
 
 
 def outputs_at(support: Tensor, lag: Tensor) -> Tensor:
     """Read each slot's unit outputs, ``(batch, frames, slots, channels)``; -1 in an empty slot."""
-    index = (lag - SHORTEST_LAG).clamp_min(0)[..., None, :].expand(*support.shape[:-1], -1)
-    return support.gather(-1, index).mT.where(lag[..., None] > 0, -1.0)
+    index = (lag - SHORTEST_LAG).clamp_min(0)[..., None].expand(*lag.shape, support.shape[-2])
+    return support.mT.gather(-2, index).where(lag[..., None] > 0, -1.0)
 
 
 def wins(outputs: Tensor) -> Tensor:

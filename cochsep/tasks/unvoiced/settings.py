@@ -94,7 +94,9 @@ class Data(data.Data):
         return self.pitch is not None and self.pitch.salience == "reference"
 
     def for_training(self, settings: Any) -> Any:
-        """Stored mixtures are used as they are."""
+        """Stored mixtures are used as they are. Without a tandem, its keys keep their defaults."""
+        if "tandem" not in settings.computations:
+            settings = replace(settings, tandem=TandemSettings())
         if self.mixtures is None:
             return settings
         snr_db = settings.mixing.snr_db
