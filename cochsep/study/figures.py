@@ -43,8 +43,8 @@ def figure_1(measured: Measured, center_hz: Tensor) -> Figure:
     return figure
 
 
-def table_picture(table: Table) -> Figure:
-    """Set a table's text under its title, with rules around the header and at the foot."""
+def table_picture(table: Table, note: str) -> Figure:
+    """Set a table's text under its title, with rules around the header and above a note."""
     widths = [_CHARACTER_IN * (max(map(len, cells)) + 3) for cells in zip(*table.text, strict=True)]
     width, rows = sum(widths) + 0.3, len(table.text)
     figure = Figure((width, _ROW_IN * (rows + 3)))
@@ -55,6 +55,5 @@ def table_picture(table: Table) -> Figure:
         for left, cell in zip(accumulate(widths, initial=0.0), cells, strict=False):
             axes.text(left, row, cell, va="center", fontsize=10, parse_math=False)
     axes.hlines([-0.5, 0.5, rows - 0.5], 0, width - 0.3, color="black", linewidth=0.8)
-    note = "In brackets: 95 % intervals, from resampling speaker pairs and their mixtures."
     axes.text(0, rows + 0.2, note, va="center", fontsize=8)
     return figure

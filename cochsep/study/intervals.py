@@ -1,16 +1,34 @@
 """The study's scores under the bootstrap's draws, and its verdicts."""
 
+import math
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from cochsep.scoring.intervals import Interval
+from cochsep.scoring.intervals import FEWEST_MIXTURES, Interval, resample
 from cochsep.scoring.metrics import UnitCounts
 from cochsep.tasks.unvoiced.measures import MixtureScore
 
 ALIKE = 1.0
 """Two accuracies are much the same if they differ by less than this many points."""
+FEWEST_SPEAKERS = 12
+"""Six pairs. Five would all agree by chance one time in 16, which no 95 % interval allows."""
+
+
+def draws(speakers: Sequence[tuple[str, str]], seed: int) -> tuple[Tensor, str]:
+    """Resample the test's mixtures by their talkers, and say what the scores rest on.
+
+    Returns:
+        The weights of ``resample``, and a sentence. With too few mixtures or speakers the draws
+        are NaN, and so is every interval.
+    """
+    weights, people = resample(speakers, seed), len({name for pair in speakers for name in pair})
+    basis = f"Tested on {len(speakers)} mixtures of {people} speakers."
+    if len(speakers) >= FEWEST_MIXTURES and people >= FEWEST_SPEAKERS:
+        return weights, f"{basis} In brackets: 95 % intervals, by resampling pairs and mixtures."
+    weights[1:] = torch.nan
+    return weights, f"{basis} Intervals and verdicts need {FEWEST_MIXTURES} of {FEWEST_SPEAKERS}."
 
 
 def rates(counts: Tensor, weights: Tensor) -> dict[str, Tensor]:
@@ -38,6 +56,8 @@ def measures(scores: Sequence[MixtureScore], weights: Tensor) -> dict[str, Tenso
 def verdict(difference: Interval, alike: bool) -> str:
     """Say whether the whole interval bears a claim out, or rules it out."""
     _, low, high = map(float, difference)
+    if math.isnan(low):
+        return "withheld"
     if alike:
         held, failed = low > -ALIKE and high < ALIKE, low > ALIKE or high < -ALIKE
     else:

@@ -3,12 +3,11 @@
 from pathlib import Path
 
 from cochsep.scoring.figures import save_figure
-from cochsep.scoring.intervals import resample
 from cochsep.scoring.tables import TextTable, latex, print_tables
 from cochsep.store.files import write_csv
 from cochsep.study import tables
 from cochsep.study.figures import figure_1, table_picture
-from cochsep.study.intervals import measures
+from cochsep.study.intervals import draws, measures
 from cochsep.study.running import Results
 from cochsep.tasks.unvoiced.measures import as_row
 
@@ -22,7 +21,7 @@ FILES = (
 
 def write(folder: Path, results: Results, seed: int) -> None:
     """Write every table and figure, and each mixture's scores under each condition."""
-    weights, hz = resample(results.speakers, seed), results.center_hz
+    (weights, basis), hz = draws(results.speakers, seed), results.center_hz
     measured = {name: measures(scores, weights) for name, scores in results.scores.items()}
     made = {
         "trackers": tables.trackers(results.scores),
@@ -43,11 +42,9 @@ def write(folder: Path, results: Results, seed: int) -> None:
     for name, content in rows.items():
         write_csv(folder / f"{name}.csv", content)
     for name in _PICTURED:
-        figure = figure_1(measured, hz) if name == "figure1" else table_picture(made[name])
+        figure = figure_1(measured, hz) if name == "figure1" else table_picture(made[name], basis)
         for suffix in _FORMATS:
             save_figure(figure, folder / f"{name}.{suffix}")
-    people = len({speaker for pair in results.speakers for speaker in pair})
-    basis = f"On {len(results.speakers)} mixtures of {people} speakers."
     shown = [TextTable(one.text[0], one.text[1:], [one.title, basis]) for one in made.values()]
     (folder / "tables.tex").write_text(latex(shown), "utf-8")
     for table in shown:

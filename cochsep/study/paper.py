@@ -89,4 +89,5 @@ CLAIMS = [
     *_tables("HMM pitch beats HMM + tandem", _HMM, _BOTH, "snr_gain_db"),
     *_tables("HMM + tandem beats HMM pitch", _BOTH, _HMM, "hit_fa"),
     *_tables("Proposed on HMM pitch beats tandem alone", _HMM, _BASELINE_OWN, *_THREE),
+    _features("Spectral GFCC is alike (our claim)", "6F + SGFCC_D", PROPOSED, None, alike=True),
 ]

@@ -13,7 +13,8 @@ from cochsep.settings.tandem import TandemSettings
 from cochsep.tasks.unvoiced.settings import UnvoicedSettings
 
 FEATURE_LABELS = {name: kind.label for name, kind in FEATURES.items() if not kind.uses_network}
-_RIVALS = (["pitch"], ["gfcc"], ["ams"], ["pitch", "ams"], ["pitch", "gfcc", "ams"])
+_PAPERS_RIVALS = (["pitch"], ["gfcc"], ["ams"], ["pitch", "ams"], ["pitch", "gfcc", "ams"])
+_RIVALS = (*_PAPERS_RIVALS, ["pitch", "spectral_gfcc"])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +53,7 @@ class StudySettings(UnvoicedSettings):
             isinstance(names, list) and names and all(str(n) in FEATURE_LABELS for n in names)
             for names in self.rivals
         )
-        require(proper, "rivals", self.rivals, "lists of pitch, gfcc and ams: [[pitch],[gfcc,ams]]")
+        expected = f"lists of {', '.join(FEATURE_LABELS)}, such as [[pitch],[gfcc,ams]]"
+        require(proper, "rivals", self.rivals, expected)
         ordered = (tuple(n for n in FEATURE_LABELS if n in names) for names in self.rivals)
         object.__setattr__(self, "rivals", [list(names) for names in dict.fromkeys(ordered)])

@@ -45,7 +45,7 @@ def _number(value: float | None, form: str = ".1f") -> str:
 
 def _text(found: Interval, form: str = ".1f") -> str:
     value, low, high = (_number(finite(part), form) for part in found)
-    return f"{value} [{low}, {high}]" if value else "n/a"
+    return f"{value} [{low}, {high}]" if value and low else value or "n/a"
 
 
 def _scores(
