@@ -82,7 +82,7 @@ def fit_readings(data: Path, output: Path) -> dict[str, OnsetModel]:
     fitted = {}
     for name, model in models.items():
         speech, interference = heard(model.settings.onsets.align)
-        fitted[name] = fit_onset_model(model, lambda _, speech=speech: speech, interference)
+        fitted[name] = fit_onset_model(model, speech, speech, interference)
     write_json(output / "fitted.json", fitted)
     model, (speech, interference) = models[RECIPE], heard(True)
     stops_figures.draw_burst(output / "figure1.png", model, utterances)

@@ -9,6 +9,7 @@ from cochsep.auditory.haircell import RESTING_RATE
 from cochsep.auditory.periphery import Periphery
 from cochsep.pitch.contour import smooth_contour
 from cochsep.tasks.stops.bayes import BurstFeatures, StopClassifier
+from cochsep.tasks.stops.fitting import listen
 from cochsep.tasks.stops.model import OnsetModel
 from cochsep.tasks.stops.onsets import (
     average_firing_rate,
@@ -150,7 +151,10 @@ def test_voiced_segregation_finds_a_vowel_in_noise_and_its_pitch():
     model = OnsetModel(StopsSettings())
     vowel = torch.nn.functional.pad(harmonic(125, 0.4), (4800, 4800))
     wave = vowel + 0.3 * noise(len(vowel)).float()
-    _, mask, pitch_hz = model.hear(Periphery(model.bank, wave[None]))
+    average, mask, pitch_hz = model.hear(Periphery(model.bank, wave[None]))
+    for_fitting = listen(model, wave, [], voiced=True).hearing
+    assert torch.equal(for_fitting.pitch_hz, pitch_hz)
+    assert torch.equal(for_fitting.average, average)
     np.testing.assert_allclose(pitch_hz[0, 34:67], 125, rtol=0.02)
     energy = model.bank.cochleagram(vowel)
     assert energy[mask[0]].sum() > 0.85 * energy.sum()

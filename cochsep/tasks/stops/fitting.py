@@ -1,6 +1,6 @@
 """Fit the paper's rise time, templates, densities and priors."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -13,7 +13,15 @@ from cochsep.formats.labels import STOPS, Phone
 from cochsep.scoring.metrics import MATCH_S
 from cochsep.tasks.stops.bayes import BurstFeatures
 from cochsep.tasks.stops.model import Hearing, OnsetModel
-from cochsep.tasks.stops.onsets import PUBLISHED_RISE_STEPS, channel_onsets, rise_durations
+from cochsep.tasks.stops.onsets import (
+    PUBLISHED_RISE_STEPS,
+    average_firing_rate,
+    channel_onsets,
+    rise_durations,
+)
+
+TIMED_UTTERANCES = 100
+"""Their stops give tens of thousands of onsets, which fix a mean and a median to the step."""
 
 _FEWEST = 10
 _SEARCH_STEPS = (-16, 40)  # A burst's onsets are sought from 10 ms before it to 25 ms after.
@@ -28,9 +36,16 @@ class Heard(NamedTuple):
 
 
 def listen(model: OnsetModel, waveform: Tensor, stops: Sequence[Phone], *, voiced: bool) -> Heard:
-    """Run the stages that do not depend on anything fitted."""
+    """Run the stages that do not depend on anything fitted. With ``voiced``, find the pitch too.
+
+    The voiced mask is left empty, since fitting asks only which frames are voiced.
+    """
     periphery = Periphery(model.bank, waveform[None].to(model.bank.taps.device))
-    return Heard(periphery.centred, model.hear(periphery, voiced=voiced), stops)
+    (_, rate), audible = model.transduce(periphery), periphery.audible_frames
+    pitch_hz = model.segregation.pitch(rate, audible) if voiced else torch.zeros_like(audible)
+    average = average_firing_rate(rate, periphery.valid_samples)
+    hearing = Hearing(average, torch.zeros_like(audible[:, None]), pitch_hz)
+    return Heard(periphery.centred, hearing, stops)
 
 
 def _first_onsets(
@@ -84,13 +99,14 @@ def measure_noise(model: OnsetModel, noises: Iterable[Heard]) -> tuple[BurstFeat
 
 
 def fit_onset_model(
-    model: OnsetModel, speech: Callable[[bool], Iterable[Heard]], noises: Iterable[Heard]
+    model: OnsetModel, timed: Sequence[Heard], speech: Iterable[Heard], noises: Iterable[Heard]
 ) -> dict[str, object]:
     """Fit in place, and give the fitted values that a reader can compare with the paper's.
 
     Args:
         model: The model to fit.
-        speech: Makes a pass over the clean utterances, with or without their voiced segregation.
+        timed: The clean utterances that give the onsets' timing. They need no pitch.
+        speech: All the clean utterances, with their pitch.
         noises: The interference, heard alone.
     """
     threshold, classifier, rise_steps = (
@@ -98,13 +114,13 @@ def fit_onset_model(
         model.classifier,
         PUBLISHED_RISE_STEPS,
     )
-    rises, lags = _first_onsets(speech(False), rise_steps, threshold)
+    rises, lags = _first_onsets(timed, rise_steps, threshold)
     if model.settings.bayes.densities == "fitted":
         rise_steps = max(2, round(float(rises.mean())))
-        _, lags = _first_onsets(speech(False), rise_steps, threshold)
+        _, lags = _first_onsets(timed, rise_steps, threshold)
     model.timing = (rise_steps, int(lags.median()))
 
-    bursts, kinds, stops_per_s = measure_stops(model, speech(True))
+    bursts, kinds, stops_per_s = measure_stops(model, speech)
     others, others_per_s = measure_noise(model, noises)
     counts = {"stop_candidates": len(bursts.decay), "noise_candidates": len(others.decay)}
     if min(int(bursts.intensity_db.isfinite().sum()), len(others.decay)) < _FEWEST:

@@ -35,8 +35,9 @@ from cochsep.progress import progress
 from cochsep.settings.data import folders_of
 from cochsep.store.digests import digest
 from cochsep.store.model_folder import bundled, read_model
+from cochsep.svm.training import evenly_spread
 from cochsep.tasks.interface import Fitted, Workspace
-from cochsep.tasks.stops.fitting import Heard, fit_onset_model, listen
+from cochsep.tasks.stops.fitting import TIMED_UTTERANCES, Heard, fit_onset_model, listen
 from cochsep.tasks.stops.model import NetworkModel, OnsetModel
 from cochsep.tasks.stops.network import train_on_scenes, train_on_voices
 from cochsep.tasks.stops.scoring import Scorer
@@ -92,9 +93,9 @@ def _train_onsets(
     rooms: Sequence[Tensor],
 ) -> tuple[Any, dict[str, Any]]:
     def speech(voiced: bool) -> Iterator[Heard]:
-        shown = progress(utterances, "Measuring stops" if voiced else "Timing onsets")
-        for index, utterance in enumerate(shown):
-            waveform, phones = utterance.read()
+        chosen = evenly_spread(len(utterances), None if voiced else TIMED_UTTERANCES).tolist()
+        for index in progress(chosen, "Measuring stops" if voiced else "Timing onsets"):
+            waveform, phones = utterances[index].read()
             waveform = reverberate(waveform, rooms[index % len(rooms)]) if rooms else waveform
             yield listen(model, waveform, stops_of(phones), voiced=voiced)
 
@@ -103,7 +104,7 @@ def _train_onsets(
         listen(model, piece, [], voiced=False) for piece in progress(pieces, "Measuring noise")
     )
     with torch.no_grad(), true_float32(model.bank.taps.device):
-        fitted = fit_onset_model(model, speech, heard)
+        fitted = fit_onset_model(model, list(speech(False)), speech(True), heard)
     # The paper keeps nothing back for development, so there is no score to record.
     return model.parts(), {
         "fitted": fitted,

@@ -4,6 +4,7 @@ The method assumes one talker who is voiced throughout, so it runs on each voice
 the context, stretches are taken within windows: the tracker's blocks, with a margin.
 """
 
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -43,13 +44,13 @@ _VOICED_SHARE = 0.03
 _MAX_SEGMENTS = 255
 
 
-class _Window(NamedTuple):
-    """The evidence in windows of frames: ``(windows, frames, channels, ...)``."""
+class _Track(NamedTuple):
+    """The pitch of ``(windows, frames)``, and what it says of ``(windows, frames, channels)``."""
 
-    correlogram: Tensor
-    marked: Tensor
-    envelope_marked: Tensor
-    rectified: Tensor
+    pitch_hz: Tensor
+    foreground: Tensor
+    background: Tensor
+    periodic: Tensor
 
 
 class _Segments:
@@ -126,12 +127,12 @@ def final_grouping(
     return kept | touches(label_regions(free), kept)
 
 
-def _segregate(window: _Window, low_channels: int) -> tuple[Tensor, Tensor]:
-    correlogram = window.correlogram
+def _track(correlogram: Tensor, marked: Tensor, low_channels: int) -> _Track:
+    """Find the pitch, and sort the segments by it."""
     relative = correlogram / correlogram.amax(-1, True).clamp_min(1e-6)
-    agreeing = agreement(relative, best_lag(correlogram, torch.ones_like(window.marked))) > _STRICT
-    stretch = _voiced_stretches(agreeing & window.marked)
-    segments = _Segments(window.marked & (stretch > 0)[..., None])
+    agreeing = agreement(relative, best_lag(correlogram, torch.ones_like(marked))) > _STRICT
+    stretch = _voiced_stretches(agreeing & marked)
+    segments = _Segments(marked & (stretch > 0)[..., None])
 
     def regroup(lag: Tensor, frames: Tensor, threshold: float) -> Tensor:
         verdicts = segments.agree(agreement(relative, lag) > threshold)
@@ -142,15 +143,27 @@ def _segregate(window: _Window, low_channels: int) -> tuple[Tensor, Tensor]:
     low = (values[:, :, :low_channels] for values in (segments.units, correlogram, relative))
     lag, pitched = smooth_contour(*_pitch_of(foreground, correlogram, relative), stretch, *low)
     foreground = regroup(lag, pitched, _LOOSE) & pitched[..., None]
-
-    pitch_hz = SAMPLE_RATE / lag * pitched
-    modulated = (
-        modulation_error(window.rectified.transpose(1, 2).flatten(2), pitch_hz).mT <= _AM_ERROR
-    )
     periodic, background = agreement(relative, lag) > _LOOSE, segments.units & ~foreground
-    return final_grouping(
-        foreground, background, periodic, modulated, window.envelope_marked
-    ), pitch_hz
+    return _Track(SAMPLE_RATE / lag * pitched, foreground, background, periodic)
+
+
+def _in_windows(work: Callable[..., Sequence[Tensor]], *evidence: Tensor) -> list[Tensor]:
+    """Apply ``work`` to windows of frames, and join its results as ``(batch, frames, ...)``.
+
+    The evidence is ``(batch, channels, frames, ...)``. ``work`` gets which frames of the windows
+    exist, ``(windows, frames, 1)``, and then each part as ``(windows, frames, channels, ...)``.
+    """
+    (batch, _, frames, _), device = evidence[0].shape, evidence[0].device
+    span = BLOCK_FRAMES + 2 * _MARGIN_FRAMES
+    starts = torch.arange(0, frames, BLOCK_FRAMES, device=device) - _MARGIN_FRAMES
+    results = []
+    for some in starts.split(block_size(evidence[0][:, :, :1].numel() * span // 4, device)):
+        frame = some[:, None] + torch.arange(span, device=device)
+        parts = [v.transpose(1, 2)[:, frame.clamp(0, frames - 1)].flatten(0, 1) for v in evidence]
+        found = work(((frame >= 0) & (frame < frames)).repeat(batch, 1)[..., None], *parts)
+        kept = (values[:, _MARGIN_FRAMES:-_MARGIN_FRAMES] for values in found)
+        results.append([values.reshape(batch, -1, *values.shape[2:]) for values in kept])
+    return [torch.cat(values, 1)[:, :frames] for values in zip(*results, strict=True)]
 
 
 class VoicedSegregation(nn.Module):
@@ -182,6 +195,20 @@ class VoicedSegregation(nn.Module):
             [mean_lagged_products(*g, LONGEST_LAG + 1) for g in groups if len(g[1])], 1
         )
 
+    def _periodicity(self, rate: Tensor, audible: Tensor) -> tuple[Tensor, Tensor]:
+        """Give the correlogram at the pitch's lags, and the units that may form segments."""
+        correlogram = self._correlogram(rate)
+        marked = (cross_channel_correlation(correlogram) > _SIMILAR) & (correlogram[..., 0] > 50**2)
+        return correlogram[..., SHORTEST_LAG:], marked & audible[:, None]
+
+    def pitch(self, rate: Tensor, audible: Tensor) -> Tensor:
+        """Give the pitch of ``forward``, without the work that only the mask needs."""
+
+        def track(inside: Tensor, correlogram: Tensor, marked: Tensor) -> list[Tensor]:
+            return [_track(correlogram, marked & inside, self._low_channels).pitch_hz]
+
+        return _in_windows(track, *self._periodicity(rate, audible))[0] * audible
+
     def forward(self, response: Tensor, rate: Tensor, audible: Tensor) -> tuple[Tensor, Tensor]:
         """Give a boolean mask ``(batch, channels, frames)`` and the pitch ``(batch, frames)``.
 
@@ -190,28 +217,24 @@ class VoicedSegregation(nn.Module):
             rate: The hair cells' outputs, likewise.
             audible: The frames that hold sound, ``(batch, frames)``.
         """
-        (batch, frames), device = audible.shape, audible.device
-        envelope = self._correlogram(lowpass(rate, 1100, 181, 3.395))
-        envelope_marked = cross_channel_correlation(envelope) > _SIMILAR
-        correlogram = self._correlogram(rate)
-        marked = (cross_channel_correlation(correlogram) > _SIMILAR) & (correlogram[..., 0] > 50**2)
+        frames, envelope = audible.shape[1], self._correlogram(lowpass(rate, 1100, 181, 3.395))
+        similar = cross_channel_correlation(envelope) > _SIMILAR
         rectified = lowpass(response.relu(), 800, 181, 3.395)[..., ::STEP_SAMPLES]
         rectified = F.pad(rectified, (0, frames * STEPS_PER_HOP - rectified.shape[-1]))
-        evidence = [correlogram[..., SHORTEST_LAG:], marked & audible[:, None], envelope_marked]
-        evidence.append(rectified.unflatten(-1, (frames, -1)))
-
-        span = BLOCK_FRAMES + 2 * _MARGIN_FRAMES
-        starts = torch.arange(0, frames, BLOCK_FRAMES, device=device) - _MARGIN_FRAMES
-        results = []
-        for some in starts.split(block_size(correlogram[:, :, :1].numel() * span // 4, device)):
-            frame = some[:, None] + torch.arange(span, device=device)
-            parts = [
-                v.transpose(1, 2)[:, frame.clamp(0, frames - 1)].flatten(0, 1) for v in evidence
-            ]
-            inside = ((frame >= 0) & (frame < frames)).repeat(batch, 1)[..., None]
-            window = _Window(parts[0], parts[1] & inside, parts[2], parts[3] * inside[..., None])
-            found = _segregate(window, self._low_channels)
-            kept = (values[:, _MARGIN_FRAMES:-_MARGIN_FRAMES] for values in found)
-            results.append([values.reshape(batch, -1, *values.shape[2:]) for values in kept])
-        mask, pitch_hz = (torch.cat(values, 1)[:, :frames] for values in zip(*results, strict=True))
+        evidence = *self._periodicity(rate, audible), similar, rectified.unflatten(-1, (frames, -1))
+        mask, pitch_hz = _in_windows(self._segregate, *evidence)
         return mask.mT & audible[:, None], pitch_hz * audible
+
+    def _segregate(
+        self,
+        inside: Tensor,
+        correlogram: Tensor,
+        marked: Tensor,
+        similar: Tensor,
+        rectified: Tensor,
+    ) -> tuple[Tensor, Tensor]:
+        track = _track(correlogram, marked & inside, self._low_channels)
+        pitch_hz, foreground, background, periodic = track
+        rectified = (rectified * inside[..., None]).transpose(1, 2).flatten(2)
+        modulated = modulation_error(rectified, pitch_hz).mT <= _AM_ERROR
+        return final_grouping(foreground, background, periodic, modulated, similar), pitch_hz
