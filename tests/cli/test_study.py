@@ -87,7 +87,7 @@ def test_tables_and_figure_agree_with_the_mixtures_counts(folders):
     for row in rows:
         hits, misses = (sum(int(r[key]) for r in of(mixtures, row)) for key in ("hits", "misses"))
         assert float(row["hit"]) == pytest.approx(100 * hits / (hits + misses))
-        assert float(row["accuracy_low"]) <= float(row["accuracy"]) <= float(row["accuracy_high"])
+        assert row["accuracy_low"] == row["accuracy_high"] == ""  # Two mixtures are too few.
     assert [rows[0][key] for key in ("pitch", "snr_gain_db_paper")] == ["HMM", "16.9"]
     assert [float(rows[-1][key]) for key in ("hit", "fa", "output_snr_db")] == [0, 0, 0]
     assert min(float(row["hit_fa"]) for row in rows[:-1]) > 20
@@ -98,6 +98,7 @@ def test_tables_and_figure_agree_with_the_mixtures_counts(folders):
     difference = claims["Proposed beats tandem, on tandem pitch", "hit_fa"]["difference"]
     assert float(difference) == pytest.approx(float(rows[3]["hit_fa"]) - float(rows[4]["hit_fa"]))
     assert ("Proposed beats GFCC_D", "accuracy") not in claims
+    assert {claim["verdict"] for claim in claims.values()} == {"withheld"}
 
 
 def test_the_solver_check_scores_the_models_own_channels(folders):

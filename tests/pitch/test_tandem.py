@@ -1,3 +1,5 @@
+from dataclasses import replace
+from itertools import groupby, product
 from random import Random
 
 import numpy as np
@@ -10,10 +12,11 @@ from cochsep.auditory.periphery import Periphery
 from cochsep.errors import CorpusError
 from cochsep.pitch.tandem import contours
 from cochsep.pitch.tandem.algorithm import Observation, Tandem
-from cochsep.pitch.tandem.contours import Pitches
+from cochsep.pitch.tandem.contours import Contours, Pitches
 from cochsep.pitch.tandem.estimation import neighbourhoods, settle
 from cochsep.pitch.tandem.evidence import Evidence, pitch_lags
 from cochsep.pitch.tandem.networks import NeighbourhoodNetworks, Perceptrons
+from cochsep.pitch.tandem.segments import Segments, join_segments, segments_of
 from cochsep.pitch.tandem.training import prepare_lesson, train_networks
 from cochsep.settings import TandemSettings
 from tests.signals import RATE, harmonic, noise
@@ -21,6 +24,7 @@ from tests.test_devices import without_values
 
 CHANNELS, FRAMES = 24, 30
 LOW, HIGH = slice(0, 14), slice(14, 24)
+NEW = TandemSettings(compete=True, segments=True)
 
 
 def randomised(network):
@@ -172,6 +176,63 @@ def test_too_few_channels_start_nothing_and_an_extreme_period_discards_its_conto
     assert torch.equal(found, torch.stack([steady, 0 * steady]))
 
 
+@pytest.mark.parametrize(("compete", "expected"), [(False, [100, 0]), (True, [110, 100])])
+def test_competition_keeps_a_weak_voice_from_being_drawn_to_a_strong_one(compete, expected):
+    observation = scene((glide(0, 30, 100, 0), LOW), (glide(0, 30, 110, 0), slice(14, 18)))
+    observation.support[:, :, LOW, 110 - 40] = 0.2  # The strong voice's units also suit the other.
+    start_hz = (RATE / torch.tensor([100.0, 110.0]))[None, :, None].expand(1, 2, FRAMES)
+    found = periods_of(transparent(compete=compete)(observation, start_hz))
+    assert found.T.tolist() == [expected] * FRAMES
+
+
+@pytest.mark.parametrize(("compete", "frames"), [(False, 30), (True, 10)])
+def test_competition_stops_a_contour_from_running_on_with_no_strong_support(compete, frames):
+    observation = scene((glide(0, 10, 120, 0), LOW), coherent=slice(0, 10))
+    observation.support[:, 10:, LOW, 120 - 40] = 0.1
+    assert (periods_of(transparent(compete=compete)(observation)) == 120).sum() == frames
+
+
+def test_a_t_segment_runs_from_a_shared_onset_to_its_offset_whatever_the_padding():
+    energy = torch.full((1, 8, 50), 1e-3)
+    energy[0, :4, 10:20] = energy[0, :4, 30:44] = energy[0, 6, 10:20] = 10.0
+    found = segments_of(energy, torch.ones(1, 1, 50, dtype=torch.bool))
+    inside = found.energy[0].T > 0
+    assert not inside[4:].any()  # One channel's onset is no front.
+    loud = energy[0, :4] > 1
+    assert inside[:4][loud].all()
+    assert not inside[:4, [*range(8), *range(22, 28), *range(46, 50)]].any()
+    assert (found.starts[0].T & inside).sum(1).tolist() == [2] * 4 + [0] * 4
+    valid = torch.arange(50)[None, None] < 38
+    padded, alone = (
+        segments_of(energy * valid, valid),
+        segments_of(energy[..., :38], valid[..., :38]),
+    )
+    assert torch.equal(padded.energy[:, :38], alone.energy)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_t_segments_join_contours_as_the_rule_says(seed):
+    energy = noise(1, FRAMES, 6, seed=seed).float().square()
+    starts, present = (
+        noise(1, FRAMES, 6, seed=seed + 10) > 0.8,
+        noise(1, FRAMES, 2, seed=seed + 20) > -1,
+    )
+    owner = (noise(1, FRAMES, 1, 6, seed=seed + 30) > 0) == torch.tensor([True, False])[:, None]
+    mask, linked = owner & present[..., None], present & contours.later(present)
+    dominated = torch.zeros_like(mask)
+    for slot, channel in product(range(2), range(6)):
+        segment, power = starts[0, :, channel].cumsum(0).tolist(), energy[0, :, channel]
+        places = list(zip(segment, present[0, :, slot].tolist(), strict=True))
+        for (number, here), frames in groupby(range(FRAMES), places.__getitem__):
+            run, whole = list(frames), power[torch.tensor(segment) == number].sum()
+            masked = (power * mask[0, :, slot, channel])[run].sum()
+            dominated[0, run, slot, channel] = here and masked > power[run].sum() / 2 > whole / 4
+    alone = dominated & ~dominated.flip(2)
+    found = join_segments(Segments(energy, starts), Contours(Pitches(100 * present, mask), linked))
+    assert torch.equal(found, (mask | alone) & ~alone.flip(2))
+    assert not torch.equal(found, mask)
+
+
 def example(seed):
     """Two voices that overlap in part, each with a hiss while it has no pitch."""
     rng, sources, pitch_hz = Random(seed), 0.3 * noise(2, 9600, seed=seed).float(), []
@@ -184,7 +245,10 @@ def example(seed):
 
 @pytest.fixture(scope="module")
 def trained():
-    bank, tandem = GammatoneBank(32, 80, 4000), Tandem(32, TandemSettings(0.8, 3))
+    bank, tandem = (
+        GammatoneBank(32, 80, 4000),
+        Tandem(32, replace(NEW, coherence=0.8, min_channels=3)),
+    )
     lessons = []
     for seed in range(12):
         sources, pitch_hz = example(seed)
@@ -234,7 +298,7 @@ def test_training_is_seeded_and_needs_a_pitch(trained):
 
 
 def test_a_pass_never_leaves_the_device_or_reads_a_value():
-    bank, tandem = GammatoneBank(8), Tandem(8, TandemSettings())
+    bank, tandem = GammatoneBank(8), Tandem(8, NEW)
     with FakeTensorMode(), torch.no_grad():
         periphery = Periphery(without_values(bank), torch.empty(1, 400, device="meta"))
         observation = without_values(tandem).observe(periphery)

@@ -64,8 +64,9 @@ def test_every_stored_weight_is_loaded(name):
 
 @pytest.mark.parametrize("name", make.MODELS)
 def test_a_model_counts_as_already_trained(run_again, name):
-    # The upgrade step for this recipe, whose tracker is now a fitted one.
-    outcome = run_again(name, *(["pitch=correlogram"] if name == "unvoiced_paper" else []))
+    # The upgrade step for this recipe, whose tracker and tandem have changed.
+    upgrade = ["pitch=correlogram", "tandem.compete=false", "tandem.segments=false"]
+    outcome = run_again(name, *(upgrade if name == "unvoiced_paper" else []))
     assert f"Already trained: model {IDS[name]}" in outcome.out, outcome.err
 
 

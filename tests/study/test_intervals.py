@@ -7,7 +7,7 @@ import torch
 from cochsep.scoring.intervals import Interval, interval, resample
 from cochsep.scoring.metrics import UnitCounts
 from cochsep.study import paper
-from cochsep.study.intervals import measures, verdict
+from cochsep.study.intervals import draws, measures, verdict
 from cochsep.tasks.unvoiced.measures import MixtureScore, summarise
 
 
@@ -55,7 +55,7 @@ def test_the_spread_of_a_mean_has_both_stages_variance():
         (-0.5, 2.0, "undecided", "undecided"),
         (-3.0, -1.1, "failed", "failed"),
         (1.2, 3.0, "held", "failed"),
-        (math.nan, math.nan, "undecided", "undecided"),
+        (math.nan, math.nan, "withheld", "withheld"),
     ],
 )
 def test_a_claim_holds_only_if_its_whole_interval_agrees(low, high, higher, alike):
@@ -71,3 +71,13 @@ def test_the_papers_numbers_agree_with_each_other_and_with_its_text():
     ]
     assert stated == [2.4, 3.9, 4.2, 2.8, 3.9, 3.6, 4.1, 5.6, 6.1]
     assert all(claim.paper is None or claim.alike or claim.paper > 0 for claim in paper.CLAIMS)
+
+
+@pytest.mark.parametrize(
+    ("pairs", "each", "expected"), [(6, 2, "held"), (5, 10, "withheld"), (9, 1, "withheld")]
+)
+def test_a_verdict_needs_enough_mixtures_and_speakers(pairs, each, expected):
+    speakers = [(f"a{pair}", f"b{pair}") for pair in range(pairs)] * each
+    weights, basis = draws(speakers, 0)
+    assert verdict(interval(weights.mean(1)), False) == expected  # Every mixture gains 1.
+    assert f"{pairs * each} mixtures of {2 * pairs} speakers" in basis

@@ -14,7 +14,7 @@ from cochsep.features.feature_set import Scene
 from cochsep.settings import BankSettings, FeatureSettings, MixingSettings
 from cochsep.store.cache import Cache
 from cochsep.tasks.unvoiced import scoring
-from cochsep.tasks.unvoiced.cached import FeatureStore, praat_pitch, tracked_pitch
+from cochsep.tasks.unvoiced.cached import FeatureStore, praat_pitch, tracked_pitch, training_pitch
 from cochsep.tasks.unvoiced.measures import as_row, find_truth
 from cochsep.tasks.unvoiced.model import Analyser
 from cochsep.tasks.unvoiced.scoring import Scorer
@@ -69,6 +69,14 @@ def test_each_entry_depends_only_on_its_own_settings(tmp_path, plans):
     assert computed(tracked=True) == {"track", "features-pitch"}
     assert "track" in computed(tracked=True, pitch=replace(SETTINGS.pitch, sharpness=5))
     assert computed(bank=BankSettings(4, 80.0)) == everything - {"mixture"}
+
+
+def test_training_keeps_only_its_own_frames_and_reads_the_same_units(tmp_path, plans):
+    everything, cache = gather(tmp_path / "all", plans)[0], Cache(tmp_path / "training")
+    store = FeatureStore(Analyser(SETTINGS), cache)
+    units = StoredUnits(store, plans, training_pitch(store.analyser))
+    assert torch.equal(units.read(range(4)).features, everything.read(range(4)).features)
+    assert cache.usage()["features-ams"][1] < Cache(tmp_path / "all").usage()["features-ams"][1]
 
 
 def test_files_count_by_their_content(tmp_path, corpus, plans):
