@@ -165,4 +165,4 @@ def test_a_model_without_the_tandem_says_how_to_get_it(cochsep, corpus):
     outcome = cochsep("evaluate", f"corpus={corpus}", "pitch=tandem", "output=out")
     assert "tandem.train=true" in outcome.err
     stops = cochsep("train", "task=stops", f"corpus={corpus}", "pitch.refine=true", "output=out")
-    assert "pitch.refine must be false" in stops.err
+    assert (stops.status, "pitch.refine" in stops.err) == (1, True)
