@@ -7,7 +7,7 @@ from typing import TypeVar
 Batch = TypeVar("Batch")
 
 _REUSE_GAP = 40  # Fresh batches between two uses of one.
-_STEPS_PER_GAP = 25  # A shorter training has a shorter gap, or it would hold most of its batches.
+_STEPS_PER_GAP = 50  # A shorter training has a shorter gap, or it would hold most of its batches.
 
 
 def batch_number(step: int, uses: int, gap: int) -> int:

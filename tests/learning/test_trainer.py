@@ -108,7 +108,7 @@ def test_batches_are_made_once_reused_and_the_same_after_a_restart():
 
 def test_a_short_training_holds_few_of_its_batches():
     drawn = list(reused(iter, range(200), 3))
-    assert max(len(set(drawn[:step]) & set(drawn[step:])) for step in range(200)) <= 2 * 8 + 1
+    assert max(len(set(drawn[:step]) & set(drawn[step:])) for step in range(200)) <= 2 * 4 + 1
 
 
 @pytest.mark.parametrize(("size", "pieces"), [(5, 2), (6, 4), (3, 3), (7, 1)])

@@ -47,7 +47,7 @@ from cochsep.tasks.unvoiced.settings import UnvoicedSettings
 
 _log = logging.getLogger(__name__)
 _ADAPTATION_RATE = 0.1
-_ADAPTATION_MINUTES = 60  # Twice what its 200 steps draw. More would only fill the memory.
+_ADAPTATION_MINUTES = 30  # As much as its 200 steps draw. More would only fill the memory.
 
 
 def fit(settings: TalkersSettings, data: Data, workspace: Workspace) -> Fitted:
