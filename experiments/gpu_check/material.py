@@ -46,7 +46,7 @@ def write_material(folder: Path, seconds: float) -> None:
         for suffix in (".flac", ".phn"):
             shutil.copy(CLIPS / f"talker1{suffix}", home / f"take{suffix}")
     for name, noise in synthetic_noises(0).items():
-        write_audio(folder / f"noise/{name}.wav", 0.1 * noise[: 2 * SAMPLE_RATE], SAMPLE_RATE)
+        write_audio(folder / f"noise/{name}.wav", 0.1 * noise[: 6 * SAMPLE_RATE], SAMPLE_RATE)
     mixture = two_voices().waveform
     for number, rate in enumerate((SAMPLE_RATE, 44_100, 8001)):
         excerpt = resample(_excerpt(mixture, number, seconds), SAMPLE_RATE, rate)
