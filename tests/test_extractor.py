@@ -1,6 +1,3 @@
-import doctest
-from importlib import import_module
-
 import numpy as np
 import pytest
 import soundfile
@@ -139,16 +136,3 @@ def test_an_unknown_feature_is_refused(names):
 def test_pitch_on_another_time_grid_is_refused():
     with pytest.raises(ValueError, match=r"needs \(11,\) or \(2, 11\)"):
         pitch_features(noise(2, 1600), torch.zeros(2, 30))
-
-
-@pytest.mark.parametrize(
-    "module",
-    [
-        "extractor",
-        *(f"auditory.{m}" for m in ("gammatone", "masks", "haircell", "correlogram", "periphery")),
-        *(f"features.{m}" for m in ("pitch_based", "gfcc", "ams")),
-    ],
-)
-def test_the_docstrings_examples_hold(module):
-    failed, attempted = doctest.testmod(import_module(f"cochsep.{module}"))
-    assert (failed, attempted > 0) == (0, True)

@@ -1,9 +1,7 @@
 """A separator works inside another program, and leaves torch's settings as that had them."""
 
-import doctest
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from importlib import import_module
 
 import pytest
 import torch
@@ -114,9 +112,3 @@ def test_the_loudest_input_gives_the_same_sources(usual):
     _, separator, waveform, expected = usual
     gain = 2.0 ** (1e30 / waveform.abs().max()).log2().floor().item()
     assert_close(separator(waveform * gain, RATE).sources, expected, gain)
-
-
-@pytest.mark.parametrize("module", ["separator", "inference.separation", "errors", "store.folder"])
-def test_the_docstrings_examples_hold(module):
-    failed, attempted = doctest.testmod(import_module(f"cochsep.{module}"))
-    assert (failed, attempted > 0) == (0, True)

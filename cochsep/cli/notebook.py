@@ -62,6 +62,13 @@ def run(verb: str, config: DictConfig) -> object:
 
     Raises:
         CochsepError: For whatever the command reports in one line.
+
+    Example:
+        >>> with initialize():
+        ...     config = hydra.compose("report", ["input=nowhere"])
+        >>> run("report", config)
+        Traceback (most recent call last):
+        cochsep.errors.ConfigError: nowhere: does not exist.
     """
     values = resolved(config)
     loader, _ = prepare(verb, [f"task={values['task']}"] if "task" in values else [], Files())

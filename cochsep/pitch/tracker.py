@@ -20,8 +20,15 @@ MARGIN_FRAMES = 15
 class Salience(NamedTuple):
     """Log scores of every state. Each tensor starts with the axes ``(batch, frames)``.
 
-    Only differences within a frame matter, and minus infinity rules a state out. ``PitchTracker``
-    has an example.
+    Only differences within a frame matter, and minus infinity rules a state out.
+
+    Example:
+        Four frames with three bins, in which every state is as likely as any other.
+
+        >>> one, pitch_hz = torch.zeros(1, 4, 3), torch.tensor([100.0, 150.0, 200.0])
+        >>> salience = Salience(one[..., 0], one, torch.zeros(1, 4, 3, 3), pitch_hz.expand_as(one))
+        >>> salience.two.shape
+        torch.Size([1, 4, 3, 3])
     """
 
     none: Tensor

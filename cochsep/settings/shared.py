@@ -14,7 +14,12 @@ _DYNAMICS = ("transitions", "step_mean", "step_scale", "max_step", "jump")
 
 @dataclass(frozen=True)
 class BankSettings:
-    """The gammatone filterbank."""
+    """The gammatone filterbank: how many channels, and the lowest and highest centre frequency.
+
+    Example:
+        >>> BankSettings(channels=64)
+        BankSettings(channels=64, low_hz=50.0, high_hz=8000.0)
+    """
 
     channels: int = 128
     low_hz: float = 50.0
@@ -32,6 +37,10 @@ class PitchSettings:
 
     ``salience=tandem`` is the tandem algorithm alone. ``refine`` starts it from the HMM's pitch.
     ``salience=fitted`` stores its own transitions and steps in the model.
+
+    Example:
+        >>> PitchSettings(one_pitch_bonus=2.0).salience
+        'correlogram'
     """
 
     salience: str = "correlogram"

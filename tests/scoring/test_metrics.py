@@ -1,6 +1,3 @@
-import doctest
-import inspect
-
 import numpy as np
 import pytest
 import torch
@@ -62,9 +59,3 @@ def test_times_match_one_to_one_and_as_often_as_possible(seed):
         == len(set(columns))
         == near[optimize.linear_sum_assignment(near, maximize=True)].sum()
     )
-
-
-def test_the_docstrings_examples_hold():
-    failed, attempted = doctest.testmod(inspect.getmodule(snr_db))
-    assert attempted
-    assert not failed

@@ -1,3 +1,3 @@
 # @package _global_
-# The published method. Its values are the defaults in cochsep/settings.
+# Our reading of the 2003 paper. Its values are the defaults in cochsep/settings.
 recipe: paper

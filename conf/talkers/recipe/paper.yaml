@@ -1,3 +1,3 @@
 # @package _global_
-# The published method. Its values are the defaults in cochsep/settings.
+# Hu and Wang's (2013) clustering, on our own tracker. Its values are the dataclasses' defaults.
 recipe: paper

@@ -1,5 +1,5 @@
 # @package _global_
-# The published method. Its other values are the defaults in cochsep/settings.
+# The 2012 paper's system. Its other values are the defaults in cochsep/settings.
 recipe: paper
 mixing:
   pairs: 50
