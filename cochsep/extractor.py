@@ -29,7 +29,7 @@ class _FeatureModel(Model):
     """A model that separates nothing, and gives features instead."""
 
     source_names = extracted_names = ()
-    differentiable = True
+    differentiable = heavy = True
 
     def __init__(self, names: Sequence[str], bank: BankSettings, tracking: UnvoicedModel) -> None:
         super().__init__(GammatoneBank(**vars(bank)))
@@ -37,7 +37,6 @@ class _FeatureModel(Model):
         self.kinds = torch.nn.ModuleDict(
             {name: Feature(name, {"_target_": EXTRACTED[name].target}) for name in names}
         )
-        self.heavy = tracking.heavy or "correlogram" in names
 
     def forward(self, waveform: Tensor, lengths: Tensor, pitch_hz: Tensor | None) -> Separation:
         """See ``Model``."""
@@ -118,6 +117,8 @@ class FeatureExtractor:
         versions = {name: EXTRACTED[name].version for name in self.names}
         made = {"features": self.names, "bank": vars(bank), "versions": versions}
         card = {"id": tracker.card["id"], "settings": {"task": "features"}, "extracts": made}
+        if chunk_s is None and "correlogram" not in self.names:
+            chunk_s = tracker.chunk_s
         self.engine = Separator(
             _FeatureModel(self.names, bank, tracker.model).to(target), card, chunk_s
         )

@@ -39,7 +39,7 @@ class Separator:
         model: The ``torch.nn.Module`` that does the work.
         card: The model's ``model.json``: its id, settings, training data and scores.
         chunk_s: Longer recordings are analysed in overlapping pieces of this length, which bounds
-            memory. It is rounded to 0.5 s, and is 30 by default, or 12 for the papers' recipes.
+            memory. It is rounded to 0.5 s, and is 30, or 12 for models that hold correlograms.
 
     Example:
         >>> separator = Separator.load("unvoiced", device="cpu")

@@ -10,11 +10,12 @@ from importlib.metadata import version
 from pathlib import Path
 
 import torch
-from commands import task_table, training_table
+from commands import paper_table, task_table, training_table
 from host import host_table
+from paper import features_table, paper_stage_table
 from rich.console import Console
 from scaling import cores_table, sizes_table
-from stages import features_table, filterbank_table, launch_table, memory_table, stage_table
+from stages import filterbank_table, launch_table, memory_table, stage_table
 from svms import svm_table
 
 from cochsep.auditory.frames import SAMPLE_RATE
@@ -24,8 +25,8 @@ from cochsep.corpora.mixing import plan_mixtures
 from cochsep.devices import resolve_device
 from cochsep.settings import MixingSettings
 
-PARTS = ("tasks", "memory", "filterbank", "features", "stages", "launches", "svm", "training")
-PARTS += ("host", "cores", "sizes")
+PARTS = ("tasks", "memory", "filterbank", "long-filterbank", "features", "stages", "paper")
+PARTS += ("paper-stages", "launches", "svm", "training", "host", "cores", "sizes")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("speech", type=Path)
@@ -48,8 +49,11 @@ tables = {
     "tasks": lambda: task_table(plans, device, repeats),
     "memory": lambda: memory_table(audio, device, repeats),
     "filterbank": lambda: filterbank_table(audio[0], device, repeats),
+    "long-filterbank": lambda: filterbank_table(speech[: 12 * SAMPLE_RATE], device, repeats),
     "features": lambda: features_table(audio[0, : 2 * SAMPLE_RATE], device, repeats),
     "stages": lambda: stage_table(audio, device, repeats),
+    "paper": lambda: paper_table(plans, device),
+    "paper-stages": lambda: paper_stage_table(audio, device, repeats),
     "launches": launch_table,
     "svm": lambda: svm_table(
         read_corpus([args.speech / "train"]), args.units, device, repeats, args.whole_grid

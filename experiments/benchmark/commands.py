@@ -7,10 +7,13 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from statistics import median
 
 import baseline
+import numpy as np
+import soundfile
 import torch
 from measure import seconds
 from rich.table import Table
@@ -48,22 +51,63 @@ def run_command(*keys: str, threads: int | None = None) -> tuple[float, float, f
     return cpu_s, wall_s, peak_mb
 
 
+def _mixtures(folder: Path, plans: Sequence[MixturePlan]) -> tuple[list[Path], list[np.ndarray]]:
+    write_premixed(Folder(folder, "mix"), plans)
+    files = sorted((folder / "mix_clean").iterdir())
+    return files, [read_speech(path).double().numpy() for path in files]
+
+
+def _scipy_s(audio: Sequence[np.ndarray]) -> float:
+    """Time the yardstick: SciPy's filterbank alone, in float64, on audio in memory."""
+    taps = GammatoneBank().taps.numpy()
+    return sum(
+        seconds(partial(baseline.filterbank, waveform, taps), torch.device("cpu"), 1)
+        for waveform in audio
+    )
+
+
+def paper_table(plans: Sequence[MixturePlan], device: torch.device) -> Table:
+    """Time the 2012 system on a folder, and on that audio as one file. SciPy runs between them."""
+    on, paper = f"device={device}", "recipe=paper"
+    with tempfile.TemporaryDirectory() as scratch:
+        files, audio = _mixtures(Path(scratch), plans)
+        audio_s, long = sum(map(len, audio)) / SAMPLE_RATE, Path(scratch, "long.wav")
+        soundfile.write(long, np.concatenate(audio), SAMPLE_RATE, "FLOAT")
+        soundfile.write(
+            start := Path(scratch, "start.wav"), np.resize(audio[0], 180_000), SAMPLE_RATE
+        )
+        run_command(
+            "separate", f"input={start}", paper, on
+        )  # Long enough to fill the compiler's cache.
+        commands = {
+            f"separate {paper}, {len(files)} files": (
+                "separate",
+                f"input={files[0].parent}",
+                paper,
+            ),
+            f"separate {paper}, one file": ("separate", f"input={long}", paper),
+            f"features, {len(files)} files": ("features", f"input={files[0].parent}"),
+        }
+        columns = "", "CPU ms per s", "SciPy's", "Against SciPy", "Peak MB"
+        table, before_s = (
+            Table(*columns, title=f"{audio_s:.0f} s, start-up included"),
+            _scipy_s(audio),
+        )
+        for name, keys in commands.items():
+            (cpu_s, _, peak), after_s = run_command(*keys, on), _scipy_s(audio)
+            scipy_s, before_s = (before_s + after_s) / 2, after_s
+            times = (f"{1e3 * time_s / audio_s:.0f}" for time_s in (cpu_s, scipy_s))
+            table.add_row(name, *times, f"{cpu_s / scipy_s:.1f}", f"{peak:.0f}")
+    return table
+
+
 def task_table(plans: Sequence[MixturePlan], device: torch.device, repeats: int) -> Table:
     """Time ``separate`` on a folder, in turn with SciPy's filterbank on that audio in memory."""
-    taps, runs, on = GammatoneBank().taps.numpy(), defaultdict(list), f"device={device}"
+    runs, on = defaultdict(list), f"device={device}"
     with tempfile.TemporaryDirectory() as scratch:
-        write_premixed(Folder(Path(scratch), "mix"), plans)
-        files = sorted(Path(scratch, "mix_clean").iterdir())
-        audio = [read_speech(path).double().numpy() for path in files]
-
-        def scipy() -> None:
-            for waveform in audio:
-                baseline.filterbank(waveform, taps)
-
+        files, audio = _mixtures(Path(scratch), plans)
         for _ in range(repeats):
-            runs["SciPy's filterbank"].append(
-                (*[seconds(scipy, torch.device("cpu"), 1)] * 2, torch.nan)
-            )
+            runs["SciPy's filterbank"].append((*[_scipy_s(audio)] * 2, torch.nan))
             for task in TASKS:
                 runs[f"task={task}"].append(
                     run_command("separate", f"input={files[0].parent}", f"task={task}", on)

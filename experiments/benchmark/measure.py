@@ -5,6 +5,7 @@ import time
 import tracemalloc
 import weakref
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from statistics import median
 from typing import NamedTuple
 from unittest.mock import patch
@@ -14,7 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import flop_registry
 
-from cochsep.compute import Fused
+from cochsep.compute import Compiled, Fused
 
 _NO_WORK = ("empty", "new_empty", "empty_like", "empty_strided", "_unsafe_view")
 _LAUNCHES_WHEN_FUSED = 5  # The kernel, and copies of its arguments.
@@ -31,6 +32,11 @@ def seconds(work: Callable[[], object], device: torch.device, repeats: int) -> f
             torch.cuda.synchronize(device)
         times.append(clock() - started)
     return median(times[-repeats:])
+
+
+def compiled(wanted: bool) -> AbstractContextManager:
+    """Run the steps that can be compiled in that form, or in their plain one, whatever the size."""
+    return patch.object(Compiled, "wanted", lambda *_: wanted)
 
 
 def numpy_peak_bytes(work: Callable[[], object]) -> int:
@@ -127,6 +133,6 @@ def tally(work: Callable[[], object]) -> Tally:
         counted.launches = launches + _LAUNCHES_WHEN_FUSED
         return result
 
-    with patch.object(Fused, "__call__", plain), counted:
+    with patch.object(Fused, "__call__", plain), compiled(False), counted:
         work()
     return counted

@@ -1,4 +1,4 @@
-"""Each stage alone, the filterbank and the paper's features against their peers, and launches."""
+"""Each stage alone, the filterbank against its peers, and launches."""
 
 import copy
 from collections.abc import Callable, Iterator
@@ -14,29 +14,22 @@ from scipy.signal import oaconvolve
 from torch import Tensor
 
 from cochsep import Separator
-from cochsep.auditory.frames import SAMPLE_RATE, frame_count
+from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.auditory.gammatone import GammatoneBank
-from cochsep.auditory.haircell import hair_cell
 from cochsep.auditory.periphery import Periphery
-from cochsep.features.ams import ams_features
 from cochsep.features.feature_set import Scene
-from cochsep.features.gfcc import UnitGfcc
 from cochsep.features.learned import learned_features
-from cochsep.features.pitch_based import pitch_features
 from cochsep.inference.chunks import batch_samples
-from cochsep.pitch.correlogram_salience import CorrelogramSalience
 from cochsep.pitch.network_salience import network_salience
-from cochsep.pitch.tracker import PitchTracker
-from cochsep.settings import PitchSettings
 from cochsep.tasks import TASKS
 
 CPU = torch.device("cpu")
 
-_Stage = tuple[str, Tensor, Callable[[], object]]
+_Stage = tuple[str, Callable[[], object]]
 
 
-def _stages(batch: Tensor, few: Tensor) -> Iterator[_Stage]:
-    """Name each stage, with its audio. The paper's stages take the smaller batch."""
+def _stages(batch: Tensor) -> Iterator[_Stage]:
+    """Name each stage of the default recipes."""
     model = Separator.load(device=batch.device).model
     bank, analyser, network = model.bank, model.analyser, model.analyser.network
     periphery = Periphery(bank, batch)
@@ -44,41 +37,25 @@ def _stages(batch: Tensor, few: Tensor) -> Iterator[_Stage]:
     output = network(cues, periphery.valid_frames)
     pitch_hz = analyser.track(Scene(periphery))
     units = learned_features(output).transpose(0, 1)[:, (pitch_hz > 0).sum(1) == 1]
-    yield "Offset and level", batch, lambda: Periphery(bank, batch)
-    yield "Energies and envelopes", batch, lambda: Periphery.powers.func(periphery)
-    yield "The network's cues", batch, lambda: network.cues(periphery)
-    yield "Network", batch, lambda: network(cues, periphery.valid_frames)
+    yield "Offset and level", lambda: Periphery(bank, batch)
+    yield "Energies and envelopes", lambda: Periphery.powers.func(periphery)
+    yield "The network's cues", lambda: network.cues(periphery)
+    yield "Network", lambda: network(cues, periphery.valid_frames)
     yield (
         "Tracker",
-        batch,
         lambda: analyser.tracker(network_salience(output, analyser.settings.pitch)),
     )
-    yield "SVMs", batch, lambda: model.svms(units)
-    yield "Resynthesis", batch, lambda: model.resynthesis(batch, output.dominance[..., 0].mT)
+    yield "SVMs", lambda: model.svms(units)
+    yield "Resynthesis", lambda: model.resynthesis(batch, output.dominance[..., 0].mT)
     talkers = Separator.load("talkers", device=batch.device).model
     streams = talkers.describe(Scene(periphery))
-    yield "Grouping network", batch, lambda: talkers.network(streams)
-
-    small = Periphery(bank, few)
-    gfcc, salience = UnitGfcc().to(few.device), CorrelogramSalience(PitchSettings()).to(few.device)
-    tracker, scores = PitchTracker(salience.bins, PitchSettings()).to(few.device), salience(small)
-    yield "Filterbank at full rate", few, lambda: bank(few)
-    yield "Hair cell", few, lambda: hair_cell(1e4 * small.response)
-    yield "Correlogram saliences", few, lambda: salience(small)
-    yield "Tracker, 64 candidates", few, lambda: tracker(scores)
-    yield (
-        "Pitch-based features",
-        few,
-        lambda: pitch_features(small.response, pitch_hz[: len(few), 0]),
-    )
-    yield "AMS", few, lambda: ams_features(small.response)
-    yield "GFCC of each unit", few, lambda: gfcc(small.response)
+    yield "Grouping network", lambda: talkers.network(streams)
 
 
 def stage_table(audio: Tensor, device: torch.device, repeats: int) -> Table:
     """Time the stages on rows of ``(recordings, samples)``, and compare them with the ceilings."""
     best = ceilings(device)
-    rows = (batch_samples(device) // audio.shape[1], 1 if device.type == "cpu" else 10)
+    batch = audio[: batch_samples(device) // audio.shape[1]].to(device)
     table = Table(
         "Stage",
         "ms",
@@ -89,7 +66,7 @@ def stage_table(audio: Tensor, device: torch.device, repeats: int) -> Table:
         title="Per second of audio",
         caption=f"Ceilings: {best[0] / 1e9:.0f} GFLOP/s, {best[1] / 1e9:.0f} GB/s",
     )
-    for name, batch, work in _stages(*(audio[:count].to(device) for count in rows)):
+    for name, work in _stages(batch):
         time_s, counted, audio_s = (
             seconds(work, device, repeats),
             tally(work),
@@ -112,9 +89,11 @@ def filterbank_table(waveform: Tensor, device: torch.device, repeats: int) -> Ta
     bank, plain, audio_s = GammatoneBank(), waveform.double().numpy(), len(waveform) / SAMPLE_RATE
     taps, center_hz = bank.taps.numpy(), bank.center_hz.numpy()
     single = plain.astype(np.float32), taps.astype(np.float32)
+    tuned = np.where(np.abs(taps) > 1e-12, taps, 0).astype(np.float32)  # No subnormal products.
     peers = {
         "SciPy, one call": lambda: baseline.filterbank(plain, taps),
         "SciPy, one call in float32": lambda: baseline.filterbank(*single),
+        "The same, tiny taps zeroed": lambda: baseline.filterbank(single[0], tuned),
         "SciPy, a call per channel": lambda: np.stack([oaconvolve(plain, one) for one in taps]),
     }
     if find_spec("gammatone"):
@@ -124,7 +103,9 @@ def filterbank_table(waveform: Tensor, device: torch.device, repeats: int) -> Ta
         peers["The gammatone package"] = lambda: erb_filterbank(plain, coefficients)
     bank, waveform = bank.to(device), waveform.to(device)
     ours = seconds(lambda: bank(waveform), device, 3 * repeats)
-    table = Table("Filterbank", "ms", "Times ours", "Peak MB", title="Per second of audio")
+    table = Table(
+        "Filterbank", "ms", "Times ours", "Peak MB", title=f"Per second of {audio_s:.0f} s"
+    )
     rows = [("cochsep", ours, tally(lambda: bank(waveform)).peak_bytes)]
     rows += [
         (name, seconds(work, CPU, 3 * repeats), numpy_peak_bytes(work))
@@ -136,42 +117,6 @@ def filterbank_table(waveform: Tensor, device: torch.device, repeats: int) -> Ta
             f"{1e3 * time_s / audio_s:.3g}",
             f"{time_s / ours:.1f}",
             f"{peak / audio_s / 1e6:.0f}",
-        )
-    return table
-
-
-def features_table(waveform: Tensor, device: torch.device, repeats: int) -> Table:
-    """Time the paper's 80 features from the waveform, and compare their values."""
-    bank, gfcc, waveform = (
-        GammatoneBank().to(device),
-        UnitGfcc().to(device),
-        waveform / waveform.std(),
-    )
-    pitch_hz, results = torch.linspace(100, 250, frame_count(len(waveform))), {}
-
-    def ours() -> None:
-        response = bank(waveform.to(device))
-        results["ours"] = torch.cat(
-            [pitch_features(response, pitch_hz.to(device)), gfcc(response)], -1
-        )
-
-    def plain() -> None:
-        results["plain"] = baseline.features(
-            waveform.double().numpy(), bank.taps.cpu().numpy(), pitch_hz.numpy()
-        )
-
-    times = seconds(ours, device, repeats), seconds(plain, CPU, 1)
-    error = (results["ours"].cpu() - results["plain"]).abs() / results["plain"].std(
-        1, keepdim=True
-    ).clamp_min(1e-3)
-    agreeing = (error < 0.01).double().mean()
-    caption = f"{agreeing:.3%} of values agree within 1% of their feature's deviation"
-    table = Table(
-        "The paper's features", "ms", "Times ours", title="Per second of audio", caption=caption
-    )
-    for name, time_s in zip(("cochsep", "NumPy and SciPy"), times, strict=True):
-        table.add_row(
-            name, f"{1e3 * time_s * SAMPLE_RATE / len(waveform):.0f}", f"{time_s / times[0]:.1f}"
         )
     return table
 

@@ -45,7 +45,8 @@ def _units(corpus: Corpus, count: int, folds: int) -> tuple[torch.Tensor, torch.
 def svm_table(corpus: Corpus, count: int, device: torch.device, repeats: int, whole: bool) -> Table:
     """Time five folds of a 3 by 3 grid, and the last fit.
 
-    Unless ``whole``, a peer is timed on the first fold of the chosen C and gamma, 46 times over.
+    A peer's time is extrapolated from the first fold of the chosen C and gamma, 46 times over.
+    With ``whole``, all 46 fits are measured too.
     Accuracy is on that fold, for every solver at the C and gamma that ``compact`` chose.
     """
     settings, results = SvmSettings(), {}
@@ -85,22 +86,15 @@ def svm_table(corpus: Corpus, count: int, device: torch.device, repeats: int, wh
             partial(machine.fit, x[kept[0]], y[kept[0]]), place, 1
         )
         once_s = seconds(lambda m=machine: results.update(found=m.predict(x[~kept[0]])), place, 1)
+        accuracy = (results["found"] == y[~kept[0]]).mean()
+        rows.append((f"{name}, extrapolated from one fit", total_s, once_s, accuracy))
         if whole:
-            fits = [(*pair, rows) for pair in grid for rows in kept] + [
-                (*results["chosen"], slice(None))
-            ]
+            fits = [(*pair, some) for pair in grid for some in kept]
             total_s = sum(
                 seconds(partial(classifier(C=c, gamma=g).fit, x[r], y[r]), place, 1)
-                for c, g, r in fits
+                for c, g, r in [*fits, (*results["chosen"], slice(None))]
             )
-        rows.append(
-            (
-                name + ("" if whole else " (from one fit)"),
-                total_s,
-                once_s,
-                (results["found"] == y[~kept[0]]).mean(),
-            )
-        )
+            rows.append((f"{name}, all fits measured", total_s, once_s, accuracy))
     trivial, peak_mb = 1 - y[~kept[0]].mean(), tally(ours).peak_bytes / 1e6
     caption = f"The all-zero mask's accuracy: {trivial:.1%}. compact's peak: {peak_mb:.0f} MB"
     table = Table(

@@ -17,6 +17,7 @@ from cochsep.features.feature_set import (
     build_features,
     require_trust,
 )
+from cochsep.inference.chunks import Chunking
 from cochsep.inference.model import Model, Parts
 from cochsep.inference.separation import Separation
 from cochsep.network.cues import PITCH_BINS
@@ -156,6 +157,13 @@ class UnvoicedModel(Model):
         self.svms = svms
         light = set(analyser.settings.computations) <= {"periphery", "network", "learned"}
         self.heavy = not light or bool(analyser.settings.features.custom)
+
+    def chunking(self, chunk_s: float | None = None) -> Chunking:
+        """The fitted tracker holds no correlograms, which leaves room for longer chunks."""
+        settings = self.analyser.settings
+        lean = settings.pitch.salience == "fitted" and not settings.pitch.uses_tandem
+        roomy = chunk_s is None and lean and not settings.features.custom
+        return super().chunking(30.0 if roomy else chunk_s)
 
     def parts(self) -> Parts:
         """See ``Model``."""
