@@ -133,6 +133,9 @@ def tally(work: Callable[[], object]) -> Tally:
         counted.launches = launches + _LAUNCHES_WHEN_FUSED
         return result
 
-    with patch.object(Fused, "__call__", plain), compiled(False), counted:
+    by_torch = patch(
+        "cochsep.compute._REUSED_BYTES", math.inf
+    )  # Or NumPy would hold large results.
+    with patch.object(Fused, "__call__", plain), compiled(False), by_torch, counted:
         work()
     return counted
