@@ -104,7 +104,11 @@ def filterbank_table(waveform: Tensor, device: torch.device, repeats: int) -> Ta
     bank, waveform = bank.to(device), waveform.to(device)
     ours = seconds(lambda: bank(waveform), device, 3 * repeats)
     table = Table(
-        "Filterbank", "ms", "Times ours", "Peak MB", title=f"Per second of {audio_s:.0f} s"
+        "Filterbank",
+        "ms",
+        "Times ours",
+        "Peak MB",
+        title=f"Per second of audio, on {audio_s:.0f} s",
     )
     rows = [("cochsep", ours, tally(lambda: bank(waveform)).peak_bytes)]
     rows += [
