@@ -5,7 +5,8 @@ from collections.abc import Collection
 from cochsep.datasets.journal import TABLE
 from cochsep.datasets.run import Summary, separate_files
 from cochsep.devices import working_on
-from cochsep.errors import AudioError
+from cochsep.errors import AudioError, ConfigError
+from cochsep.outputs.kinds import OUTPUTS
 from cochsep.outputs.layout import Layout
 from cochsep.separator import Separator
 from cochsep.settings.verbs import DatasetKeys, SeparateKeys
@@ -35,6 +36,8 @@ def run(keys: SeparateKeys) -> None:
         keys.task, keys.model, keys.device, recipe=keys.recipe, chunk_s=keys.chunk_s
     )
     layout = Layout(separator.source_names, keys.layout, keys.format)
+    if keys.format != SeparateKeys.format and {name.lower() for name in keys.saved} <= {*OUTPUTS}:
+        raise ConfigError("format has no effect unless save= names some audio.")
     run_on_files(keys, separator, layout, keys.saved, "Separated", keys.toolkits)
 
 

@@ -305,6 +305,8 @@ def test_a_notebook_composes_and_runs_what_the_command_would(config, corpus):
         ("train task=talkers recipe=paper network.uses=2", "no effect with recipe=paper"),
         ("evaluate estimates=e allow_heard=true", "no effect with estimates="),
         ("evaluate mixtures=m seed=1", "no effect with mixtures="),
+        ("separate input=a save=analysis format=wav16", "no effect unless save="),
+        ("study noise=n", "noise is not a setting"),
         ("demo seed=1", "seed is not a setting"),
         ("cache unused_days=3", "no effect without clear=true"),
         ("mix mixing.noise_snr_db=3", "no effect without noise="),
@@ -315,7 +317,7 @@ def test_a_notebook_composes_and_runs_what_the_command_would(config, corpus):
 def test_a_key_that_would_be_ignored_is_refused(cochsep, line, cause):
     verb, *keys = line.split()
     keys += ["output=o"] * (verb != "cache")
-    keys += ["corpus=c"] * (verb not in ("cache", "demo") and "mixtures=m" not in keys)
+    keys += ["corpus=c"] * (verb not in ("cache", "demo", "separate") and "mixtures=m" not in keys)
     assert cause in cochsep(verb, *keys).err
 
 

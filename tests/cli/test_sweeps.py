@@ -161,7 +161,8 @@ def test_editing_a_custom_feature_or_its_helper_is_noticed(train, tmp_path, monk
     ],
 )
 def test_a_mistake_gives_one_line_with_its_cause(train, keys, cause):
-    (line,) = train("features=ams", "svm.C=1", "output=o", *keys.split()).err.splitlines()
+    lines = train("features=ams", "svm.C=1", "output=o", *keys.split()).err.splitlines()
+    (line,) = [line for line in lines if not line.startswith("Running on")]
     assert cause in line
 
 

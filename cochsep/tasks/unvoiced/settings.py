@@ -122,7 +122,10 @@ def _fa(sums: Mapping[str, Any]) -> Any:
 
 
 Settings = UnvoicedSettings
-NO_KEYS = {"demo": ["seed"], "study": ["recipe", "network"]}
+NO_KEYS = {
+    "demo": ["seed"],
+    "study": ["recipe", "network", "noise", "rooms", "mixing.noise_snr_db", "test.noise_snr_db"],
+}
 RANKING = Ranking(
     {"hit_fa": True, "accuracy": True, "output_snr_db": True},
     "all-zero mask",
