@@ -190,7 +190,10 @@ class Separator:
 
     def _with_input(self, result: Separation, mixture: Tensor, rate: int) -> Separated:
         return Separated(
-            **vars(result), mixture=mixture.detach(), sample_rate=rate, model_id=self.card["id"]
+            **vars(result),
+            mixture=mixture.detach(),
+            sample_rate=rate,
+            model_id=self.card.get("id", ""),
         )
 
 

@@ -94,9 +94,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measure", choices=["memory", "exact", "warmth"])
     parser.add_argument("corpus", type=Path)
+    parser.add_argument("keys", nargs="*", help="further keys for each training")
     arguments = parser.parse_args()
     with TemporaryDirectory() as scratch:
-        keys = [f"corpus={arguments.corpus}", f"cache={scratch}/cache"]
+        keys = [f"corpus={arguments.corpus}", f"cache={scratch}/cache", *arguments.keys]
         {"memory": memory, "exact": exact, "warmth": warmth}[arguments.measure](Path(scratch), keys)
 
 

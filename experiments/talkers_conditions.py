@@ -81,7 +81,7 @@ def main() -> None:
 
     for name, recordings in (
         ("utterances", [utterance for many in speech.values() for utterance in many[:3]]),
-        ("monologues", [monologue(many, 25, rng) for many in speech.values()]),
+        ("monologues", [monologue(many, min(25, args.seconds), rng) for many in speech.values()]),
     ):
         levels_db = [
             20

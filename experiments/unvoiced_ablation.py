@@ -89,6 +89,7 @@ def main() -> None:
     )
     parser.add_argument("test", type=Path, help="speaker folders to score on")
     parser.add_argument("--model", type=Path)
+    parser.add_argument("--mixtures", type=int, default=60)
     args = parser.parse_args()
 
     separator = Separator.load("unvoiced", args.model, "cpu")
@@ -99,12 +100,14 @@ def main() -> None:
     )
     corpus = {speaker: paths for speaker, paths in corpus.items() if speaker not in heard}
     parts = partition_corpus(
-        corpus, settings.mixing, settings.svm.folds, settings.development_share, settings.seed
+        corpus, settings.mixing, settings.svm.folds_used, settings.development_share, settings.seed
     )
     with open_cache(default_cache()) as cache:
         store, tracked = FeatureStore(model.analyser, cache), tracked_pitch(model.analyser)
         training, development, as_tracked = (
-            StoredUnits(store, plans, source, None, settings.svm.max_units).read(range(128))
+            StoredUnits(store, plans, source, None, settings.svm.max_units).read(
+                range(settings.bank.channels)
+            )
             for plans, source in (
                 (parts.training, tracked),
                 (parts.development, praat_pitch()),
@@ -129,7 +132,7 @@ def main() -> None:
             model.svms(as_tracked.features), as_tracked.labels, settings.svm.threshold
         )
         scores, scorer = {}, Measure(model.bank)
-        plans = plan_mixtures(read_corpus([args.test]), MixingSettings(count=60), 0)
+        plans = plan_mixtures(read_corpus([args.test]), MixingSettings(count=args.mixtures), 0)
         for _, mixture in store.each(plans, "Scoring"):
             for name, mask in variants(mixture, readouts, thresholds, tracked).items():
                 scores.setdefault(name, []).append(

@@ -41,6 +41,7 @@ def main() -> None:
     parser.add_argument("corpus", type=Path)
     parser.add_argument("noise", type=Path)
     parser.add_argument("--model", type=Path)
+    parser.add_argument("--mixtures", type=int, default=60)
     args = parser.parse_args()
     noises = list(read_noises(args.noise).values())
 
@@ -56,7 +57,7 @@ def main() -> None:
         "Noise 20 dB below": noisy,
     }
     model = Separator.load("unvoiced", args.model).model
-    plans = plan_mixtures(read_corpus([args.corpus]), MixingSettings(count=60), 0)
+    plans = plan_mixtures(read_corpus([args.corpus]), MixingSettings(count=args.mixtures), 0)
     table = Table("Condition", *KEYS, "all-zero accuracy")
     for name, change in conditions.items():
         summary = summarise(

@@ -1,0 +1,159 @@
+"""Each script in experiments/ runs at a tiny size, on recordings made here."""
+
+import json
+import runpy
+import shutil
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import soundfile
+import torch
+
+from cochsep.corpora.demo import CLIPS
+from cochsep.formats.audio import read_speech
+from cochsep.store.model_folder import read_card
+from tests.conftest import run_command
+from tests.signals import RATE, noise, talker
+
+SCRIPTS = Path(__file__).parents[1] / "experiments"
+SMALL = ["bank.channels=16", "mixing.count=4", "development_share=0.25", "svm.vectors=8"]
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory, corpus):
+    """A tree laid out as the scripts expect it."""
+    root = tmp_path_factory.mktemp("data")
+    for number, part in enumerate(["train"] * 7 + ["extra"]):
+        shutil.copytree(corpus / f"voice{number}", root / f"speech/{part}/voice{number}")
+    for number in range(3):
+        shutil.copytree(corpus / f"voice{number}", root / f"speech/test/voice{number}")
+    (root / "speech/test/speakers.tsv").write_text("voice0\tF\nvoice1\tF\nvoice2\tM\n")
+    labels = (CLIPS / "talker1.phn").read_text().replace(" k\n", " g\n", 1)
+    for seed, part in enumerate(("train", "test")):
+        for kind in ("phones", "noise", "rooms"):
+            (root / kind / part).mkdir(parents=True)
+        (speaker := root / "phones" / part / f"dr1-mab{seed}0").mkdir()
+        for name in ("si1", "si2")[seed:]:
+            shutil.copy(CLIPS / "talker1.flac", speaker / f"{name}.flac")
+            (speaker / f"{name}.phn").write_text(labels)
+        pulses = 0.1 * noise(2 * RATE, seed=seed) * (0.001 + (torch.arange(2 * RATE) % 3000 < 600))
+        for name in ("rain", "bar"):
+            soundfile.write(root / "noise" / part / f"{name}.flac", pulses.numpy(), RATE)
+        echo = 0.2 * noise(2000, seed=seed) * torch.exp(-torch.arange(2000) / 300)
+        soundfile.write(root / "rooms" / part / "room.flac", echo.numpy(), RATE)
+    return root
+
+
+@pytest.fixture
+def script(capfd, tmp_path, monkeypatch):
+    """Run a script in this process, in an empty folder, and give what it printed."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(SCRIPTS)
+
+    def run(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        runpy.run_path(str(SCRIPTS / name), run_name="__main__")
+        return capfd.readouterr().out
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory, data):
+    folder = tmp_path_factory.mktemp("model")
+    keys = [f"corpus=[{data}/speech/train,{data}/speech/extra]", "svm.C=1", "svm.gamma=0.05"]
+    keys += ["network.train=true", "network.steps=1", "network.variants=1", "device=cpu"]
+    keys += ["experiment=train_bundled_unvoiced", "network.bfloat16=false", "pitch=correlogram"]
+    assert run_command("train", *keys, *SMALL, f"output={folder}") == 0
+    return folder
+
+
+def test_every_script_is_run_here():
+    helpers, tests = (
+        {"stops_figures", "__pycache__", "gpu_check", "train_stops"},
+        Path(__file__).read_text(),
+    )
+    assert {p.stem for p in SCRIPTS.iterdir() if f'"{p.name}"' not in tests} <= helpers
+
+
+def test_benchmark(script, data):
+    sizes = ["--files", 4, "--repeats", 1, "--parts", "filterbank"]
+    threads = torch.get_num_threads()
+    assert "Per second of audio" in script(
+        "benchmark", data / "speech", "--threads", threads, *sizes
+    )
+
+
+def test_label_stops(script, data):
+    script("label_stops.py", data / "phones/test", "labels")
+    (labels,) = Path("labels").rglob("*.phn")
+    assert labels.read_text() == (CLIPS / "talker1.phn").read_text()
+
+
+def test_make_demo_clips(script, monkeypatch):
+    class Voice:
+        """It stands in for Piper's, which would have to be downloaded."""
+
+        @staticmethod
+        def synthesize(text):
+            clip = read_speech(CLIPS / f"talker{1 if text.startswith('She') else 2}.flac")
+            return [SimpleNamespace(audio_float_array=2 * clip.numpy(), sample_rate=RATE)]
+
+    piper = SimpleNamespace(PiperVoice=SimpleNamespace(load=lambda *files: Voice))
+    monkeypatch.setitem(sys.modules, "piper", piper)
+    monkeypatch.setitem(sys.modules, "huggingface_hub", SimpleNamespace(hf_hub_download=Path))
+    monkeypatch.setattr("cochsep.corpora.demo.CLIPS", Path("clips"))
+    script("make_demo_clips.py")
+    made, stored = (json.loads((f / "pitch_hz.json").read_bytes()) for f in (Path("clips"), CLIPS))
+    torch.testing.assert_close(torch.tensor(made), torch.tensor(stored), rtol=0, atol=0.11)
+
+
+def test_mark_model(script, data):
+    shutil.copytree(Path(__file__).parent / "released/stored", "stored")
+    folder = Path("stored/models/unvoiced_paper")
+    before = read_card(folder)
+    script("mark_model.py", folder, "stored/speech")
+    after = read_card(folder)
+    assert after["id"] == before["id"]
+    assert "marks" in after["data"]["training"].keys() - before["data"]["training"].keys()
+
+
+def test_separate_at_scale(script):
+    assert len(script("separate_at_scale.py", "--files", "--minutes").splitlines()) == 2
+
+
+def test_speech_in_noise(script, data):
+    script("speech_in_noise.py", data, "scores.json")
+    rows = json.loads(Path("scores.json").read_bytes())["rows"]
+    assert rows["noise, 10 dB"]["SI-SNR"]["input"] == pytest.approx(10, abs=0.3)
+
+
+def test_stops_paper(script, data):
+    assert "bundled model" in script("stops_paper.py", data, "out", "--mixtures", 1)
+    assert len(list(Path("out").glob("figure?.png"))) == 6
+
+
+def test_sweep_costs(script):
+    for number in range(14):  # Five folds need two speakers each.
+        Path(f"speech/{number}").mkdir(parents=True)
+        soundfile.write(f"speech/{number}/take.flac", talker(number, 1.0).numpy(), RATE)
+    keys = ["bank.channels=2", "mixing.count=15", "svm.vectors=8", "pitch=correlogram"]
+    out = script("sweep_costs.py", "memory", "speech", *keys)
+    assert out.count(" GB") == 2
+
+
+def test_talkers_conditions(script, data):
+    out = script("talkers_conditions.py", data / "speech/test", "--pairs", 1, "--seconds", 5)
+    assert out.count("SI-SNRi") == 8
+
+
+def test_unvoiced_ablation(script, data, model):
+    arguments = data / "speech", data / "speech/test", "--model", model, "--mixtures", 1
+    assert "Linear SVMs" in script("unvoiced_ablation.py", *arguments)
+
+
+def test_unvoiced_conditions(script, data):
+    arguments = data / "speech/test", data / "noise/test", "--mixtures", 1
+    assert "Noise 20 dB below" in script("unvoiced_conditions.py", *arguments)
