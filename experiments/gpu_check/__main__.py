@@ -12,7 +12,10 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from importlib import import_module
 from importlib.metadata import distributions
+from importlib.util import find_spec
 from pathlib import Path
 
 import torch
@@ -72,9 +75,15 @@ def main() -> int:
     args = parser.parse_args()
     started, cores = time.monotonic(), torch.get_num_threads()
     torch.set_num_threads(1)  # A process that has used several cannot be forked to use them again.
+    # The checks are forked from this process, so it must leave CUDA's driver alone.
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
+    for module in ("matplotlib.figure", "pystoi", "sklearn.svm"):  # Most checks would, each anew.
+        with suppress(ImportError):
+            import_module(module)
+    cuml = args.device != "cpu" and find_spec("cuml") is not None
     checks, speeds = (
         {name: check for name, check in group.items() if name.startswith(tuple(args.only))}
-        for group in (all_checks(thorough=True), all_speeds())
+        for group in (all_checks(thorough=True, cuml=cuml), all_speeds())
     )
     if not checks and not speeds:
         parser.error(f"no check's name starts with {' or '.join(args.only)}")

@@ -9,7 +9,6 @@ import math
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
@@ -192,12 +191,14 @@ def study(bench: Bench) -> Iterator[Figure]:
     yield Figure("unfinished", not record["finished"], 0)
 
 
-def all_checks(*, thorough: bool) -> dict[str, Callable[[Bench], Iterator[Figure]]]:
+def all_checks(
+    *, thorough: bool, cuml: bool = False
+) -> dict[str, Callable[[Bench], Iterator[Figure]]]:
     """Name every check, the slowest first."""
     trainings = dict(_TRAININGS)
     if thorough:
         trainings["talkers bfloat16"] = f"{trainings['talkers default']} network.bfloat16=true"
-    if thorough and find_spec("cuml") and torch.cuda.device_count():
+    if cuml:
         trainings["unvoiced cuml"] = trainings["unvoiced libsvm"].replace("libsvm", "cuml")
     checks = {"kernels": kernels} if thorough else {}
     checks |= {"study": study, "stages": stages}
