@@ -6,6 +6,7 @@ the functions that were lent to it run in the first process, a batch at a time, 
 
 import copy
 import multiprocessing
+import signal
 import socket
 import time
 import traceback
@@ -136,6 +137,7 @@ class Crew:
 
     def _serve(self, number: int, arguments: Any, keywords: Any) -> _Answer:
         """Queue a call and its result's copy on the device, without waiting for either."""
+        is_full = False
         try:
             with torch.no_grad(), true_float32(self.device):
                 parcel = pack(self._lent[number](*arguments, **keywords))
@@ -144,6 +146,9 @@ class Crew:
             if not out_of_memory(error):
                 raise
             parcel = pack(torch.OutOfMemoryError(str(error)))
+            is_full = True
+        if is_full:  # The traceback has now let go. CUDA's libraries cannot use what torch keeps.
+            torch.cuda.empty_cache()
         if self.device.type != "cuda":
             return parcel, lambda: None
         arrived = torch.cuda.Event(blocking=True)
@@ -165,6 +170,8 @@ class Crew:
         items: Sequence[Item],
     ) -> None:
         become_worker()
+        # Slurm sends this to every process of a job that it pre-empts. That must not fail the job.
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
         for other in others:  # Or else their owners would not see the first process go.
             other.close()
         self._line = line

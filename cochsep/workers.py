@@ -35,7 +35,6 @@ def become_worker(*_: object) -> None:
     threadpool_limits(1, "blas")
     for number in (signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2):  # Slurm requeues on the last.
         signal.signal(number, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 class _Work(Dataset[Any], Generic[Item, Made]):

@@ -78,6 +78,7 @@ def _work_for_ever(report):
     multiprocessing.current_process().daemon = False
 
     def work(call, number):
+        os.kill(os.getpid(), signal.SIGTERM)  # As from Slurm, which means it for the first.
         os.write(report, b"+")
         while True:
             yield call(torch.ones(1))

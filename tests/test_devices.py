@@ -45,6 +45,14 @@ def test_an_emulated_gpu_gives_the_cpus_results(name, bench):
     assert [figure for figure in figures if not figure.passes] == []
 
 
+def test_a_job_names_its_device_and_solver(bench, capsys):
+    with emulated_gpu():
+        next(CHECKS["train unvoiced libsvm"](bench))
+    log = capsys.readouterr().err
+    assert "Running on cuda (emulated).\n" in log
+    assert "with svm.solver=libsvm.\n" in log
+
+
 def test_a_tensor_that_is_left_on_the_cpu_fails_a_verb(bench, monkeypatch):
     forward = Resynthesis.forward
     monkeypatch.setattr(

@@ -195,9 +195,9 @@ class Planner:
         needed = []
         for job in (job for job in jobs if not job.entry.problem):
             for name in self._layout.paths(job.id, job.items):
-                if not os.path.lexists(target := self._output / name):
+                if not os.path.lexists(f"{self._output}/{name}"):  # Making a Path takes longer.
                     continue
-                if self._place(target) in inputs:
+                if self._place(target := self._output / name) in inputs:
                     raise ConfigError(
                         f"{target}: is an input and would be overwritten. Choose another output."
                     )

@@ -137,7 +137,7 @@ class Writer:
         """Stop if another run has taken the id since we planned, unless it does the same work."""
         output = self._journal.output
         new = set(row["outputs"]).difference(earlier["outputs"] if earlier else ())
-        if self._has_twin or not any(map(os.path.isfile, (output / file for file in new))):
+        if self._has_twin or not any(map(os.path.isfile, (f"{output}/{f}" for f in new))):
             return
         other = read_rows(output).get(row["id"], {})
         if any(other.get(key) != row[key] for key in ("path", "segment")):
@@ -156,8 +156,9 @@ class Writer:
         self._check_unclaimed(row, job.earlier)
         journal.append(row | {"run": journal.run}, sync=self._shared)
         try:
+            for home in {partial.parent for partial in partials.values()}:
+                home.mkdir(parents=True, exist_ok=True)
             for file, partial in zip(result.arrays, partials.values(), strict=True):
-                partial.parent.mkdir(parents=True, exist_ok=True)
                 result.write(file, partial)
             sizes = [partial.stat().st_size for partial in partials.values()]
             edited = self._edited(job.optional, partials)

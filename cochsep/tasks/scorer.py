@@ -95,7 +95,7 @@ class Scorer(ABC, Generic[Plan, Score]):
     ) -> list[tuple[Score, _Columns]]:
         """Score every mixture. A GPU only runs the model, and workers do all the rest."""
         crew = Crew(self.bank.taps.device)
-        if not crew.size:
+        if not crew.size or not self.plans:
             return [self._one(metrics, *case) for case in self.cases(system)]
         on_host = type(self)(GammatoneBank(**asdict(self.bank.settings)), self.plans, self.data)
         if isinstance(system, Model):

@@ -114,6 +114,21 @@ def test_batches_shrink_until_they_fit_and_stay_small():
         separator_of(model)(torch.ones(4 * RATE), RATE)
 
 
+def test_memory_that_runs_out_while_joining_loses_nothing(monkeypatch):
+    waves = [torch.ones(seconds * RATE) for seconds in (3, 3, 3)]
+    errors = [None, RuntimeError("cuFFT error: CUFFT_INTERNAL_ERROR")]
+
+    def cramped(*arguments):
+        if errors and (error := errors.pop(0)):
+            raise error
+        return resample(*arguments)
+
+    monkeypatch.setattr("cochsep.inference.streaming.resample", cramped)
+    results = separator_of(model := Shares()).each(waves, RATE)
+    assert [len(batch) for batch in model.batches] == [3, 1, 1, 1]
+    assert all(torch.equal(result.sources["talker1"], waves[0] / 2) for result in results)
+
+
 def test_a_loud_passage_does_not_spoil_a_quiet_one(bundled, speech):
     quiet = 1e-4 * speech[:32_000]
     separator = Separator(bundled.model, bundled.card, chunk_s=4)

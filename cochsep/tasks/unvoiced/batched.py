@@ -146,7 +146,7 @@ def over_mixtures(
                 cache.computed, counted_bytes = Counter(), cache.added_bytes
 
     made = {}
-    groups = in_groups(range(len(plans)), min(_GROUP, -(-len(plans) // crew.size)))
+    groups = in_groups(range(len(plans)), min(_GROUP, 1 + len(plans) // crew.size))
     with cache.timed(), crew.at_work(work, groups) as results:
         for index, result, computed, added_bytes in progress(results, description, len(plans)):
             made[index] = result
