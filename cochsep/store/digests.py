@@ -80,9 +80,15 @@ def _source(module: str) -> Path | None:
     return Path(spec.origin) if spec and spec.origin and spec.origin.endswith(".py") else None
 
 
-def _is_library(path: Path) -> bool:
-    installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
-    return installed or path.is_relative_to(get_path("stdlib"))
+@cache
+def _holds_libraries(folder: Path) -> bool:
+    """Say whether pip has installed into a folder, as ``--target`` does under any name."""
+    return folder.name in ("site-packages", "dist-packages") or any(folder.glob("*.dist-info"))
+
+
+def _is_library(module: str, path: Path) -> bool:
+    root = path.parents[module.count(".") + (path.stem == "__init__")]
+    return _holds_libraries(root) or path.is_relative_to(get_path("stdlib"))
 
 
 def _imports(module: str, path: Path) -> Iterator[str]:
@@ -113,7 +119,7 @@ def _scan(module: str) -> tuple[str, list[str]]:
 
 def _is_own(module: str) -> bool:
     path = _source(module)
-    return path is not None and not _is_library(path)
+    return path is not None and not _is_library(module, path)
 
 
 def code_digest(*objects: object) -> str:

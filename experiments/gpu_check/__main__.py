@@ -7,6 +7,7 @@ failure, and then measures and profiles. The exit status is 0 only if everything
 import argparse
 import os
 import platform
+import signal
 import sys
 import tempfile
 import time
@@ -73,6 +74,7 @@ def main() -> int:
     parser.add_argument("--minutes", type=float, default=7.5, help="what is left then is skipped")
     parser.add_argument("--only", nargs="+", default=[""], help="how the checks' names start")
     args = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the checks end too.
     started, cores = time.monotonic(), torch.get_num_threads()
     torch.set_num_threads(1)  # A process that has used several cannot be forked to use them again.
     # The checks are forked from this process, so it must leave CUDA's driver alone.
