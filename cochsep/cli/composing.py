@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.hydra import Hydra
 from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
@@ -216,6 +217,17 @@ def _in_files(verb: str, files: Files, overrides: Sequence[str]) -> dict[str, An
     raise errors[0]
 
 
+def _check_plugin_keys(typed: dict[str, str], multirun: bool, has_files: bool) -> None:
+    """Refuse keys of a launcher or sweeper that would not be used."""
+    for key in typed:
+        if (group := key.partition(".")[0]) in PRESETS and not multirun:
+            raise ConfigError(f"{key}= goes with -m.")
+        if key in PRESETS:
+            require_choice(key, typed[key], PRESETS[key])
+        elif group in PRESETS and not has_files and not {group, f"hydra/{group}"} & typed.keys():
+            raise ConfigError(f"{key}= goes with {group}=.")
+
+
 def prepare(
     verb: str, overrides: Sequence[str], files: Files, multirun: bool = False
 ) -> tuple[Loader, list[str]]:
@@ -228,24 +240,20 @@ def prepare(
     if "," in typed.get("task", ""):
         raise ConfigError(_ONE_TASK)
     require_choice("task", typed.get("task", DEFAULT_TASK), TASKS)
-    in_files = _in_files(verb, files, [*recorded, *with_quoted_paths(overrides, False)])
+    unswept = [*recorded, *with_quoted_paths(overrides, False)]
+    in_files = _in_files(verb, files, unswept)
     asked = (in_files or {}) | typed
     model = str(asked.get("model") or "")
     task = asked.get("task") or next((t for t in TASKS if t == task_of_model(model)), DEFAULT_TASK)
     require_choice("task", task, TASKS)
     if "task" in asked and "task" not in defaults(verb, task):
         raise ConfigError(f"task is not a setting of {verb}.")
-    multirun = multirun or str(asked.get("hydra.mode")).endswith("MULTIRUN")
-    for key in typed:
-        if (group := key.partition(".")[0]) in PRESETS and not multirun:
-            raise ConfigError(f"{key}= goes with -m.")
-        if key in PRESETS:
-            require_choice(key, typed[key], PRESETS[key])
-        elif (
-            group in PRESETS and in_files is None and not ({group, f"hydra/{group}"} & typed.keys())
-        ):
-            raise ConfigError(f"{key}= goes with {group}=.")
+    loader = Loader(verb, task, files)
+    multirun = multirun or str(asked.get("hydra.mode")).upper().endswith("MULTIRUN")
+    if in_files is not None and not multirun:  # Any file may set it, such as one in hydra/.
+        multirun = Hydra(verb, loader).get_mode(loader.name, unswept) == RunMode.MULTIRUN
+    _check_plugin_keys(typed, multirun, in_files is not None)
     if multirun:  # A sweep's folder stands for its models, in a file too.
         models = [f"model={model}"] if model and "model" not in typed else []
         overrides = [*models, *overrides, "hydra.mode=MULTIRUN"]
-    return Loader(verb, task, files), [*recorded, *with_quoted_paths(overrides, multirun)]
+    return loader, [*recorded, *with_quoted_paths(overrides, multirun)]

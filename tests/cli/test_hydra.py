@@ -51,9 +51,13 @@ def config(cochsep):
     return composed
 
 
-@pytest.mark.parametrize("keys", ["hydra.mode=MULTIRUN seed=1,2", "-cd mine +experiment=grid"])
+@pytest.mark.parametrize(
+    "keys", ["hydra.mode=MULTIRUN seed=1,2", "-cd mine +experiment=grid", "-cd mine -cn top"]
+)
 def test_the_mode_makes_a_sweep_whether_typed_or_in_a_file(mix, keys):
     write("experiment/grid", GRID)
+    write("hydra/grid", GRID)
+    write("top", "defaults: [{hydra: grid}, _self_]")
     assert "2 finished" in mix(*keys.split(), "output=o").out
     assert seeds("o") == [1, 2]
 
