@@ -36,7 +36,18 @@ def _best(report: Report, rows: Sequence[Row]) -> float:
     return float(choose((row[report.by] for row in rows), default=math.nan))
 
 
+def _comparable(axes: Axes, rows: Sequence[Row], *keys: str) -> Sequence[Row]:
+    """Keep to the first set of mixtures, unless these keys change them, as an SNR does."""
+    first = [row for row in rows if row["set"] == 1]
+    if len(first) == len(rows):
+        return rows
+    suffices = all(_values(first, key) == _values(rows, key) for key in keys)
+    axes.set_title("Set 1" if suffices else "Across sets: the mixtures or banks differ", size=10)
+    return first if suffices else rows
+
+
 def _draw_key(axes: Axes, report: Report, rows: Sequence[Row], key: str) -> None:
+    rows = _comparable(axes, rows, key)
     values = _values(rows, key)
     numbers = [_number(value) for value in values]
     if all(map(math.isfinite, numbers)):
@@ -68,8 +79,9 @@ def heat_map(report: Report, rows: Sequence[Row], across: str, down: str) -> lis
 
 
 def _draw_pair(axes: Axes, report: Report, rows: Sequence[Row], across: str, down: str) -> None:
-    grid, colours = heat_map(report, rows, across, down), "viridis"
-    image = axes.imshow(grid, colours + "_r" * (not report.higher_is_better), aspect="auto")
+    rows = _comparable(axes, rows, across, down)
+    grid = heat_map(report, rows, across, down)
+    image = axes.imshow(grid, "viridis" if report.higher_is_better else "viridis_r", aspect="auto")
     axes.figure.colorbar(image, ax=axes).set_label(f"Best {report.by}", parse_math=False)
     axes.set_xticks(
         range(len(grid[0])), _labels(_values(rows, across)), rotation=30, parse_math=False
@@ -84,8 +96,8 @@ def _draw_pair(axes: Axes, report: Report, rows: Sequence[Row], across: str, dow
 
 
 def draw_keys(report: Report) -> Figure | None:
-    """Draw the jobs of the largest set, if any key varies among them."""
-    rows = [row for row in report.rows if row["status"] == "finished" and row["set"] == 1]
+    """Draw the finished jobs, if any key varies among them."""
+    rows = [row for row in report.rows if row["status"] == "finished"]
     rows = [row for row in rows if row.get(report.by) is not None]
     counts = {key: len(_values(rows, key)) for key in report.keys}
     keys = sorted((key for key in counts if counts[key] > 1), key=lambda key: -counts[key])

@@ -13,7 +13,7 @@ def job(root, name, values, **config):
     rows = [{"id": n, "si_snri_db": v, "speakers": f"s{n}"} for n, v in enumerate(values)]
     write_csv(root / name / "development.csv", rows)
     summary = {"si_snri_db": sum(values) / len(values), "mixtures": len(values), "speakers": 40}
-    scores = {"dev": Scores("same", summary)}
+    scores = {"dev": Scores(f"at {config.get('snr')}", summary)}
     return SweepJob(name, task="talkers", model_id=name, config=config, scores=scores)
 
 
@@ -57,3 +57,13 @@ def test_the_heat_map_orders_numbers_and_takes_the_best_of_other_keys(tmp_path):
         "seed",
         "kind",
     ]
+
+
+def test_a_key_that_changes_the_mixtures_is_drawn_and_others_keep_to_one_set(tmp_path):
+    grid = [(snr, c) for snr in (0, 5, 10) for c in (1, 2)]
+    jobs = [job(tmp_path, f"{snr}-{c}", [snr + c], snr=snr, C=c) for snr, c in grid]
+    by_snr, by_c, both = draw_keys(rank(jobs)).axes[:3]
+    assert by_snr.lines[-1].get_xydata().tolist() == [[0, 2], [5, 7], [10, 12]]
+    assert by_c.lines[-1].get_xydata().tolist() == [[1, 1], [2, 2]]
+    assert both.images[0].get_array().tolist() == [[1, 6, 11], [2, 7, 12]]
+    assert ["differ" in axes.get_title() for axes in (by_snr, by_c, both)] == [True, False, True]
