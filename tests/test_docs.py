@@ -116,6 +116,7 @@ def test_the_development_pages_toy_task_works(tmp_path):
     scores = json.loads((tmp_path / "scores/toy/scores.json").read_text())
     assert scores["snr_db"] > scores["mixture_snr_db"] + 1
     assert (tmp_path / "separated/ann/take/target.wav").is_file()
+    assert (tmp_path / "demo/target.wav").is_file()
 
 
 def test_the_reference_has_every_key_and_no_other():

@@ -15,6 +15,7 @@ from cochsep.store.requests import read_record
 from cochsep.tasks import Task
 from cochsep.tasks.summary import tables
 
+# What a demo without a ledger is known by. A new task's files need no place here.
 _AUDIO = ("mixture", "unvoiced", "stops", "speech", "talker1", "talker2", "rest")
 _USUAL = (*(f"{name}.wav" for name in _AUDIO), "analysis.npz", "separation.png")
 
@@ -29,7 +30,7 @@ def run(keys: DemoKeys) -> None:
         )
     if "format_version" in earlier:
         folder.recognise(SCORES, _USUAL)
-    separator = Separator.load(keys.task, device=keys.device, recipe=keys.recipe)
+    separator = Separator.load(keys.task, keys.model, keys.device, recipe=keys.recipe)
     with working_on(separator.device):
         title, (waveform, _), score, truth = task.scoring.demo(separator.model.bank, keys.seed)
         result = separator(waveform, SAMPLE_RATE)

@@ -55,7 +55,8 @@ VERBS = {
         lambda task: [verbs.TrainKeys, StudyData, StudySettings],
     ),
     "report": Verb(
-        "rank the jobs of a sweep: a table, report.csv and a plot", lambda task: [verbs.ReportKeys]
+        "rank the jobs of a sweep, or make a page that plays separated files",
+        lambda task: [verbs.ReportKeys],
     ),
     "cache": Verb(
         "show or clear the cache of mixtures, pitch and features", lambda task: [verbs.CacheKeys]

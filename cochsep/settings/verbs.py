@@ -64,11 +64,12 @@ class MixKeys(Writing):
 
 @dataclass(frozen=True, kw_only=True)
 class DemoKeys(Computing):
-    """``cochsep demo``."""
+    """``cochsep demo``. Without ``model``, it runs the bundled model of ``recipe``."""
 
     output: Path = key(Path("demo"), "circumstance")
     task: str = MISSING
-    recipe: str = "default"
+    recipe: str | None = None
+    model: Path | None = key(role="system")
     seed: int = 0
 
 
