@@ -21,7 +21,10 @@ _VARIANTS = {
 _UNRELEASED = re.compile(r"\N{COMBINING LEFT ANGLE ABOVE}|_\}|\\cn")
 _MARK_KINDS = ("Lm", "Mn")  # Unicode's raised letters and accents.
 _MARKS = re.compile(r"(_[^_]+)+$|\\\^.|\\cn")
-_NO_SPEECH = re.compile(r"|sil\w*|spn?|pau|epi|[ptkbdg]cl|<.*>|\{.*\}|\[.*\]", re.IGNORECASE)
+_NO_SPEECH = re.compile(
+    r"|sil(ence|ent|[be]|[\d_]\w*)?|spn?|pau|epi|[ptkbdg]cl|<[^>]*>|\{[^}]*\}|\[[^]]*\]",
+    re.IGNORECASE,
+)
 _LEAST_SHARE_OF_STOPS = 0.05
 
 
@@ -48,6 +51,11 @@ def phone_names(labels: Sequence[str]) -> list[str]:
     return [name if name in others or _bare(name) == "C" else name.lower() for name in names]
 
 
+def is_spoken(name: str) -> bool:
+    """Say whether a label is more than a pause, a closure or a mark such as ``[noise]``."""
+    return not _NO_SPEECH.fullmatch(name)
+
+
 def _is_short(name: str) -> bool:
     letters = [c for c in _bare(name) if c.isalpha()]
     # One character of Chinese or Korean is a whole syllable.
@@ -60,7 +68,7 @@ def first_word(names: Sequence[str]) -> str | None:
     Every alphabet spells most phones with a letter or two, and most words have more. Labels such as
     ``vowel`` pass where stops are labelled between them.
     """
-    spoken = [name for name in names if not _NO_SPEECH.fullmatch(name)]
+    spoken = list(filter(is_spoken, names))
     long = [name for name in spoken if not _is_short(name)]
     stops = sum(name in STOPS for name in spoken)
     if 2 * len(long) <= len(spoken) or stops >= _LEAST_SHARE_OF_STOPS * len(spoken):

@@ -5,10 +5,11 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 from cochsep.errors import CorpusError
-from cochsep.formats.alphabets import STOPS, first_word, phone_names
+from cochsep.formats.alphabets import STOPS, first_word, is_spoken, phone_names
 from cochsep.formats.text import read_lines
 from cochsep.formats.textgrid import Interval, Tier, read_tiers
 from cochsep.store.atomic import replacing
@@ -17,8 +18,13 @@ __all__ = ["LABEL_SUFFIXES", "STOPS", "Phone", "read_labels", "stops_of", "write
 
 LABEL_SUFFIXES = (".phn", ".textgrid")
 
-_PHONE_TIER = re.compile(r"(.*[\W_])?(phones?|phonemes?|phn|mau)(@.*)?", re.IGNORECASE)
+# WebMAUS's ORT-MAU and KAN-MAU hold words.
+_PHONES = r"(.*[\W_])?(phones?|phonemes?|phn|(?<!\w-)mau)"
+_PHONE_TIER = re.compile(rf"{_PHONES}(@.*)?", re.IGNORECASE)
+_LIKE_PHONE_TIER = re.compile(rf"{_PHONES}([\W_\d].*)?", re.IGNORECASE)
 _WORD_TIER = re.compile("word|ort", re.IGNORECASE)
+# The usual phone lasts 80 ms, and the usual word 250 ms. A stop is a sign of phones in itself.
+_LONGEST_USUAL_S = {"with stops": 0.4, "without": 0.2}
 
 
 class Phone(NamedTuple):
@@ -42,7 +48,8 @@ def read_labels(
     ``tier`` names a TextGrid's tier of phones. Where each speaker has one, they are joined.
     """
     is_phn = path.suffix.lower() == ".phn"
-    rows = [list(_phn(path, sample_rate))] if is_phn else _chosen(path, read_tiers(path), tier)
+    tiers = [] if is_phn else _chosen(path, read_tiers(path), tier)
+    rows = [one.intervals for one in tiers] or [list(_phn(path, sample_rate))]
     if not any(one.text.strip() for row in rows for one in row):
         raise CorpusError(f"{path}: holds no labels.")
     for row in rows:
@@ -54,13 +61,22 @@ def read_labels(
         )
     intervals = [one for row in rows for one in row]
     names = phone_names([one.text for one in intervals])
-    if word := first_word(names):
+    phones = [Phone(i.start_s, i.end_s, name) for i, name in zip(intervals, names, strict=True)]
+    is_guess = tier is None and not all(map(_is_like_phones, tiers))
+    if word := first_word(names) or (is_guess and _too_slow(phones)):
         raise CorpusError(
             f"{path}: holds words or sentences, such as {word[:40]!r}, and not phones. Run a "
             f"forced aligner on it{'' if is_phn else ', or name its tier of phones with tier='}."
         )
-    phones = [Phone(i.start_s, i.end_s, name) for i, name in zip(intervals, names, strict=True)]
     return phones if len(rows) == 1 else _joined(phones)
+
+
+def _too_slow(phones: Sequence[Phone]) -> str | None:
+    """Give a label if they last as words or turns do, though spelled as briefly as phones."""
+    spoken = [phone for phone in phones if is_spoken(phone.name)]
+    longest_s = _LONGEST_USUAL_S["with stops" if stops_of(spoken) else "without"]
+    is_slow = spoken and median(one.end_s - one.start_s for one in spoken) > longest_s
+    return spoken[0].name if is_slow else None
 
 
 def _check_times(path: Path, intervals: Sequence[Interval], duration_s: float) -> None:
@@ -87,9 +103,26 @@ def _speaker_and_kind(tier: Tier) -> tuple[str, str]:
     return speaker, kind
 
 
-def _chosen(path: Path, tiers: list[Tier], name: str | None) -> list[list[Interval]]:
+def _is_like_phones(tier: Tier) -> bool:
+    return bool(_LIKE_PHONE_TIER.fullmatch(tier.name.strip()))
+
+
+def _take_turns(tiers: Sequence[Tier]) -> bool:
+    """Tell speakers, as in ``phones_A`` and ``phones_B``, from versions, which share their time."""
+    rows = [[one for one in tier.intervals if is_spoken(one.text.strip())] for tier in tiers]
+    shared_s, reached_s = 0.0, 0.0
+    for start_s, end_s in sorted((one.start_s, one.end_s) for row in rows for one in row):
+        shared_s += max(0.0, min(reached_s, end_s) - start_s)
+        reached_s = max(reached_s, end_s)
+    return 2 * shared_s < min(sum(one.end_s - one.start_s for one in row) for row in rows)
+
+
+def _chosen(path: Path, tiers: list[Tier], name: str | None) -> list[Tier]:
     """Give the one tier of phones, or that of each speaker."""
     if name is None:
+        alike = list(filter(_is_like_phones, tiers))
+        if len(alike) > 1 and _take_turns(alike):
+            return alike
         found = [tier for tier in tiers if _PHONE_TIER.fullmatch(tier.name.strip())]
         found = found or [tier for tier in tiers if not _WORD_TIER.search(tier.name)]
     else:
@@ -99,7 +132,7 @@ def _chosen(path: Path, tiers: list[Tier], name: str | None) -> list[list[Interv
     speakers = {speaker for speaker, _ in map(_speaker_and_kind, found) if speaker}
     kinds = {kind for _, kind in map(_speaker_and_kind, found)}
     if len(found) == 1 or (len(speakers) == len(found) and len(kinds) == 1):
-        return [tier.intervals for tier in found]
+        return found
     raise CorpusError(
         f"{path}: needs exactly one interval tier named {name or 'phones'!r}, or one for each "
         f"speaker. It has {', '.join(repr(tier.name) for tier in tiers[:20]) or 'none'}. "

@@ -181,7 +181,6 @@ def evenly(labels):
         (["Anna - segments", "Bert - segments"], "segments", "pk"),
         (["segments", "syllables"], "segments", "p"),
         (["segments", "syllables"], None, None),
-        (["manual phones", "aligned phones"], None, None),  # The same speech twice.
         (["phones", "segments"], "sounds", None),
     ],
 )
@@ -243,3 +242,57 @@ def test_damaged_labels_give_phones_in_order_or_one_error(folder, form, share, j
     with suppress(CorpusError):
         phones = read(path, text[:place] + junk + text[place + 2 :])
         assert all(a.start_s <= a.end_s <= b.start_s + 0.001 for a, b in pairwise(phones))
+
+
+def stops_in(path, tiers, tier=None):
+    """Read a grid of one second, in which each tier's labels share the time equally."""
+    text = f'"ooTextFile" "TextGrid" 0 1 <exists> {len(tiers)}\n'
+    for name, joined in tiers.items():
+        count = len(labels := joined.split("|"))
+        text += f'"IntervalTier" "{name}" 0 1 {count}\n'
+        text += "".join(f'{n / count} {(n + 1) / count} "{one}"\n' for n, one in enumerate(labels))
+    path.write_text(text)
+    return "".join(phone.name for phone in stops_of(read_labels(path, 16_000, 1.0, tier)))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "<s> keep it </s>",
+        "[laugh] keep it [noise]",
+        "{LG} keep it {NS}",
+        "silver",
+        "1 2 3",
+        "|Go!|",
+        "it|is|up|",
+        "A|B",
+    ],
+)
+def test_words_are_not_taken_for_phones_however_they_are_spelled(tmp_path, text):
+    with pytest.raises(CorpusError, match="holds words or sentences"):
+        stops_in(tmp_path / "a.TextGrid", {"utterance": text})
+
+
+def test_slow_phones_pass_in_a_tier_that_is_named(tmp_path):
+    assert stops_in(tmp_path / "a.TextGrid", {"phones": "a"}) == ""
+    assert stops_in(tmp_path / "a.TextGrid", {"mine": "b|a"}, "mine") == "b"
+
+
+@pytest.mark.parametrize("form", ["{}_phones", "phones_{}", "{} phone", "Phones - {}", "phn{}"])
+def test_a_speakers_name_may_stand_on_either_side_of_a_tiers(tmp_path, form):
+    tiers = {form.format(1): "k|i|p|||", "words": "keep", form.format(2): "|||g|a|t"}
+    assert stops_in(tmp_path / "a.TextGrid", tiers) == "kpgt"
+
+
+@pytest.mark.parametrize(
+    "names", [("ORT-MAU", "KAN-MAU", "MAU"), ("words", "phones_old", "phones")]
+)
+def test_a_tier_with_a_like_name_is_not_joined_to_the_phones(tmp_path, names):
+    tiers = dict(zip(names, ["keep", "g|i|b", "k|i|p"], strict=True))
+    assert stops_in(tmp_path / "a.TextGrid", tiers) == "kp"
+
+
+@pytest.mark.parametrize("names", [("manual phones", "aligned phones"), ("phones_1", "phones_2")])
+def test_two_versions_of_the_phones_are_not_taken_for_two_speakers(tmp_path, names):
+    with pytest.raises(CorpusError, match="Choose with tier="):
+        stops_in(tmp_path / "a.TextGrid", {names[0]: "k|i|p", names[1]: "|k|i|p"})
