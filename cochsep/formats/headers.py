@@ -8,6 +8,8 @@ from cochsep.errors import AudioError
 CUT_SHORT = "is cut short: its header promises more samples. Copy it again."
 _STRAY_BYTES = 128  # So few after the samples are padding, or at most 16 ms.
 _LONGEST_OGG_PAGE = 65_307
+_CHUNK_NAME = rb"(?!RIFF|RIFX|RF64|riff|FORM)[ -~]{4}"  # Those begin a second file.
+_MATROSKA, _SEGMENT = b"\x1a\x45\xdf\xa3", b"\x18\x53\x80\x67"
 
 
 class _Chunks(NamedTuple):
@@ -53,7 +55,7 @@ def _samples_follow(file: BinaryIO, chunks: _Chunks, end: int, size: int) -> boo
         file.seek(start)
         name, claimed = chunks.read(file)
         fits = file.tell() + claimed <= size + 1
-        is_chunk = fits and re.fullmatch(rb"(?!RIFF|RIFX|FORM)[ -~]{4}", name)  # Not a second file.
+        is_chunk = fits and re.fullmatch(_CHUNK_NAME, name)
         if is_chunk or re.match(rb"ID3|id3|TAG|APET|LIST", name):
             return False
     file.seek(end)
@@ -90,6 +92,16 @@ def _ends_inside_a_page(file: BinaryIO, size: int) -> bool:
     return len(page) < 27 or len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]])
 
 
+def _ends_inside_the_segment(file: BinaryIO, size: int) -> bool:
+    """A Matroska size has a byte for each of its bits up to the first one. All ones is unknown."""
+    file.seek(0)
+    before, found, rest = file.read(256).partition(_SEGMENT)
+    width = 9 - int.from_bytes(rest[:1]).bit_length()
+    unknown = (1 << 7 * width) - 1
+    claimed = int.from_bytes(rest[:width]) & unknown
+    return claimed != unknown and len(before + found) + width + claimed > size
+
+
 def check_sizes(file: BinaryIO, size: int) -> bool:
     """Refuse a file of ``size`` bytes whose samples do not end where it says.
 
@@ -101,6 +113,8 @@ def check_sizes(file: BinaryIO, size: int) -> bool:
         if re.match(magic, head, re.DOTALL):
             return _check_chunks(file, chunks, head, size)
     if head.startswith(b"OggS") and _ends_inside_a_page(file, size):
+        raise AudioError(CUT_SHORT)
+    if head.startswith(_MATROSKA) and _ends_inside_the_segment(file, size):
         raise AudioError(CUT_SHORT)
     if head[8:12] == b"AVI " and size < (claimed := int.from_bytes(head[4:8], "little")):
         if not _is_placeholder(claimed):

@@ -152,6 +152,14 @@ class Track:
 
     def frames(self) -> Iterator[av.AudioFrame]:
         """Decode the track. Some faults only show at its end."""
+        try:
+            yield from self._checked_frames()
+        except av.FFmpegError as error:
+            if not (at_s := self._clock.decoded_s):
+                raise
+            raise AudioError(f"is damaged or cut short at {at_s:.2f} s. Copy it again.") from error
+
+    def _checked_frames(self) -> Iterator[av.AudioFrame]:
         decoder, longest, first_form = self._decoder(), 0, None
         packets = self._mp3_packets() if self.container == "mp3" else self._packets()
         for packet in chain(packets, [None]):

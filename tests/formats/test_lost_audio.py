@@ -158,7 +158,7 @@ def test_stray_bytes_between_mp3_frames_cost_no_sample(files, read, stray):
 
 def test_a_long_hole_in_an_mp3_file_is_not_taken_for_its_end(read):
     content = by_ffmpeg("mp3", "libmp3lame", write_xing="0")
-    with pytest.raises(AudioError, match=r"a hole|can be decoded"):
+    with pytest.raises(AudioError, match=r"a hole|damaged"):
         read(content[:6000] + bytes(200_000) + content[7000:])
 
 
@@ -188,3 +188,24 @@ def test_a_damaged_header_gives_samples_or_one_error(files, read, name, place, j
     content[place : place + len(junk)] = junk
     with suppress(AudioError):
         assert np.isfinite(read(content)).all()
+
+
+@pytest.mark.parametrize("name", ["MKV", "WebM"])
+def test_matroska_that_lacks_only_its_last_moments_is_refused(files, read, name):
+    with pytest.raises(AudioError, match="cut short"):
+        read(files[name][:-100])
+
+
+def test_matroska_of_unknown_size_is_read(read):
+    assert len(read(by_ffmpeg("webm", "libopus", live="1"))) == len(NOISE)
+
+
+@pytest.mark.parametrize("name", ["WAV", "W64", "AIFF"])
+def test_the_second_of_two_joined_files_is_not_dropped(files, read, name):
+    with pytest.raises(AudioError, match="more samples"):
+        read(2 * files[name])
+
+
+def test_a_failure_part_way_says_where(files, read):
+    with pytest.raises(AudioError, match=r"cut short at 1\.\d\d s"):
+        read(files["FLAC"][: len(files["FLAC"]) * 2 // 5])
