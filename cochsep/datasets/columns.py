@@ -13,7 +13,9 @@ from cochsep.formats.tables import SAMPLED_LINES, Row, column_key, split_rows
 _MIXTURES = ("mixturepath", "mixwav", "mixpath", "mixture", "mix")
 _PATHS = re.compile(r"(mixture|mix|audio|wav)?(file)?(path|name|wav)?(?<=.)(?<!^name)")
 _IDS = ("mixtureid", "uttid", "utteranceid", "utt", "id", "key")
-_STARTS = re.compile(r"(seg(ment)?)?(start|begin|offset)(time|sample|frame)?(s|ms|secs?|seconds)?")
+_STARTS = re.compile(
+    r"(seg(ment)?)?(start|begin|offset|onset|from|[tx]min)(time|sample|frame)?(s|ms|secs?|seconds)?"
+)
 
 
 def _header_of(rows: Sequence[Row], is_named: Callable[[str], bool]) -> tuple[int | None, int]:
@@ -27,6 +29,11 @@ def _header_of(rows: Sequence[Row], is_named: Callable[[str], bool]) -> tuple[in
     return (named[-1], named[-1] + 1) if named else (None, first)
 
 
+def _holds_a_file(source: ListFile, rows: Sequence[Row]) -> bool:
+    cells = (cell for row in rows[:SAMPLED_LINES] for cell in row.cells if is_media_name(cell))
+    return any(is_file(_find(source, cell, None, ()).path) for cell in cells)
+
+
 def read_table(source: ListFile, column: str | None) -> list[Entry]:
     """Read the column of recordings in a text table, or else a path from each line."""
 
@@ -37,6 +44,11 @@ def read_table(source: ListFile, column: str | None) -> list[Entry]:
     if source.is_plain():
         return read_paths(source)
     rows = split_rows(source.lines, lambda cell: is_media_name(cell) or is_named(cell))
+    if not _holds_a_file(source, rows):  # Paths hold blanks, so those are the last resort.
+        spaced = split_rows(source.lines, is_media_name, " ")
+        # Two cells that end in a path are Kaldi's, whose ids would be lost.
+        is_kaldis = all(len(row.cells) == 2 and is_media_name(row.cells[1]) for row in spaced)
+        rows = spaced if not is_kaldis and _holds_a_file(source, spaced) else rows
     header, first = _header_of(rows, is_named)
     if not any(len(row.cells) > 1 for row in rows[first:]):
         return read_paths(source)
@@ -150,6 +162,7 @@ def read_rows(
             entries.append(source.refuse(row.line, key, f"lacks {lacked}"))
     entries = list(map(source.settled, entries))
     starts = [i for i, key in enumerate(keys) if _STARTS.fullmatch(key)]
+    starts = [i for i in starts if any(row.cell(i).lstrip("+-.")[:1].isdigit() for row in rows)]
     if {"audiofilepath", "offset"} <= set(keys):
         _stretches(source, keys, rows, entries)
     elif starts:

@@ -17,8 +17,9 @@ from cochsep.formats.folders import is_media_name, walk
 from cochsep.store.folder import STATE
 
 _READERS: dict[str, Callable[[ListFile, str | None], list[Entry]]] = {
-    **dict.fromkeys((".csv", ".tsv", ".txt", ".lst", ".list", ".lis", ".flist"), read_table),
-    **dict.fromkeys((".json", ".jsonl"), read_manifest),
+    **dict.fromkeys((".csv", ".tsv", ".tab", ".psv"), read_table),
+    **dict.fromkeys((".txt", ".lst", ".list", ".lis", ".flist"), read_table),
+    **dict.fromkeys((".json", ".jsonl", ".ndjson", ".yaml", ".yml"), read_manifest),
     ".scp": lambda source, _: read_scp(source),
 }
 # Corpora hold several of these for each recording, so they are not opened.

@@ -1,9 +1,11 @@
-"""Manifests in JSON: lhotse's recordings, supervisions and cuts, and any rows that hold a path."""
+"""Manifests in JSON or YAML: lhotse's recordings, supervisions and cuts, or rows with a path."""
 
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
+
+import yaml
 
 from cochsep.datasets.columns import read_rows
 from cochsep.datasets.kaldi import part_of, read_command
@@ -24,12 +26,19 @@ def _parse(text: str) -> Any:
     return None
 
 
+def _parse_yaml(text: str) -> Any:
+    with suppress(yaml.YAMLError, ValueError, RecursionError):
+        return yaml.safe_load(text)
+    return None
+
+
 def _items(source: ListFile) -> list[tuple[int, Item]]:
     """Read an object from each line, or one array, or one object that holds each under its id.
 
     What is no object is given as an empty one. Without lines, an item's place stands for its line.
     """
-    whole = _parse("\n".join(source.lines))
+    is_yaml = source.path.name.lower().removesuffix(".gz").endswith((".yaml", ".yml"))
+    whole = (_parse_yaml if is_yaml else _parse)("\n".join(source.lines))
     if isinstance(whole, dict) and all(isinstance(item, dict) for item in whole.values()):
         whole = [item | {"id": key} for key, item in whole.items()]
     if isinstance(whole, list | dict):
@@ -37,7 +46,8 @@ def _items(source: ListFile) -> list[tuple[int, Item]]:
     else:
         items = [(line, _parse(text)) for line, text in source.numbered()]
     if not any(isinstance(item, dict) for _, item in items):
-        raise AudioError(f"{source.path}: is not JSON that lists recordings.")
+        form = "YAML" if is_yaml else "JSON"
+        raise AudioError(f"{source.path}: is not {form} that lists recordings.")
     return [(line, item if isinstance(item, dict) else {}) for line, item in items]
 
 
@@ -132,7 +142,7 @@ def read_manifest(source: ListFile, column: str | None) -> list[Entry]:
     items = _items(source)
     if not any(_is_lhotse(item) for _, item in items):
         names = list(dict.fromkeys(name for _, item in items for name in item))
-        return read_rows(source, names, list(_rows(items, names)), column)
+        return read_rows(source, list(map(str, names)), list(_rows(items, names)), column)
     is_supervisions = any("recording_id" in item for _, item in items)
     recordings = _recordings_beside(source) if is_supervisions else {}
     return source.unique(

@@ -15,34 +15,34 @@ REFUSAL = (
 
 _FILE = r" (?P<file>[^- ][^ ]*)"
 _CHANNEL = r"(?P<channel>[0-9]{1,2})"
-_FLAC = r"(?: -[cdsf]+| --(?:stdout|decode|silent|totally-silent|force)| -o -)*+"
-_SPH2PIPE = r"(?: -[pua]| -f \w+)*+"
+_FLAC = r"(?: -[cdsf]+| --(?:stdout|decode|silent|totally-silent|force)| -o -| --(?= ))*+"
+_SPH2PIPE = r"(?: -[pua]| -f ?\w+)*+"
 _SOX_FORM = (
-    r" (?:-t ?|--type[ =])(?:wavpcm|wav|flac|sph|nist|mp3|ogg|vorbis|opus|aiff?|au)"
+    r" (?:-t ?|--type[ =])\.?(?:wavpcm|wav|flac|sph|nist|mp3|ogg|vorbis|opus|aiff?|au)"
     r"| (?:-[bc] ?|--(?:bits|channels)[ =])\d+| (?:-e ?|--encoding[ =])[\w-]+"
     r"| -[qsDRG2]| -V\d?| --no-dither| --ignore-length"
 )
 _SOX_RATE = r" (?:-r ?|--rate[ =])[\d.]+k?"
-_SOX_EFFECTS = r"(?: rate(?: -\w)* [\d.]+k?| channels 1| remix -)*+"
+_SOX_EFFECTS = r"(?: rate(?: -\w)* [\d.]+k?| channels 1| remix -| dither)*+"
 _FFMPEG = r" -(?:y|vn|nostdin|nostats|hide_banner|bitexact)| -(?:v|loglevel|threads) [^ ]+"
 _FFMPEG_OUTPUT = (
     rf"(?:{_FFMPEG}| -f (?:wav|flac)| -(?:ar|ab|ac|b:a|sample_fmt) [\w.]+"
-    r"| -(?:acodec|c:a|codec:a) (?:pcm_\w+|flac))*+"
+    r"| -(?:acodec|c:a|codec:a) (?:pcm_\w+|flac)| -map 0:a(?= ))*+"
 )
 _FFMPEG_CHANNEL = rf" (?:-map_channel 0\.0\.|-(?:af|filter:a) pan=(?:mono|1c)\|c0=c){_CHANNEL}"
 
 # Each program's arguments, and its number for the first channel.
 _PROGRAMS = {
     "flac": (f"{_FLAC}{_FILE}{_FLAC}", 0),
-    "sph2pipe": (f"{_SPH2PIPE}(?: -c {_CHANNEL})?{_SPH2PIPE}{_FILE}", 1),
+    "sph2pipe": (f"{_SPH2PIPE}(?: -c ?{_CHANNEL})?{_SPH2PIPE}{_FILE}", 1),
     "sox": (
         f"(?:{_SOX_FORM})*+{_FILE}(?:{_SOX_FORM}|{_SOX_RATE})*+ -"
         f"{_SOX_EFFECTS}(?: remix {_CHANNEL})?{_SOX_EFFECTS}",
         1,
     ),
     "ffmpeg": (
-        f"(?:{_FFMPEG})*+ -i{_FILE}{_FFMPEG_OUTPUT}(?:{_FFMPEG_CHANNEL})?{_FFMPEG_OUTPUT}"
-        " (?:-|pipe:1?|/dev/stdout)",
+        f"(?:{_FFMPEG}| -f (?:wav|flac|mp3|ogg))*+ -i{_FILE}"
+        f"{_FFMPEG_OUTPUT}(?:{_FFMPEG_CHANNEL})?{_FFMPEG_OUTPUT} (?:-|pipe:1?|/dev/stdout)",
         0,
     ),
 }
@@ -60,7 +60,7 @@ class Decoding(NamedTuple):
 def decoding_of(command: str) -> Decoding | None:
     """Read a command, with or without its final ``|``. Give None if it does anything else."""
     command = command.rstrip().removesuffix("|").rstrip()
-    command = re.sub(r"\s2> ?/dev/null$", "", command)
+    command = re.sub(r"(\s(2>|<) ?/dev/null){1,2}$", "", command)
     try:  # shlex is slow, and lists are long.
         program, *words = (
             shlex.split(command) if re.search(r"""["'\\]""", command) else command.split()

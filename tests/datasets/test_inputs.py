@@ -176,6 +176,8 @@ def test_segments_beside_wav_scp_are_used_and_bad_lines_are_named():
         ("m.jsonl.gz", gzip.compress(b"{}")[:-3], "cut short"),
         ("supervisions.jsonl", '{"recording_id": "a", "start": 0, "duration": 1}', "beside"),
         ("l.txt", "x a.wav", "must end in .scp"),
+        ("m.csv", "path,onset\na.wav,0.5", "seconds or samples"),
+        ("m.yaml", "a: [", "is not YAML"),
         ("l.txt", "Zoë.wav".encode("cp1252"), "UTF-8"),
     ],
 )
@@ -200,6 +202,10 @@ def parts(source, column=None):
         ("/usr/bin/flac -cds FILE 2>/dev/null|", None),
         ("$KALDI_ROOT/tools/sph2pipe_v2.5/sph2pipe -f wav FILE |", None),
         ("sph2pipe -f wav -p -c 2 FILE |", 1),
+        ("sph2pipe -fwav -c2 FILE |", 1),
+        ("flac --decode --stdout -- FILE |", None),
+        ("sox FILE -t .wav - channels 1 rate 16000 dither |", None),
+        ("ffmpeg -f wav -i FILE -map 0:a -f wav - </dev/null 2>/dev/null |", None),
         ("sox FILE -t wav -r 16k -b 16 -e signed - |", None),
         ("sox -c 1 -t wavpcm -e signed-integer FILE -t wavpcm - |", None),
         ("sox -t wav FILE -t wav - remix 3 rate -v 8000 |", 2),
@@ -245,6 +251,10 @@ def test_any_other_command_is_refused(command):
     ("name", "text", "names"),
     [
         ("v.tsv", 'client_id\tsentence\tpath\nc\t"So, he\ta.mp3\nc\tsaid"\tb.mp3', "ab"),
+        ("t.lst", "x clips/a.mp3 1.5 One, two\ny  clips/b.mp3 2 Three", "ab"),
+        ("t.txt", "clips/a.mp3 One\nclips/b.mp3 Two, three", "ab"),
+        ("t.tab", "path\tfrom\nclips/a.mp3\tradio\nclips/b.mp3\tfilm", "ab"),
+        ("t.ndjson", '{"audio": "clips/a.mp3"}\n{"audio": "clips/b.mp3"}', "ab"),
         ("list.txt", "clips/a.mp3|One, two; three\nclips/b.mp3|Four, five; six", "ab"),
         ("t.csv", 'Set 1\nID,text,take\nx,"One,\ntwo",clips/a.mp3\ny,,clips/b.mp3', "xy"),
         ("t.csv", "id,name,wav\nx,c.mp3,clips/a.mp3\nx,d.mp3,clips/b.mp3", "ab"),
@@ -410,3 +420,10 @@ def test_a_damaged_list_gives_entries_or_one_error(folder, name, share, junk):
     with chdir(folder), suppress(AudioError):
         found = ids(put(name, text[:place] + junk + text[place + 1 :]))
         assert all(e.problem or not e.segment or e.segment.is_possible for e in found.values())
+
+
+def test_lhotses_yaml():
+    put("a.wav")
+    source = "  - type: file\n    channels: [0]\n    source: a.wav\n"
+    manifest = put("recordings.yaml", f"- id: r\n  sampling_rate: 16000\n  sources:\n{source}")
+    assert parts(manifest) == {"r": ("a.wav", None)}
