@@ -14,6 +14,7 @@ _VCTK = "speaker-info.txt"
 _TABLES = ("speakers.txt", "speakers.tsv", "speakers.csv", "spk2gender", _VCTK)
 _SEXES = dict.fromkeys(("f", "female", "woman", "female_feminine"), "f")
 _SEXES |= dict.fromkeys(("m", "male", "man", "male_masculine"), "m")
+_SEX_COLUMNS = ("sex", "gender", "genderidentity", "mf", "fm")
 _NAME_COLUMNS = ("speaker", "spk", "talker", "reader", "client", "subject", "id", "name")
 
 Pairs = list[tuple[int, str, str]]
@@ -27,7 +28,7 @@ def _is_sex(cell: str) -> bool:
 def _sex_column(row: Row) -> int | None:
     """Find ``sex``, or the likes of ``Speaker gender (F/M)``, in a row that is a header."""
     keys = [column_key(cell.partition("(")[0]).removeprefix("speaker") for cell in row.cells]
-    found = [keys.index(word) for word in ("sex", "gender") if word in keys]
+    found = [keys.index(word) for word in _SEX_COLUMNS if word in keys]
     return found[0] if found and not any(map(_is_sex, row.cells)) else None
 
 
@@ -81,16 +82,19 @@ def _read_table(path: Path, speakers: Collection[str]) -> dict[str, str]:
 
     rows = split_rows(read_lines(path), _is_sex, f"{SEPARATORS} ")
     readings: list[Pairs] = []
+    is_headed = False
     for index, row in enumerate(rows):  # Titles and comments come above the header.
         if readings and any(map(_is_sex, row.cells)):
             break
         if len(row.cells) > 1 and (column := _sex_column(row)) is not None:
             readings = _by_header(row, column, rows[index + 1 :])
+            # A title may hold the word too, but is not as wide as the rows below it.
+            is_headed = len(row.cells) > 2 and len(row.cells) == len(rows[-1].cells)
 
     def known(pairs: Pairs) -> int:
         return len({key(name) for _, name, _ in pairs}.intersection(speakers))
 
-    if not any(readings):
+    if not (any(readings) or is_headed):
         readings = _without_header(path, rows)
     sexes: dict[str, str] = {}
     for line, name, word in max(readings, key=known):

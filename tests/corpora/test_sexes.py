@@ -32,7 +32,13 @@ def test_timit_names_give_the_sex_and_other_names_do_not(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("text", "cause"), [("19 f\n19 m", "line 2"), ("f 19", "has no row"), ("19,M,F", "a header")]
+    ("text", "cause"),
+    [
+        ("19 f\n19 m", "line 2"),
+        ("f 19", "has no row"),
+        ("19,M,F", "a header"),
+        ("speaker,sex,married\n19,2,M", "has no row"),
+    ],
 )
 def test_a_table_that_cannot_serve_is_refused(tmp_path, text, cause):
     (tmp_path / "table").write_text(text)
@@ -46,6 +52,7 @@ def test_a_table_that_cannot_serve_is_refused(tmp_path, text, cause):
         "speaker,sex\nAnna Li,F\nBert 2,M",
         "Anna Li,F\nBert 2,M",
         "Anna Li F\nBert 2 M",
+        "name,marital,M/F\nAnna Li,M,F\nBert 2,S,M",
         "speaker sex age\nAnna Li F 30\nBert 2 M 41",
         "speaker,marital,sex\nanna_li,M,F\nbert2,F,M",
         "Sex and age, by speaker\nsplit;Gender (F/M);Speaker ID\ntest;F;annali\ntest;M;bert2",
