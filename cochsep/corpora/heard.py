@@ -3,12 +3,13 @@
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 from torch import Tensor
 
-from cochsep.corpora.marks import Marks, mark
-from cochsep.corpora.mixing import MixturePlan, Source, sources_of
+from cochsep.corpora.marks import NOISE_EVERY_S, SPEECH_EVERY_S, Marks, could_lack_marks, mark
+from cochsep.corpora.mixing import MixturePlan, Source, added_noises, sources_of
 from cochsep.corpora.noises import fingerprint
 from cochsep.corpora.speakers import KINDS, OTHER, Learned, Stage, note_corpus, stages_of
 from cochsep.errors import CorpusError, ModelError
@@ -19,9 +20,8 @@ _log = logging.getLogger(__name__)
 
 def describe_noises(noises: Mapping[str, Tensor]) -> dict[str, Any]:
     """Record the noises of a stage, for its entry in a card."""
-    # Mixtures take short excerpts of a noise, so it is marked more densely than speech.
     names = {name: fingerprint(noise) for name, noise in noises.items()}
-    return {"noises": names, "noise_marks": mark(noises.values(), every_s=1.0)}
+    return {"noises": names, "noise_marks": mark(noises.values(), NOISE_EVERY_S)}
 
 
 def _some(names: Iterable[str]) -> str:
@@ -35,6 +35,7 @@ class Memory:
     Attributes:
         knows_speech: Whether every stage marked its speech. Those of early models did not.
         knows_noise: The same for noises.
+        heard_noise: Whether any stage had noises.
     """
 
     def __init__(self, data: Mapping[str, Stage | None]) -> None:
@@ -42,6 +43,7 @@ class Memory:
         stages = list(stages_of(data))
         self.knows_speech = all("marks" in stage for stage in stages)
         self.knows_noise = all("noise_marks" in stage for stage in stages if stage.get("noises"))
+        self.heard_noise = any(stage.get("noises") or stage.get("noise_marks") for stage in stages)
         noises = (stage.get("noises") for stage in stages)
         self._whole = {key for one in noises if isinstance(one, dict) for key in one.values()}
         try:
@@ -84,15 +86,25 @@ class Overlap:
 def find_overlap(data: Mapping[str, Stage | None], plans: Sequence[MixturePlan]) -> Overlap:
     """Compare test mixtures with a card's ``data``: sounds by content, and speakers by name too."""
     overlap, memory, sources = Overlap(), Memory(data), sources_of(plans)
-    for source in progress(sources, "Comparing with the training"):
-        if source.read() in memory:
-            overlap.found["noises" if source.is_noise else "recordings"].add(source.name)
+    added = added_noises(plans if memory.heard_noise else ())
+    inside = (Source(noise, f"the noise in {name}", is_noise=True) for name, noise in added)
+    kinds, short = set[str](), set[str]()
+    for source in chain(progress(sources, "Comparing with the training"), inside):
+        kinds.add(kind := "noises" if source.is_noise else "recordings")
+        if (waveform := source.read()) in memory:
+            overlap.found[kind].add(source.name)
             overlap.found["speakers"].update(filter(None, [source.speaker]))
+        elif could_lack_marks(waveform, NOISE_EVERY_S if source.is_noise else SPEECH_EVERY_S):
+            short.add(kind)
     _compare_names(Learned(data), [one for one in sources if not one.is_noise], overlap)
+    # A speaker who is known to be new has no recording in the training, however short.
+    doubted = {"recordings": "speakers" in overlap.unchecked, "noises": memory.heard_noise}
+    for kind in sorted(kind for kind in short if doubted[kind]):
+        overlap.unchecked[kind] = "some sounds are too short to be known as parts of longer ones."
     early = "the model does not record its sounds, so copies under other names would be missed."
     if not memory.knows_speech:
         overlap.unchecked = {"speakers": early, "recordings": early} | overlap.unchecked
-    if not memory.knows_noise and any(source.is_noise for source in sources):
+    if not memory.knows_noise and "noises" in kinds:
         overlap.unchecked["noises"] = early
     return overlap
 

@@ -17,6 +17,9 @@ from torch import Tensor
 
 from cochsep.auditory.frames import SAMPLE_RATE
 
+SPEECH_EVERY_S, NOISE_EVERY_S = 2.0, 1.0
+"""Mixtures take short excerpts of a noise, so it is marked more densely than speech."""
+
 _WINDOW, _HOP = 1024, 128
 _STRIDE = 4  # Hops between a mark's moments. It is sought at every hop.
 _SIDE = 16  # A mark is this many words, one for each moment, of this many bits.
@@ -60,10 +63,15 @@ def _marks(waveform: Tensor, every_s: float) -> Tensor:
     return marks[marks.sort().values.diff().count_nonzero(1) + 1 >= _FEWEST_WORDS]
 
 
-def mark(waveforms: Iterable[Tensor], every_s: float = 2.0) -> str:
+def mark(waveforms: Iterable[Tensor], every_s: float = SPEECH_EVERY_S) -> str:
     """Give the marks of recordings at 16 kHz, as text: 43 letters for every ``every_s``."""
     words = (_marks(waveform, every_s).numpy().astype("<u2").tobytes() for waveform in waveforms)
     return base64.b64encode(b"".join(words)).decode()
+
+
+def could_lack_marks(waveform: Tensor, every_s: float) -> bool:
+    """Say whether a sound is short enough to fit between two marks of a longer one."""
+    return len(waveform) < 2 * every_s * SAMPLE_RATE + _WINDOW + _REACH * _HOP
 
 
 class Marks:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, fields, is_dataclass
 from itertools import cycle, islice
 from random import Random
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import torch
 from torch import Tensor
@@ -16,7 +16,7 @@ from torch import Tensor
 from cochsep.corpora.augmentation import change_speed, colour, mild_noise, narrow_band
 from cochsep.corpora.clips import read_clip
 from cochsep.corpora.corpus import Clip, Corpus, file_of, utterance_name
-from cochsep.corpora.marks import mark
+from cochsep.corpora.marks import NOISE_EVERY_S, mark
 from cochsep.corpora.pairs import Match, Pair, match_utterances, pair_up
 from cochsep.corpora.speakers import note_corpus
 from cochsep.errors import AudioError
@@ -215,6 +215,18 @@ def sources_of(plans: Sequence[MixturePlan]) -> list[Source]:
     return list(dict.fromkeys(source for plan in plans for source in plan.sources))
 
 
+@runtime_checkable
+class _Stored(Protocol):
+    def added_noise(self) -> Tensor | None: ...
+
+
+def added_noises(plans: Sequence[MixturePlan]) -> Iterator[tuple[str, Tensor]]:
+    """Give the id and the noise of each stored mixture that has one, as WHAM!'s do."""
+    for plan in plans:
+        if isinstance(plan, _Stored) and (noise := plan.added_noise()) is not None:
+            yield plan.id, noise
+
+
 def count_mixtures(plans: Sequence[MixturePlan]) -> dict[str, Any]:
     """Record how many mixtures there are, who talks in them, and their content's fingerprint."""
     return {
@@ -234,4 +246,6 @@ def describe_sources(sources: Sequence[Source]) -> dict[str, Any]:
 
 def describe_mixtures(plans: Sequence[MixturePlan]) -> dict[str, Any]:
     """Give a card's entry for a stage that heard these mixtures."""
-    return count_mixtures(plans) | describe_sources(sources_of(plans))
+    noises = mark((noise for _, noise in added_noises(plans)), NOISE_EVERY_S)
+    entry = count_mixtures(plans) | describe_sources(sources_of(plans))
+    return entry | ({"noise_marks": noises} if noises else {})

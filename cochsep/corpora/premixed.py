@@ -3,10 +3,12 @@
 import logging
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.auditory.resampling import resampled_length
@@ -15,7 +17,7 @@ from cochsep.corpora.corpus import Clip, Piece, audio_files, file_of, speaker_ke
 from cochsep.corpora.intake import Intake, pieces
 from cochsep.corpora.mixing import Mixture, MixturePlan, Source
 from cochsep.corpora.speakers import note_corpus
-from cochsep.errors import CorpusError, OwnershipError
+from cochsep.errors import AudioError, CorpusError, OwnershipError
 from cochsep.formats.audio import read_speech, write_audio
 from cochsep.progress import progress
 from cochsep.store.files import write_csv
@@ -23,6 +25,7 @@ from cochsep.store.folder import Folder
 
 _log = logging.getLogger(__name__)
 _SOURCE_FOLDERS = ("s1", "s2")
+_LEAST_NOISE = 0.003  # Of the mixture's amplitude, or -50 dB. Less is the files' rounding.
 # Each kind of mixture with the folders of its sources, in the order of preference. As in its own
 # paper, WHAMR!'s targets are the anechoic ones, even for reverberant mixtures.
 _TWO_TALKERS = {
@@ -65,6 +68,17 @@ class Premixed:
             if len(source) != len(waveform):
                 raise CorpusError(f"{path}: is not as long as its mixture, {self.paths[0]}.")
         return Mixture(waveform, torch.stack(sources))
+
+    def added_noise(self) -> Tensor | None:
+        """Give what the mixture holds beside its sources, if anything."""
+        mixed = file_of(first := self.paths[0])
+        own = mixed.parent.parent / "noise" / mixed.name
+        if mixed.parent.name.lower() == "mix_both_reverb" and own.is_file():  # Without the echoes.
+            with suppress(AudioError):
+                return read_clip(replace(first, path=own) if isinstance(first, Piece) else own)
+        waveform, sources = self.load()
+        rest = waveform - sources.sum(0)
+        return rest if rest.norm() > _LEAST_NOISE * waveform.norm() else None
 
 
 def files_by_id(folder: Path) -> dict[str, Path]:
@@ -210,5 +224,5 @@ def write_premixed(folder: Folder, plans: Sequence[MixturePlan], mixed: str = "m
         write_csv(new / "metadata.csv", rows)
 
 
-def _same(stored: torch.Tensor, signal: torch.Tensor) -> bool:
+def _same(stored: Tensor, signal: Tensor) -> bool:
     return stored.shape == signal.shape and torch.allclose(stored, signal, atol=1e-6)

@@ -153,3 +153,34 @@ def test_the_bundled_model_knows_its_own_speech(recordings):
     folders = (recordings / "speech/train" / name for name in data["network"]["speakers"])
     first, second, *_ = (min(folder.iterdir()) for folder in folders if folder.exists())
     assert speakers(data, Pairing("id", ("a", "b"), (first, second), 0.0)) == ["a", "b"]
+
+
+def stored(folder, kind, hum, echo=0.0):
+    """Write a mixture of two talkers in noise, as WHAM! and WHAMR! do."""
+    first, second = (talker(seed, 3.0) for seed in (5, 6))
+    sounds = {kind: first + second + hum + echo * first.roll(800), "s1": first, "s2": second}
+    for name, sound in (sounds | ({"noise": hum} if echo else {})).items():
+        (folder / name).mkdir(parents=True)
+        soundfile.write(folder / name / "a.wav", sound.numpy(), RATE, "FLOAT")
+    return Premixed("a", (), tuple(folder / name / "a.wav" for name in sounds))
+
+
+@pytest.mark.parametrize(("kind", "echo"), [("mix_both", 0.0), ("mix_both_reverb", 0.9)])
+def test_a_noise_that_is_already_in_a_mixture_is_known_in_both_directions(tmp_path, kind, echo):
+    hum = 0.01 * noise(3 * RATE, dtype=talker(0).dtype)
+    sounds = {"same": hum, "other": hum.flip(0), "none": 0 * hum}
+    plans = {name: stored(tmp_path / name, kind, one, echo) for name, one in sounds.items()}
+    for stage in (
+        {"speakers": []} | describe_noises({"n": hum}),
+        describe_mixtures([plans["same"]]),
+    ):
+        records = [find_overlap({"training": stage}, [plan]).record() for plan in plans.values()]
+        assert [r["noises_heard_in_training"] for r in records] == [["the noise in a"], [], []]
+
+
+def test_a_sound_that_could_lie_between_two_marks_is_not_called_unheard(pair, readers):
+    def recordings(*files):
+        return find_overlap(readers, [pair(*files)]).record()["recordings_heard_in_training"]
+
+    assert recordings(("ann", "a", 3), ("bob", "b", 4)) is UNKNOWN
+    assert recordings(("7", "7-1-0001", 3), ("8", "8-1-0001", 4)) == UNHEARD
