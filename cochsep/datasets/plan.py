@@ -2,7 +2,9 @@
 
 import hashlib
 import os
+from collections import deque
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,6 +13,7 @@ from cochsep.datasets.inputs import assign_ids, default_names, find_inputs, full
 from cochsep.datasets.journal import Journal, Row, read_rows
 from cochsep.datasets.lists import Entry, Listing
 from cochsep.errors import AudioError, ConfigError
+from cochsep.formats.decoding import AudioFile
 from cochsep.outputs.layout import Layout
 from cochsep.store.folder import STATE
 
@@ -66,6 +69,19 @@ def _status(path: str | Path) -> os.stat_result | None:
         return None
 
 
+def _rate_if_sound(path: Path) -> int | None:
+    """Check the input of a row of version 0.1.0, which has no rate, for what that version missed.
+
+    Its results were of the first track. It took big-endian WAV for little-endian.
+    """
+    with suppress(AudioError, OSError), AudioFile(path, 0) as file, path.open("rb") as raw:
+        magic = raw.read(4)
+        if magic not in (b"RIFF", b"fLaC", b"NIST"):  # Opening checks these as far as is new.
+            deque(file.read(0), 0)
+        return None if magic == b"RIFX" else file.sample_rate
+    return None
+
+
 class Planner:
     """Compare the inputs that ``source`` lists with the rows of an output folder."""
 
@@ -74,6 +90,7 @@ class Planner:
         self._output, self._rows = journal.output.resolve(), journal.rows
         self.source_name = str(source.resolve()) if source.is_dir() else full_path(source)
         self._stamp = lru_cache(1)(stamp)  # A recording's segments follow one another.
+        self._rate_if_sound = lru_cache(1)(_rate_if_sound)
         self._resolve = cache(os.path.realpath)
 
     def _place(self, path: Path) -> str:
@@ -151,8 +168,10 @@ class Planner:
         if row and row["outputs"]:
             now = None if entry.problem else self._same(entry, row)
             described = describe(name, entry, self.source_name)
-            if now and set(items) <= set(row["saved"]) and self._whole(row):
+            rate = now and (row.get("sample_rate") or self._rate_if_sound(entry.path))
+            if rate and set(items) <= set(row["saved"]) and self._whole(row):
                 fresh = row | described | {"status": "ok", "cause": None, "stamp": now}
+                fresh |= {"sample_rate": rate}
                 if fresh != row:  # The input was touched or moved, or was away and is back.
                     self._journal.append(fresh)
                 return None

@@ -8,7 +8,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 
+from cochsep.datasets.plan import stamp
 from cochsep.errors import OwnershipError
 from cochsep.outputs import kinds
 from cochsep.outputs.result import Output
@@ -39,7 +41,7 @@ def forget_digests():
     for path in Path("out").rglob("*.jsonl"):
         table = [json.loads(line) for line in path.read_text().splitlines()]
         for row in table:
-            row.pop("output_sha256", None)
+            row.pop("output_sha256", None), row.pop("sample_rate", None)
         path.write_text("".join(f"{json.dumps(row)}\n" for row in table))
     then = GRID.stat().st_mtime - 3600
     for path in Path("out").rglob("*"):
@@ -85,6 +87,25 @@ def test_untouched_results_follow_their_input_even_after_a_move():
     put("in/c.wav", 3)
     assert run("in", "moved", save=SAVE).separated == 2
     np.testing.assert_array_equal(read(scp("moved/rest.scp")["a"]), wave / 4)
+
+
+def test_an_early_result_of_audio_that_was_misread_does_not_count_as_done():
+    put("in/c.wav", 2), run("in", save=SAVE)
+    wave = read("in/b.wav")
+    soundfile.write("in/a.wav", wave, 16_000, "FLOAT", "BIG")
+    soundfile.write("in/b.wav", wave, 16_000, "PCM_16", format="AU")
+    os.truncate("in/b.wav", 1000)
+    for journal in Path("out/.cochsep").glob("*.jsonl"):  # As if they had always been so.
+        table = map(json.loads, journal.read_text().splitlines())
+        stamped = [row | {"stamp": stamp(Path(row["path"]))} for row in table]
+        journal.write_text("".join(f"{json.dumps(row)}\n" for row in stamped))
+    forget_digests(), Path("out/results.jsonl").unlink()
+    summary = run("in", save=SAVE)
+    assert (summary.separated, summary.failed, summary.already_done) == (1, 1, 1)
+    np.testing.assert_array_equal(read("out/a/rest.wav"), wave / 4)
+    assert Path("out/b/rest.wav").exists()
+    summary = run("in", save=SAVE)
+    assert (summary.failed, summary.already_done) == (1, 2)
 
 
 def test_audio_that_was_cut_short_is_written_again():
