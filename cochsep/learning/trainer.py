@@ -22,8 +22,8 @@ from cochsep.learning.curves import Curves
 from cochsep.learning.optimiser import Optimiser
 from cochsep.progress import progress
 from cochsep.settings import ModelSettings
+from cochsep.store.checked import read_checked, read_unchecked, write_checked
 from cochsep.store.digests import digest
-from cochsep.store.files import read_tensors, write_tensors
 from cochsep.store.folder import Folder
 from cochsep.store.model_folder import bundled, read_model
 from cochsep.workers import in_workers, moved
@@ -169,14 +169,19 @@ class _Training:
         self._losses: list[Tensor] = []
         self.device = next(course.network.parameters()).device
 
-        found = team.leads() and self._path.exists()
-        state = team.from_leader(read_tensors(self._path) if found else {})
+        state = team.from_leader(self._read_checkpoint() if team.leads() else {})
         self.step, self.best = int(state.pop("steps", 0)), _take(state, "best.")
         rows = state.pop("curves", None)
         self._curves = Curves(output, course.name, schedule.steps, rows)
         if state:
             course.network.load_state_dict(_take(state, "network."))
             self._optimiser.restore(state)
+
+    def _read_checkpoint(self) -> dict[str, Tensor]:
+        state = read_checked(self._path) or read_unchecked(self._path)
+        if state is None and self._path.exists():
+            _log.warning("%s: is damaged, so training starts anew.", self._path)
+        return state or {}
 
     def run(self, pieces: int) -> None:
         """Take the remaining steps."""
@@ -260,7 +265,7 @@ class _Training:
             state |= {f"best.{name}": value for name, value in self.best.items()}
             state |= {"curves": torch.tensor(self._curves.rows, dtype=torch.float64)}
             state |= self._optimiser.state() | {"steps": torch.tensor(self.step)}
-            write_tensors(self._path, state)
+            write_checked(self._path, state)
         self._losses = []
 
 

@@ -11,6 +11,7 @@ from cochsep import workers
 from cochsep.errors import AudioError, CochsepError
 from cochsep.learning import trainer
 from cochsep.learning.batches import piece_sizes, reused
+from cochsep.store.files import read_tensors, write_tensors
 from tests.learning import toy
 from tests.learning.toy import Curve, Fit, trained
 
@@ -28,6 +29,23 @@ def test_an_interrupted_training_ends_where_an_unbroken_one_does(tmp_path):
     assert rest.draws == 45 - 20
     torch.testing.assert_close(resumed, trained(tmp_path / "whole", None, Curve(), uses=1))
     assert curves(tmp_path / "broken") == curves(tmp_path / "whole")
+
+
+def test_a_damaged_checkpoint_is_not_trusted(tmp_path):
+    whole = trained(tmp_path)
+    (path,) = tmp_path.glob("checkpoints/*")
+    content = path.read_bytes()
+    start = 8 + int.from_bytes(content[:8], "little")
+    path.write_bytes(content[:start] + content[start:].replace(b"\x3e", b"\x3d"))
+    torch.testing.assert_close(trained(tmp_path), whole)
+
+
+def test_a_checkpoint_without_checksums_is_resumed(tmp_path):
+    whole, rest = trained(tmp_path), Curve()
+    (path,) = tmp_path.glob("checkpoints/*")
+    write_tensors(path, read_tensors(path))
+    torch.testing.assert_close(trained(tmp_path, rest), whole)
+    assert rest.draws == 0
 
 
 def test_the_curves_hold_each_term_and_reach_tensorboard(tmp_path):
