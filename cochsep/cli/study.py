@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from cochsep.corpora.intake import Intake
 from cochsep.corpora.mixing import count_mixtures
 from cochsep.devices import resolve_device, working_on
 from cochsep.runs import Product, Record, Run
@@ -44,13 +45,16 @@ class _StudyRun(Run):
 def run(keys: TrainKeys, corpora: StudyData, settings: StudySettings) -> float | None:
     """Run whatever is left of the study, and give the proposed system's development HIT-FA."""
     device, started = resolve_device(keys.device), time.process_time()
-    speakers = read_speakers(
-        corpora.roots,
-        folders_of(corpora.test_corpus),
-        corpora.speaker_level,
-        settings.test,
-        settings.seed,
-    )
+    with open_cache(keys.cache) as cache:
+        intake = Intake(cache)
+        speakers = read_speakers(
+            corpora.roots,
+            folders_of(corpora.test_corpus),
+            corpora.speaker_level,
+            settings.test,
+            settings.seed,
+            intake.speakers,
+        )
     protocol = plan_protocol(*speakers, settings, settings.test)
     data = {
         "training": count_mixtures(protocol.parts.training),
@@ -66,6 +70,7 @@ def run(keys: TrainKeys, corpora: StudyData, settings: StudySettings) -> float |
         "data": data,
         "libraries": library_versions(),
         "device": str(device),
+        **intake.record(),
     }
     with job.claim():
         job.folder.protect(outputs.FILES)

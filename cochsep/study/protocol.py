@@ -1,6 +1,6 @@
 """The 2012 paper's division of a corpus into training, development and test mixtures."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,18 +28,21 @@ def read_speakers(
     level: int | None,
     test: MixingSettings,
     seed: int,
+    usable: Callable[[Corpus], Corpus] = dict,
 ) -> tuple[Corpus, Corpus]:
     """Give the speakers to train on, and those to draw the test from.
 
     The second are those of ``test_roots``; without any, those in the corpus's own test folders;
     without those, a seeded choice. A corpus's own test folders are never trained on.
+    ``usable`` drops bad files before any speaker is chosen.
     """
-    corpus = read_corpus(roots, level)
+    corpus = usable(read_corpus(roots, level))
     aside = speakers_set_aside(corpus, roots)
     if not aside and not test_roots:
         aside = set(shuffled(corpus, seed, "test")[: 2 * (test.pairs or 6)])
     training = {name: paths for name, paths in corpus.items() if name not in aside}
-    others = read_corpus(test_roots, level) if test_roots else {n: corpus[n] for n in sorted(aside)}
+    own = {name: corpus[name] for name in sorted(aside)}
+    others = usable(read_corpus(test_roots, level)) if test_roots else own
     refuse_shared_speakers(training, others, _REMEDY)
     return training, others
 

@@ -1,3 +1,4 @@
+import shutil
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -6,6 +7,7 @@ import pytest
 import soundfile
 import torch
 
+from cochsep.corpora.intake import Intake
 from cochsep.corpora.mixing import plan_mixtures, speakers_of
 from cochsep.corpora.pairs import match_utterances
 from cochsep.corpora.partition import partition_corpus
@@ -140,3 +142,12 @@ def test_development_takes_more_pairs_when_speakers_have_few_recordings():
     parts = partition_corpus(corpus, MixingSettings(count=100, pairs=10), 2, 0.1, 0)
     assert (len(parts.development), len(speakers_of(parts.development))) == (10, 6)
     assert len({plan.paths for plan in parts.training}) == len(parts.training) == 28
+
+
+def test_a_bad_file_changes_no_speaker_and_no_recording(corpus, tmp_path):
+    root = shutil.copytree(corpus, tmp_path / "corpus")
+    arguments = [root], [], None, MixingSettings(pairs=1), 0
+    clean, intake = read_speakers(*arguments), Intake()
+    write(root, ["voice0/bad.wav", "other/bad.wav"])
+    assert read_speakers(*arguments, intake.speakers) == clean
+    assert intake.record()["files_left_out"] == 2
