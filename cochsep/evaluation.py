@@ -69,7 +69,8 @@ def evaluate(keys: EvaluateKeys, data: Data) -> tuple[Record, bool]:
 
     def is_whole(record: Record) -> bool:
         request = read_record(keys.output / SCORES).get("request")
-        return bool(request == record["request"]) and run.folder.is_own(SCORES)
+        is_there = run.folder.is_own(SCORES) and (keys.output / SCORES_TABLE).exists()
+        return bool(request == record["request"]) and is_there
 
     # The same keys ask for the scores of the model and data as they are now.
     with run.claim(

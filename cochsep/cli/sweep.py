@@ -2,8 +2,8 @@
 
 import sys
 import traceback
-from collections.abc import Collection, Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from secrets import token_hex
@@ -23,10 +23,14 @@ from cochsep.cli.launchers import set_up
 from cochsep.cli.sources import options
 from cochsep.cli.verbs import resolved, run_verb
 from cochsep.errors import CochsepError, ConfigError, OwnershipError
+from cochsep.store.folder import Folder
 from cochsep.sweeps.jobs import Job, SweepJobError, folder_of, label, summarise
 from cochsep.sweeps.machine import Machine
 from cochsep.sweeps.names import differences, flatten, job_name, with_option
 from cochsep.tasks import DEFAULT_TASK
+
+_RECORD, _OPTIMUM = "multirun.yaml", "optimization_results.yaml"
+_SUMMING_UP_S = 5  # A sweeper writes its results after the last job has ended.
 
 
 @dataclass(frozen=True)
@@ -84,19 +88,52 @@ def _axes(config: DictConfig) -> dict[str, bool]:
     return {override.key_or_group: override.is_sweep_override() for override in overrides}
 
 
+def _take_over(folder: Folder) -> None:
+    """Start a ledger for a sweep that has none. A file that is newer than its jobs was edited."""
+    ended_s = max((path.stat().st_mtime for path in folder.path.glob(".jobs/*")), default=0)
+    for name in folder.matching([_RECORD, _OPTIMUM]):
+        if (folder.path / name).stat().st_mtime <= ended_s + _SUMMING_UP_S:
+            folder.adopt([name])
+        else:
+            folder.note({name: ""})  # So that later jobs do not make it seem older.
+
+
+@contextmanager
+def _guarding_saves(output: Path, overwrite: bool) -> Iterator[None]:
+    """Put a sweeper's own files in place as ours are, since it would replace the user's."""
+    folder, save = Folder(output, "hydra", overwrite=overwrite), OmegaConf.save
+    record = output / _RECORD
+    if record.is_file() and _RECORD not in folder.written:
+        if b"cochsep" in record.read_bytes():  # Ours holds our help's text.
+            _take_over(folder)
+        elif not overwrite:
+            raise OwnershipError(
+                f"{record}: was not written by cochsep. Choose another output, or add "
+                "overwrite=true."
+            )
+
+    def guarded(config: Any, f: Any, resolve: bool = False) -> None:
+        if not (isinstance(f, str | Path) and Path(f) in (record, output / _OPTIMUM)):
+            return save(config, f, resolve)
+        with folder.writing(optional=True) as new:
+            return save(config, new / Path(f).name, resolve)
+
+    OmegaConf.save = staticmethod(guarded)  # type: ignore[method-assign]
+    try:
+        yield
+    finally:
+        OmegaConf.save = staticmethod(save)  # type: ignore[method-assign]
+
+
 def run_sweep(loader: Loader, config: DictConfig) -> None:
     """Run every job, print how they ended, and fail unless all of them finished."""
     folder = OmegaConf.select(config, "hydra.sweep.dir", throw_on_resolution_failure=False)
     if folder is None:
         raise ConfigError("output= is required.")
-    record = Path(folder, "multirun.yaml")  # Hydra replaces it. Ours holds our help's text.
-    if record.is_file() and not config.get("overwrite") and b"cochsep" not in record.read_bytes():
-        raise OwnershipError(
-            f"{record}: was not written by cochsep. Choose another output, or add overwrite=true."
-        )
     loader.note_plugins(config)
     callbacks, stopped = Callbacks(config), None
     with ExitStack() as stack:
+        stack.enter_context(_guarding_saves(Path(folder), bool(config.get("overwrite"))))
         machine = set_up(config, loader.task, Path(folder), stack)
         axes = _axes(config)
         swept = {key for key in axes if axes[key]} - CIRCUMSTANCES

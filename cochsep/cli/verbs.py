@@ -15,6 +15,7 @@ from omegaconf import DictConfig, OmegaConf
 from cochsep.cli.keys import defaults, literal, parse_keys, refuse_unused
 from cochsep.cli.terminal import escaping_controls
 from cochsep.settings.verbs import Writing
+from cochsep.store.folder import Folder
 from cochsep.store.requests import RUN, read_record
 from cochsep.sweeps.names import differences, flatten
 from cochsep.tasks import DEFAULT_TASK
@@ -36,8 +37,6 @@ def resolved(config: DictConfig) -> dict[str, Any]:
 
 def _store_config(verb: str, values: Mapping[str, Any]) -> None:
     """Write what runs the job again, where Hydra's users look for it."""
-    from cochsep.store.folder import Folder  # It imports torch, which --help does without.
-
     kept = {k: v for k, v in values.items() if k not in ("overwrite", "shard", "shards")}
     text = f"# cochsep {verb} --config-name THIS_FILE\n{OmegaConf.to_yaml(literal(kept))}"
     folder = Folder(Path(values["output"]), "hydra", overwrite=bool(values.get("overwrite")))

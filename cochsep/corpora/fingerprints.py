@@ -20,7 +20,8 @@ from cochsep.formats.labels import LABEL_SUFFIXES
 from cochsep.progress import progress
 from cochsep.settings.data import folders_of
 from cochsep.store.cache import Cache
-from cochsep.store.digests import digest, file_sha256
+from cochsep.store.digests import digest
+from cochsep.store.sha256 import file_sha256
 
 _DATA_SUFFIXES = MEDIA_SUFFIXES | {*LABEL_SUFFIXES, ".npz"}
 _KIND = "file-digests"
@@ -35,6 +36,7 @@ def _places(key: str, root: Path) -> list[Path]:
     inside = chain(root.glob("[sS]1"), root.glob("[sS]1_*"))
     if key != "mixtures" or not root.is_dir() or any(map(Path.is_dir, inside)):
         return [root]
+    root = root if root.name else root.absolute()  # It may be the working directory.
     beside = root.parent.glob
     sources = sorted(beside("[sS][12]")) or sorted([*beside("[sS][12]*"), *beside("noise")])
     if root.name.lower() == "mix_single":

@@ -15,6 +15,8 @@ from sysconfig import get_path
 import torch
 from torch import Tensor
 
+from cochsep.store.sha256 import file_sha256
+
 # Their values reach a digest as data, or do not affect results.
 _INERT = (
     "cochsep.settings",
@@ -27,12 +29,6 @@ _INERT = (
     "cochsep.store.files",
     "cochsep.store.atomic",
 )
-
-
-def file_sha256(path: Path) -> str:
-    """Hash a file's bytes."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def bytes_of(values: Tensor) -> memoryview:

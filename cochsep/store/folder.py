@@ -19,7 +19,7 @@ from typing import Any
 
 from cochsep.errors import OwnershipError
 from cochsep.store.atomic import replacing
-from cochsep.store.digests import file_sha256
+from cochsep.store.sha256 import file_sha256
 
 _log = logging.getLogger(__name__)
 

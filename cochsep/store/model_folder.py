@@ -14,9 +14,9 @@ from cochsep.settings import TaskSettings
 from cochsep.settings.checks import parse
 from cochsep.settings.features import FEATURES
 from cochsep.store.atomic import write_json
-from cochsep.store.digests import file_sha256
 from cochsep.store.files import read_tensors, write_tensors
 from cochsep.store.libraries import library_versions
+from cochsep.store.sha256 import file_sha256
 
 FORMAT_VERSION = 1
 _VERSIONS = {name: kind.version for name, kind in FEATURES.items()}

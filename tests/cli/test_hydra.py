@@ -171,6 +171,24 @@ def test_another_programs_hydra_files_are_kept(mix):
     assert {file.read_text() for file in files} == {"mine: 1"}
 
 
+@pytest.mark.parametrize("has_ledger", [True, False])
+def test_a_sweeps_record_follows_the_sweep_until_it_is_edited(mix, has_ledger):
+    record = Path("o/multirun.yaml")
+    mix("-m", "seed=1", "output=o")
+    if not has_ledger:
+        shutil.rmtree("o/.cochsep")
+    mix("-m", "seed=2", "output=o")
+    assert "seed=2" in record.read_text()
+    record.write_text(text := f"{record.read_text()}# Mine.")
+    if not has_ledger:
+        shutil.rmtree("o/.cochsep")
+        for job in Path("o/.jobs").iterdir():
+            os.utime(job, (0, 0))
+    for _ in range(2):
+        assert mix("-m", "seed=3", "output=o").status == 0
+        assert record.read_text() == text
+
+
 def test_a_job_is_known_by_its_config_and_not_its_spelling(cochsep, mix, corpus):
     mix("-m", "mixing.snr_db=5", "output=grid")
     (name,) = [path.parent.name for path in Path("grid").glob("*/run.json")]

@@ -9,6 +9,7 @@ import torch
 
 from cochsep import runs
 from cochsep.corpora.demo import CLIPS
+from cochsep.corpora.fingerprints import data_fingerprint
 from cochsep.corpora.intake import Intake
 from cochsep.corpora.sources import training_corpus
 from cochsep.settings.data import Data
@@ -113,3 +114,13 @@ def test_shards_on_different_kinds_of_node_write_one_model(cochsep, corpus, monk
     monkeypatch.setattr(training, "choose_solver", lambda *_: exact)
     assert "Wrote model" in cochsep(*keys, "shard=1").out
     assert read_json("model/model.json")["solver"] == "compact+cuml"
+
+
+def test_the_sources_are_part_of_the_data_from_inside_the_mixtures_folder(tmp_path, monkeypatch):
+    for folder in ("mix", "s1", "s2"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "a.wav").write_text(folder)
+    monkeypatch.chdir(tmp_path / "mix")
+    before = data_fingerprint({"mixtures": Path()})
+    (tmp_path / "s1/a.wav").write_text("s2")
+    assert data_fingerprint({"mixtures": Path()}) != before

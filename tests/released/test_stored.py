@@ -107,10 +107,10 @@ def test_a_sweep_is_ranked(run_again, cochsep):
 
 @pytest.mark.parametrize("spelling", [[], ["svm.C=1.0", "seed=0"]])
 def test_a_sweeps_jobs_are_found_under_their_old_names(run_again, spelling):
-    before = sorted(Path("sweep").iterdir())
+    before = sorted(Path("sweep").glob("[!.]*"))
     outcome = run_again("sweep", "pitch=correlogram", *spelling)
     assert outcome.out.count("Already trained") == 2, outcome.err
-    assert sorted(Path("sweep").iterdir()) == before
+    assert sorted(Path("sweep").glob("[!.]*")) == before
 
 
 def test_an_unfinished_job_goes_on_under_its_old_name(run_again, monkeypatch):

@@ -194,7 +194,8 @@ def _develop(
         (plan.id, plan.utterance.audio, plan.utterance.labels, plan.excerpt_seed) for plan in plans
     ]
     development = _describe(list(dict.fromkeys(plan.utterance for plan in plans)), unheard)
-    development["fingerprint"] = digest(files, unheard, *rooms)[:16]
+    tiers = sorted({plan.utterance.tier for plan in plans if plan.utterance.tier})
+    development["fingerprint"] = digest(files, unheard, *rooms, *tiers)[:16]
     record = {
         "fitted": {"threshold": float(model.threshold)},
         "data": stages | {"development": development},
