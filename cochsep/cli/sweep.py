@@ -24,7 +24,7 @@ from cochsep.cli.sources import options
 from cochsep.cli.verbs import resolved, run_verb
 from cochsep.errors import CochsepError, ConfigError, OwnershipError
 from cochsep.store.folder import Folder
-from cochsep.sweeps.jobs import Job, SweepJobError, folder_of, label, summarise
+from cochsep.sweeps.jobs import JOBS, Job, SweepJobError, folder_of, label, summarise
 from cochsep.sweeps.machine import Machine
 from cochsep.sweeps.names import differences, flatten, job_name, with_option
 from cochsep.tasks import DEFAULT_TASK
@@ -90,7 +90,7 @@ def _axes(config: DictConfig) -> dict[str, bool]:
 
 def _take_over(folder: Folder) -> None:
     """Start a ledger for a sweep that has none. A file that is newer than its jobs was edited."""
-    ended_s = max((path.stat().st_mtime for path in folder.path.glob(".jobs/*")), default=0)
+    ended_s = max((path.stat().st_mtime for path in (folder.path / JOBS).glob("*")), default=0)
     for name in folder.matching([_RECORD, _OPTIMUM]):
         if (folder.path / name).stat().st_mtime <= ended_s + _SUMMING_UP_S:
             folder.adopt([name])

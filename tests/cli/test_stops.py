@@ -95,7 +95,8 @@ def test_a_corrupt_label_file_costs_only_its_recording(cochsep, labelled, verb):
     (left_out,) = read_json("out/run.json")["left_out"]
     assert Path(left_out["file"]).parts[-2:] == ("bea", "take.flac")
     Path("labels/ann/take.phn").unlink()
-    (line,) = cochsep(*keys, "output=none").err.splitlines()
+    err = cochsep(*keys, "output=none").err.splitlines()
+    (line,) = (line for line in err if not line.startswith("Running on"))
     assert "has no .phn or .TextGrid" in line
 
 
