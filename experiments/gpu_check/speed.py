@@ -55,7 +55,7 @@ def _files_speed(bench: Bench, keys: str, count: int) -> Iterator[Figure]:
 def bundled(task: str, bench: Bench) -> Iterator[Figure]:
     """A default model, from memory with a profile, and from files to files."""
     yield from _model_speed(bench, Separator.load(task, device=bench.device))
-    yield from _files_speed(bench, f"task={task}", _sized(bench, 4000, 2))
+    yield from _files_speed(bench, f"task={task}", _sized(bench, 2400, 2))
 
 
 def paper(bench: Bench) -> Iterator[Figure]:
