@@ -31,6 +31,7 @@ from cochsep.workers import in_workers, moved
 _log = logging.getLogger(__name__)
 _CHECKPOINT_STEPS = 200
 _STEPS_PER_DEVELOPMENT_BATCH = 12  # Scoring them then costs a few per cent of the training.
+_FEWEST_DEVELOPMENT_EXAMPLES = 16  # One small batch would choose a short run's weights by chance.
 
 DEVELOPMENT_MINUTES = 4
 """How much held-out speech the development batches need."""
@@ -233,7 +234,8 @@ class _Training:
             return []
         examples, count = self._course.development(), self._interval // _STEPS_PER_DEVELOPMENT_BATCH
         # Drawn singly, so that the examples do not depend on how the batches are divided.
-        count = max(1, count) * self._schedule.batch_size
+        fewest = min(_FEWEST_DEVELOPMENT_EXAMPLES, self._schedule.steps // 10)
+        count = max(fewest, max(1, count) * self._schedule.batch_size)
         generators = (piece_generator(self._seed, f"development/{n}", 0) for n in range(count))
         return [self._prepared(examples.draw(1, rng)) for rng in generators]
 

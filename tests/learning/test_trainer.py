@@ -63,6 +63,12 @@ def test_the_curves_hold_each_term_and_reach_tensorboard(tmp_path):
     assert (tmp_path / "training/network.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_a_small_batch_does_not_leave_the_choice_of_weights_to_one_example(tmp_path):
+    held_out = Curve()
+    trained(tmp_path, development=held_out, steps=40, batch_size=1)
+    assert held_out.draws > 1
+
+
 def test_the_weights_that_did_best_on_development_are_kept(tmp_path):
     # These examples teach the opposite, so the earliest weights suit them best.
     opposite = Curve(sign=-1)
