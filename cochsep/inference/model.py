@@ -55,10 +55,10 @@ class Model(nn.Module, ABC):
     serves_on: torch.device | None = None
     """For a worker's stand-in, the device on which its calls really run."""
 
-    def __init__(self, bank: GammatoneBank) -> None:
+    def __init__(self, bank: GammatoneBank, resynthesis: Resynthesis | None = None) -> None:
         super().__init__()
         self.bank = bank
-        self.resynthesis = Resynthesis(bank)
+        self.resynthesis = resynthesis or Resynthesis(bank)
 
     @property
     def device(self) -> torch.device:

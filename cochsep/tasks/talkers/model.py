@@ -51,7 +51,7 @@ class TalkersModel(Model):
     longest_chunk_s = 60.0
 
     def __init__(self, settings: TalkersSettings, unvoiced: UnvoicedModel) -> None:
-        super().__init__(unvoiced.bank)
+        super().__init__(unvoiced.bank, unvoiced.resynthesis)
         self.settings, self.unvoiced = settings, unvoiced
 
     def parts(self) -> Parts:
