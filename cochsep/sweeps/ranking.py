@@ -102,6 +102,30 @@ def _flattery(job: SweepJob) -> str | None:
     return f"It was trained on {' and '.join(heard)}, which flatters it." if heard else None
 
 
+def _metrics(job: SweepJob) -> Sequence[str]:
+    return job.scores["test"].values.get("metrics", ()) if "test" in job.scores else ()
+
+
+def _cells(job: SweepJob, columns: Sequence[str], prefix: str) -> Row:
+    """Give a job's scores or, with a ``prefix``, its baseline's; and then what it is."""
+    cells = {}
+    for column in columns:
+        stage, _, name = column.partition("_")
+        start = "mixture_" if prefix and name in _metrics(job) else prefix
+        cells[column] = job.scores[stage].values.get(start + name) if stage in job.scores else None
+    cause = job.cause or (None if job.status == "baseline" else _flattery(job))
+    return cells | {"status": job.status, "cause": cause, "job": job.name, "model_id": job.model_id}
+
+
+def _shared_scores(peers: Sequence[SweepJob]) -> dict[str, Scores]:
+    """Give the first job's scores at the stages where all of them have the same mixtures."""
+    return {
+        stage: scores
+        for stage, scores in peers[0].scores.items()
+        if all(stage in j.scores and j.scores[stage].mixtures == scores.mixtures for j in peers)
+    }
+
+
 @dataclass(frozen=True)
 class Report:
     """A ranked sweep."""
@@ -126,9 +150,7 @@ def rank(jobs: Sequence[SweepJob], by: str | None = None) -> Report:
     ranking = Task(tasks[0] if tasks else DEFAULT_TASK).settings.RANKING
     stages = [stage for stage in STAGES if any(stage in job.scores for job in jobs)]
     columns = [f"{stage}_{score}" for stage in stages for score in ranking.higher_is_better]
-    tests = (job.scores["test"].values for job in jobs if "test" in job.scores)
-    metrics = list(dict.fromkeys(name for test in tests for name in test.get("metrics", ())))
-    columns += [f"test_{name}" for name in metrics]
+    columns += dict.fromkeys(f"test_{name}" for job in jobs for name in _metrics(job))
     if by is not None:
         by = f"dev_{by}" if by in ranking.higher_is_better else by
         require_choice("by", by, columns)
@@ -154,21 +176,8 @@ def rank(jobs: Sequence[SweepJob], by: str | None = None) -> Report:
         )
 
     def row(job: SweepJob, keys: Mapping[str, str], prefix: str = "") -> Row:
-        values = {}
-        for column in columns:
-            part, _, name = column.partition("_")
-            start = "mixture_" if prefix and name in metrics else prefix
-            values[column] = (
-                job.scores[part].values.get(start + name) if part in job.scores else None
-            )
         group = sets[job.scores[stage].mixtures] if stage in job.scores else None
-        about = {
-            "status": job.status,
-            "cause": job.cause or (None if job.status == "baseline" else _flattery(job)),
-            "job": job.name,
-            "model_id": job.model_id,
-        }
-        return {"set": group, "rank": None, **keys, **values, **about}
+        return {"set": group, "rank": None, **keys, **_cells(job, columns, prefix)}
 
     rows, unranked = [], [row(job, keys) for job, keys in zip(jobs, varied, strict=True)]
     for mixtures, number in sets.items():
@@ -178,12 +187,7 @@ def rank(jobs: Sequence[SweepJob], by: str | None = None) -> Report:
             order = [one[by] for one in members]
             members = [one | {"rank": order.index(one[by]) + 1} for one in members]
         peers = [j for j in jobs if stage in j.scores and j.scores[stage].mixtures == mixtures]
-        shared = {
-            part: scores
-            for part, scores in peers[0].scores.items()
-            if all(part in j.scores and j.scores[part].mixtures == scores.mixtures for j in peers)
-        }
-        baseline = SweepJob(ranking.baseline, "baseline", scores=shared)
+        baseline = SweepJob(ranking.baseline, "baseline", scores=_shared_scores(peers))
         rows += [*members, row(baseline, dict.fromkeys(varied[0], ""), ranking.baseline_prefix)]
     rows += [one for one in unranked if one.get(by) is None]
     return Report(rows, list(varied[0]), columns, by, higher, notes, ranking)
