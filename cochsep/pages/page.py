@@ -84,7 +84,7 @@ def _encoded(example: Example) -> dict[str, Any]:
     return {
         "title": example.title,
         "seconds": example.duration_s,
-        "picture": _image(draw_example(example)),
+        "picture": _image(draw_example(example._replace(title=""))),
         "players": _players(example),
     }
 

@@ -37,10 +37,11 @@ def draw_example(example: Example) -> Figure:
     result, truth = example.result, example.truth or Separation({})
     masks = shown_masks(result.sources, result.masks)
     heights = [2.2, *[1.5] * bool(result.pitch_hz.numel()), *[2.2] * len(masks)]
-    inches = sum(heights) + 1.2
+    top_inches = 0.7 if example.title else 0.35
+    inches = top_inches + sum(heights) + 0.5
     figure = _Picture((11, inches))
     figure.suptitle(example.title.encode(errors="replace").decode(), parse_math=False)
-    margins = {"left": LEFT, "right": RIGHT, "top": 1 - 0.7 / inches, "bottom": 0.5 / inches}
+    margins = {"left": LEFT, "right": RIGHT, "top": 1 - top_inches / inches, "bottom": 0.5 / inches}
     panels = figure.subplots(
         len(heights),
         sharex=True,

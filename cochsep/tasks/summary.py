@@ -80,11 +80,11 @@ def _intervals(rows: Sequence[Row], ranking: Ranking, metrics: Sequence[str]) ->
 def _metrics_table(summary: Mapping[str, Any], ranking: Ranking) -> TextTable:
     groups = summary[ranking.groups] if ranking.groups else ()
     parts = {str(group[ranking.split]): group for group in groups} if 1 < len(groups) <= 6 else {}
-    parts, rows = {"all": summary} | parts, []
+    heading, parts, rows = str(ranking.split) if parts else "", {"all": summary} | parts, []
     for name in summary["metrics"]:
         rows.append([name, *(score_cell(part, name, 3) for part in parts.values())])
         rows.append(["  the mixture", *(cell(p[f"mixture_{name}"], 3) for p in parts.values())])
-    return TextTable([ranking.split or "", *parts], rows + size_rows([*parts.values()]))
+    return TextTable([heading, *parts], rows + size_rows([*parts.values()]))
 
 
 def _data_notes(summary: Mapping[str, Any]) -> list[str]:

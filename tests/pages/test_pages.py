@@ -68,6 +68,7 @@ def test_the_page_plays_sorts_and_needs_no_other_file(evaluation, browser, tmp_p
     run, rows = browser.execute_script, rows_of(evaluation)
     rows.sort(key=lambda row: float(row["si_snri_db"]))
     titles = run("return [...document.images].map(image => image.naturalWidth && image.alt)")
+    assert [caption.text for caption in browser.find_elements("tag name", "figcaption")] == titles
     scores = [float(row["si_snri_db"]) for row in rows]
     by_id = {row["id"]: score for row, score in zip(rows, scores, strict=True)}
     heard = [(title.split()[0], by_id[title.split()[1]]) for title in titles]
