@@ -245,3 +245,13 @@ def test_help_does_not_import_torch(tmp_path):
     done = subprocess.run(command, capture_output=True, text=True, check=True, cwd=tmp_path)
     assert "solver: compact" in done.stdout
     assert " torch\n" not in done.stderr
+
+
+def test_separate_imports_nothing_that_only_draws_scores_or_trains(clip, tmp_path):
+    code = "import sys; from cochsep.cli.main import main; assert not main(); print(*sys.modules)"
+    command = [sys.executable, "-c", code, "separate", f"input={clip('a.wav')}", "output=o"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True, cwd=tmp_path)
+    modules = done.stdout.split()
+    slow = {"matplotlib", "jinja2", "scipy", "sklearn", "tensorboard", "cochsep.learning"}
+    assert "torch" in modules
+    assert slow.isdisjoint(modules)
