@@ -47,7 +47,7 @@ def _descend(
 ) -> None:
     """Run Adam with a step size that rises for a tenth of the way, and then falls to nothing."""
     optimiser = torch.optim.AdamW(module.parameters(), betas=(0.9, 0.98), weight_decay=decay)
-    with torch.enable_grad():  # type: ignore[no-untyped-call]
+    with torch.set_grad_enabled(True):
         for step in progress(range(steps), name):
             done = (step + 0.5) / steps
             optimiser.param_groups[0]["lr"] = rate * min(done / 0.1, (1 - done) / 0.9)
