@@ -20,7 +20,6 @@ from cochsep.pitch.tandem.segments import Segments, join_segments, segments_of
 from cochsep.pitch.tandem.training import prepare_lesson, train_networks
 from cochsep.settings import TandemSettings
 from tests.signals import RATE, harmonic, noise
-from tests.test_devices import without_values
 
 CHANNELS, FRAMES = 24, 30
 LOW, HIGH = slice(0, 14), slice(14, 24)
@@ -295,6 +294,16 @@ def test_training_is_seeded_and_needs_a_pitch(trained):
     assert not torch.equal(first.unit.hidden_weight, other.unit.hidden_weight)
     with pytest.raises(CorpusError, match="No source has a pitch"):
         train_networks(first, [lessons[0]._replace(lag=0 * lessons[0].lag)], 2, 0)
+
+
+def without_values(model):
+    """Give a model meta storage, which stands in for CUDA: to mix or to read it raises."""
+    for module in model.modules():
+        for store in (module._buffers, module._parameters):
+            for name, value in store.items():
+                if value is not None:
+                    store[name] = torch.empty(value.shape, dtype=value.dtype, device="meta")
+    return model
 
 
 def test_a_pass_never_leaves_the_device_or_reads_a_value():
