@@ -124,12 +124,21 @@ def speakers_heard(card: Mapping[str, Any]) -> set[str]:
     return {speaker for part in card["data"].values() if part for speaker in part["speakers"]}
 
 
+def _part_file(folder: Path, card: Mapping[str, Any], name: str) -> Path:
+    """Find a part. A model built on a bundled one may leave out the files that they share."""
+    if not (folder / name).exists() and (base := card["data"].get("base")):
+        for other in PRETRAINED.glob(f"*/{name}"):
+            if read_card(other.parent)["id"] == base["id"]:
+                return other
+    return folder / name
+
+
 def read_model(folder: Path) -> StoredModel:
     """Read a folder, refusing any file that differs from what was written."""
     card = read_card(folder)
     parts = {}
     for name, digest in card["sha256"].items():
-        path = folder / f"{name}.safetensors"
+        path = _part_file(folder, card, f"{name}.safetensors")
         parts[name] = read_tensors(path)
         if file_sha256(path) != digest:
             raise ModelError(f"{path}: is damaged (its checksum differs). Copy or train it again.")

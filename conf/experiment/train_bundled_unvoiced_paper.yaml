@@ -13,7 +13,7 @@ mixing:  # Many pairs and varied voices, since the model must serve other corpor
   augment: 0.5
 svm:
   solver: compact
-  vectors: 160  # The model stays under 6 MB.
+  vectors: 128  # The model stays under 6 MB.
   C: [1.0, 8.0]
   gamma: [0.002, 0.006]
   search_units: 8000
