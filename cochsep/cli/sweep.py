@@ -44,8 +44,16 @@ class Sweep:
     swept: Collection[str]
     token: str = field(default_factory=lambda: token_hex(8))
 
+    def _as_used(self, recipe: dict[str, Any]) -> dict[str, Any]:
+        """Reset what training resets in a recipe, such as the keys of a stage that it lacks."""
+        if self.loader.verb != "train":
+            return recipe
+        places = {"task": self.loader.task, "corpus": ".", "output": "."}
+        used = checked_values("train", {k: v for k, v in recipe.items() if k != "hydra"} | places)
+        return recipe | {k: v for k, v in used.items() if isinstance(v, dict) and k in recipe}
+
     def _name(self, values: Mapping[str, Any]) -> str:
-        base = self.loader.recipe(values.get("recipe")) | {"task": DEFAULT_TASK}
+        base = self._as_used(self.loader.recipe(values.get("recipe"))) | {"task": DEFAULT_TASK}
         base["recipe"] = self.loader.recipe(None).get("recipe")
         own = {k: v for k, v in values.items() if k in base and k not in CIRCUMSTANCES}
         # A stored config lacks the keys that were added since, and ran as their defaults do.
