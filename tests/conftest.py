@@ -15,11 +15,20 @@ from cochsep.corpora.mixing import mix
 from cochsep.formats.audio import read_speech
 from tests.signals import RATE, noise, talker
 
+# Test processes run side by side, and their threads would only fight for the cores.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+torch.set_num_threads(1)
+
 
 class Outcome(NamedTuple):
     status: int
     out: str
     err: str
+
+
+def complaints(err):
+    """Give the lines of standard error, but for those that name the device and the solver."""
+    return [line for line in err.splitlines() if not line.startswith(("Running on", "Fitting the"))]
 
 
 def run_command(*arguments):

@@ -11,6 +11,7 @@ import pytest
 import soundfile
 
 from cochsep.store.model_folder import PRETRAINED
+from tests.conftest import complaints
 from tests.jobs import rows
 from tests.signals import RATE
 
@@ -154,7 +155,7 @@ def test_a_disk_that_takes_no_more_stops_the_run_with_one_line(cochsep, clip):
     # Under the limit, Python would leave truncated bytecode behind; hence -B.
     limited = ["sh", "-c", 'ulimit -f 32; exec "$@"', "sh", COMMAND[0], "-B", *COMMAND[1:]]
     done = subprocess.run(limited, capture_output=True, text=True)
-    (line,) = done.stderr.splitlines()
+    (line,) = complaints(done.stderr)
     assert done.returncode == 1
     assert "out: cannot be written (File too large)" in line
     assert not list(Path("out").rglob("*.wav"))
@@ -214,7 +215,7 @@ def test_a_mistake_gives_one_line_with_its_cause(cochsep, clip, arguments, cause
         Path(name).write_text("no sound here")
     outcome = cochsep(*arguments.split())
     assert outcome.status == 1
-    (line,) = outcome.err.splitlines()
+    (line,) = complaints(outcome.err)
     assert cause in line
 
 
@@ -235,7 +236,7 @@ def test_a_damaged_model_gives_one_line_that_names_the_file(cochsep, clip, name,
     path = shutil.copytree(PRETRAINED / "unvoiced", Path("model")) / name
     path.write_bytes(damage(path.read_bytes())) if damage else path.unlink()
     outcome = cochsep("separate", f"input={clip('a.wav')}", "output=o", "model=model")
-    (line,) = outcome.err.splitlines()
+    (line,) = complaints(outcome.err)
     assert outcome.status == 1
     assert name in line
 

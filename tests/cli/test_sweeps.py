@@ -13,6 +13,7 @@ from cochsep.cli.arguments import task_of_model, with_quoted_paths
 from cochsep.store import digests
 from cochsep.store.model_folder import PRETRAINED
 from tests.cli.sweeps import TINY, read_json, read_report, written
+from tests.conftest import complaints
 
 
 @pytest.fixture
@@ -161,8 +162,7 @@ def test_editing_a_custom_feature_or_its_helper_is_noticed(train, tmp_path, monk
     ],
 )
 def test_a_mistake_gives_one_line_with_its_cause(train, keys, cause):
-    lines = train("features=ams", "svm.C=1", "output=o", *keys.split()).err.splitlines()
-    (line,) = [line for line in lines if not line.startswith("Running on")]
+    (line,) = complaints(train("features=ams", "svm.C=1", "output=o", *keys.split()).err)
     assert cause in line
 
 

@@ -1,5 +1,5 @@
 # The tandem algorithm, started from the pitch of the fitted tracker.
-defaults:
-  - fitted
-
+salience: fitted
+sharpness: 5.0
+candidates: 6
 refine: true
