@@ -133,7 +133,7 @@ def _path(embedding: _Embedding, signs: Tensor, costs: Iterable[Tensor]) -> Iter
     """Give the decisions on every unit for each cost, going on from the last one's solution.
 
     With many units, passes over them take nearly all the time. Then a sample gives the start, and
-    a third of the moves bring the decisions within about 0.02 of the minimum's.
+    a third of the moves give nearly every decision its final sign, which is all a search uses.
     """
     kernel, descent = embedding.kernel, _Descent(embedding, signs)
     stride = kernel.shape[2] // (_START_UNITS_PER_VECTOR * kernel.shape[1])

@@ -45,18 +45,26 @@ def test_solution_is_the_minimum_of_its_objective(cost):
     )
 
 
-# The larger problem starts from a sample, and stops sooner. Its decisions span -3 to 3.
-@pytest.mark.parametrize(("count", "tolerance"), [(1200, 0.03), (3200, 0.1)])
-def test_folds_reach_the_solutions_of_separate_fits(count, tolerance):
+def folds_and_separate_fits(count):
     units, costs = rings(count, channels=1), [0.25, 1.0]
     training, _ = fold_masks(units.folds, 4)
     found = CompactSolver(20, 0).fold_decisions(*units[:2], training, costs, 0.5)[0]
     x, y = units.features[0].double().numpy(), units.labels[0].numpy()
     centres = fit(units, 20, 1.0, 0.5).vectors.double().numpy()
-    for cost, per_fold in zip(costs, found, strict=True):
-        for kept, decisions in zip(training.numpy(), per_fold, strict=True):
-            expected = scipy_minimum(x[kept], y[kept], centres, cost, 0.5)(x)
-            np.testing.assert_allclose(decisions, expected, atol=tolerance)
+    exact = [
+        [scipy_minimum(x[k], y[k], centres, c, 0.5)(x) for k in training.numpy()] for c in costs
+    ]
+    return found.numpy(), np.array(exact)
+
+
+def test_folds_reach_the_solutions_of_separate_fits():
+    np.testing.assert_allclose(*folds_and_separate_fits(1200), atol=0.03)
+
+
+def test_a_large_search_labels_units_as_separate_fits_do():
+    # It starts from a sample and stops sooner, since a search uses only the decisions' signs.
+    found, exact = folds_and_separate_fits(3200)
+    assert ((found > 0) != (exact > 0)).mean(-1).max() < 0.005
 
 
 def test_accuracy_is_within_a_point_of_libsvm():
