@@ -30,7 +30,8 @@ def assert_same(masks, stop_times_s, expected):
 
 def test_speech_holds_the_stops_and_sums_with_the_rest_to_the_input(plain, noisy_speech):
     torch.testing.assert_close(plain.sources["speech"] + plain.sources["rest"], noisy_speech)
-    assert torch.equal(plain.masks["speech"], plain.masks["voiced"].maximum(plain.masks["stops"]))
+    parts = [mask for name, mask in plain.masks.items() if name != "speech"]
+    assert torch.equal(plain.masks["speech"], torch.stack(parts).amax(0))
     since_s = plain.times_s[plain.masks["stops"].any(0), None] - plain.stop_times_s
     assert ((since_s > -0.0301) & (since_s < 0.1501)).any(1).all()
     assert plain.pitch_hz[0].any()

@@ -91,7 +91,7 @@ def load_bundled_network(network: nn.Module, settings: ModelSettings) -> dict[st
     """Copy the task's bundled weights in, and give the record of their training."""
     stored = read_model(bundled(settings.task))
     own = stored.settings(type(settings))
-    wanted = replace(settings.network, train=True, bfloat16=own.network.bfloat16)
+    wanted = replace(settings.network, train=own.network.train, bfloat16=own.network.bfloat16)
     if (settings.bank, wanted) != (own.bank, own.network):
         raise ConfigError(
             "The bundled network does not have these bank.* or network.* settings. "

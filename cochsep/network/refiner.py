@@ -112,6 +112,10 @@ class Refiner(nn.Module):
         cells = _from_patches(self.output(hidden))[:, :frames].unflatten(0, (batch, -1))
         return RefinerOutput(cells[..., 0, :], cells[..., 1:, :])
 
+    def stored(self) -> dict[str, Tensor]:
+        """Give the weights to store. Matrices are halved in size, to 11 significant bits."""
+        return {name: v.half() if v.ndim > 1 else v for name, v in self.state_dict().items()}
+
     def channel_gains(self, refined: Refined) -> Tensor:
         """Give each source's gain in each unit: ``(batch, sources, channels, frames)``."""
         # Scaled first, so that the squares of very faint or very loud input stay in range.

@@ -5,6 +5,11 @@ from dataclasses import dataclass
 
 from cochsep.settings.checks import require, require_range
 
+SCHEDULE = ("steps", "batch_size", "uses", "learning_rate", "bfloat16", "minutes")
+"""The last stage's settings that only its training reads."""
+SEVERAL_TALKERS = ("solo_share", "turns_share", "level_spread_db")
+"""The scenes' settings that need more than one talker."""
+
 
 @dataclass(frozen=True)
 class RefinerSettings:

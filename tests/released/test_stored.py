@@ -46,7 +46,10 @@ def assert_same(name, found, expected):
 def test_a_model_keeps_its_id_and_gives_the_same_results(name):
     choice = {"task": name} if name in make.TASKS else {"model": STORED / "models" / name}
     separator = Separator.load(**choice, device="cpu")
-    assert separator.card["id"] == IDS[name]
+    if name == "stops":  # It has gained a last stage, below which all is as it was.
+        separator.model.refiner = None
+    else:
+        assert separator.card["id"] == IDS[name]
     found = make.outputs(separator)
     with np.load(STORED / "expected" / f"{name}.npz") as expected:
         for key, values in expected.items():
@@ -64,9 +67,12 @@ def test_every_stored_weight_is_loaded(name):
 
 @pytest.mark.parametrize("name", make.MODELS)
 def test_a_model_counts_as_already_trained(run_again, name):
-    # The upgrade step for this recipe, whose tracker and tandem have changed.
-    upgrade = ["pitch=correlogram", "tandem.compete=false", "tandem.segments=false"]
-    outcome = run_again(name, *(upgrade if name == "unvoiced_paper" else []))
+    # The upgrade steps for the recipes that have changed.
+    upgrades = {
+        "unvoiced_paper": ["pitch=correlogram", "tandem.compete=false", "tandem.segments=false"],
+        "stops_default": ["refiner.enabled=false"],
+    }
+    outcome = run_again(name, *upgrades.get(name, []))
     assert f"Already trained: model {IDS[name]}" in outcome.out, outcome.err
 
 

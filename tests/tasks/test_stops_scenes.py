@@ -15,7 +15,7 @@ from cochsep.settings.refiner import SceneSettings
 from cochsep.tasks.stops.examples import LabelledScenes
 from tests.signals import RATE, noise
 
-SMALL = ["mixing.count=1", "mixing.snr_db=9", "refiner.enabled=true", "refiner.train=true"]
+SMALL = ["mixing.count=1", "mixing.snr_db=9", "refiner.train=true"]
 SMALL += [
     "refiner.steps=2",
     "refiner.batch_size=1",
@@ -50,7 +50,7 @@ def test_both_networks_learn_in_rooms_and_the_last_can_go_on(cochsep, labelled, 
     assert data["network"]["rooms"] == data["refiner"]["rooms"] == ["echo.wav"]
 
     assert cochsep(*keys, "start=a", "refiner.learning_rate=1e-6", "output=b").status == 0
-    first, second = (load_file(f"{name}/refiner.safetensors")["output.weight"] for name in "ab")
+    first, second = (load_file(f"{name}/refiner.safetensors")["output.bias"] for name in "ab")
     assert 0 < (first - second).abs().max() < 1e-5
     assert "voice7" in Path("b/model.json").read_text()
     assert "these widths" in cochsep(*keys, "start=a", "refiner.window_samples=512", "output=c").err

@@ -1,1 +1,1 @@
-"""Stop consonants and voiced speech from noise."""
+"""Speech from noise, and its stop consonants."""

@@ -213,7 +213,7 @@ class NetworkModel(StopsModel):
     def parts(self) -> Parts:
         """See ``Model``."""
         parts = {"network": self.network.state_dict(), "detector": {"threshold": self.threshold}}
-        return parts | ({} if self.refiner is None else {"refiner": self.refiner.state_dict()})
+        return parts | ({} if self.refiner is None else {"refiner": self.refiner.stored()})
 
     def peaks(self, log_odds: Tensor, audible: Tensor) -> tuple[Tensor, Tensor]:
         """Give the log odds at peaks (elsewhere minus infinity), and each peak's offset."""

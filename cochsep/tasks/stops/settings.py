@@ -10,7 +10,7 @@ from cochsep.scoring.ranking import Ranking
 from cochsep.settings import NoisyMixingSettings, data
 from cochsep.settings.checks import require, require_choice, require_range
 from cochsep.settings.keys import BY_RECIPE, key, no_effect
-from cochsep.settings.refiner import RefinerSettings, SceneSettings
+from cochsep.settings.refiner import SCHEDULE, SEVERAL_TALKERS, RefinerSettings, SceneSettings
 from cochsep.settings.shared import BankSettings, ModelSettings
 
 
@@ -69,6 +69,11 @@ class StopsSettings(ModelSettings):
         require(usable, "refiner.enabled", "true", "false with method=onsets")
 
     @property
+    def keeps_detector(self) -> bool:
+        """Whether only the last stage is trained, so that the bundled model's stops stay."""
+        return self.refiner.train and not self.network.train
+
+    @property
     def unused(self) -> dict[str, str]:
         """See ``no_effect``."""
         if self.method == "onsets":
@@ -76,12 +81,20 @@ class StopsSettings(ModelSettings):
             return BY_RECIPE | no_effect("with recipe=paper", *names, "false_stops_per_minute")
         learns = self.network.train or self.refiner.train
         sizes = [f"refiner.{name}" for name in vars(self.refiner) if name != "enabled"]
+        schedule = [f"refiner.{name}" for name in SCHEDULE]
         return (
             BY_RECIPE
             | super().unused
             | no_effect("with recipe=default", "onsets", "bayes", "pitch.salience")
             | no_effect("without refiner.enabled=true", *sizes, when=not self.refiner.enabled)
             | no_effect("without refiner.train=true", "scenes", when=not learns)
+            | no_effect("without refiner.train=true", *schedule, when=not self.refiner.train)
+            | no_effect("with one talker", *(f"scenes.{name}" for name in SEVERAL_TALKERS))
+            | no_effect(
+                "when only the last stage is trained",
+                "false_stops_per_minute",
+                when=self.keeps_detector,
+            )
         )
 
     @property
@@ -98,7 +111,7 @@ class Data(data.Data):
         tier: The TextGrids' tier of phones, where that is not plain.
         more_speech: A tree of speakers or a list of trees, without labels, for the last stage.
         more_noise: A tree of noises for training scenes, which plays no part in the threshold.
-        start: A model whose last stage is trained further.
+        start: A model whose last stage is taken or, with ``refiner.train``, trained further.
     """
 
     labels: Path | None = key(role="data")
@@ -117,7 +130,8 @@ class Data(data.Data):
     def check(self, settings: StopsSettings) -> None:
         """Refuse material that a training with these settings would not use."""
         refines, learns = settings.refiner.train, settings.refiner.train or settings.network.train
-        for name, used in (("more_speech", refines), ("more_noise", learns), ("start", refines)):
+        uses = {"more_speech": refines, "more_noise": learns, "start": settings.refiner.enabled}
+        for name, used in uses.items():
             if getattr(self, name) is not None and not used:
                 raise ConfigError(f"{name}= would not be used. Add refiner.train=true.")
 

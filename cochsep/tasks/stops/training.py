@@ -158,7 +158,7 @@ def _provide_networks(
     start = None if data.start is None else read_model(data.start)
     stages: Stages = {}
     if refiner is not None and not settings.refiner.train:
-        stages |= load_refiner(refiner, read_model(bundled(settings.task)))
+        stages |= load_refiner(refiner, start or read_model(bundled(settings.task)))
     if settings.network.train or settings.refiner.train:
         parts = _divide(labelled, settings, data, workspace.intake)
     if settings.network.train:
@@ -189,7 +189,10 @@ def _develop(
     # Rooms that a network has just learned from are no test of it.
     rooms = [] if settings.network.train or settings.refiner.train else [*labelled.rooms.values()]
     plans = plan_noisy(unseen, unheard, settings.mixing, settings.seed, rooms)
-    model.threshold.fill_(choose_threshold(model, plans, stops, unheard))
+    if settings.keeps_detector:
+        model.threshold.copy_(read_model(bundled(settings.task)).parts["detector"]["threshold"])
+    else:
+        model.threshold.fill_(choose_threshold(model, plans, stops, unheard))
     files = [
         (plan.id, plan.utterance.audio, plan.utterance.labels, plan.excerpt_seed) for plan in plans
     ]

@@ -14,6 +14,8 @@ network:
   learning_rate: 0.006
   variants: 5
   held_out_share: 0.12
+refiner:
+  enabled: true
 mixing:
   count: 100
 # One talker, so no way leads to two pitches.
