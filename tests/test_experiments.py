@@ -71,10 +71,8 @@ def model(tmp_path_factory, data):
 
 
 def test_every_script_is_run_here():
-    helpers, tests = (
-        {"stops_figures", "__pycache__", "gpu_check", "train_stops"},
-        Path(__file__).read_text(),
-    )
+    # tests/test_devices.py runs gpu_check.
+    helpers, tests = {"stops_figures", "__pycache__", "gpu_check"}, Path(__file__).read_text()
     assert {p.stem for p in SCRIPTS.iterdir() if f'"{p.name}"' not in tests} <= helpers
 
 
