@@ -173,7 +173,7 @@ def test_segments_beside_wav_scp_are_used_and_bad_lines_are_named():
         ("m.csv", "mixture_ID,s1,s2\nx,a.wav,b.wav", "Choose column=s1 or column=s2"),
         ("m.csv", "ID,wav,start,stop\nx,a.wav,800,1600", "seconds or samples"),
         ("m.json", "a.wav", "is not JSON"),
-        ("m.jsonl.gz", gzip.compress(b"{}")[:-3], "cut short"),
+        ("m.jsonl.gz", gzip.compress(b"{}", mtime=0)[:-3], "cut short"),
         ("supervisions.jsonl", '{"recording_id": "a", "start": 0, "duration": 1}', "beside"),
         ("l.txt", "x a.wav", "must end in .scp"),
         ("m.csv", "path,onset\na.wav,0.5", "seconds or samples"),
