@@ -321,7 +321,7 @@ def test_a_notebook_composes_and_runs_what_the_command_would(config, corpus):
         ("train svm.C=1 svm.gamma=1 svm.folds=3", "no effect with one svm.C"),
         ("train task=stops bayes.odds=2", "no effect with recipe=default"),
         ("train task=stops recipe=paper seed=1", "no effect with recipe=paper"),
-        ("train task=stops recipe=paper method=network", "method is the recipe's own"),
+        ("train task=talkers method=clustering", "method is the recipe's own"),
         ("train task=talkers clustering.beam=2", "no effect with recipe=default"),
         ("train task=talkers network.steps=2", "no effect without network.train=true"),
         ("train task=talkers recipe=paper network.uses=2", "no effect with recipe=paper"),
