@@ -16,6 +16,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from cochsep.auditory.frames import SAMPLE_RATE
+from cochsep.auditory.spectrogram import power_of
 
 SPEECH_EVERY_S, NOISE_EVERY_S = 2.0, 1.0
 """Mixtures take short excerpts of a noise, so it is marked more densely than speech."""
@@ -43,7 +44,7 @@ def _levels(waveform: Tensor) -> Tensor:
         torch.fft.rfft(frames * window)[:, : len(bins)]
         for frames in waveform.unfold(0, _WINDOW, _HOP).split(_BLOCK_HOPS)
     )
-    energy = torch.cat([(part.real.square() + part.imag.square()) @ bands for part in spectra])
+    energy = torch.cat([power_of(part) @ bands for part in spectra])
     return (energy + 1e-8 * energy.mean() + 1e-30).log()
 
 

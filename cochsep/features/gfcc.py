@@ -12,6 +12,7 @@ from cochsep.auditory.convolution import lowpass
 from cochsep.auditory.ear import middle_ear_gain
 from cochsep.auditory.frames import FRAME_SAMPLES, HOP_SAMPLES, frame_count, windows
 from cochsep.auditory.gammatone import GammatoneBank, erb_spaced_hz, gammatone_taps
+from cochsep.auditory.spectrogram import power_of
 from cochsep.compute import at_least_float32, cache_size, no_autocast
 from cochsep.features.deltas import nine_frame_delta
 
@@ -148,7 +149,7 @@ class SpectralGfcc(nn.Module):
             lengths = torch.full(waveform.shape[:-1], waveform.shape[-1], device=device)
         window = torch.hann_window(FRAME_SAMPLES, dtype=frames.dtype, device=device)
         spectrum = torch.fft.rfft(frames * window, _FFT_SIZE)
-        power = spectrum.real.square() + spectrum.imag.square()
+        power = power_of(spectrum)
 
         def loudness(first: Tensor) -> Tensor:
             # Weights that would be subnormal in float32 slow the CPU and add nothing.

@@ -17,6 +17,7 @@ from cochsep.auditory.convolution import kaiser_lowpass
 from cochsep.auditory.frames import FRAME_RATE, SAMPLE_RATE, frame_sums, hop_sums, windows
 from cochsep.auditory.gammatone import GammatoneBank, erb_spaced_hz, remove_delay
 from cochsep.auditory.periphery import Periphery
+from cochsep.auditory.spectrogram import power_of
 
 BINS = 128
 """Pitches, and so lags, evenly spaced in octaves."""
@@ -61,7 +62,7 @@ def _hann(length: int) -> Tensor:
 
 def _power(segments: Tensor, window: Tensor) -> Tensor:
     spectrum = torch.fft.rfft(segments * window)
-    power: Tensor = (spectrum.real.square() + spectrum.imag.square()) * (2 / _SEGMENT)
+    power: Tensor = power_of(spectrum) * (2 / _SEGMENT)
     return power
 
 

@@ -14,12 +14,12 @@ from cochsep.auditory.periphery import Periphery
 from cochsep.corpora.mixing import MixturePlan
 from cochsep.crew import Crew
 from cochsep.features.feature_set import Feature, Scene
+from cochsep.features.pitch_based import single_pitch_hz
 from cochsep.inference.chunks import batch_samples, in_groups, pad_together, usual_samples
 from cochsep.progress import progress
 from cochsep.store.digests import digest
 from cochsep.tasks.unvoiced.cached import CachedMixture, FeatureStore, PitchSource
 from cochsep.tasks.unvoiced.model import Analyser
-from cochsep.tasks.unvoiced.target import one_pitch_frames
 
 Made = TypeVar("Made")
 
@@ -36,7 +36,7 @@ def _analyse(analyser: Analyser, audio: Tensor, lengths: Tensor, pitch: Tensor |
     periphery = Periphery(analyser.bank, audio, lengths)
     scene = Scene(periphery)
     pitch = analyser.track(scene) * periphery.valid_frames[:, None] if pitch is None else pitch
-    single_hz = pitch.sum(1) * one_pitch_frames(pitch)
+    single_hz = single_pitch_hz(pitch)
     values = [feature(scene, single_hz) for feature in analyser.each_feature()]
     return _Analysis(pitch, periphery.audible_frames, values)
 

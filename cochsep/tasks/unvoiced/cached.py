@@ -11,6 +11,7 @@ from torch import Tensor
 from cochsep.auditory.periphery import Periphery
 from cochsep.corpora.mixing import Mixture, MixturePlan, plan_digest
 from cochsep.features.feature_set import CustomFeature, Feature, Scene
+from cochsep.features.pitch_based import single_pitch_hz
 from cochsep.pitch.praat import reference_pitch
 from cochsep.progress import progress
 from cochsep.store.cache import Cache, Entry
@@ -210,7 +211,7 @@ class CachedMixture:
         """Give a feature in all frames or, if ``cut``, in the track's one-pitch frames."""
 
         def compute() -> Entry:
-            pitch_hz = track.pitch_hz.sum(0) * one_pitch_frames(track.pitch_hz)
+            pitch_hz = single_pitch_hz(track.pitch_hz)
             values = self._described(feature, pitch_hz)
             return {"values": values[:, track.frames] if cut else values}
 
