@@ -6,6 +6,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, cast
 
+import torch
+
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.corpora.fingerprints import data_fingerprint
 from cochsep.corpora.heard import find_overlap
@@ -84,7 +86,7 @@ def evaluate(keys: EvaluateKeys, data: Data) -> tuple[Record, bool]:
         about |= {"data_fingerprint": run.fingerprint} | intake.record()
         with open_cache(keys.cache, rereads=False) as cache, run.finishing(cache) as (new, record):
             with working_on(device):
-                summary = _score(keys, data, plans, model, metrics, cache, about, new)
+                summary = _score(keys, data, plans, model, metrics, cache, about, new, device)
             record |= {"device": str(device), "model_id": about.get("model_id")} | intake.record()
     return summary, False
 
@@ -104,9 +106,10 @@ def _score(
     cache: Cache,
     about: Record,
     folder: Path,
+    device: torch.device,
 ) -> Record:
     """Write the tables, the figures, the page and ``scores.json``."""
-    task, device = Task(keys.task), resolve_device(keys.device)
+    task = Task(keys.task)
     bank = GammatoneBank().to(device) if model is None else model.to(device).bank
     scorer = task.scoring.Scorer(bank, plans, data, cache)
     system = Estimates(cast(Path, data.estimates)) if model is None else model
