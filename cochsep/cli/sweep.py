@@ -43,17 +43,23 @@ class Sweep:
     """Whether the jobs write straight into ``output``."""
     swept: Collection[str]
     token: str = field(default_factory=lambda: token_hex(8))
+    _used: dict[str | None, dict[str, Any]] = field(default_factory=dict, init=False)
 
-    def _as_used(self, recipe: dict[str, Any]) -> dict[str, Any]:
-        """Reset what training resets in a recipe, such as the keys of a stage that it lacks."""
+    def _as_used(self, name: str | None) -> dict[str, Any]:
+        """Give a recipe with what training resets in it, such as the keys of a stage it lacks."""
+        recipe = self.loader.recipe(name)
         if self.loader.verb != "train":
             return recipe
-        places = {"task": self.loader.task, "corpus": ".", "output": "."}
-        used = checked_values("train", {k: v for k, v in recipe.items() if k != "hydra"} | places)
-        return recipe | {k: v for k, v in used.items() if isinstance(v, dict) and k in recipe}
+        if name not in self._used:  # Each new job names every stored one.
+            places = {"task": self.loader.task, "corpus": ".", "output": "."}
+            keys = {k: v for k, v in recipe.items() if k != "hydra"} | places
+            used = checked_values("train", keys)
+            groups = {k: v for k, v in used.items() if isinstance(v, dict) and k in recipe}
+            self._used[name] = recipe | groups
+        return self._used[name]
 
     def _name(self, values: Mapping[str, Any]) -> str:
-        base = self._as_used(self.loader.recipe(values.get("recipe"))) | {"task": DEFAULT_TASK}
+        base = self._as_used(values.get("recipe")) | {"task": DEFAULT_TASK}
         base["recipe"] = self.loader.recipe(None).get("recipe")
         own = {k: v for k, v in values.items() if k in base and k not in CIRCUMSTANCES}
         # A stored config lacks the keys that were added since, and ran as their defaults do.
@@ -68,9 +74,10 @@ class Sweep:
         hydra, values = HydraConfig.get(), resolved(config)
         output, typed = Path(hydra.sweep.dir), typed_keys(as_typed(hydra.overrides.task))
         keys = {key: value for key, value in sorted(typed.items()) if key not in CIRCUMSTANCES}
-        identity = self._name(values)
+        named = values
         with suppress(ConfigError):  # It is reported when the job runs.
-            identity = self._name(checked_values(self.loader.verb, values))
+            named = checked_values(self.loader.verb, values)
+        identity = self._name(named)
         name = identity if self.flat else folder_of(output, identity, keys, self._name)
         shard = values.get("shard") if values.get("shards", 1) != 1 else None
         job = Job(name, identity, None if shard is None else str(shard), keys, self.token)
