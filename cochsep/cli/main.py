@@ -1,17 +1,29 @@
 """The ``cochsep`` command's entry point."""
 
 import gc
+import os
 import signal
 import sys
 from contextlib import ExitStack, suppress
+from pathlib import Path
 
 
 def _interrupt(number: int, _: object) -> None:
     raise KeyboardInterrupt(number)
 
 
+def prefer_huge_pages() -> None:
+    """Have torch, before it loads, ask Linux for pages of 2 MB, as NumPy does.
+
+    Large tensors come and go with every batch, and filling them 4 kB at a time is slow.
+    """
+    if Path("/sys/kernel/mm/transparent_hugepage").is_dir():
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+
+
 def main() -> int:
     """Run the command line, and give its exit status."""
+    prefer_huge_pages()
     with ExitStack() as stack:
         gc.disable()  # Starting up makes many objects and little garbage. Loading the verb ends it.
         stack.callback(gc.enable)
