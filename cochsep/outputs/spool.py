@@ -1,6 +1,7 @@
 """An array that grows in time, in memory while it is small and in a nameless file after that."""
 
 import math
+import shutil
 from collections.abc import Iterator
 from itertools import accumulate
 from pathlib import Path
@@ -27,7 +28,7 @@ class Spool:
 
     def append(self, values: NDArray[Any]) -> None:
         """Add ``(..., time)`` at the end."""
-        self._file.write(values.tobytes("F"))
+        self._file.write(np.ascontiguousarray(values.T).data)
         self.length += values.shape[-1]
         if values.ndim > 1:
             sample = values[..., ::_SAMPLING_STEP]
@@ -38,8 +39,10 @@ class Spool:
         return 2 * self._fractions < self.length * math.prod(self._rows)
 
     def _read(self, length: int) -> NDArray[Any]:
-        data = bytearray(self._file.read(length * self._step_bytes))
-        return np.frombuffer(data, self._dtype).reshape((*self._rows, -1), order="F")
+        left = self.length - self._file.tell() // self._step_bytes
+        values = np.empty((*self._rows, min(length, left)), self._dtype, order="F")
+        self._file.readinto(values.T.data)
+        return values
 
     def head(self, length: int | None = None) -> NDArray[Any]:
         """Read the start, or all of it."""
@@ -57,8 +60,8 @@ class Spool:
         shape, kind = (*self._rows, self.length), self._dtype.str
         header = {"descr": kind, "fortran_order": len(shape) > 1, "shape": shape}
         np.lib.format.write_array_header_1_0(file, header)
-        for block in self.blocks():
-            file.write(block.tobytes("F"))
+        self._file.seek(0)
+        shutil.copyfileobj(self._file, file, _BLOCK_BYTES)
 
     def close(self) -> None:
         """Free the space."""
