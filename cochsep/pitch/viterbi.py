@@ -15,14 +15,17 @@ def _move(scores: Tensor, moves: Tensor) -> Tensor:
 
 
 def _best(none: Tensor, one: Tensor, two: Tensor) -> Tensor:
-    """Find the best state, as two candidates ``(windows, 2)``; one past the last means absent."""
-    absent = one.shape[1]
-    one_score, single = one.max(1)
-    two_score, first = two.amax(2).max(1)
-    second = two.gather(1, first[:, None, None].expand(-1, 1, absent))[:, 0].argmax(1)
-    count = torch.stack([none, one_score, two_score]).argmax(0)
-    leading = torch.where(count == 2, first, single.where(count == 1, absent))
-    return torch.stack([leading, second.where(count == 2, absent)], 1)
+    """Number the best state: no pitch is 0, then come the single pitches, then the pairs."""
+    return torch.cat([none[:, None], one, two.flatten(1)], 1).argmax(1)
+
+
+def _states(bins: int, device: torch.device) -> Tensor:
+    """Give the two candidates of each such number. One past the last means absent."""
+    each = torch.arange(bins, device=device)
+    single = F.pad(each[:, None], (0, 1, 1, 0), value=bins)
+    return torch.cat(
+        [single, torch.stack(torch.meshgrid(each, each, indexing="ij"), -1).view(-1, 2)]
+    )
 
 
 def _advance(scores: _Scores, moves: Tensor, changes: list[tuple[Tensor, ...]]) -> _Scores:
@@ -41,16 +44,14 @@ def _advance(scores: _Scores, moves: Tensor, changes: list[tuple[Tensor, ...]]) 
     )
 
 
-def _predecessor(scores: _Scores, moves: Tensor, entries: Tensor, state: Tensor) -> Tensor:
+def _predecessor(scores: _Scores, moves: Tensor, entry: Tensor, state: Tensor) -> Tensor:
     """Find the way into one state again, which costs less than storing the way into all."""
-    none, one, two = scores
-    count = (state < one.shape[1]).sum(1)
-    entry = entries[count]
+    (none, one, two), (from_none, from_one, from_two) = scores, entry.unbind(1)
     # An absent pitch costs nothing to reach.
     first, second = moves.gather(2, state[:, None].expand(-1, one.shape[1], -1)).unbind(2)
-    either = torch.where(count[:, None] == 2, first.maximum(second), first)
-    pairs = two + (first + entry[:, 2:])[:, :, None] + second[:, None, :]
-    return _best(none + entry[:, 0], one + either + entry[:, 1:2], pairs)
+    either = torch.where(state[:, 1:] < one.shape[1], first.maximum(second), first)
+    pairs = two + (first + from_two[:, None])[:, :, None] + second[:, None]
+    return _best(none + from_none, one + either + from_one[:, None], pairs)
 
 
 def _best_path(none: Tensor, one: Tensor, two: Tensor, moves: Tensor, changes: Tensor) -> Tensor:
@@ -67,14 +68,17 @@ def _best_path(none: Tensor, one: Tensor, two: Tensor, moves: Tensor, changes: T
         Each frame's bins, ``(windows, frames, 2)``. One past the last bin means absent.
     """
     first, *later = zip(none.unbind(1), one.unbind(1), two.unbind(1), strict=True)
-    history, table, entries = [first], [row.unbind() for row in changes], changes.T
+    history, table = [first], [row.unbind() for row in changes]
     for scores, move in zip(later, moves.unbind(1), strict=True):
         arriving = _advance(history[-1], move, table)
         history.append((scores[0] + arriving[0], scores[1] + arriving[1], scores[2] + arriving[2]))
+    states = _states(one.shape[2], one.device)
+    entries = changes.T[(states < one.shape[2]).sum(1)]
     path = [_best(*history.pop())]
     for move in reversed(F.pad(moves, (0, 1)).unbind(1)):
-        path.append(_predecessor(history.pop(), move, entries, path[-1]))
-    return torch.stack(path[::-1], 1)
+        entry, state = entries.index_select(0, path[-1]), states.index_select(0, path[-1])
+        path.append(_predecessor(history.pop(), move, entry, state))
+    return states[torch.stack(path[::-1], 1)]
 
 
 best_path = Fused(_best_path, "cochsep.pitch.viterbi_kernel.best_path")
