@@ -9,7 +9,9 @@ from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
+from torch.nn import Parameter
 
 from cochsep.host import exact_arithmetic, usual_defaults
 
@@ -29,6 +31,13 @@ _COMPILER_OPTIONS: dict[str, Any] = {
 # tensor, which doubles the time of some stages. Freeing one such block raises its limit for good.
 _REUSED_BYTES = 31 << 20
 torch.empty(_REUSED_BYTES, dtype=torch.uint8, device="cpu")
+
+_HAS_ONEDNN = torch.backends.cpu.get_cpu_capability() == "AVX512" and hasattr(
+    torch.ops.mkldnn, "_linear_pointwise"
+)
+_ONEDNN_PRODUCTS = (
+    2**25
+)  # Multiplications, which take MKL about as long as that code takes to make.
 
 
 def block_size(elements_per_item: int, device: torch.device) -> int:
@@ -57,6 +66,27 @@ def large_pad(values: Tensor, before: int, after: int) -> Tensor:
     padded = large_empty(values, *values.shape[:-1], end + after)
     padded[..., :before], padded[..., before:end], padded[..., end:] = 0, values, 0
     return padded
+
+
+def product(values: Tensor, matrix: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Equal ``values @ matrix + bias``, for ``(..., inputs)`` and ``(inputs, outputs)``.
+
+    torch multiplies with MKL, which leaves AMD's AVX-512 unused. oneDNN is twice as fast there,
+    but has no gradient, and first generates code for each shape, which only large products repay.
+    """
+    given = [values, matrix] if bias is None else [values, matrix, bias]
+    if (
+        _HAS_ONEDNN
+        and values.numel() * matrix.shape[1] >= _ONEDNN_PRODUCTS
+        and all(type(one) in (Tensor, Parameter) and one.dtype == torch.float32 for one in given)
+        and values.device.type == "cpu"
+        and not (torch.is_grad_enabled() and any(one.requires_grad for one in given))
+        and not torch.is_autocast_enabled("cpu")
+    ):
+        weight = matrix.T.contiguous()  # With gaps between its rows, it would take far longer.
+        result: Tensor = torch.ops.mkldnn._linear_pointwise(values, weight, bias, "none", [], "")
+        return result
+    return F.linear(values, matrix.T, bias)
 
 
 def at_least_float32(values: Tensor) -> Tensor:

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from cochsep.auditory import band_levels, haircell
-from cochsep.compute import Compiled, large_empty, large_pad
+from cochsep.compute import Compiled, large_empty, large_pad, product
 from cochsep.features.gfcc import UnitGfcc
 from tests.signals import noise
 
@@ -51,3 +51,14 @@ def test_large_tensors_are_ordinary_ones():
     assert torch.equal(padded, torch.nn.functional.pad(values, (3, 1)))
     assert torch.autograd.grad(padded.sum(), values)[0].all()
     assert large_empty(values.double(), 5, 2**20).dtype == torch.float64
+
+
+@pytest.mark.parametrize("view", [lambda m: m, lambda m: m.T.contiguous().T, lambda m: m[:, :40]])
+def test_a_large_product_equals_float64s_for_any_layout_and_has_gradients(view):
+    values, matrix = noise(2, 2048, 300).float()[..., :256], view(noise(256, 64).float())
+    bias = torch.linspace(-1, 1, matrix.shape[1])
+    expected = values.double() @ matrix.double() + bias
+    # Sums of 256 products in float32.
+    assert (product(values, matrix, bias) - expected).abs().max() < 1e-5 * expected.abs().max()
+    product(values, matrix, bias.requires_grad_()).sum().backward()
+    assert bias.grad.tolist() == [2 * 2048] * len(bias)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from cochsep.auditory.frames import FRAME_SAMPLES, SAMPLE_RATE, fade, frame_count, windows
 from cochsep.auditory.gammatone import TAPS, GammatoneBank
-from cochsep.compute import at_least_float32, cache_size, no_autocast
+from cochsep.compute import at_least_float32, cache_size, no_autocast, product
 
 _FFT_SIZE = 2048
 _REACH = (_FFT_SIZE - FRAME_SAMPLES) // 2  # The slowest channel has fallen 45 dB by then.
@@ -81,17 +81,29 @@ class Resynthesis(nn.Module):
         expected = (len(self.responses), frame_count(waveform.shape[-1]))
         if mask.shape[-2:] != expected:
             raise ValueError(f"The mask's shape {tuple(mask.shape)} should end in {expected}.")
-        segments = windows(at_least_float32(waveform), _FFT_SIZE)
-        responses = self.responses.to(segments.dtype)
-        rows = max(waveform.shape[:-1].numel(), mask.shape[:-2].numel())
-        count = cache_size(rows * _FFT_SIZE, waveform.device)
-        pieces = []
-        with no_autocast(waveform.device):
-            # The channels under one frame's weights add up to a single filter for that frame.
-            for segment, weights in zip(
-                segments.split(count, -2), mask.split(count, -1), strict=True
-            ):
-                spectrum = torch.fft.rfft(segment) * (weights.mT.to(segment.dtype) @ responses)
-                pieces.append(torch.fft.irfft(spectrum).narrow(-1, _REACH, FRAME_SAMPLES).clone())
-        rising, falling = torch.cat(pieces, -2).chunk(2, -1)
+        segments, weights = windows(at_least_float32(waveform), _FFT_SIZE), mask.mT
+        # Most frames of some masks are empty. A GPU's host would have to wait to learn which.
+        skips = mask.device.type == "cpu" and not (mask.requires_grad or segments.requires_grad)
+        if skips and segments.shape[:-1] == weights.shape[:-1] and type(mask) is Tensor:
+            used = weights.any(-1)
+            frames = segments.new_zeros(*used.shape, FRAME_SAMPLES)
+            if used.any():
+                frames[used] = self._filter(segments[used], weights[used])
+        else:
+            frames = self._filter(segments, weights)
+        rising, falling = frames.chunk(2, -1)
         return fade(falling[..., :-1, :], rising[..., 1:, :])[..., : waveform.shape[-1]]
+
+    def _filter(self, segments: Tensor, weights: Tensor) -> Tensor:
+        """The channels under one frame's weights add up to a single filter for that frame."""
+        responses = self.responses.to(segments.dtype)
+        rows = max(segments.shape[:-2].numel(), weights.shape[:-2].numel())
+        count = cache_size(rows * _FFT_SIZE, segments.device)
+        pieces = []
+        with no_autocast(segments.device):
+            for segment, row in zip(
+                segments.split(count, -2), weights.split(count, -2), strict=True
+            ):
+                spectrum = torch.fft.rfft(segment) * product(row.to(segment.dtype), responses)
+                pieces.append(torch.fft.irfft(spectrum).narrow(-1, _REACH, FRAME_SAMPLES).clone())
+        return torch.cat(pieces, -2)

@@ -17,7 +17,7 @@ from cochsep.auditory.frames import (
 )
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.periphery import CHANNELS_PER_BAND, ENVELOPE_HOP_SAMPLES, Periphery
-from cochsep.compute import cache_size
+from cochsep.compute import cache_size, product
 
 PITCH_BINS = 64
 LOWEST_PITCH_HZ = 73.0
@@ -150,19 +150,20 @@ class CueExtractor(nn.Module):
         groups = [group.mean(-2) for group in correlation.tensor_split(_ENVELOPE_GROUPS, -2)]
         evidence = [
             (spectra + 1e-5).log_().mul_(0.2).add_(0.7).flatten(2),
-            *(2 * periodicity.amax(-2)).flatten(3),
+            *(2 * curves.amax(-2).flatten(2) for curves in periodicity),
             3 * torch.cat(groups, -1),
         ]
-        candidates = torch.cat(evidence, -1).gather(-1, self.places.expand(*spectra.shape[:2], -1))
+        candidates = torch.cat(evidence, -1).flatten(0, 1).index_select(1, self.places)
+        in_octaves = torch.stack([curves[:, :, 0] for curves in periodicity[:-1]]).sum(0)
         bands = [_levels(hop_energy, periphery.valid_frames), modulation]
         if self._onsets:
             bands.append(_onsets(envelopes))
         return Cues(
-            candidates=candidates.unflatten(-1, (PITCH_BINS, -1)),
+            candidates=candidates.view(*spectra.shape[:2], PITCH_BINS, -1),
             bands=torch.cat(bands, -1),
             spectra=spectra,
-            channel_power=(spectra + 1e-5) @ self.channel_gains,
-            tuning=(8 * periodicity[:-1, :, :, 0].sum(0)).softmax(-2).transpose(2, 3),
+            channel_power=product(spectra + 1e-5, self.channel_gains),
+            tuning=(8 * in_octaves).softmax(-2).transpose(2, 3),
             envelope_correlation=correlation,
         )
 
@@ -178,9 +179,10 @@ class CueExtractor(nn.Module):
             in both windows and the nearness of a harmonic; per band, the envelope's.
         """
         fine = (belief[..., None] * cues.tuning).flatten(-2)
-        combed = (cues.spectra + 1e-5) * (fine @ self.combs.T)[:, :, None]
-        nearness = (fine @ self.channel_combs)[:, :, None]
-        agreement = torch.cat([combed @ self.channel_gains / cues.channel_power, nearness], 2)
+        combed = (cues.spectra + 1e-5).mul_(product(fine, self.combs.T)[:, :, None])
+        nearness = product(fine, self.channel_combs)[:, :, None]
+        at_pitch = product(combed, self.channel_gains) / cues.channel_power
+        agreement = torch.cat([at_pitch, nearness], 2)
         envelope = (cues.envelope_correlation * belief[:, :, None]).sum(-1, keepdim=True)
         per_band = agreement.transpose(2, 3).unflatten(2, (-1, CHANNELS_PER_BAND)).flatten(3)
         return 2 * torch.cat([per_band, envelope], -1)
@@ -204,11 +206,11 @@ class CueExtractor(nn.Module):
         nearness = (-0.5 * (miss_hz / (14 + 0.012 * hz)).square()).clamp_min(-10).exp() * pitched
         share = nearness / (nearness.sum(1, keepdim=True) + 0.1)
         power = (cues.spectra[:, None] + 1e-5) * share[..., None, :]
-        shares = power @ self.channel_gains / cues.channel_power[:, None]
+        shares = product(power, self.channel_gains) / cues.channel_power[:, None]
         return torch.unflatten(shares.mT, 3, (-1, CHANNELS_PER_BAND)).flatten(4)
 
-    def _periodicity(self, spectra: Tensor) -> Tensor:
-        """Autocorrelate each octave, compressed, and the whole: ``(5, ..., 2, 4, bins)``."""
+    def _periodicity(self, spectra: Tensor) -> list[Tensor]:
+        """Autocorrelate each octave, compressed, and the whole: each ``(..., 2, 4, bins)``."""
         power = spectra + 1e-7
         parts = [*power.sqrt().sqrt().split(_OCTAVE_BINS, -1), power]
         factors = zip(
@@ -217,13 +219,11 @@ class CueExtractor(nn.Module):
             _COMB_RANKS,
             strict=True,
         )
-        curves = torch.stack(
-            [
-                (part @ inputs[:, :rank] / part.sum(-1, True)) @ outputs[:rank]
-                for part, (inputs, outputs, rank) in zip(parts, factors, strict=True)
-            ]
+        curves = (
+            product(product(part, inputs[:, :rank]) / part.sum(-1, True), outputs[:rank])
+            for part, (inputs, outputs, rank) in zip(parts, factors, strict=True)
         )
-        return torch.unflatten(curves, -1, (_STEPS_PER_BIN, PITCH_BINS))
+        return [torch.unflatten(curve, -1, (_STEPS_PER_BIN, PITCH_BINS)) for curve in curves]
 
     def _modulation(self, envelopes: Tensor) -> tuple[Tensor, Tensor]:
         """Describe each band's envelope, and autocorrelate it at every pitch."""
@@ -241,8 +241,8 @@ class CueExtractor(nn.Module):
         ripple, scale = ripple.sub_(mean[..., None]).mul_(window), 1 / (mean + 3e-3)
         variance = (torch.linalg.vector_norm(ripple, dim=-1) * scale).square() + 0.05
         shape = ripple.mul_((scale * variance.rsqrt())[..., None])
-        cosine, sine = (shape @ basis for basis in self.envelope_basis)
-        correlation = cosine.mul_(cosine).addcmul_(sine, sine) @ self.envelope_combs
+        cosine, sine = (product(shape, basis) for basis in self.envelope_basis)
+        correlation = product(cosine.mul_(cosine).addcmul_(sine, sine), self.envelope_combs)
         # Glottal pulses modulate distant bands together; frication does not.
         described = [
             0.7 * variance.log(),

@@ -4,7 +4,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from cochsep.compute import product
+
 _SUMMARY_WIDTH = 6
+
+
+class Linear(nn.Linear):
+    """torch's layer, through the faster ``product``."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return product(input, self.weight.T, self.bias)
 
 
 class Stack(nn.Module):
@@ -33,7 +42,7 @@ class FrameStack(nn.Module):
         super().__init__()
         self.dilations = dilations
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in dilations)
-        self.kernels = nn.ModuleList(nn.Linear(3 * width, width) for _ in dilations)
+        self.kernels = nn.ModuleList(Linear(3 * width, width) for _ in dilations)
 
     def forward(self, state: Tensor, valid: Tensor | None) -> Tensor:
         for norm, kernel, step in zip(self.norms, self.kernels, self.dilations, strict=True):
@@ -52,8 +61,8 @@ class Gather(nn.Module):
 
     def __init__(self, width: int, places: int, frame_width: int) -> None:
         super().__init__()
-        self.narrow = nn.Linear(width, _SUMMARY_WIDTH)
-        self.mix = nn.Linear(places * _SUMMARY_WIDTH, frame_width)
+        self.narrow = Linear(width, _SUMMARY_WIDTH)
+        self.mix = Linear(places * _SUMMARY_WIDTH, frame_width)
 
     def forward(self, state: Tensor) -> Tensor:
         # With so few outputs, BLAS is twice as fast when the weights are on the left.
@@ -67,9 +76,9 @@ class Spread(nn.Module):
 
     def __init__(self, width: int, places: int, frame_width: int) -> None:
         super().__init__()
-        self.shared = nn.Linear(frame_width, width)
-        self.mix = nn.Linear(frame_width, places * _SUMMARY_WIDTH)
-        self.widen = nn.Linear(_SUMMARY_WIDTH, width, bias=False)
+        self.shared = Linear(frame_width, width)
+        self.mix = Linear(frame_width, places * _SUMMARY_WIDTH)
+        self.widen = Linear(_SUMMARY_WIDTH, width, bias=False)
 
     def forward(self, frame: Tensor) -> Tensor:
         frame = F.layer_norm(frame, frame.shape[-1:])

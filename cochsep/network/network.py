@@ -23,7 +23,7 @@ from cochsep.network.cues import (
     CueExtractor,
     Cues,
 )
-from cochsep.network.layers import FrameStack, Gather, Spread, Stack
+from cochsep.network.layers import FrameStack, Gather, Linear, Spread, Stack
 from cochsep.settings import NetworkSettings
 
 EMBEDDING_SIZE = 12
@@ -66,27 +66,25 @@ class Network(nn.Module):
         bands = len(bank.center_hz) // CHANNELS_PER_BAND
         band_cues = BAND_CUES + (ONSET_CUES if events else 0)
         self.cues = CueExtractor(bank, onsets=events > 0)
-        self.pitch_input = nn.Linear(CANDIDATE_CUES, pitch)
+        self.pitch_input = Linear(CANDIDATE_CUES, pitch)
         self.pitch_places = nn.Parameter(torch.zeros(PITCH_BINS * pitch))
         self.pitch_stacks = nn.ModuleList(Stack(pitch, layers) for layers in _PITCH_LAYERS)
-        self.band_input = nn.Linear(band_cues, band)
+        self.band_input = Linear(band_cues, band)
         self.band_places = nn.Parameter(torch.zeros(bands * band))
         self.band_stacks = nn.ModuleList(Stack(band, layers) for layers in _BAND_LAYERS)
-        self.pitched_input = nn.Linear(PITCHED_CUES, band)
+        self.pitched_input = Linear(PITCHED_CUES, band)
         self.frame_stacks = nn.ModuleList(FrameStack(frame, d) for d in _FRAME_DILATIONS)
         self.from_pitch = nn.ModuleList(Gather(pitch, PITCH_BINS, frame) for _ in range(2))
         self.from_bands = nn.ModuleList(Gather(band, bands, frame) for _ in range(2))
-        self.from_peaks = nn.Linear(pitch, frame)
+        self.from_peaks = Linear(pitch, frame)
         self.to_pitch = Spread(pitch, PITCH_BINS, frame)
         self.to_bands = nn.ModuleList(Spread(band, bands, frame) for _ in range(2))
-        self.salience_output = nn.Linear(pitch, 1)
-        self.count_output = nn.Sequential(
-            nn.LayerNorm(frame), nn.ReLU(), nn.Linear(frame, 3 + events)
-        )
-        self.unit_output = nn.Linear(
+        self.salience_output = Linear(pitch, 1)
+        self.count_output = nn.Sequential(nn.LayerNorm(frame), nn.ReLU(), Linear(frame, 3 + events))
+        self.unit_output = Linear(
             band + band_cues + PITCHED_CUES, CHANNELS_PER_BAND * EMBEDDING_SIZE
         )
-        self.dominance_output = nn.Linear(EMBEDDING_SIZE, 2)
+        self.dominance_output = Linear(EMBEDDING_SIZE, 2)
         nn.init.constant_(self.salience_output.bias, -3.5)
 
     def forward(self, cues: Cues, valid_frames: Tensor | None = None) -> NetworkOutput:

@@ -14,7 +14,8 @@ from torch import Tensor, nn
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.periphery import Periphery
 from cochsep.auditory.spectrogram import power_of, spectrogram, to_waveform
-from cochsep.network.layers import FrameStack, Gather, Spread, Stack
+from cochsep.compute import product
+from cochsep.network.layers import FrameStack, Gather, Linear, Spread, Stack
 from cochsep.network.refiner_cues import OWN_CUES, Hints, RefinerCues, to_bins
 from cochsep.settings.refiner import RefinerSettings
 
@@ -80,18 +81,18 @@ class Refiner(nn.Module):
         cells = 2 * settings.window_samples // 128  # In a patch.
         patch = cells * (OWN_CUES + hints)
         self.cues = RefinerCues(bank, settings.window_samples, pitch_hz)
-        self.input = nn.Linear(patch, band)
+        self.input = Linear(patch, band)
         self.places = nn.Parameter(torch.zeros(_PLACES * band))
         self.band_stacks = nn.ModuleList(Stack(band, steps) for steps in _BAND_DILATIONS)
         self.frame_stacks = nn.ModuleList(FrameStack(frame, steps) for steps in _FRAME_DILATIONS)
         self.from_bands = nn.ModuleList(Gather(band, _PLACES, frame) for _ in _FRAME_DILATIONS)
         self.to_bands = nn.ModuleList(Spread(band, _PLACES, frame) for _ in _FRAME_DILATIONS)
         self.from_sources = nn.ModuleList(
-            nn.Linear(band, band, bias=False) for _ in _FRAME_DILATIONS if sources > 1
+            Linear(band, band, bias=False) for _ in _FRAME_DILATIONS if sources > 1
         )
-        self.detail = nn.Linear(patch, 2 * band)
-        self.context = nn.Linear(band, 2 * band, bias=False)
-        self.output = nn.Linear(2 * band, cells * _OUTPUTS)
+        self.detail = Linear(patch, 2 * band)
+        self.context = Linear(band, 2 * band, bias=False)
+        self.output = Linear(2 * band, cells * _OUTPUTS)
 
     def forward(self, cues: Tensor, valid_frames: Tensor | None = None) -> RefinerOutput:
         """Run on ``self.cues(periphery, hints)``; a padded batch needs ``valid_frames``."""
@@ -99,8 +100,8 @@ class Refiner(nn.Module):
         valid = None
         if valid_frames is not None:
             valid = valid_frames[:, ::2].float().repeat_interleave(sources, 0)
-        patches = _to_patches(cues.flatten(0, 1))
-        bands = self.band_stacks[0](self.input(patches).add_(self.places.view(_PLACES, -1)), valid)
+        coarse, detail = self._read(cues.flatten(0, 1))
+        bands = self.band_stacks[0](coarse + self.places.view(_PLACES, -1), valid)
         frame = bands.new_zeros(())
         for stage, stack in enumerate(self.frame_stacks):
             if self.from_sources:
@@ -108,9 +109,18 @@ class Refiner(nn.Module):
                 bands = bands + together.repeat_interleave(sources, 0)
             frame = stack(frame + self.from_bands[stage](bands), valid)
             bands = self.band_stacks[stage + 1](self.to_bands[stage](frame).add_(bands), valid)
-        hidden = F.silu(self.detail(patches).add_(self.context(bands)))
+        hidden = F.silu(self.context(bands).add_(detail), inplace=True)
         cells = _from_patches(self.output(hidden))[:, :frames].unflatten(0, (batch, -1))
         return RefinerOutput(cells[..., 0, :], cells[..., 1:, :])
+
+    def _read(self, cues: Tensor) -> list[Tensor]:
+        """Apply ``input`` and ``detail`` to the patches, in one pass over them."""
+        layers = self.input, self.detail
+        # The weights have a patch's cells innermost, and are cheaper to reorder than the patches.
+        weight = torch.cat([layer.weight for layer in layers]).unflatten(1, (2 * cues.shape[2], -1))
+        bias = torch.cat([layer.bias for layer in layers])
+        both = product(_to_patches(cues), weight.mT.flatten(1).T, bias)
+        return list(both.split_with_sizes([layer.out_features for layer in layers], -1))
 
     def stored(self) -> dict[str, Tensor]:
         """Give the weights to store. Matrices are halved in size, to 11 significant bits."""
@@ -122,7 +132,7 @@ class Refiner(nn.Module):
         peak = torch.view_as_real(refined.spectrum).abs().amax((-2, -1)).clamp_min(1e-30)
         power = power_of(refined.spectrum / peak[..., None])[:, None] + 1e-12
         gains = self.cues.channel_gains
-        return ((refined.masks.real * power) @ gains / (power @ gains)).clamp(0, 1).mT
+        return (product(refined.masks.real * power, gains) / product(power, gains)).clamp(0, 1).mT
 
     def refine(self, periphery: Periphery, hints: Hints) -> Refined:
         """Separate a batch, at its own level and without its offset."""
@@ -134,11 +144,13 @@ class Refiner(nn.Module):
 
 
 def _to_patches(cells: Tensor) -> Tensor:
-    """Turn ``(batch, frames, values, cells)`` into ``(batch, pairs, places, 2 values cells)``."""
-    if cells.shape[1] % 2:
-        cells = F.pad(cells, (0, 0, 0, 0, 0, 1))
-    rows = torch.unflatten(cells.unflatten(1, (-1, 2)).flatten(2, 3), -1, (_PLACES, -1))
-    return rows.transpose(2, 3).flatten(3)
+    """Turn ``(batch, frames, values, cells)`` into ``(batch, pairs, places, cells 2 values)``."""
+    batch, frames, values, count = cells.shape
+    pairs, odd = divmod(frames, 2)
+    patches = cells.new_empty(batch, pairs + odd, count, 2 * values)
+    patches[:, :pairs] = cells[:, : 2 * pairs].reshape(batch, pairs, 2 * values, count).mT
+    patches[:, pairs:] = F.pad(cells[:, 2 * pairs :].mT, (0, values))
+    return patches.view(batch, pairs + odd, _PLACES, -1)
 
 
 def _from_patches(patches: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ from cochsep.auditory.frames import HOP_SAMPLES, SAMPLE_RATE, local_mean
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.periphery import Periphery
 from cochsep.auditory.spectrogram import power_of, spectrogram
+from cochsep.compute import product
 from cochsep.network.cues import STATISTICS_RADIUS_FRAMES
 
 OWN_CUES = 10
@@ -80,13 +81,11 @@ class RefinerCues(nn.Module):
         """Give ``(batch, sources, frames, cues, cells)``, with zeros in padding."""
         valid = periphery.valid_frames
         spectrum = spectrogram(periphery.waveform, self.window_samples) * valid[..., None]
-        heard = torch.stack(
-            [*_levels(to_cells(power_of(spectrum)), valid), *self._phases(spectrum)], 2
-        )
+        heard = [*_levels(to_cells(power_of(spectrum)), valid), *self._phases(spectrum)]
         cues = [
-            heard[:, None].expand(-1, hints.pitch.shape[1], -1, -1, -1),
-            (hints.pitch @ self.combs).unflatten(-1, (2, -1)),
-            hints.units @ self.channel_weights,
+            *(cue[:, None, :, None].expand(-1, hints.pitch.shape[1], -1, -1, -1) for cue in heard),
+            product(hints.pitch, self.combs).unflatten(-1, (2, -1)),
+            product(hints.units, self.channel_weights),
         ]
         return torch.cat(cues, 3).mul_(valid[:, None, :, None, None])
 

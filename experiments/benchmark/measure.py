@@ -133,9 +133,8 @@ def tally(work: Callable[[], object]) -> Tally:
         counted.launches = launches + _LAUNCHES_WHEN_FUSED
         return result
 
-    by_torch = patch(
-        "cochsep.compute._REUSED_BYTES", math.inf
-    )  # Or NumPy would hold large results.
+    # Or NumPy would hold large results, and large products would have no known count.
+    by_torch = patch.multiple("cochsep.compute", _REUSED_BYTES=math.inf, _HAS_ONEDNN=False)
     with patch.object(Fused, "__call__", plain), compiled(False), by_torch, counted:
         work()
     return counted

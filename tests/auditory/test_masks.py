@@ -75,3 +75,13 @@ def test_autocast_and_broadcasting_change_nothing():
 def test_mask_of_the_wrong_shape_is_refused():
     with pytest.raises(ValueError, match=r"\(8, 6\)"):
         Resynthesis(GammatoneBank(8))(noise(800), torch.ones(8, 5))
+
+
+@pytest.mark.parametrize("share", [0.0, 0.3])
+def test_skipping_empty_frames_changes_nothing(share):
+    resynthesis, waveform = Resynthesis(GammatoneBank(16)), noise(2, 4000).float()
+    draws = torch.rand(2, 17, frame_count(4000), generator=torch.Generator().manual_seed(0))
+    mask = draws[:, 1:] * (draws[:, :1] < share)
+    skipped = resynthesis(waveform, mask)
+    whole = resynthesis(waveform, mask.requires_grad_())  # Empty frames have a gradient too.
+    torch.testing.assert_close(skipped, whole)
