@@ -3,7 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict, replace
+from copy import deepcopy
+from dataclasses import replace
+from functools import cached_property
+from inspect import getmembers
 from itertools import chain
 from typing import Generic, TypeVar
 
@@ -97,7 +100,7 @@ class Scorer(ABC, Generic[Plan, Score]):
         crew = Crew(self.bank.taps.device)
         if not crew.size or not self.plans:
             return [self._one(metrics, *case) for case in self.cases(system)]
-        on_host = type(self)(GammatoneBank(**asdict(self.bank.settings)), self.plans, self.data)
+        on_host = type(self)(deepcopy(self.bank).cpu(), self.plans, self.data)
         if isinstance(system, Model):
             system = system.for_workers(crew, lambda result: replace(result, decisions={}))
         measure: _Metrics | None = metrics
@@ -109,8 +112,11 @@ class Scorer(ABC, Generic[Plan, Score]):
             for place, case in zip(group, cases, strict=True):
                 yield place, on_host._one(measure, *case)
 
-        # What the first mixture imports, reads and settles is then there in every worker.
-        first, others = list(work([0])), in_groups(range(1, len(self.plans)), _WORKERS_GROUP)
+        # What is read once, and what another system's first files settle, every worker then has.
+        for name, _ in getmembers(type(self), lambda one: isinstance(one, cached_property)):
+            getattr(on_host, name)
+        first = list(work([0])) if isinstance(system, Estimates) else []
+        others = in_groups(range(len(first), len(self.plans)), _WORKERS_GROUP)
         with crew.at_work(work, others) as results:
             scored = dict(progress(chain(first, results), "Scoring", len(self.plans)))
         return [scored[place] for place in range(len(self.plans))]
