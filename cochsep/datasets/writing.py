@@ -19,7 +19,7 @@ from cochsep.outputs.result import Result
 from cochsep.store.folder import STATE
 
 _THREADS = 4
-_MOST_WAITING = 64
+_MOST_WAITING = 2 * _THREADS  # More would only take memory, and leave the cache before their turn.
 _BAD_NAMES = (errno.ENAMETOOLONG, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.EILSEQ)
 """Errors that one id is to blame for. Any other would strike every file, and stops the run."""
 _OF_THE_FILES = (
@@ -163,6 +163,7 @@ class Writer:
             sizes = [partial.stat().st_size for partial in partials.values()]
             edited = self._edited(job.optional, partials)
             digests = journal.folder.place({n: p for n, p in partials.items() if n not in edited})
+            partials = {name: partials[name] for name in edited}
         finally:
             self._remove(list(partials.values()))
         row |= {"status": "ok", "duration_s": result.duration_s, "gain": result.gain}

@@ -183,7 +183,7 @@ class AudioFile:
         count, of_channels, of_sum = 0, 0.0, 0.0
         for block in self._span(start, stop):
             chosen = block if channel is None else block[:, channel : channel + 1]
-            if not np.abs(chosen).max() < _LARGEST_SAMPLE:
+            if not -_LARGEST_SAMPLE < chosen.min() <= chosen.max() < _LARGEST_SAMPLE:
                 raise self._refuse("has NaN, infinite or huge samples. Export the recording again.")
             count += len(chosen)
             if chosen.shape[1] == 1:

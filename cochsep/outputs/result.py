@@ -58,7 +58,7 @@ class Result:
     def add(self, piece: Separation) -> None:
         """Take the next stretch."""
         self.samples += len(piece.sources["rest"])
-        for source in piece.sources.values():
+        for source in piece.sources.values() if self.format.bits < 32 else ():  # Floats never clip.
             samples = source.numpy(force=True)
             self._low = min(self._low, float(samples.min(initial=0)))
             self._high = max(self._high, float(samples.max(initial=0)))

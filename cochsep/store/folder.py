@@ -131,8 +131,9 @@ class Folder:
         self.note(digests, sync=sync)  # First, so that a file with the same bytes is no obstacle.
         self.protect(files)
         for name, partial in files.items():
-            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
-            _move(partial, self.path / name)
+            if (path := self.path / name).parent != partial.parent:
+                path.parent.mkdir(parents=True, exist_ok=True)
+            _move(partial, path)
         return digests
 
     @contextmanager
