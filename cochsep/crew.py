@@ -48,8 +48,8 @@ class Crew:
         size: How many there may be. With none, as on the CPU, do without a crew.
     """
 
-    def __init__(self, device: torch.device) -> None:
-        self.device, self.size = device, worker_count(device)
+    def __init__(self, device: torch.device, size: int | None = None) -> None:
+        self.device, self.size = device, worker_count(device) if size is None else size
         self._lent: list[Callable[..., Any]] = []
         self._line: socket.socket | None = None
 

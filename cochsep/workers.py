@@ -3,6 +3,7 @@
 import gc
 import multiprocessing
 import signal
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Generic, TypeVar, cast
 
@@ -16,14 +17,29 @@ Item = TypeVar("Item")
 Made = TypeVar("Made")
 
 _MOST_WORKERS = 12
+_MOST_MODELS = 4  # Each takes up to half a gigabyte to run.
 
 
 def worker_count(device: torch.device) -> int:
     """Give a GPU's job its spare threads as workers. On the CPU, the model needs them all."""
-    can_fork = "fork" in multiprocessing.get_all_start_methods()
-    if device.type == "cpu" or not can_fork or multiprocessing.current_process().daemon:
+    if device.type == "cpu" or not _can_fork():
         return 0
     return min(_MOST_WORKERS, max(1, torch.get_num_threads() - 1))
+
+
+def model_count() -> int:
+    """Count the processes that may each run a model on the CPU, in place of one of its threads.
+
+    Threads wait for one another after every operation, and leave small ones to the first.
+    """
+    threads = torch.get_num_threads()
+    is_safe = sys.platform == "linux" and _can_fork()  # macOS's BLAS does not survive a fork.
+    return threads if threads <= _MOST_MODELS and is_safe else 1
+
+
+def _can_fork() -> bool:
+    is_offered = "fork" in multiprocessing.get_all_start_methods()
+    return is_offered and not multiprocessing.current_process().daemon
 
 
 def become_worker(*_: object) -> None:

@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -135,6 +136,20 @@ def test_workers_write_what_one_process_does_and_resume(recordings_of_any_length
     assert gpu.waits.count("to") == 0
     assert jobs.rows("gpu") == jobs.rows("cpu")  # They hold the digest of every file.
     assert on_the_gpu("gpu", ["audio"])[0].already_done == 12
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks on the CPU")
+@pytest.mark.parametrize(("threads", "long_s", "runs"), [(2, 1, 2), (2, 60, 1), (5, 1, 1)])
+def test_a_few_cpu_threads_become_workers_if_each_has_as_much_to_do(
+    recordings_of_any_length, monkeypatch, threads, long_s, runs
+):
+    soundfile.write("in/long.wav", 0.1 * noise(long_s * RATE).numpy(), RATE)
+    jobs.run("in", "one", ["audio", "analysis"])
+    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+    summary = jobs.run("in", "several", ["audio", "analysis"])
+    assert (summary.separated, summary.failed) == (13, 1)
+    assert len([*Path("several/.cochsep").glob("*.done")]) == runs
+    assert jobs.rows("several") == jobs.rows("one")
 
 
 def test_only_what_is_saved_leaves_the_device(recordings_of_any_length):

@@ -1,4 +1,4 @@
-"""Read, separate and write a shard's jobs: in this process, or for a GPU in several workers."""
+"""Read, separate and write a shard's jobs: in this process, or in several workers."""
 
 import time
 from collections.abc import Collection, Generator, Iterator, Sequence
@@ -19,8 +19,11 @@ from cochsep.inference.separation import Separation
 from cochsep.inference.streaming import Failure, Piece, Stream
 from cochsep.outputs.layout import Layout
 from cochsep.separator import Separator
+from cochsep.workers import model_count
 
 _STEP_S = 0.2
+_LEAST_BATCHES = 4  # For each process that runs a model of its own.
+_MOST_IMBALANCE = 1.2
 _COUNTED = ("status", "cause", "gain", "edited", "duration_s")
 
 
@@ -66,21 +69,25 @@ class Work:
     def steps(self, journal: Journal, jobs: Sequence[Job]) -> Iterator[Iterator[Step]]:
         """Give the steps of the work, which goes on as they are taken."""
         model, crew = self.separator.model, Crew(self.separator.device)
-        if not crew.size:
+        batch_weight = batch_samples(crew.device, model.heavy) / SAMPLE_RATE * BYTES_PER_S
+        batches = _weight(jobs) / batch_weight
+        if crew.size:
+            items = {item for job in jobs for item in job.items}
+            model = model.for_workers(crew, partial(_needed, items - set(self.layout.sources)))
+            # Less than a batch is not worth a worker.
+            shares = _shares(jobs, min(crew.size, 1 + int(batches)))
+        elif shares := _shares_for_the_cpu(model, jobs, batches):
+            crew = Crew(crew.device, len(shares))
+        else:
             with closing(self._do(model, journal, jobs)) as steps:
                 yield steps
             return
-        items = {item for job in jobs for item in job.items}
-        stand_in = model.for_workers(crew, partial(_needed, items - set(self.layout.sources)))
 
         def work(share: Sequence[Job]) -> Iterator[Step]:
-            yield from self._do(stand_in, own := journal.branch(), share)
+            yield from self._do(model, own := journal.branch(), share)
             own.end()
 
-        # Less than a batch is not worth a worker.
-        batch_weight = batch_samples(crew.device, model.heavy) / SAMPLE_RATE * BYTES_PER_S
-        count = min(crew.size, 1 + int(sum(job.weight for job in jobs) / batch_weight))
-        with crew.at_work(work, _shares(jobs, count)) as made:
+        with crew.at_work(work, shares) as made:
             yield made
 
     def _do(
@@ -114,6 +121,19 @@ def _needed(beside_audio: Collection[str], result: Separation) -> Separation:
     return replace(result, masks=masks, decisions=decisions)
 
 
+def _weight(jobs: Sequence[Job]) -> float:
+    return sum(job.weight for job in jobs)
+
+
+def _shares_for_the_cpu(model: Model, jobs: Sequence[Job], batches: float) -> list[list[Job]]:
+    """Give each thread a share, if all would be busy to the end and memory stays modest."""
+    count = model_count()
+    if model.device.type != "cpu" or model.heavy or not 1 < count <= batches / _LEAST_BATCHES:
+        return []
+    shares = _shares(jobs, count)
+    return shares if max(map(_weight, shares)) < _MOST_IMBALANCE * _weight(jobs) / count else []
+
+
 def _shares(jobs: Sequence[Job], count: int) -> list[list[Job]]:
     """Divide the jobs evenly by weight. A file's segments stay together, to be decoded once."""
     shares: list[list[Job]] = [[] for _ in range(count)]
@@ -121,5 +141,5 @@ def _shares(jobs: Sequence[Job], count: int) -> list[list[Job]]:
     for _, group in groupby(jobs, lambda job: job.entry.path):
         lightest, own = weights.index(min(weights)), list(group)
         shares[lightest] += own
-        weights[lightest] += sum(job.weight for job in own)
+        weights[lightest] += _weight(own)
     return [share for share in shares if share]
