@@ -24,6 +24,7 @@ from cochsep.corpora.corpus import read_corpus
 from cochsep.corpora.mixing import plan_mixtures
 from cochsep.devices import resolve_device
 from cochsep.settings import MixingSettings
+from cochsep.tasks import TASKS
 
 PARTS = ("tasks", "memory", "filterbank", "long-filterbank", "features", "stages", "paper")
 PARTS += ("paper-stages", "launches", "svm", "training", "host", "cores", "sizes")
@@ -31,6 +32,7 @@ PARTS += ("paper-stages", "launches", "svm", "training", "host", "cores", "sizes
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("speech", type=Path)
 parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+parser.add_argument("--tasks", nargs="+", choices=TASKS, default=TASKS, help="in tasks and cores")
 parser.add_argument("--device", type=resolve_device, default="cpu")
 parser.add_argument("--threads", type=int, default=1)
 parser.add_argument("--repeats", type=int, default=3)
@@ -46,7 +48,7 @@ plans = plan_mixtures(read_corpus([args.speech / "test"]), MixingSettings(count=
 speech = torch.cat([plan.load().waveform for plan in plans[: 8 if device.type == "cpu" else 100]])
 audio = speech.unfold(0, 3 * SAMPLE_RATE, 3 * SAMPLE_RATE)
 tables = {
-    "tasks": lambda: task_table(plans, device, repeats),
+    "tasks": lambda: task_table(plans, args.tasks, device, repeats),
     "memory": lambda: memory_table(audio, device, repeats),
     "filterbank": lambda: filterbank_table(audio[0], device, repeats),
     "long-filterbank": lambda: filterbank_table(speech[: 12 * SAMPLE_RATE], device, repeats),
@@ -60,7 +62,7 @@ tables = {
     ),
     "training": lambda: training_table(args.speech / "train", args.training_mixtures, device),
     "host": lambda: host_table(plans),
-    "cores": lambda: cores_table(plans, repeats),
+    "cores": lambda: cores_table(plans, args.tasks, repeats),
     "sizes": lambda: sizes_table(args.speech, plans, device),
 }
 console = Console(width=110, highlight=False)

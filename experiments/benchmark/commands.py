@@ -24,7 +24,6 @@ from cochsep.corpora.mixing import MixturePlan
 from cochsep.corpora.premixed import write_premixed
 from cochsep.formats.audio import read_speech
 from cochsep.store.folder import Folder
-from cochsep.tasks import TASKS
 
 # A child's peak memory starts at its parent's, so a small process stands between the two.
 _METER = """
@@ -36,15 +35,19 @@ print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
 def run_command(*keys: str, threads: int | None = None) -> tuple[float, float, float]:
-    """Give a command's CPU seconds, wall seconds and peak MB."""
-    environment = os.environ | {"OMP_NUM_THREADS": str(threads or torch.get_num_threads())}
-    command = [sys.executable, "-c", _METER, sys.executable, "-m", "cochsep", *keys]
+    """Run a verb into a folder that is thrown away."""
     with tempfile.TemporaryDirectory() as output:
-        started = time.perf_counter()
-        done = subprocess.run(
-            [*command, f"output={output}"], env=environment, capture_output=True, text=True
-        )
-        wall_s = time.perf_counter() - started
+        return run_python("-m", "cochsep", *keys, f"output={output}", threads=threads)
+
+
+def run_python(*arguments: str, threads: int | None = None) -> tuple[float, float, float]:
+    """Give a program's CPU seconds, wall seconds and peak MB."""
+    count = str(threads or torch.get_num_threads())
+    environment = os.environ | {"OMP_NUM_THREADS": count, "MKL_NUM_THREADS": count}
+    command = [sys.executable, "-c", _METER, sys.executable, *arguments]
+    started = time.perf_counter()
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    wall_s = time.perf_counter() - started
     if done.returncode:
         raise SystemExit(done.stderr)
     cpu_s, peak_mb = map(float, done.stdout.split())
@@ -101,14 +104,16 @@ def paper_table(plans: Sequence[MixturePlan], device: torch.device) -> Table:
     return table
 
 
-def task_table(plans: Sequence[MixturePlan], device: torch.device, repeats: int) -> Table:
+def task_table(
+    plans: Sequence[MixturePlan], tasks: Sequence[str], device: torch.device, repeats: int
+) -> Table:
     """Time ``separate`` on a folder, in turn with SciPy's filterbank on that audio in memory."""
     runs, on = defaultdict(list), f"device={device}"
     with tempfile.TemporaryDirectory() as scratch:
         files, audio = _mixtures(Path(scratch), plans)
         for _ in range(repeats):
             runs["SciPy's filterbank"].append((*[_scipy_s(audio)] * 2, torch.nan))
-            for task in TASKS:
+            for task in tasks:
                 runs[f"task={task}"].append(
                     run_command("separate", f"input={files[0].parent}", f"task={task}", on)
                 )

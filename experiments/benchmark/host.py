@@ -1,9 +1,12 @@
 """What the host does for a GPU, with a stored result in the model's place. It needs no GPU."""
 
+import gc
+import multiprocessing
 import resource
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -16,6 +19,7 @@ from torch import Tensor
 
 from cochsep import Separator
 from cochsep.auditory.frames import SAMPLE_RATE
+from cochsep.cli.main import prefer_huge_pages
 from cochsep.corpora.mixing import MixturePlan
 from cochsep.crew import Crew
 from cochsep.datasets.run import separate_files
@@ -116,7 +120,19 @@ def _optimiser_calls(network: torch.nn.Module) -> int:
 
 
 def host_table(plans: Sequence[MixturePlan]) -> Table:
-    """Time ``separate`` on ten files for each mixture, and features and scoring on those."""
+    """Time ``separate`` on ten files for each mixture, and features and scoring on those.
+
+    A new process does it, with its memory and its collector set up as the command's are.
+    """
+    with patch.dict("os.environ", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1"):
+        prefer_huge_pages()
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            return process.submit(_host_table, plans).result()
+
+
+@torch.no_grad()
+def _host_table(plans: Sequence[MixturePlan]) -> Table:
+    gc.freeze()
     files, audio_s = 10 * len(plans), sum(len(p.load().waveform) for p in plans) / SAMPLE_RATE
     separators = {task: Separator.load(task, device="cpu") for task in TASKS}
     analyser = separators["unvoiced"].model.analyser
