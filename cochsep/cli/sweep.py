@@ -1,9 +1,10 @@
 """Run a sweep: each job in a folder that is named by its settings, and then a summary."""
 
+import os
 import sys
 import traceback
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from secrets import token_hex
@@ -83,7 +84,8 @@ class Sweep:
         job = Job(name, identity, None if shard is None else str(shard), keys, self.token)
         values["output"] = str(output if self.flat else output / name)
         call = self.loader.verb, values, self.loader.recipe(values.get("recipe")), self.swept
-        with job.recorded(output):
+        # The first of a training's processes holds the lock, while it waits for the others.
+        with nullcontext() if self.loader.verb == "train" and _rank() else job.recorded(output):
             try:
                 return self.machine.run(run_verb, *call) if self.machine else run_verb(*call)
             except Exception as error:
@@ -91,6 +93,13 @@ class Sweep:
                     traceback.print_exc()
                 print(f"Job {label(name, job.shard)} failed: {one_line(error)}", file=sys.stderr)
                 raise SweepJobError(one_line(error)) from None
+
+
+def _rank() -> int:
+    """Number this process among those that the Slurm preset, or ``torchrun``, starts for a job."""
+    by_preset = os.environ.get("SUBMITIT_EXECUTOR") == "slurm"
+    has_others = by_preset or os.environ.get("WORLD_SIZE", "1") != "1"
+    return int(os.environ.get("SLURM_PROCID" if by_preset else "RANK", "0")) if has_others else 0
 
 
 def _axes(config: DictConfig) -> dict[str, bool]:

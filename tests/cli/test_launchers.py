@@ -1,6 +1,7 @@
 """The presets, with real processes and a real scheduler."""
 
 import os
+import socket
 import subprocess
 import time
 from pathlib import Path
@@ -158,3 +159,16 @@ def test_a_slurm_job_that_cannot_use_its_gpu_stops(cochsep, corpus, slurm):
         log = process.communicate(timeout=300)[0]
     assert process.returncode == 1
     assert "cannot use this job's GPU" in log
+
+
+def test_two_slurm_tasks_train_one_network(cochsep, corpus, slurm):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        on_loopback = {"MASTER_PORT": str(free.getsockname()[1]), "GLOO_SOCKET_IFNAME": "lo"}
+    keys = ["train", "-m", "task=talkers", f"corpus={corpus}", "output=o", "device=cpu"]
+    keys += ["network.adaptation_steps=2", "network.batch_size=2", "mixing.count=1"]
+    keys += ["launcher=slurm", "launcher.cpus_per_task=1", "launcher.tasks_per_node=2"]
+    with started(*keys, **on_loopback) as process:
+        log = process.communicate(timeout=300)[0]
+    assert process.returncode == 0, log
+    (run,) = Path("o").glob("*/run.json")
+    assert read_json(run)["processes"] == 2
