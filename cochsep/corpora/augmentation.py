@@ -24,18 +24,18 @@ def colour(waveform: Tensor, rng: Random, spread_db: float, tilt_db: float = 0.0
     """Apply a smooth random equaliser.
 
     Args:
-        waveform: ``(samples,)`` at 16 kHz.
+        waveform: ``(..., samples)`` at 16 kHz.
         rng: The source of chance.
         spread_db: Standard deviation of the broadest ripple; finer ones are smaller.
         tilt_db: Gain at 8 kHz against 0 Hz.
     """
-    size = 1 << (len(waveform) + 512).bit_length()
+    size = 1 << (waveform.shape[-1] + 512).bit_length()
     place = torch.log1p(torch.fft.rfftfreq(size, 200 / SAMPLE_RATE)) / math.log(41)
     gain_db = tilt_db * place
     for ripple in range(1, 6):
         gain_db += rng.gauss(0, spread_db / ripple**0.7) * torch.cos(math.pi * ripple * place)
     spectrum = torch.fft.rfft(waveform, size) * 10 ** (gain_db / 20)
-    coloured: Tensor = torch.fft.irfft(spectrum)[: len(waveform)]
+    coloured: Tensor = torch.fft.irfft(spectrum)[..., : waveform.shape[-1]]
     return coloured
 
 

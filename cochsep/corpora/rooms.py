@@ -76,8 +76,10 @@ def another_place(response: Tensor, rng: Random) -> Tensor:
     """Vary a response, as if for another seat in a room that is furnished in another way.
 
     The echoes are up to 15 dB fainter, up to 10 ms later, of either sign, and die away faster.
+    Half of the places are nearly as reverberant as the measured one.
     """
     direct, echoes = response[:SAMPLE_RATE].tensor_split([_DIRECT_SAMPLES])
     decay_db = rng.uniform(0, 15) + rng.uniform(0, 90) * torch.arange(len(echoes)) / SAMPLE_RATE
+    decay_db *= rng.choice((0.2, 1.0))
     echoes = rng.choice((-1, 1)) * echoes * 10 ** (-decay_db / 20)
     return torch.cat([direct, torch.zeros(rng.randint(0, SAMPLE_RATE // 100)), echoes])

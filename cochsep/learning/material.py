@@ -1,6 +1,7 @@
 """The recordings that scenes are made of, and a card's record of them."""
 
 from collections.abc import Collection, Container, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,12 +11,21 @@ from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.corpora.clips import read_clip
 from cochsep.corpora.corpus import Clip, Corpus
 from cochsep.corpora.heard import describe_noises
-from cochsep.corpora.intake import LONGEST_S
+from cochsep.corpora.intake import LONGEST_S, Intake
 from cochsep.corpora.marks import mark
-from cochsep.learning.scenes import Scenes
+from cochsep.corpora.noises import fingerprint, read_noises
+from cochsep.corpora.partition import shuffled
+from cochsep.corpora.rooms import read_rooms
+from cochsep.corpora.sources import training_corpus
+from cochsep.learning.scenes import SCENE_SAMPLES, Scenes
 from cochsep.learning.speech_pool import SpeechPool, corpora_of
 from cochsep.progress import progress
+from cochsep.settings.data import Data, folders_of
 from cochsep.settings.refiner import SceneSettings
+
+# Of the further speakers and noises, one in so many only watches the training.
+_SPEAKERS_PER_HELD = 8
+_NOISES_PER_HELD = 16
 
 
 class Material(NamedTuple):
@@ -26,28 +36,53 @@ class Material(NamedTuple):
     noises: Mapping[str, Tensor]
     rooms: Mapping[str, Tensor]
 
-    def split(
-        self, speakers: Collection[str], noises: Collection[str]
+    def divide(
+        self, speakers: Collection[str], noises: Collection[str], data: Data, intake: Intake
     ) -> tuple["Material", "Material"]:
-        """Give the part to learn from, and the part with these speakers and noises."""
+        """Add what the keys ``more_*`` name, and give the part to learn from and the held part.
+
+        The second has these speakers and noises, and a few of the further ones.
+        """
+        roots, speech = folders_of(data.more_speech), dict(self.speech)
+        if roots:
+            more = training_corpus(replace(data, corpus=roots), least=1)
+            for speaker, clips in intake.speakers(more, cut=True, least=1).items():
+                speech[speaker] = list(dict.fromkeys([*speech.get(speaker, []), *clips]))
+        new = shuffled(speech.keys() - self.speech.keys(), 0, "network")
+        speakers = {*speakers, *new[: len(new) // _SPEAKERS_PER_HELD]}
+        further = self._further_noises(data, intake)
+        noises = {*noises, *list(further)[_NOISES_PER_HELD - 1 :: _NOISES_PER_HELD]}
+        rooms = {f"more/{k}": v for k, v in read_rooms(data.more_rooms, intake).items()}
         kept, held = (
-            self._replace(
-                speech={k: v for k, v in self.speech.items() if (k in speakers) == out},
-                noises={k: v for k, v in self.noises.items() if (k in noises) == out},
+            Material(
+                [*self.roots, *roots],
+                {k: speech[k] for k in sorted(speech) if (k in speakers) == out},
+                {k: v for k, v in {**self.noises, **further}.items() if (k in noises) == out},
+                {**self.rooms, **rooms},
             )
             for out in (False, True)
         )
         return kept, held
+
+    def _further_noises(self, data: Data, intake: Intake) -> dict[str, Tensor]:
+        if data.more_noise is None:
+            return {}
+        known = set(map(fingerprint, self.noises.values()))  # A held one's copy must stay out.
+        read = read_noises(data.more_noise, intake, cut=True)
+        return {f"more/{name}": one for name, one in read.items() if fingerprint(one) not in known}
 
     def only(self, clips: Container[Clip]) -> "Material":
         """Leave out all other speech."""
         speech = {name: [c for c in many if c in clips] for name, many in self.speech.items()}
         return self._replace(speech={name: many for name, many in speech.items() if many})
 
-    def scenes(self, settings: SceneSettings, minutes: int, talkers: int = 1) -> Scenes:
+    def scenes(
+        self, settings: SceneSettings, minutes: int, talkers: int = 1, samples: int = SCENE_SAMPLES
+    ) -> Scenes:
         """Give a supply that holds at most ``minutes`` of speech in memory."""
         pool = SpeechPool(self.speech, corpora_of(self.speech, self.roots), minutes)
-        return Scenes(pool, [*self.noises.values()], [*self.rooms.values()], settings, talkers)
+        noises, rooms = [*self.noises.values()], [*self.rooms.values()]
+        return Scenes(pool, noises, rooms, settings, talkers, samples)
 
     def describe(self) -> dict[str, Any]:
         """Give a stage's entry in a card. The speech is plentiful, so a recording gets one mark."""

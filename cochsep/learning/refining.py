@@ -15,11 +15,10 @@ from cochsep.errors import ConfigError
 from cochsep.learning.material import Material
 from cochsep.learning.scenes import Scene
 from cochsep.learning.signal_losses import signal_losses
-from cochsep.learning.trainer import DEVELOPMENT_MINUTES, Course, train_network
+from cochsep.learning.trainer import DEVELOPMENT_MINUTES, Course, further_seed, train_network
 from cochsep.network.refiner import Refiner, RefinerOutput
 from cochsep.network.refiner_cues import Hints
 from cochsep.settings.refiner import RefinerSettings, SceneSettings
-from cochsep.store.digests import digest
 from cochsep.store.folder import Folder
 from cochsep.store.model_folder import StoredModel
 
@@ -95,9 +94,7 @@ class Refining:
             lambda: held_out,
             "refiner",
         )
-        # A further run must not meet the scenes of the one before.
-        seed = seed if start is None else int(digest(seed, weights)[:8], 16)
-        train_network(course, self.settings, seed, output)
+        train_network(course, self.settings, further_seed(seed, start), output)
         heard = kept.describe()
         if start is None:
             return {"refiner": heard}

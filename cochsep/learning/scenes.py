@@ -26,6 +26,8 @@ _RUN_UP_SAMPLES = SAMPLE_RATE // 2  # Speech before the scene, whose echoes reac
 _PAUSE_SAMPLES = SAMPLE_RATE // 4  # How far a scene may reach past a recording's ends.
 _TURN_FADE_SAMPLES = 800
 _BABBLE_SHARE = 0.14
+_MICROPHONE_DB = 5.0
+_VOICE_DB = 2.0  # Much more colour of their own would tell talkers apart too easily.
 
 
 class Origin(NamedTuple):
@@ -69,12 +71,13 @@ class Scenes:
     rooms: Sequence[Tensor]
     settings: SceneSettings
     talkers: int = 1
+    samples: int = SCENE_SAMPLES
 
     @property
     def material(self) -> object:
         """All that the scenes depend on, in a form that has a ``digest``."""
         speech = self.speech.speech, self.speech.corpora
-        return speech, self.noises, self.rooms, self.settings, self.talkers
+        return speech, self.noises, self.rooms, self.settings, self.talkers, self.samples
 
     def draw(self, size: int, rng: Random) -> Scene:
         """Make a batch."""
@@ -91,8 +94,10 @@ class Scenes:
         )
         dry = torch.stack(voices) * self._presence(rng)
         talkers = torch.stack([_place(voice, room, rng) for voice in dry])
+        if self.talkers > 1:  # One microphone colours them all.
+            talkers = colour(talkers, rng, rng.uniform(0, _MICROPHONE_DB))
         dry, kind = dry[:, _RUN_UP_SAMPLES:], rng.random()
-        noise = torch.zeros(SCENE_SAMPLES)
+        noise = torch.zeros(self.samples)
         if kind >= settings.clean_share:
             span_db = settings.highest_snr_db - settings.lowest_snr_db
             snr_db = settings.lowest_snr_db + span_db * rng.random() * rng.random() ** 0.5
@@ -107,12 +112,15 @@ class Scenes:
         """Cut a run-up and a scene from a recording, up to 15 % faster or slower."""
         clip, recording = self.speech.recording(speaker, rng)
         speed = rng.randint(17, 23) if rng.random() < 0.6 else 20
-        run_up, scene = (size * speed // 20 for size in (_RUN_UP_SAMPLES, SCENE_SAMPLES))
+        run_up, scene = (size * speed // 20 for size in (_RUN_UP_SAMPLES, self.samples))
+        while self.talkers > 1 and len(recording) < scene:  # Or they would seldom overlap.
+            recording = torch.cat([recording, self.speech.recording(speaker, rng)[1]])
         start = rng.randint(*sorted((-_PAUSE_SAMPLES, len(recording) - scene + _PAUSE_SAMPLES)))
         part = recording[max(0, start - run_up) : start + scene].float()
         part = F.pad(part, (max(0, run_up - start), 0))
         part = resample(F.pad(part, (0, run_up + scene - len(part))), speed, 20)
-        voice = at_power_of(colour(part, rng, rng.uniform(0, 5)), part) * rng.choice((-1, 1))
+        spread_db = rng.uniform(0, _MICROPHONE_DB if self.talkers == 1 else _VOICE_DB)
+        voice = at_power_of(colour(part, rng, spread_db), part) * rng.choice((-1, 1))
         return voice, Origin(clip, start / SAMPLE_RATE, speed / 20)
 
     def _presence(self, rng: Random) -> Tensor:
@@ -124,8 +132,9 @@ class Scenes:
         if kind < settings.solo_share:
             return gains * (order == 0)
         if kind < settings.solo_share + settings.turns_share:
-            change = torch.tensor([[rng.uniform(0.4, 0.6) * SCENE_SAMPLES] for _ in order])
-            since = torch.arange(-_RUN_UP_SAMPLES, SCENE_SAMPLES) - change
+            middle = rng.uniform(0.3, 0.7)
+            change = torch.tensor([[rng.gauss(middle, 0.05) * self.samples] for _ in order])
+            since = torch.arange(-_RUN_UP_SAMPLES, self.samples) - change
             return gains * (since.where(order > 0, -since) / _TURN_FADE_SAMPLES).clamp(0, 1)
         return gains
 
@@ -140,8 +149,8 @@ class Scenes:
 
     def _one_noise(self, rng: Random) -> Tensor:
         if rng.random() >= _BABBLE_SHARE:
-            return random_noise(self.noises, (), SCENE_SAMPLES, rng)
-        babble = torch.zeros(SCENE_SAMPLES + _RUN_UP_SAMPLES)
+            return random_noise(self.noises, (), self.samples, rng)
+        babble = torch.zeros(self.samples + _RUN_UP_SAMPLES)
         for _ in range(rng.randint(5, 16)):
             voice = self.speech.bystander(rng)
             start = rng.randrange(len(voice))

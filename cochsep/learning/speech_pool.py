@@ -72,6 +72,8 @@ class SpeechPool:
 
     def _read(self, clip: Clip) -> tuple[Tensor, bool]:
         waveform = read_clip(clip)
+        # Premixed sets pad a source with zeros. Those at the start keep its labels' times.
+        waveform = waveform[: len(waveform) - int((waveform != 0).flip(0).byte().argmax())]
         waveform = (waveform - waveform.mean()) / waveform.std(correction=0).clamp_min(1e-12)
         powers = waveform.unfold(0, min(FRAME_SAMPLES, len(waveform)), HOP_SAMPLES).square().mean(1)
         entry = waveform.half(), bool(powers.quantile(0.05) < _QUIET_FLOOR)

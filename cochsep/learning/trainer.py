@@ -25,7 +25,7 @@ from cochsep.settings import ModelSettings
 from cochsep.store.checked import read_checked, read_unchecked, write_checked
 from cochsep.store.digests import digest
 from cochsep.store.folder import Folder
-from cochsep.store.model_folder import bundled, read_model
+from cochsep.store.model_folder import StoredModel, bundled, read_model
 from cochsep.workers import in_workers, moved
 
 _log = logging.getLogger(__name__)
@@ -88,7 +88,7 @@ class Course(Generic[Drawn, Target]):
 
 
 def load_bundled_network(network: nn.Module, settings: ModelSettings) -> dict[str, Any]:
-    """Copy the task's bundled weights in, and give the record of their training."""
+    """Copy the task's bundled weights in, and give the entries of their training for a card."""
     stored = read_model(bundled(settings.task))
     own = stored.settings(type(settings))
     wanted = replace(settings.network, train=own.network.train, bfloat16=own.network.bfloat16)
@@ -98,8 +98,29 @@ def load_bundled_network(network: nn.Module, settings: ModelSettings) -> dict[st
             "Add network.train=true to train one that does."
         )
     network.load_state_dict(stored.parts["network"])
-    record: dict[str, Any] = stored.card["data"]["network"]
-    return record
+    return network_stages(stored.card["data"])
+
+
+def network_stages(data: Mapping[str, Any], suffix: str = "") -> dict[str, Any]:
+    """Pick the entries of a card's ``data`` for its network's runs. The last gets ``suffix``."""
+    runs = {name: stage for name, stage in data.items() if name.startswith("network_")}
+    return runs | {f"network{suffix}": data["network"]}
+
+
+def start_from(network: nn.Module, stored: StoredModel, part: str) -> None:
+    """Copy in the weights of a model's part, to train them further."""
+    try:
+        network.load_state_dict(stored.parts[part])
+    except (KeyError, RuntimeError) as error:
+        raise ConfigError(
+            f"{stored.folder}: has no {part} of this task and these sizes. Train a new one, "
+            "with network.train=true and without start=."
+        ) from error
+
+
+def further_seed(seed: int, start: StoredModel | None) -> int:
+    """Give a run's seed. One that goes on from a model must not meet that model's scenes again."""
+    return seed if start is None else int(digest(seed, start.card["id"])[:8], 16)
 
 
 def read_in_turn(

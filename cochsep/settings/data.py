@@ -13,6 +13,9 @@ from cochsep.settings.shared import TaskSettings
 TESTING = ("mix", "evaluate")
 """The verbs that make test mixtures."""
 
+MORE = ("more_speech", "more_noise", "more_rooms")
+"""The keys that only add to a network's training scenes."""
+
 Settings = TypeVar("Settings", bound=TaskSettings)
 
 
@@ -32,6 +35,10 @@ class Data:
         mixtures: A premixed set, in place of a corpus.
         noise: A tree of noise recordings, to add to the corpus's mixtures.
         rooms: A tree of impulse responses, to play them through.
+        more_speech: A tree of speakers or a list of trees, for the networks' scenes alone.
+        more_noise: A tree of noises, for those scenes alone.
+        more_rooms: A tree of impulse responses, for those scenes alone.
+        start: A model whose networks are trained further, in place of new ones.
         estimates: Another system's files, to be scored in place of a model.
         seed: Of the test mixtures.
         mixing: How the test mixtures are made.
@@ -42,6 +49,10 @@ class Data:
     mixtures: Path | None = key(role="data", verbs=["train", "evaluate"])
     noise: Path | None = key(role="data")
     rooms: Path | None = key(role="data")
+    more_speech: Any = key(role="data", verbs=["train"])
+    more_noise: Path | None = key(role="data", verbs=["train"])
+    more_rooms: Path | None = key(role="data", verbs=["train"])
+    start: Path | None = key(verbs=["train"])
     estimates: Path | None = key(role="system", verbs=["evaluate"])
     seed: int = key(0, verbs=TESTING)
     mixing: MixingSettings = key(verbs=TESTING, factory=lambda: MixingSettings(count=60))
@@ -51,7 +62,7 @@ class Data:
             raise ConfigError(
                 "Give either corpus= or mixtures=. Only train and evaluate take mixtures=."
             )
-        self._only_with_corpus("noise", "rooms")
+        self._only_with_corpus("noise", "rooms", *MORE)
         level = self.speaker_level
         require(level is None or level > 0, "speaker_level", level, "at least 1")
         default = next(one.default_factory for one in fields(self) if one.name == "mixing")
@@ -64,6 +75,12 @@ class Data:
         for name in names:
             if getattr(self, name) is not None and self.mixtures is not None:
                 raise ConfigError(f"{name}= goes with corpus=. A premixed set is used as it is.")
+
+    def refuse(self, *names: str, unless: bool, remedy: str) -> None:
+        """Refuse material that a training would not use."""
+        for name in () if unless else names:
+            if getattr(self, name) is not None:
+                raise ConfigError(f"{name}= would not be used. Add {remedy}.")
 
     @property
     def unused(self) -> dict[str, str]:

@@ -72,3 +72,15 @@ class SceneSettings:
         require_range("scenes.", self, 0, 20, "level_spread_db")
         require_range("scenes.", self, -100, 100, "lowest_snr_db")
         require_range("scenes.", self, self.lowest_snr_db, 100, "highest_snr_db")
+
+
+TWO_TALKERS = SceneSettings(
+    reverberant_share=0.18,
+    narrow_share=0.15,
+    clean_share=0.65,
+    silent_share=0.005,
+    solo_share=0.05,
+    turns_share=0.05,
+    lowest_snr_db=5.0,
+)
+"""Most scenes of two talkers are clean and overlap throughout, since those are hard enough."""

@@ -3,9 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from cochsep.errors import ConfigError
 from cochsep.scoring.ranking import Ranking
 from cochsep.settings import NoisyMixingSettings, data
 from cochsep.settings.checks import require, require_choice, require_range
@@ -109,31 +107,24 @@ class Data(data.Data):
 
     Attributes:
         tier: The TextGrids' tier of phones, where that is not plain.
-        more_speech: A tree of speakers or a list of trees, without labels, for the last stage.
-        more_noise: A tree of noises for training scenes, which plays no part in the threshold.
-        start: A model whose last stage is taken or, with ``refiner.train``, trained further.
     """
 
     labels: Path | None = key(role="data")
     tier: str | None = None
-    more_speech: Any = key(role="data", verbs=["train"])
-    more_noise: Path | None = key(role="data", verbs=["train"])
-    start: Path | None = key(verbs=["train"])
     mixing: NoisyMixingSettings = key(  # type: ignore[assignment]
         verbs=data.TESTING, factory=NoisyMixingSettings
     )
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._only_with_corpus("labels", "more_speech", "more_noise")
+        self._only_with_corpus("labels")
 
     def check(self, settings: StopsSettings) -> None:
         """Refuse material that a training with these settings would not use."""
         refines, learns = settings.refiner.train, settings.refiner.train or settings.network.train
-        uses = {"more_speech": refines, "more_noise": learns, "start": settings.refiner.enabled}
-        for name, used in uses.items():
-            if getattr(self, name) is not None and not used:
-                raise ConfigError(f"{name}= would not be used. Add refiner.train=true.")
+        self.refuse("more_speech", unless=refines, remedy="refiner.train=true")
+        self.refuse("more_noise", "more_rooms", unless=learns, remedy="refiner.train=true")
+        self.refuse("start", unless=settings.refiner.enabled, remedy="refiner.enabled=true")
 
 
 Settings = StopsSettings

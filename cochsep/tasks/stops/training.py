@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -14,7 +13,7 @@ from cochsep.corpora.corpus import Corpus, file_of
 from cochsep.corpora.heard import Memory, describe_noises
 from cochsep.corpora.intake import LONGEST_S, Intake
 from cochsep.corpora.mixing import Source, describe_sources
-from cochsep.corpora.noises import fingerprint, read_noises, usable_noises
+from cochsep.corpora.noises import read_noises, usable_noises
 from cochsep.corpora.noisy import (
     Utterance,
     cut_utterances,
@@ -32,7 +31,6 @@ from cochsep.learning.material import Material
 from cochsep.learning.refining import Refining, Stages, load_refiner
 from cochsep.learning.trainer import load_bundled_network
 from cochsep.progress import progress
-from cochsep.settings.data import folders_of
 from cochsep.store.digests import digest
 from cochsep.store.model_folder import bundled, read_model
 from cochsep.svm.training import evenly_spread
@@ -45,7 +43,6 @@ from cochsep.tasks.stops.settings import Data, StopsSettings
 from cochsep.tasks.stops.threshold import Stops, choose_threshold
 
 _log = logging.getLogger(__name__)
-_NOISES_PER_HELD = 16  # Of `more_noise`, one in so many only watches the training.
 
 
 def speech_and_noise(data: Data, intake: Intake) -> tuple[list[Utterance], dict[str, Tensor]]:
@@ -127,23 +124,7 @@ def _divide(
     """Add the further speech and noise, and give what is learned from and what is held out."""
     speakers = _hold_out(labelled.speech, settings, "speaker")
     held = _hold_out(labelled.noises, settings, "noise recording")
-    roots, speech, noises = folders_of(data.more_speech), dict(labelled.speech), {**labelled.noises}
-    if roots:
-        more = training_corpus(replace(data, corpus=roots), least=1)
-        for speaker, clips in intake.speakers(more, cut=True, least=1).items():
-            speech[speaker] = list(dict.fromkeys([*speech.get(speaker, []), *clips]))
-    if data.more_noise is not None:
-        known = set(map(fingerprint, noises.values()))  # A copy of a held-out one must stay out.
-        read = read_noises(data.more_noise, intake, cut=True)
-        further = {
-            f"more/{name}": one for name, one in read.items() if fingerprint(one) not in known
-        }
-        held.update(list(further)[_NOISES_PER_HELD - 1 :: _NOISES_PER_HELD])
-        noises |= further
-    whole = Material(
-        [*labelled.roots, *roots], dict(sorted(speech.items())), noises, labelled.rooms
-    )
-    return whole.split(speakers, held)
+    return labelled.divide(speakers, held, data, intake)
 
 
 def _provide_networks(
@@ -162,17 +143,17 @@ def _provide_networks(
     if settings.network.train or settings.refiner.train:
         parts = _divide(labelled, settings, data, workspace.intake)
     if settings.network.train:
-        train = train_on_scenes if data.rooms or data.more_noise else train_on_voices
-        network = train(model.network, model.bank, utterances, parts, settings, output)
+        train = train_on_scenes if parts[0].rooms or data.more_noise else train_on_voices
+        stages["network"] = train(model.network, model.bank, utterances, parts, settings, output)
     else:
-        network = load_bundled_network(model.network, settings)
+        stages |= load_bundled_network(model.network, settings)
     if refiner is not None and settings.refiner.train:
         earlier = settings.bank, model.network.state_dict()
         refining = Refining(
             refiner, settings.refiner, settings.scenes, model.bank, model.hints, earlier
         )
         stages |= refining.run(*parts, settings.seed, output, start)
-    return {"network": network} | stages
+    return stages
 
 
 def _develop(

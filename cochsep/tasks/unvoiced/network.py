@@ -1,29 +1,35 @@
 """What the network learns for the unvoiced task, and from whom."""
 
-from typing import Any
+from random import Random
+from typing import Any, NamedTuple
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from cochsep.auditory.periphery import Periphery
-from cochsep.corpora.clips import read_clip
 from cochsep.corpora.corpus import Corpus
-from cochsep.corpora.partition import shuffled
-from cochsep.corpora.surroundings import Surroundings
+from cochsep.corpora.partition import shuffled, speakers_needed
 from cochsep.errors import CorpusError
 from cochsep.learning.losses import pitch_loss
+from cochsep.learning.material import Material
+from cochsep.learning.scenes import Scenes
 from cochsep.learning.trainer import (
     DEVELOPMENT_MINUTES,
     Course,
-    describe_speech,
-    read_in_turn,
+    further_seed,
+    network_stages,
+    start_from,
     train_network,
 )
 from cochsep.learning.voices import Excerpt
+from cochsep.network.cues import Cues
 from cochsep.network.network import NetworkOutput
+from cochsep.pitch.praat import reference_pitch
 from cochsep.store.folder import Folder
-from cochsep.tasks.unvoiced.examples import VoicePool
+from cochsep.store.model_folder import StoredModel
 from cochsep.tasks.unvoiced.model import Analyser
+from cochsep.tasks.unvoiced.settings import UnvoicedSettings
 from cochsep.tasks.unvoiced.target import ideal_unvoiced_mask, one_pitch_frames
 
 
@@ -36,38 +42,65 @@ def network_loss(output: NetworkOutput, truth: Excerpt) -> dict[str, Tensor]:
     one = one_pitch_frames(truth.pitch_hz).float()
     accuracy = (given_one.mean(-1) * one).sum() / one.sum().clamp_min(1)
     # Output SNR is decided by the few strong units, so the second view weighs units by level.
-    weight = truth.energy.sum(1).mT ** 0.4
+    energy = truth.energy.sum(1).mT
+    weight = (energy / energy.mean((1, 2), keepdim=True).clamp_min(1e-20)) ** 0.4
     snr = (overall * weight).sum() / weight.sum().clamp_min(1e-12)
     return {"pitch": pitch_loss(output, truth.pitch_hz), "units": 2 * accuracy, "energy": 4 * snr}
 
 
+class PitchedScene(NamedTuple):
+    """A scene's mixture, with its talkers and their pitch on the second axis."""
+
+    mixture: Tensor
+    talkers: Tensor
+    pitch_hz: Tensor
+
+
+class PitchedScenes(NamedTuple):
+    """Scenes with Praat's pitch of each talker, taken before the room and the channel."""
+
+    scenes: Scenes
+
+    def draw(self, size: int, rng: Random) -> PitchedScene:
+        """Make a batch."""
+        scene = self.scenes.draw(size, rng)
+        pitch_hz = torch.stack([reference_pitch(voice) for voice in scene.dry.flatten(0, 1)])
+        return PitchedScene(scene.mixture, scene.talkers, pitch_hz.view(size, 2, -1))
+
+
+def held_out_speakers(corpus: Corpus, settings: UnvoicedSettings) -> list[str]:
+    """Choose the speakers whom the network does not hear, and on whom the SVMs are fitted."""
+    reserve = speakers_needed(settings.svm.folds_used)
+    count = max(reserve, round(settings.network.held_out_share * len(corpus)))
+    if len(corpus) < count + 2:
+        raise CorpusError(f"network.train=true needs {count + 2} speakers, and has {len(corpus)}.")
+    return shuffled(corpus, settings.seed, "network")[:count]
+
+
 def train_own_network(
-    analyser: Analyser, corpus: Corpus, reserve: int, output: Folder, surroundings: Surroundings
+    analyser: Analyser, parts: tuple[Material, Material], output: Folder, start: StoredModel | None
 ) -> dict[str, Any]:
-    """Train on all but the held-out speakers, at least ``reserve`` of them, and give the record."""
+    """Learn from the first part, watched on the second, and give the entries for a card."""
     network, bank, settings = analyser.network, analyser.bank, analyser.settings
     assert network is not None
-    held_out = max(reserve, round(settings.network.held_out_share * len(corpus)))
-    order = shuffled(corpus, settings.seed, "network")
-    speakers = sorted(order[held_out:])
-    if len(speakers) < 2:
-        raise CorpusError(
-            f"network.train=true needs {held_out + 2} speakers, and has {len(corpus)}."
-        )
-    speech = read_in_turn({s: corpus[s] for s in speakers}, read_clip, settings.network.minutes)
+    earlier = {}
+    if start is not None:
+        start_from(network, start, "network")
+        earlier = network_stages(start.card["data"], f"_{start.card['id']}")
+    scenes = parts[0].scenes(settings.scenes, settings.network.minutes, 2)
+    held_out = parts[1].scenes(settings.scenes, DEVELOPMENT_MINUTES, 2)
 
-    def development() -> VoicePool:
-        kept_back = {speaker: corpus[speaker] for speaker in order[:held_out]}
-        voices = read_in_turn(kept_back, read_clip, DEVELOPMENT_MINUTES)
-        return VoicePool(voices, bank, 1, settings.seed, surroundings)
+    def prepare(scene: PitchedScene) -> tuple[Cues, Excerpt]:
+        truth = Excerpt(scene.mixture, bank.cochleagram(scene.talkers), scene.pitch_hz)
+        return network.cues(Periphery(bank, scene.mixture)), truth
 
-    course = Course[Excerpt, Excerpt](
+    course = Course[PitchedScene, Excerpt](
         network,
-        lambda: VoicePool(speech, bank, settings.network.variants, settings.seed, surroundings),
-        lambda truth: (network.cues(Periphery(bank, truth.waveform)), truth),
+        lambda: PitchedScenes(scenes),
+        prepare,
         network_loss,
-        (settings.task, settings.bank, speech, *filter(None, [surroundings])),
-        development,
+        (settings.task, settings.bank, scenes.material, held_out.material),
+        lambda: PitchedScenes(held_out),
     )
-    train_network(course, settings.network, settings.seed, output)
-    return describe_speech(speech)
+    train_network(course, settings.network, further_seed(settings.seed, start), output)
+    return earlier | {"network": parts[0].describe()}

@@ -8,6 +8,7 @@ from cochsep.scoring.ranking import Ranking
 from cochsep.settings import FeatureSettings, MixingSettings, PitchSettings, SvmSettings, data
 from cochsep.settings.checks import parse, require, require_choice, require_range
 from cochsep.settings.keys import key, no_effect
+from cochsep.settings.refiner import TWO_TALKERS, SceneSettings
 from cochsep.settings.shared import ModelSettings
 from cochsep.settings.tandem import TandemSettings
 from cochsep.settings.verbs import require_shard
@@ -24,6 +25,7 @@ class UnvoicedSettings(ModelSettings):
     training_pitch: str = "reference"
     development_share: float = 0.05
     mask_levels: int = 2
+    scenes: SceneSettings = field(default_factory=lambda: TWO_TALKERS)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -44,6 +46,7 @@ class UnvoicedSettings(ModelSettings):
         search = "svm.folds", "svm.search_units"
         return (
             super().unused
+            | no_effect("without network.train=true", "scenes", when=not self.network.train)
             | no_effect("without tandem.train=true or a tandem pitch", "tandem", when=not tandem)
             | no_effect("with pitch.salience=tandem", *hmm, when=self.pitch.salience == "tandem")
             | no_effect(f"with svm.solver={svm.solver}", "svm.vectors", when=exact)
@@ -124,7 +127,15 @@ def _fa(sums: Mapping[str, Any]) -> Any:
 Settings = UnvoicedSettings
 NO_KEYS = {
     "demo": ["seed"],
-    "study": ["recipe", "network", "noise", "rooms", "mixing.noise_snr_db", "test.noise_snr_db"],
+    "study": [
+        "recipe",
+        "network",
+        "scenes",
+        "noise",
+        "rooms",
+        "mixing.noise_snr_db",
+        "test.noise_snr_db",
+    ],
 }
 RANKING = Ranking(
     {"hit_fa": True, "accuracy": True, "output_snr_db": True},

@@ -23,12 +23,14 @@ from cochsep.corpora.sources import training_speech
 from cochsep.corpora.surroundings import Surroundings
 from cochsep.errors import ConfigError
 from cochsep.learning import team
+from cochsep.learning.material import Material
 from cochsep.learning.trainer import load_bundled_network
 from cochsep.scoring.figures import save_figure
+from cochsep.settings.data import MORE
 from cochsep.store.digests import code_digest, digest
 from cochsep.store.files import write_csv
-from cochsep.store.folder import Folder
 from cochsep.store.locks import locked
+from cochsep.store.model_folder import read_model
 from cochsep.svm.checkpoints import Checkpoints
 from cochsep.svm.search_record import draw_search, search_rows
 from cochsep.svm.thresholds import best_thresholds
@@ -36,7 +38,7 @@ from cochsep.svm.training import BankFit, choose_solver
 from cochsep.tasks.interface import Fitted, Workspace
 from cochsep.tasks.unvoiced.cached import FeatureStore, praat_pitch, tracked_pitch, training_pitch
 from cochsep.tasks.unvoiced.model import Analyser, UnvoicedModel
-from cochsep.tasks.unvoiced.network import train_own_network
+from cochsep.tasks.unvoiced.network import held_out_speakers, train_own_network
 from cochsep.tasks.unvoiced.scoring import score_bank
 from cochsep.tasks.unvoiced.settings import Data, UnvoicedSettings
 from cochsep.tasks.unvoiced.tandem import train_tandem
@@ -50,6 +52,7 @@ _LOCK = ".training.lock"
 def fit(settings: UnvoicedSettings, data: Data, workspace: Workspace) -> Fitted | None:
     """Fit those of a shard's channels that are not finished. The last shard gives the model."""
     output, device = workspace.output, workspace.device
+    data.refuse(*MORE, "start", unless=settings.network.train, remedy="network.train=true")
     speech = training_speech(data, workspace.intake)
     surroundings = Surroundings.of(data, workspace.intake, cut=True)
     choose_solver(settings.svm, settings.seed, device)  # A missing library fails now.
@@ -58,12 +61,12 @@ def fit(settings: UnvoicedSettings, data: Data, workspace: Workspace) -> Fitted 
     output.mkdir(parents=True, exist_ok=True)
     # One shard trains the network, and the others load it.
     with locked(output / _LOCK) if team.leads() else nullcontext():
-        network = _provide_network(analyser, speech, workspace.folder, surroundings)
+        network = _provide_network(analyser, speech, surroundings, data, workspace)
     if not team.leads():
         return None
-    parts = _partition(settings, speech, workspace.intake.heard_by({"network": network}))
+    parts = _partition(settings, speech, workspace.intake.heard_by(network))
     store = FeatureStore(analyser, workspace.cache)
-    earlier = {"network": network} | surroundings.stages()
+    earlier = network | surroundings.stages()
     if analyser.fitted_values():
         earlier["tracker"] = describe_mixtures(train_tracker(store, parts.training, surroundings))
     place = partial(
@@ -143,22 +146,25 @@ def _removed_afterwards(checkpoints: Checkpoints) -> Iterator[None]:
 
 def _provide_network(
     analyser: Analyser,
-    data: Corpus | Sequence[MixturePlan],
-    output: Folder,
+    speech: Corpus | Sequence[MixturePlan],
     surroundings: Surroundings,
-) -> dict[str, Any] | None:
+    data: Data,
+    workspace: Workspace,
+) -> dict[str, Any]:
+    """Train the network or load the bundled one, and give the entries for the card."""
     settings = analyser.settings
     if analyser.network is None:
-        return None
+        return {"network": None}
     if not settings.network.train:
         return load_bundled_network(analyser.network, settings)
-    if not isinstance(data, dict):
+    if not isinstance(speech, dict):
         raise ConfigError("network.train=true draws fresh mixtures, so it needs corpus=.")
     # A trial partition, so that too few speakers or mixtures fail now and not in an hour.
-    _partition(settings, data, ())
-    return train_own_network(
-        analyser, data, speakers_needed(settings.svm.folds_used), output, surroundings
-    )
+    _partition(settings, speech, ())
+    whole = Material(data.roots, speech, surroundings.noises, surroundings.rooms)
+    parts = whole.divide(held_out_speakers(speech, settings), (), data, workspace.intake)
+    start = None if data.start is None else read_model(data.start)
+    return train_own_network(analyser, parts, workspace.folder, start)
 
 
 def _partition(
