@@ -45,3 +45,10 @@ def to_waveform(spectrum: Tensor, samples: int, valid_frames: Tensor | None = No
     weight = _overlap_add(window.square()).clamp_min(1e-3) / size**0.5
     waveform: Tensor = _overlap_add(segments * window) / weight
     return waveform.narrow(-1, size // 2, samples)
+
+
+def channel_gains(taps: Tensor, window_samples: int) -> Tensor:
+    """Give the power that each filter passes of each bin: float64 ``(bins, channels)``."""
+    wrapped = F.pad(taps.double(), (0, -taps.shape[1] % window_samples))
+    folded = wrapped.view(len(taps), -1, window_samples).sum(1)
+    return power_of(torch.fft.rfft(folded)).T.clamp_min(1e-12)

@@ -47,11 +47,12 @@ def read_rooms(folder: Path | None, intake: Intake) -> dict[str, Tensor]:
 
 
 def reverberate(waveform: Tensor, response: Tensor) -> Tensor:
-    """Play ``(samples,)`` in a room. The length stays, and so does the time of the direct sound."""
-    response = response[: len(waveform) + _LEAD_SAMPLES]
-    size = 1 << (len(waveform) + len(response)).bit_length()
+    """Play ``(..., samples)`` in a room. The length stays, and the time of the direct sound."""
+    samples = waveform.shape[-1]
+    response = response[..., : samples + _LEAD_SAMPLES]
+    size = 1 << (samples + response.shape[-1]).bit_length()
     wet: Tensor = torch.fft.irfft(torch.fft.rfft(waveform, size) * torch.fft.rfft(response, size))
-    return wet[_LEAD_SAMPLES : _LEAD_SAMPLES + len(waveform)]
+    return wet.narrow(-1, _LEAD_SAMPLES, samples)
 
 
 def at_power_of(changed: Tensor, original: Tensor) -> Tensor:

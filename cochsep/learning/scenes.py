@@ -85,9 +85,7 @@ class Scenes:
 
     def scene(self, rng: Random) -> tuple[Scene, list[Origin]]:
         """Make one scene, and say where each talker's speech came from."""
-        settings = self.settings
-        reverberant = self.rooms and rng.random() < settings.reverberant_share
-        room = rng.choice(self.rooms) if reverberant else None
+        settings, room = self.settings, self.room(rng)
         voices, origins = zip(
             *(self._voice(name, rng) for name in self.speech.speakers(self.talkers, rng)),
             strict=True,
@@ -99,9 +97,7 @@ class Scenes:
         dry, kind = dry[:, _RUN_UP_SAMPLES:], rng.random()
         noise = torch.zeros(self.samples)
         if kind >= settings.clean_share:
-            span_db = settings.highest_snr_db - settings.lowest_snr_db
-            snr_db = settings.lowest_snr_db + span_db * rng.random() * rng.random() ** 0.5
-            noise = self._noise(room, rng) * 10 ** (-snr_db / 20)
+            noise = 10 ** (-self.snr_db(rng) / 20) * self.noise(room, rng)
         if kind > 1 - settings.silent_share:
             talkers, dry = 0 * talkers, 0 * dry
         heard = torch.cat([talkers, noise[None]])
@@ -138,7 +134,17 @@ class Scenes:
             return gains * (since.where(order > 0, -since) / _TURN_FADE_SAMPLES).clamp(0, 1)
         return gains
 
-    def _noise(self, room: Tensor | None, rng: Random) -> Tensor:
+    def room(self, rng: Random) -> Tensor | None:
+        """Choose a scene's room, or none."""
+        reverberant = self.rooms and rng.random() < self.settings.reverberant_share
+        return rng.choice(self.rooms) if reverberant else None
+
+    def snr_db(self, rng: Random) -> float:
+        """Choose how far a scene's noise is below its speech."""
+        span_db = self.settings.highest_snr_db - self.settings.lowest_snr_db
+        return self.settings.lowest_snr_db + span_db * rng.random() * rng.random() ** 0.5
+
+    def noise(self, room: Tensor | None, rng: Random) -> Tensor:
         """Make one noise or two at RMS 1."""
         noise = self._one_noise(rng)
         if rng.random() < 0.25:

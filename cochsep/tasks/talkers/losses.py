@@ -5,12 +5,15 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.masks import Resynthesis
+from cochsep.auditory.spectrogram import channel_gains, power_of, spectrogram
 from cochsep.corpora.mixing import Mixture
 from cochsep.learning.losses import weighted_loss
 from cochsep.tasks.talkers.grouping import Grouping
 
 _BEST_SNR = 10**2.5
+_WINDOW_SAMPLES = 512
 
 
 class Target(NamedTuple):
@@ -21,10 +24,12 @@ class Target(NamedTuple):
     energy: Tensor
 
 
-def make_target(mixture: Mixture, energy: Tensor) -> Target:
-    """Take the sources' cochleagrams, ``(batch, 2, channels, frames)``."""
-    total = energy.sum(1).mT + 1e-9
-    return Target(mixture, energy[:, 0].mT / total, total / total.mean((1, 2), keepdim=True))
+def make_target(mixture: Mixture, bank: GammatoneBank) -> Target:
+    """Find the units' energies in a spectrogram, which has no delay, as resynthesis has none."""
+    gains = channel_gains(bank.taps, _WINDOW_SAMPLES).float()
+    energy = power_of(spectrogram(mixture.sources, _WINDOW_SAMPLES)) @ gains + 1e-9
+    total = energy.sum(1)
+    return Target(mixture, energy[:, 0] / total, total / total.mean((1, 2), keepdim=True))
 
 
 def grouping_loss(output: Grouping, target: Target, resynthesis: Resynthesis) -> dict[str, Tensor]:
@@ -42,7 +47,7 @@ def grouping_loss(output: Grouping, target: Target, resynthesis: Resynthesis) ->
     estimates = torch.stack([estimate, waveform - estimate], 1)
     errors = torch.stack([(estimates - s).square().sum((1, 2)) for s in (sources, sources.flip(1))])
     error, swapped = errors.min(0)
-    signal = (error / sources.square().sum((1, 2)).clamp_min(1e-9) + 1 / _BEST_SNR).log().mean()
+    signal = (error / waveform.square().sum(1).clamp_min(1e-9) + 1 / _BEST_SNR).log().mean()
     # The waveform's error hardly notices weak sounds, such as most fricatives.
     talkers = weighted_loss(
         output.talkers, share.where(swapped[:, None, None] == 0, 1 - share), energy**0.25

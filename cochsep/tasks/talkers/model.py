@@ -10,7 +10,7 @@ from cochsep.auditory.periphery import Periphery
 from cochsep.errors import ConfigError
 from cochsep.features.feature_set import Scene
 from cochsep.features.gfcc import cosine_transform, gammatone_feature
-from cochsep.inference.model import Follower, Model, Parts
+from cochsep.inference.model import Follower, Model, Parts, halved
 from cochsep.inference.separation import Separation
 from cochsep.network.cues import CueExtractor
 from cochsep.tasks.talkers.clustering import cluster_streams, number_streams
@@ -24,6 +24,7 @@ from cochsep.tasks.talkers.streams import (
     harmonic_lead,
     swap_where,
 )
+from cochsep.tasks.talkers.voices import VoiceNetwork
 from cochsep.tasks.unvoiced.model import UnvoicedModel
 from cochsep.tasks.unvoiced.model import load as load_unvoiced
 
@@ -146,11 +147,13 @@ class GroupingModel(TalkersModel):
         self.network = GroupingNetwork(
             front.bank.channels, front.network.band_width, settings.network
         ).eval()
+        self.voices = VoiceNetwork(settings.voices).eval() if settings.voices.enabled else None
         self.heavy = front.pitch.salience != "network"
 
     def parts(self) -> Parts:
         """See ``Model``."""
-        return {**super().parts(), "grouping": self.network.state_dict()}
+        voices = {} if self.voices is None else {"voices": halved(self.voices)}
+        return {**super().parts(), "grouping": halved(self.network), **voices}
 
     def describe(self, scene: Scene, pitch_hz: Tensor | None = None) -> StreamCues:
         """Run everything before the grouping network."""
@@ -181,4 +184,6 @@ def load(settings: TalkersSettings, parts: Parts) -> TalkersModel:
     model = build_talkers(settings, parts)
     if isinstance(model, GroupingModel):
         model.network.load_state_dict(parts["grouping"])
+        if model.voices is not None:
+            model.voices.load_state_dict(parts["voices"])
     return model

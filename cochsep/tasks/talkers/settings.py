@@ -1,15 +1,20 @@
 """The settings of ``task=talkers``. Defaults are Hu and Wang's (2013) where they give one."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cochsep.scoring.ranking import Ranking
 from cochsep.settings import MixingSettings, data
 from cochsep.settings.checks import require, require_choice, require_range
 from cochsep.settings.keys import BY_RECIPE, key, no_effect
+from cochsep.settings.refiner import SCHEDULE, TWO_TALKERS, SceneSettings
 from cochsep.settings.shared import TaskSettings
 from cochsep.tasks.unvoiced.settings import UnvoicedSettings
+
+_CONVERSATIONS = replace(
+    TWO_TALKERS, reverberant_share=0.25, solo_share=0.1, turns_share=0.08, level_spread_db=2.2
+)
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,31 @@ class GroupingSettings:
         require_range("network.", self, 1, math.inf, *sizes)
         require_range("network.", self, 0, math.inf, "adaptation_steps")
         require_range("network.", self, 1e-6, 1, "learning_rate")
+
+
+@dataclass(frozen=True)
+class VoiceSettings:
+    """The network that follows people through a recording, and its training if ``train`` is set.
+
+    A model has this stage only if it is ``enabled``. A batch's example is a whole meeting.
+    """
+
+    enabled: bool = False
+    train: bool = False
+    width: int = 128
+    steps: int = 5000
+    batch_size: int = 2
+    uses: int = 2
+    learning_rate: float = 0.005
+    bfloat16: bool = False
+    minutes: int = 300
+
+    def __post_init__(self) -> None:
+        sizes = ("width", "steps", "batch_size", "uses", "minutes")
+        require_range("voices.", self, 1, math.inf, *sizes)
+        require_range("voices.", self, 1e-6, 1, "learning_rate")
+        trainable = self.enabled or not self.train
+        require(trainable, "voices.train", "true", "false unless voices.enabled=true")
 
 
 @dataclass(frozen=True)
@@ -58,6 +88,8 @@ class TalkersSettings(TaskSettings):
     method: str = "clustering"
     clustering: ClusteringSettings = field(default_factory=ClusteringSettings)
     network: GroupingSettings = field(default_factory=GroupingSettings)
+    voices: VoiceSettings = field(default_factory=VoiceSettings)
+    scenes: SceneSettings = field(default_factory=lambda: _CONVERSATIONS)
     mixing: MixingSettings = field(default_factory=lambda: MixingSettings(count=60))
     development_share: float = 0.07
     unvoiced: UnvoicedSettings = field(default_factory=UnvoicedSettings)
@@ -69,24 +101,29 @@ class TalkersSettings(TaskSettings):
         require_range("", self, 0.001, 0.9, "development_share")
         used = self.method == "grouping" or not self.network.train
         require(used, "network.train", "true", "false with recipe=paper, which learns nothing")
+        usable = self.method == "grouping" or not self.voices.enabled
+        require(usable, "voices.enabled", "true", "false with recipe=paper")
 
     @property
     def unused(self) -> dict[str, str]:
         """See ``no_effect``."""
         if self.method == "clustering":
-            return BY_RECIPE | no_effect("with recipe=paper", "network", "development_share")
-        anew = self.network.train
+            names = "network", "voices", "scenes", "development_share"
+            return BY_RECIPE | no_effect("with recipe=paper", *names)
+        anew, schedule = self.network.train, [f"voices.{name}" for name in SCHEDULE]
         return (
             BY_RECIPE
             | no_effect("with recipe=default", "clustering")
             | no_effect("with network.train=true", "network.adaptation_steps", when=anew)
             | no_effect("without network.train=true", "network.steps", when=not anew)
+            | no_effect("without voices.train=true", *schedule, when=not self.voices.train)
+            | no_effect("without voices.enabled=true", "voices.width", when=not self.voices.enabled)
         )
 
     @property
     def computations(self) -> list[str]:
         """See ``TaskSettings``."""
-        return [*self.unvoiced.computations, self.method]
+        return [*self.unvoiced.computations, self.method, *(["voices"] * self.voices.enabled)]
 
 
 @dataclass(frozen=True, kw_only=True)
