@@ -22,6 +22,7 @@ from cochsep.inference.separation import Separation
 from cochsep.inference.streaming import separate_each
 from cochsep.outputs.separated import Separated
 from cochsep.settings import ModelSettings, PitchSettings
+from cochsep.settings.checks import require
 from cochsep.tasks.stored import build_model, find_model
 
 __all__ = ["Separation", "Separator"]
@@ -63,6 +64,7 @@ class Separator:
         recipe: str | None = None,
         chunk_s: float | None = None,
         pitch: PitchSettings | None = None,
+        talkers: int | None = None,
     ) -> Self:
         """Load a bundled model, or one that ``cochsep train`` wrote.
 
@@ -73,6 +75,7 @@ class Separator:
             recipe: ``default`` or ``paper``.
             chunk_s: The length of the pieces in which long recordings are analysed.
             pitch: Replaces the tracker that the model was trained with.
+            talkers: For ``task=talkers``, 1 or 2 if you know how many people talk.
 
         Returns:
             The separator, on ``device``.
@@ -90,7 +93,12 @@ class Separator:
             if not isinstance(settings, ModelSettings):
                 raise ConfigError(f"task={settings.task} keeps the tracker that it was built on.")
             settings = replace(settings, pitch=pitch)
-        return cls(build_model(settings, stored.parts).to(target), stored.card, chunk_s)
+        built = build_model(settings, stored.parts)
+        if talkers is not None:
+            require(talkers in (1, 2) and talkers is not True, "talkers", talkers, "1 or 2")
+            built.require_voices("talkers=")
+            built.talkers = int(talkers)
+        return cls(built.to(target), stored.card, chunk_s)
 
     @property
     def device(self) -> torch.device:
@@ -217,6 +225,10 @@ def _stack(
             padded[target, :, : row.shape[1]] = row
         return padded.reshape(*shape, *padded.shape[1:])
 
+    def whole(values: list[Tensor]) -> Tensor:
+        return torch.stack(values).reshape(tuple(shape))
+
+    counts = [result.talkers for result in results if result.talkers is not None]
     return Separation(
         sources=each([result.sources for result in results], samples, 0.0),
         masks=each([result.masks for result in results], frames, 0.0),
@@ -226,6 +238,9 @@ def _stack(
         event_times_s=each([result.event_times_s for result in results], None, torch.nan),
         decisions=each([result.decisions for result in results], frames, torch.nan),
         features={name: features(name) for name in results[0].features},
+        speaking=each([result.speaking for result in results], frames, 0.0),
+        talkers=whole(counts) if counts else None,
+        doubts={name: whole([one.doubts[name] for one in results]) for name in results[0].doubts},
     )
 
 

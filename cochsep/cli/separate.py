@@ -23,6 +23,8 @@ def _describe(keys: DatasetKeys, summary: Summary, did: str) -> str:
     text += "".join(f"; {count} {what}" for what, count in counts.items() if count)
     if summary.scaled:
         text += f"\n{summary.scaled} would have clipped, and were scaled by the gain in {TABLE}"
+    if summary.doubtful:
+        text += f"\n{summary.doubtful} may have the wrong talkers: see the doubts in {TABLE}"
     if summary.edited:
         text += f"\nKept {summary.edited} files that were edited; overwrite=true replaces them"
     if summary.passed_over:
@@ -33,7 +35,12 @@ def _describe(keys: DatasetKeys, summary: Summary, did: str) -> str:
 def run(keys: SeparateKeys) -> None:
     """Separate every input that has no result yet, and fail at the end if any could not be."""
     separator = Separator.load(
-        keys.task, keys.model, keys.device, recipe=keys.recipe, chunk_s=keys.chunk_s
+        keys.task,
+        keys.model,
+        keys.device,
+        recipe=keys.recipe,
+        chunk_s=keys.chunk_s,
+        talkers=keys.talkers,
     )
     layout = Layout(separator.source_names, keys.layout, keys.format)
     if keys.format != SeparateKeys.format and {name.lower() for name in keys.saved} <= {*OUTPUTS}:

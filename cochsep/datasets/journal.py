@@ -9,7 +9,6 @@ vouches for them. ``store.folder`` keeps the user's own files, and edits, from b
 import copy
 import json
 import os
-import re
 import secrets
 import threading
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -18,17 +17,16 @@ from functools import cached_property
 from itertools import product
 from pathlib import Path
 from typing import Any, BinaryIO, Self
-from urllib.parse import quote
 
 import soundfile
 
 from cochsep.datasets.exports import EXPORTS, Stored, export_names, export_tables
 from cochsep.errors import ConfigError
+from cochsep.formats.rttm import without_blanks
 from cochsep.outputs.layout import Layout
 from cochsep.store.folder import STATE, Folder, read_lines
 
 TABLE, SETTINGS = "results.jsonl", "settings.json"
-_NOT_IN_KEYS = re.compile(r"\s|%(?=[0-9A-F]{2})")
 _RESTORED = "000000.jsonl"
 _ROW_KEYS = {"id", "path", "segment", "status", "outputs", "input", "saved", "stamp"}
 
@@ -116,7 +114,7 @@ class Journal:
         if not path.exists():
             return False
         try:
-            stored = {"track": None} | json.loads(path.read_bytes())
+            stored = {"track": None, "talkers": None} | json.loads(path.read_bytes())
             keys = self._settings if stored["task"] == self._settings["task"] else ["task"]
             other = [key for key in keys if stored[key] != self._settings[key]]
         except (ValueError, KeyError, TypeError) as error:
@@ -267,7 +265,7 @@ class Journal:
         for source in self._layout.sources if self._has_settings() else ():
             (file,), name = self._layout.files([source]), self._scp(source).name
             lines = sorted(
-                f"{_kaldi_key(row['id'])} {root}/{self._layout.path(row['id'], file)}"
+                f"{without_blanks(row['id'])} {root}/{self._layout.path(row['id'], file)}"
                 for row in rows
                 if row["status"] == "ok" and source in row["saved"]
             )
@@ -284,7 +282,7 @@ class Journal:
                 ):  # It was deleted, and its row has no rate.
                     rate = row.get("sample_rate") or soundfile.info(os.fsencode(path)).samplerate
                     yield Stored(
-                        name, _kaldi_key(name), path, rate, round(rate * row["duration_s"])
+                        name, without_blanks(name), path, rate, round(rate * row["duration_s"])
                     )
 
     def _exports(self, latest: Mapping[str, Row], root: str) -> dict[str, list[str]]:
@@ -315,11 +313,6 @@ class Journal:
         """End this run's journal, and publish."""
         self.end()
         self.publish()
-
-
-def _kaldi_key(name: str) -> str:
-    """Percent-encode blanks, and a ``%`` that could be taken for that, so that keys differ."""
-    return _NOT_IN_KEYS.sub(lambda found: quote(found[0]), name)
 
 
 def _is_inside(file: str) -> bool:

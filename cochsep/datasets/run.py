@@ -30,6 +30,8 @@ class Summary:
     failed: int = 0
     scaled: int = 0
     """How many results were turned down to fit into 16 bits."""
+    doubtful: int = 0
+    """How many have a doubt about who talks."""
     edited: int = 0
     """How many files were left as the user had changed them."""
     passed_over: list[str] = field(default_factory=list)
@@ -44,6 +46,7 @@ class Summary:
             if row["status"] == "ok":
                 self.separated += 1
                 self.scaled += row["gain"] < 1
+                self.doubtful += bool(row.get("doubts"))
                 self.edited += len(row.get("edited", ()))
                 self.audio_s += row["duration_s"]
             else:
@@ -73,6 +76,8 @@ def separate_files(
     items = layout.items(save)
     if "decisions" in items and not separator.model.has_decisions:
         raise ConfigError("save=decisions needs a model with SVMs that decide its masks.")
+    if "rttm" in items:
+        separator.model.require_voices("save=rttm")
     extracts = separator.card.get("extracts", {})
     check_exports(manifests, layout, items)
     settings = {
@@ -82,6 +87,7 @@ def separate_files(
         "chunk_s": separator.chunk_s,
         "channel": channel,
         "track": track,
+        "talkers": separator.model.talkers,
         "layout": layout.layout,
         "format": layout.format,
         **extracts,

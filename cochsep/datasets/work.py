@@ -19,12 +19,13 @@ from cochsep.inference.separation import Separation
 from cochsep.inference.streaming import Failure, Piece, Stream
 from cochsep.outputs.layout import Layout
 from cochsep.separator import Separator
+from cochsep.store.folder import STATE
 from cochsep.workers import model_count
 
 _STEP_S = 0.2
 _LEAST_BATCHES = 4  # For each process that runs a model of its own.
 _MOST_IMBALANCE = 1.2
-_COUNTED = ("status", "cause", "gain", "edited", "duration_s")
+_COUNTED = ("status", "cause", "gain", "edited", "duration_s", "doubts")
 
 
 @dataclass
@@ -42,7 +43,7 @@ class Step:
         if isinstance(outcome, Failure):
             seconds, share, ended = 0.0, 1.0, True
         else:
-            seconds = len(outcome.result.sources["rest"]) / recording.sample_rate
+            seconds = outcome.analysed_samples / recording.sample_rate
             expected_s, ended = recording.expected_s, outcome.final
             share = min(1.0, seconds / expected_s) if expected_s else ended
         self.audio_s += seconds
@@ -93,7 +94,11 @@ class Work:
     def _do(
         self, model: Model, journal: Journal, jobs: Sequence[Job]
     ) -> Generator[Step, None, None]:
-        stream, step, due = Stream(model), Step(), time.monotonic() + _STEP_S
+        stream, step, due = (
+            Stream(model, journal.output / STATE),
+            Step(),
+            time.monotonic() + _STEP_S,
+        )
         chunks = read_chunks(jobs, self.channel, self.separator.chunking, self.track)
         model_id = self.separator.card["id"]
         with Writer(model_id, journal, self.layout, self.source, self.shared) as writer:
@@ -103,7 +108,7 @@ class Work:
                     assert isinstance(recording, FileRecording)
                     if isinstance(outcome, Failure):
                         writer.fail(recording, str(outcome.error))
-                    else:
+                    elif outcome.result is not None:
                         writer.add(recording, outcome.result, outcome.final)
                     step.add(outcome, recording)
                     step.note(writer.rows())

@@ -24,7 +24,7 @@ _BAD_NAMES = (errno.ENAMETOOLONG, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, err
 """Errors that one id is to blame for. Any other would strike every file, and stops the run."""
 _OF_THE_FILES = (
     *("path", "segment", "stamp", "saved", "duration_s", "sample_rate", "gain"),
-    *("output_bytes", "output_sha256", "edited"),
+    *("output_bytes", "output_sha256", "edited", "talkers", "doubts"),
 )
 """What a row must keep for its files to count again when their input comes back."""
 
@@ -167,7 +167,7 @@ class Writer:
         finally:
             self._remove(list(partials.values()))
         row |= {"status": "ok", "duration_s": result.duration_s, "gain": result.gain}
-        row |= {"sample_rate": recording.sample_rate}
+        row |= {"sample_rate": recording.sample_rate} | result.findings
         row |= {"output_bytes": sizes, "output_sha256": [digests.get(name) for name in names]}
         row |= {"edited": edited} if edited else {}
         journal.append(row)

@@ -10,7 +10,9 @@ from torch import Tensor, nn
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.masks import Resynthesis
 from cochsep.crew import Crew
+from cochsep.errors import ConfigError
 from cochsep.inference.chunks import Chunking
+from cochsep.inference.review import Review
 from cochsep.inference.separation import Separation
 from cochsep.settings.checks import require
 
@@ -44,6 +46,12 @@ class Model(nn.Module, ABC):
 
     has_decisions = False
     """Whether its results have ``decisions``."""
+
+    follows_voices = False
+    """Whether its results say how many people talk, and who speaks when."""
+
+    talkers: int | None = None
+    """How many do, if the user of such a model has said so."""
 
     differentiable = False
     """Whether gradients are to pass through it, from its results to the waveform."""
@@ -88,6 +96,18 @@ class Model(nn.Module, ABC):
     def follower(self) -> Follower:
         """Start on a recording. The result makes each chunk agree with those before it."""
         return lambda result, kept: result
+
+    def review(self, sample_rate: int) -> Review | None:
+        """Start on a recording, if the model decides anything only when it has heard all of it."""
+        return None
+
+    def require_voices(self, wish: str) -> None:
+        """Refuse what only a model that follows voices can do."""
+        if not self.follows_voices:
+            raise ConfigError(
+                f"{wish} needs a model that follows voices: task=talkers with recipe=default, "
+                "trained with voices.enabled=true."
+            )
 
     def for_workers(
         self, crew: Crew, keep: Callable[[Separation], Separation] = lambda result: result

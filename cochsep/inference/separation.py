@@ -22,6 +22,11 @@ class Separation:
             ``(..., events)``, filled out with NaN where a recording has fewer than another.
         decisions: For each mask that SVMs decide, their outputs less their thresholds, shaped
             like it. Frames that were not classified hold NaN.
+        speaking: For each of the ``talkers``, the frames of their turns: boolean ``(..., frames)``.
+        talkers: How many people were found, from 0 to 2: ``(...)``. None unless the model
+            follows voices.
+        doubts: Boolean ``(...)`` for each reason to distrust that: ``count`` and ``third_voice``.
+        traits: Only between a model and its ``review``: ``(..., sources, size, frames)``.
         voices: Only between a model and its ``follower``: what is known of each source's voice.
         features: Only from a ``FeatureExtractor``: ``(..., channels, frames)``, or that by a size.
 
@@ -46,6 +51,10 @@ class Separation:
     decisions: dict[str, Tensor] = field(default_factory=dict)
     voices: Tensor | None = None
     features: dict[str, Tensor] = field(default_factory=dict)
+    speaking: dict[str, Tensor] = field(default_factory=dict)
+    talkers: Tensor | None = None
+    doubts: dict[str, Tensor] = field(default_factory=dict)
+    traits: Tensor | None = None
 
     @property
     def stop_times_s(self) -> Tensor:
@@ -79,4 +88,7 @@ def concatenate(parts: Sequence[Separation]) -> Separation:
         event_times_s=join([part.event_times_s for part in parts]),
         decisions=join([part.decisions for part in parts]),
         features=join([part.features for part in parts], 1),
+        speaking=join([part.speaking for part in parts]),
+        talkers=parts[0].talkers,
+        doubts=parts[0].doubts,
     )

@@ -7,6 +7,7 @@ import copy
 import logging
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple, Self
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -32,6 +33,7 @@ from cochsep.inference.chunks import (
     usual_samples,
 )
 from cochsep.inference.model import Model
+from cochsep.inference.review import Backlog
 from cochsep.inference.separation import Separation, concatenate
 from cochsep.workers import moved
 
@@ -45,8 +47,11 @@ class Piece(NamedTuple):
     """The next stretch of a recording's result, on the device of its audio."""
 
     recording: Recording
-    result: Separation
+    result: Separation | None
+    """None while it waits for a review. Then all the pieces come at the recording's end."""
     final: bool
+    analysed_samples: int
+    """How much further the analysis has come."""
 
 
 class Failure(NamedTuple):
@@ -76,6 +81,7 @@ def _row(result: Separation, row: int, samples: int) -> Separation:
         event_times_s=take(result.event_times_s, frames),
         decisions=take(result.decisions, frames),
         voices=None if result.voices is None else result.voices[row : row + 1],
+        traits=None if result.traits is None else result.traits[row : row + 1, ..., :frames],
         center_hz=result.center_hz,
         features={n: values[row : row + 1, :, :frames] for n, values in result.features.items()},
     )
@@ -101,7 +107,8 @@ class _Joiner:
         pieces = []
         while self._next_frame in self._early:
             chunk, result = self._early.pop(self._next_frame)
-            pieces.append(Piece(chunk.recording, self._keep(chunk, result), chunk.final))
+            kept = self._keep(chunk, result)
+            pieces.append(Piece(chunk.recording, kept, chunk.final, len(kept.sources["rest"])))
             self._next_frame = chunk.last
         return pieces
 
@@ -131,6 +138,7 @@ class _Joiner:
                 for name, at_s in frames(result.event_times_s).items()
             },
             decisions=frames(result.decisions),
+            traits=None if result.traits is None else result.traits[0, ..., kept].to(device),
             features={n: values[0, :, kept].to(device) for n, values in result.features.items()},
         )
 
@@ -179,8 +187,9 @@ class Stream:
         limit: The most 16 kHz samples in a batch. It halves when the device runs out of memory.
     """
 
-    def __init__(self, model: Model) -> None:
-        self._model, self._device = model, model.device
+    def __init__(self, model: Model, scratch: Path | None = None) -> None:
+        """Pieces that wait for a review are kept in ``scratch``, or else in memory."""
+        self._model, self._device, self._scratch = model, model.device, scratch
         self._gradients = model.differentiable and torch.is_grad_enabled()
         self._engine = model.serves_on or model.device
         self.limit = batch_samples(self._engine, model.heavy)
@@ -188,6 +197,7 @@ class Stream:
         self._pool_samples = _BATCHES_IN_A_POOL * batch_samples(self._engine)
         self._pool_samples //= 2 if model.serves_on else 1
         self._joiners: WeakKeyDictionary[Recording, _Joiner] = WeakKeyDictionary()
+        self._backlogs: WeakKeyDictionary[Recording, Backlog] = WeakKeyDictionary()
         self._failed: WeakSet[Recording] = WeakSet()
 
     def pools(self, items: Iterable[Chunk | Failure]) -> Iterator[list[Chunk | Failure]]:
@@ -216,7 +226,7 @@ class Stream:
             batch = [chunk for chunk in todo.popleft() if chunk.recording not in self._failed]
             outcomes = self._attempt(batch) if batch else []
             if outcomes is not None:
-                yield from outcomes
+                yield from (piece for joined in outcomes for piece in self._reviewed(joined))
                 continue
             torch.cuda.empty_cache()  # Only here has the traceback let go of the batch's tensors.
             if len(batch) > 1:
@@ -232,6 +242,25 @@ class Stream:
                 )
                 yield from self._fail(Failure(batch[0].recording, error))
 
+    def _reviewed(self, piece: Piece) -> Iterator[Piece]:
+        recording = piece.recording
+        if recording not in self._backlogs:
+            if (review := self._model.review(recording.sample_rate)) is None:
+                yield piece
+                return
+            self._backlogs[recording] = Backlog(review, self._scratch)
+        assert piece.result is not None
+        with true_float32(self._device):
+            self._backlogs[recording].add(piece.result)
+        yield piece._replace(result=None, final=False)
+        if piece.final:
+            backlog = self._backlogs.pop(recording)
+            revised = backlog.revised()
+            for left in reversed(range(len(backlog))):
+                with true_float32(self._device):
+                    result = next(revised)
+                yield Piece(recording, result, not left, 0)
+
     def _cost(self, chunk: Chunk) -> int:
         if self._engine.type == "cpu":
             return max(chunk.samples, _LEAST_COST_SAMPLES)
@@ -241,6 +270,7 @@ class Stream:
         if failure.recording not in self._failed:
             self._failed.add(failure.recording)
             self._joiners.pop(failure.recording, None)
+            self._backlogs.pop(failure.recording, None)
             yield failure
 
     def _attempt(self, batch: list[Chunk]) -> list[Piece] | None:
@@ -304,5 +334,6 @@ def separate_each(
         for outcome in stream.separate(pool):
             if isinstance(outcome, Failure):
                 raise outcome.error
-            parts[outcome.recording].append(outcome.result)
+            if outcome.result is not None:
+                parts[outcome.recording].append(outcome.result)
     return [concatenate(parts.pop(recording)) for recording in audio]

@@ -13,6 +13,7 @@ from torch import Tensor
 from cochsep.auditory.frames import FRAME_RATE
 from cochsep.formats.audio import encode_audio
 from cochsep.formats.praat_files import pitch_tier, text_grid
+from cochsep.formats.rttm import rttm
 from cochsep.inference.separation import Separation, from_arrays
 from cochsep.outputs.result import ANALYSIS_FORMAT_VERSION, PLOTTED_S, Output, Result
 from cochsep.pages.example import Example
@@ -39,7 +40,8 @@ def _tracks(piece: Separation) -> dict[str, Tensor]:
 
 
 def _analysis(piece: Separation) -> dict[str, Tensor]:
-    return _tracks(piece) | {f"mask_{name}": mask for name, mask in piece.masks.items()}
+    masks = {f"mask_{name}": mask for name, mask in piece.masks.items()}
+    return _tracks(piece) | masks | {f"speaking_{n}": on for n, on in piece.speaking.items()}
 
 
 def _decisions(piece: Separation) -> dict[str, Tensor]:
@@ -81,7 +83,8 @@ def _write_pitch_tier(result: Result, file: str, path: Path) -> None:
 
 
 def _labels(piece: Separation) -> dict[str, Tensor]:
-    return _tracks(piece) | {name: (mask > 0.5).any(0) for name, mask in piece.masks.items()}
+    masked = {name: (mask > 0.5).any(0) for name, mask in piece.masks.items()}
+    return _tracks(piece) | masked | piece.speaking
 
 
 def _write_text_grid(result: Result, file: str, path: Path) -> None:
@@ -90,6 +93,11 @@ def _write_text_grid(result: Result, file: str, path: Path) -> None:
     labels |= {name: np.where(arrays[name], name, "") for name in result.center_hz}
     points = {"stop": arrays["stop_times_s"]} if "stop_times_s" in arrays else {}
     _write_text(path, text_grid(labels, points, result.duration_s))
+
+
+def _write_rttm(result: Result, file: str, path: Path) -> None:
+    speaking = {name: spool.head() for name, spool in result.arrays[file].items()}
+    _write_text(path, rttm(result.name, speaking, result.duration_s))
 
 
 def _pictured(piece: Separation) -> dict[str, Tensor]:
@@ -116,6 +124,7 @@ OUTPUTS = {
     "decisions": Output(("analysis.npz",), _decisions, _write_npz),
     "pitchtier": Output(_PITCH_TIERS, _tracks, _write_pitch_tier),
     "textgrid": Output(("labels.TextGrid",), _labels, _write_text_grid),
+    "rttm": Output(("turns.rttm",), lambda piece: piece.speaking, _write_rttm),
     "plot": Output(("separation.png",), _pictured, _write_picture),
     "features": Output(("features.npz",), feature_arrays, _write_npz),
 }

@@ -33,6 +33,7 @@ class Result:
         arrays: For each file, the arrays that its outputs have taken.
         center_hz: Of each mask's channels.
         samples: How much of the recording it covers.
+        findings: What a recording's row says of its talkers, if the model follows voices.
         start: The first blocks of the input, for the picture.
     """
 
@@ -52,6 +53,7 @@ class Result:
         self._outputs = {file: output for output in outputs for file in output.files}
         self.arrays: dict[str, dict[str, Spool]] = {file: {} for file in self._outputs}
         self.center_hz: dict[str, NDArray[Any]] = {}
+        self.findings: dict[str, Any] = {}
         self.start: list[Tensor] = []
         self.samples, self._low, self._high = 0, 0.0, 0.0
 
@@ -69,6 +71,9 @@ class Result:
                     spools[name] = (UnitSpool if values.ndim == 3 else Spool)(values, self._scratch)
                 spools[name].append(values)
         self.center_hz = {name: hz.numpy(force=True) for name, hz in piece.center_hz.items()}
+        if piece.talkers is not None:
+            doubts = [name for name, held in piece.doubts.items() if held]
+            self.findings = {"talkers": int(piece.talkers), "doubts": doubts}
 
     @property
     def gain(self) -> float:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from torch import Tensor
 
-from cochsep.errors import AudioError
+from cochsep.errors import AudioError, ConfigError
 from cochsep.inference.separation import Separation
 from cochsep.outputs.layout import Layout
 from cochsep.outputs.result import PLOTTED_S, Result
@@ -95,7 +95,10 @@ class Separated(Separation):
     def write(self, empty: Path, title: str, save: Collection[str], format: str) -> list[str]:
         """Put the files of ``save`` in an empty folder, and name them."""
         example, layout = self._example(title), Layout(tuple(self.sources), format=format)
-        outputs = layout.outputs(layout.items(save))
+        items = layout.items(save)
+        if "rttm" in items and not self.speaking:
+            raise ConfigError("rttm needs the result of a model that follows voices.")
+        outputs = layout.outputs(items)
         with closing(Result(title, outputs, self.model_id, self.sample_rate, format)) as result:
             result.add(self)
             result.start = [example.mixture]

@@ -115,6 +115,7 @@ class SeparateKeys(DatasetKeys):
     save: Any = ("audio", "analysis")
     plot: bool = False
     manifests: Any = ()
+    talkers: int | None = None
 
     @property
     def saved(self) -> list[str]:

@@ -36,6 +36,8 @@ class TalkerFollower:
         tail = contrast[max(0, kept.stop - self._context_frames) * HOP_SAMPLES :]
         self._memory = total + voices.where(sign > 0, voices.flip(0)), sign * tail
 
+        traits = result.traits
+
         def ordered(pair: dict[str, Tensor]) -> dict[str, Tensor]:
             others = zip(TALKERS, reversed(TALKERS), strict=True)
             return {name: pair[name].where(sign > 0, pair[other]) for name, other in others}
@@ -45,4 +47,5 @@ class TalkerFollower:
             sources=ordered(result.sources),
             masks=ordered(result.masks),
             pitch_hz=result.pitch_hz.where(sign > 0, result.pitch_hz.flip(1)),
+            traits=None if traits is None else traits.where(sign > 0, traits.flip(1)),
         )

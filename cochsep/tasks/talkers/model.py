@@ -11,9 +11,11 @@ from cochsep.errors import ConfigError
 from cochsep.features.feature_set import Scene
 from cochsep.features.gfcc import cosine_transform, gammatone_feature
 from cochsep.inference.model import Follower, Model, Parts, halved
+from cochsep.inference.review import Review
 from cochsep.inference.separation import Separation
 from cochsep.network.cues import CueExtractor
 from cochsep.tasks.talkers.clustering import cluster_streams, number_streams
+from cochsep.tasks.talkers.conversation import Conversation, describe_tracks
 from cochsep.tasks.talkers.following import TALKERS, TalkerFollower
 from cochsep.tasks.talkers.grouping import GroupingNetwork, same_order
 from cochsep.tasks.talkers.settings import TalkersSettings
@@ -32,7 +34,7 @@ _COEFFICIENTS = 30
 _CLUSTER_ODDS = 10.0  # Voices outweigh the shared samples once one order is a fifth nearer.
 
 
-def _traits(voices: Tensor) -> Tensor:
+def _means(voices: Tensor) -> Tensor:
     return voices[:, :-1] / voices[:, -1:].clamp_min(1e-9)
 
 
@@ -54,6 +56,7 @@ class TalkersModel(Model):
     def __init__(self, settings: TalkersSettings, unvoiced: UnvoicedModel) -> None:
         super().__init__(unvoiced.bank, unvoiced.resynthesis)
         self.settings, self.unvoiced = settings, unvoiced
+        self.full_band_names = TALKERS if settings.full_band else ()
 
     def parts(self) -> Parts:
         """See ``Model``."""
@@ -70,7 +73,11 @@ class TalkersModel(Model):
         masks = torch.stack([share, 1 - share]) * scene.periphery.audible_frames[:, None]
         sources = self.resynthesis(scene.periphery.centred, masks)
         named = (dict(zip(TALKERS, pair, strict=True)) for pair in (sources, masks))
-        return Separation(next(named), next(named), pitch_hz=pitch_hz, voices=voices)
+        traits = self._traits(sources.transpose(0, 1), scene.periphery.valid_frames)
+        return Separation(next(named), next(named), pitch_hz=pitch_hz, voices=voices, traits=traits)
+
+    def _traits(self, tracks: Tensor, valid_frames: Tensor) -> Tensor | None:
+        return None
 
     def _contours(self, scene: Scene, pitch_hz: Tensor | None) -> Tensor:
         if pitch_hz is None:
@@ -127,7 +134,7 @@ class ClusteringModel(TalkersModel):
         )
 
     def _likeness(self, voices: Tensor, earlier: Tensor) -> Tensor:
-        distance = (_traits(voices)[:, None] - _traits(earlier)).norm(dim=-1)
+        distance = (_means(voices)[:, None] - _means(earlier)).norm(dim=-1)
         heard = (voices[:, -1:] * earlier[:, -1]) > 0
         # A talker who has not spoken is no nearer than any other.
         distance = distance.where(heard, (distance * heard).max())
@@ -149,11 +156,19 @@ class GroupingModel(TalkersModel):
         ).eval()
         self.voices = VoiceNetwork(settings.voices).eval() if settings.voices.enabled else None
         self.heavy = front.pitch.salience != "network"
+        self.follows_voices = settings.voices.enabled
 
     def parts(self) -> Parts:
         """See ``Model``."""
         voices = {} if self.voices is None else {"voices": halved(self.voices)}
         return {**super().parts(), "grouping": halved(self.network), **voices}
+
+    def review(self, sample_rate: int) -> Review | None:
+        """See ``Model``."""
+        return Conversation(sample_rate, self.talkers) if self.follows_voices else None
+
+    def _traits(self, tracks: Tensor, valid_frames: Tensor) -> Tensor | None:
+        return None if self.voices is None else describe_tracks(self.voices, tracks, valid_frames)
 
     def describe(self, scene: Scene, pitch_hz: Tensor | None = None) -> StreamCues:
         """Run everything before the grouping network."""
@@ -170,7 +185,7 @@ class GroupingModel(TalkersModel):
         return output.talkers.sigmoid().mT, pitch_hz, voices * (pitch_hz > 0).sum((1, 2), True)
 
     def _likeness(self, voices: Tensor, earlier: Tensor) -> Tensor:
-        return same_order(_traits(voices), _traits(earlier))[0, 0]
+        return same_order(_means(voices), _means(earlier))[0, 0]
 
 
 def build_talkers(settings: TalkersSettings, parts: Parts) -> TalkersModel:

@@ -81,7 +81,8 @@ class ClusteringSettings:
 class TalkersSettings(TaskSettings):
     """A model for ``task=talkers``. ``mixing`` is for the development mixtures.
 
-    ``unvoiced`` is that of the model which it is built on, and training fills it in.
+    ``unvoiced`` is that of the model which it is built on, and training fills it in. With
+    ``full_band``, the tracks share what the input holds above 8 kHz.
     """
 
     task: str = "talkers"
@@ -92,6 +93,7 @@ class TalkersSettings(TaskSettings):
     scenes: SceneSettings = field(default_factory=lambda: _CONVERSATIONS)
     mixing: MixingSettings = field(default_factory=lambda: MixingSettings(count=60))
     development_share: float = 0.07
+    full_band: bool = False
     unvoiced: UnvoicedSettings = field(default_factory=UnvoicedSettings)
 
     def __post_init__(self) -> None:
