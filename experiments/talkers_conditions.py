@@ -1,97 +1,143 @@
-"""Score a talkers model on two-minute mixtures, on talkers who take turns, and on one talker.
+"""Score a talkers model beyond dry mixtures: in rooms and noise, on dialogues, on one talker.
 
-A long recording joins a speaker's utterances, shuffled anew until there are enough. The short score
-beside it is for the same mixture, cut into pieces of three seconds that each choose their order.
+Give speakers who were recorded in one room, so that only their voices tell them apart. A dialogue
+has eight utterances, by turns, with nothing between them. The mixture's own SI-SNRi is 0.
 """
 
 import argparse
-from itertools import product
+from collections.abc import Iterator
+from itertools import combinations, cycle, islice
 from pathlib import Path
 from random import Random
-from statistics import fmean, median
+from statistics import fmean
 
 import torch
+import torch.nn.functional as F
 
 from cochsep import Separator
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.corpora.corpus import read_corpus
-from cochsep.corpora.mixing import Mixture, mix
+from cochsep.corpora.intake import Intake
+from cochsep.corpora.mixing import Mixture, mix, plan_mixtures
+from cochsep.corpora.noises import read_noises
+from cochsep.corpora.rooms import in_room, read_rooms
 from cochsep.corpora.sexes import read_sexes
+from cochsep.corpora.surroundings import Surroundings
 from cochsep.formats.audio import read_speech
+from cochsep.inference.separation import Separation
 from cochsep.scoring.metrics import best_order, si_snr_db
+from cochsep.settings import MixingSettings
 from cochsep.tasks.talkers.measures import both
 
-
-def monologue(utterances: list[torch.Tensor], seconds: int, rng: Random) -> torch.Tensor:
-    """Join utterances in random order."""
-    parts: list[torch.Tensor] = []
-    while sum(map(len, parts)) < seconds * SAMPLE_RATE:
-        parts += rng.sample(utterances, len(utterances))
-    return torch.cat(parts)[: seconds * SAMPLE_RATE]
+TURNS = 8
+LONG_S = 120
 
 
-def improvements_db(separator: Separator, mixtures: list[Mixture]) -> list[float]:
-    """Give each mixture's SI-SNRi, with one order of the tracks for the whole of it."""
-    results = separator.each([mixture.waveform for mixture in mixtures], SAMPLE_RATE)
-    gains = []
-    for (waveform, sources), result in zip(mixtures, results, strict=True):
-        tracks = best_order(sources, both(result.sources).cpu())
-        gains.append(float((si_snr_db(sources, tracks) - si_snr_db(sources, waveform)).mean()))
-    return gains
-
-
-def in_turns(mixture: Mixture, turn_s: float) -> Mixture:
-    """Let each talker speak for ``turn_s`` of every eight seconds; over four, they overlap."""
-    time_s = torch.arange(len(mixture.waveform)) / SAMPLE_RATE
-    since = (time_s - torch.tensor([[0.0], [4.0]])) % 8
-    sources = mixture.sources * (since.minimum(turn_s - since) / 0.05).clamp(0, 1)
+def telephone(mixture: Mixture) -> Mixture:
+    """Keep 300 to 3400 Hz of the mixture and of its sources."""
+    samples = len(mixture.waveform)
+    hz = torch.fft.rfftfreq(2 * samples, 1 / SAMPLE_RATE)
+    spectra = torch.fft.rfft(mixture.sources, 2 * samples) * ((hz >= 300) & (hz <= 3400))
+    sources = torch.fft.irfft(spectra)[:, :samples]
     return Mixture(sources.sum(0), sources)
+
+
+def dialogue(voices: list[list[torch.Tensor]], turns: int, rng: Random) -> Mixture:
+    """Let any number of people speak in turn, all at one level."""
+    supplies = [cycle(rng.sample(utterances, len(utterances))) for utterances in voices]
+    people = list(islice(cycle(range(len(voices))), turns))
+    said = [next(supplies[person]) for person in people]
+    rows = F.one_hot(torch.tensor(people), max(2, len(voices)))
+    sources = torch.cat(
+        [row[:, None] * one / one.std() for row, one in zip(rows, said, strict=True)], 1
+    )
+    return Mixture(sources.sum(0), sources)
+
+
+def conditions(args: argparse.Namespace) -> Iterator[tuple[str, list[Mixture]]]:
+    """Make each condition's recordings."""
+    corpus, rooms = read_corpus([args.corpus]), read_rooms(args.rooms, Intake())
+    plans = plan_mixtures(corpus, MixingSettings(count=3 * args.count), 0)
+    yield "Overlapped, dry", [plan.load() for plan in plans]
+    yield "Overlapped, 300 to 3400 Hz", [telephone(plan.load()) for plan in plans]
+    for name, around in (
+        ("in measured rooms", Surroundings(rooms=rooms)),
+        ("noise 10 dB down", Surroundings(noises=read_noises(args.noise))),
+    ):
+        yield f"Overlapped, {name}", [plan.load() for plan in around.around(plans, 10.0, 0)]
+
+    speech = {name: [*map(read_speech, paths)] for name, paths in sorted(corpus.items())}
+    sexes, rng = read_sexes(speech, [args.corpus], None), Random(0)
+
+    def talks(people: int, kinds: int, turns: int, count: int = args.count) -> list[Mixture]:
+        groups = [g for g in combinations(speech, people) if len({sexes[s] for s in g}) == kinds]
+        chosen = islice(cycle(rng.sample(groups, len(groups))), count)
+        return [dialogue([speech[name] for name in group], turns, rng) for group in chosen]
+
+    def placed(mixtures: list[Mixture]) -> list[Mixture]:
+        return [in_room(one, [room] * 2) for one, room in zip(mixtures, cycle(rooms.values()))]
+
+    yield "Dialogue, same sex", talks(2, 1, TURNS)
+    yield "Dialogue, same sex, in measured rooms", placed(talks(2, 1, TURNS))
+    yield "Dialogue, different sex", talks(2, 2, TURNS, -(-args.count // 2))
+    yield "One talker, an utterance, in measured rooms", placed(talks(1, 1, 1, 2 * args.count))
+    yield "One talker, eight utterances, in measured rooms", placed(talks(1, 1, TURNS))
+    yield "Three talkers in turn", talks(3, 2, TURNS + 1, -(-args.count // 2))
+    voices = (
+        [one.waveform[: LONG_S * SAMPLE_RATE] for one in talks(1, 1, 5 * TURNS, 2)]
+        for _ in range(args.count // 5)
+    )
+    yield "Overlapped for up to two minutes", [mix(*pair) for pair in voices]
+
+
+def summary(mixtures: list[Mixture], results: list[Separation]) -> str:
+    """Score the recordings of one condition, with one order of the tracks for each."""
+
+    def share(cases: list) -> str:
+        return f"{sum(map(bool, cases))} of {len(cases)}"
+
+    people = int(mixtures[0].sources.any(1).sum())
+    tracks, parts = [both(result.sources).cpu() for result in results], []
+    if people == 1:
+        levels = [pair.norm(dim=1) for pair in tracks]
+        parts.append(
+            f"other track 20 dB down in {share([10 * one.min() <= one.max() for one in levels])}"
+        )
+    if people == 2:
+        gains = [
+            float(
+                (
+                    si_snr_db(sources, best_order(sources, pair)).nan_to_num(-50).clamp(-50, 50)
+                    - si_snr_db(sources, waveform)
+                ).mean()
+            )
+            for (waveform, sources), pair in zip(mixtures, tracks, strict=True)
+        ]
+        parts.append(f"SI-SNRi {fmean(gains):.1f} dB")
+        parts.append(f"10 dB or more in {share([gain >= 10 for gain in gains])}")
+        parts.append(f"under 0 in {share([gain < 0 for gain in gains])}")
+    if results[0].talkers is not None:
+        parts.append(f"two found in {share([result.talkers == 2 for result in results])}")
+        parts += [
+            f"{name} doubt in {share([one.doubts[name] for one in results])}"
+            for name in results[0].doubts
+        ]
+    return "; ".join(parts)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("corpus", type=Path, help="speaker folders, beside a table of their sexes")
+    parser.add_argument("corpus", type=Path, help="speaker folders, with a table of their sexes")
+    parser.add_argument("rooms", type=Path)
+    parser.add_argument("noise", type=Path)
     parser.add_argument("--model", type=Path)
-    parser.add_argument("--pairs", type=int, default=6, help="of each kind")
-    parser.add_argument("--seconds", type=int, default=120)
+    parser.add_argument("--count", type=int, default=20, help="dialogues of each kind")
     args = parser.parse_args()
-
-    separator, rng = Separator.load("talkers", args.model), Random(0)
-    speech = {s: [*map(read_speech, paths)] for s, paths in read_corpus([args.corpus]).items()}
-    sexes = read_sexes(speech, [args.corpus], None)
-    pairs = [
-        (first, second) for first, second in product(sorted(speech), repeat=2) if first < second
-    ]
-    for name, same in (("Different sex", False), ("Same sex", True)):
-        chosen = rng.sample([p for p in pairs if (sexes[p[0]] == sexes[p[1]]) == same], args.pairs)
-        long = [mix(*(monologue(speech[s], args.seconds, rng) for s in pair)) for pair in chosen]
-        short = [
-            Mixture(*parts)
-            for mixture in long
-            for parts in zip(
-                *(part.split(3 * SAMPLE_RATE, -1)[:10] for part in mixture), strict=True
-            )
-        ]
-        starts = [Mixture(*(part[..., : 16 * SAMPLE_RATE] for part in one)) for one in long]
-        conditions = {"long": long, "short": short}
-        conditions |= {f"turns of {s} s": [in_turns(one, s) for one in starts] for s in (5, 4)}
-        for condition, mixtures in conditions.items():
-            gains = improvements_db(separator, mixtures)
-            print(f"{name}, {condition}: SI-SNRi {fmean(gains):.1f} dB, at worst {min(gains):.1f}")
-
-    for name, recordings in (
-        ("utterances", [utterance for many in speech.values() for utterance in many[:3]]),
-        ("monologues", [monologue(many, min(25, args.seconds), rng) for many in speech.values()]),
-    ):
-        levels_db = [
-            20
-            * float((result.sources["talker2"].norm() / result.sources["talker1"].norm()).log10())
-            for result in separator.each(recordings, SAMPLE_RATE)
-        ]
-        print(
-            f"One talker, {len(recordings)} {name}: talker2 is at {median(levels_db):.1f} dB "
-            f"(median), and above -10 dB in {sum(level > -10 for level in levels_db)}"
-        )
+    separator = Separator.load("talkers", args.model)
+    for name, mixtures in conditions(args):
+        if mixtures:
+            results = separator.each([mixture.waveform for mixture in mixtures], SAMPLE_RATE)
+            print(f"{name}: {summary(mixtures, results)}", flush=True)
 
 
 if __name__ == "__main__":
