@@ -1,6 +1,7 @@
 """Each script in experiments/ runs at a tiny size, on recordings made here."""
 
 import json
+import re
 import runpy
 import shutil
 import sys
@@ -64,7 +65,7 @@ def script(capfd, tmp_path, monkeypatch):
 def model(tmp_path_factory, data):
     folder = tmp_path_factory.mktemp("model")
     keys = [f"corpus=[{data}/speech/train,{data}/speech/extra]", "svm.C=1", "svm.gamma=0.05"]
-    keys += ["network.train=true", "network.steps=1", "network.variants=1", "device=cpu"]
+    keys += ["network.train=true", "network.steps=1", "device=cpu"]
     keys += ["experiment=train_bundled_unvoiced", "network.bfloat16=false", "pitch=correlogram"]
     assert run_command("train", *keys, *SMALL, f"output={folder}") == 0
     return folder
@@ -143,8 +144,21 @@ def test_sweep_costs(script):
 
 
 def test_talkers_conditions(script, data):
-    out = script("talkers_conditions.py", data / "speech/test", "--pairs", 1, "--seconds", 5)
-    assert out.count("SI-SNRi") == 8
+    folders = (data / kind / "test" for kind in ("speech", "rooms", "noise"))
+    assert script("talkers_conditions.py", *folders, "--count", 1).count("SI-SNRi") == 7
+
+
+def test_talkers_turns(script):
+    """The true turns have the two voices' own lengths, with a second of silence between them."""
+    first, second = (read_speech(CLIPS / f"talker{n}.flac") for n in (1, 2))
+    Path("talks").mkdir()
+    soundfile.write("talks/a.flac", torch.cat([first, torch.zeros(RATE), second]).numpy(), RATE)
+    turns = {"ann": (0, len(first) / RATE), "bob": (len(first) / RATE + 1, len(second) / RATE)}
+    Path("talks/a.rttm").write_text(
+        "".join(f"SPEAKER a 1 {t} {d} <NA> <NA> {who} <NA> <NA>\n" for who, (t, d) in turns.items())
+    )
+    rates = dict(re.findall(r"All, (.*): (.*?)%", script("talkers_turns.py", "talks")))
+    assert float(rates["cochsep"]) < 20 < 45 < float(rates["one talker throughout"])
 
 
 def test_unvoiced_ablation(script, data, model):

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import zip_longest
 from random import Random
 from typing import Any, Generic, Protocol, TypeVar
@@ -91,8 +91,7 @@ def load_bundled_network(network: nn.Module, settings: ModelSettings) -> dict[st
     """Copy the task's bundled weights in, and give the entries of their training for a card."""
     stored = read_model(bundled(settings.task))
     own = stored.settings(type(settings))
-    wanted = replace(settings.network, train=own.network.train, bfloat16=own.network.bfloat16)
-    if (settings.bank, wanted) != (own.bank, own.network):
+    if (settings.bank, settings.network.widths) != (own.bank, own.network.widths):
         raise ConfigError(
             "The bundled network does not have these bank.* or network.* settings. "
             "Add network.train=true to train one that does."

@@ -104,6 +104,11 @@ class NetworkSettings:
         require_range("network.", self, 1e-6, 1, "learning_rate")
         require_range("network.", self, 0.01, 0.99, "held_out_share")
 
+    @property
+    def widths(self) -> dict[str, int]:
+        """The settings that its weights must fit. The others matter only in training."""
+        return {name: size for name, size in vars(self).items() if name.endswith("_width")}
+
 
 @dataclass(frozen=True)
 class TaskSettings:
@@ -145,9 +150,11 @@ class ModelSettings(TaskSettings):
     @property
     def unused(self) -> dict[str, str]:
         """See ``no_effect``."""
+        network = self.network
+        schedule = [f"network.{n}" for n in vars(network) if n not in ("train", *network.widths)]
         return no_effect(
             "unless a stage uses the network", "network", when=not self.uses_network
-        ) | no_effect("without network.train=true", "network.bfloat16", when=not self.network.train)
+        ) | no_effect("without network.train=true", *schedule, when=not network.train)
 
     @property
     def uses_network(self) -> bool:

@@ -36,7 +36,7 @@ _STOPS = "task=stops corpus={0}/labelled noise={0}/noise"
 _REFINER = "refiner.enabled=true refiner.train=true refiner.steps=2 refiner.batch_size=1"
 _TALKERS = "task=talkers corpus={}/speech mixing.count=1"
 _TRAININGS = {
-    "unvoiced default": f"corpus={{}}/speech {_NETWORK} network.variants=1 {_SVMS} "
+    "unvoiced default": f"corpus={{}}/speech {_NETWORK} {_SVMS} "
     "training_pitch=reference svm.solver=compact svm.vectors=16 svm.C=[1,4] svm.folds=2 "
     "mixing.count=8",
     "unvoiced paper": f"{_PAPER} svm.solver=compact svm.vectors=16",

@@ -136,7 +136,6 @@ def test_a_new_network_is_kept_apart_from_the_svms_speakers(cochsep, corpus):
     network = [
         "network.train=true",
         "network.steps=40",
-        "network.variants=1",
         "network.batch_size=1",
     ]
     assert cochsep(*keys, *network).status == 0

@@ -64,7 +64,7 @@ def test_a_model_remembers_the_noises_of_its_training(cochsep, corpus, labelled,
     keys = [f"task={task}", f"corpus={corpus}", labelled[2], f"rooms={rooms}"]
     small = ["network.train=true", "network.steps=1", "network.batch_size=2", "mixing.count=2"]
     if task == "unvoiced":
-        small += ["bank.channels=16", "network.variants=1", "svm.C=1", "svm.gamma=0.01"]
+        small += ["bank.channels=16", "svm.C=1", "svm.gamma=0.01"]
     outcome = cochsep("train", *keys, *small, "output=m")
     assert outcome.status == 0, outcome.err
     heard = json.loads(Path("m/model.json").read_text())["data"]["surroundings"]

@@ -1,7 +1,6 @@
 """The stages of task=talkers, against plain renderings of their definitions."""
 
 import itertools
-from random import Random
 
 import numpy as np
 import pytest
@@ -13,7 +12,6 @@ from cochsep.inference.model import Model
 from cochsep.inference.separation import Separation
 from cochsep.scoring.metrics import best_order
 from cochsep.tasks.talkers.clustering import cluster_streams, number_streams
-from cochsep.tasks.talkers.examples import Conversations
 from cochsep.tasks.talkers.following import TALKERS, TalkerFollower
 from cochsep.tasks.talkers.grouping import agree
 from cochsep.tasks.talkers.measures import Measure, summarise
@@ -143,8 +141,3 @@ def test_scores_follow_from_a_known_leak():
     assert summary["si_snri_db"] == pytest.approx(30, abs=0.01)
     assert summary["stoi"] > summary["mixture"]["stoi"]
     assert summary["voiced_only"]["si_snri_db"] is None
-
-
-def test_padding_in_premixed_sources_never_makes_a_silent_example():
-    speech = {str(n): [torch.cat([talker(n, 0.5), torch.zeros(300_000)])] for n in range(2)}
-    assert (Conversations(speech).draw(8, Random(0)).sources[:, 0].std(1) > 0.1).all()

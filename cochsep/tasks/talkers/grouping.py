@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from cochsep.auditory.periphery import CHANNELS_PER_BAND
 from cochsep.compute import no_autocast
 from cochsep.network.cues import PITCH_BINS, hz_to_bin
-from cochsep.network.layers import FrameStack, Gather, Spread, Stack
+from cochsep.network.layers import FrameStack, Gather, Linear, Spread, Stack
 from cochsep.tasks.talkers.settings import GroupingSettings
 from cochsep.tasks.talkers.streams import SHARED_CUES, STREAM_CUES, StreamCues
 
@@ -82,31 +82,31 @@ class GroupingNetwork(nn.Module):
         super().__init__()
         band, voice = settings.band_width, settings.voice_width
         bands = channels // CHANNELS_PER_BAND
-        self.shared_input = nn.Linear(front_width + SHARED_CUES, 2 * band)
+        self.shared_input = Linear(front_width + SHARED_CUES, 2 * band)
         self.places = nn.Parameter(torch.zeros(bands * 2 * band))
-        self.own_input = nn.Linear(STREAM_CUES + 1, 2 * band, bias=False)
+        self.own_input = Linear(STREAM_CUES + 1, 2 * band, bias=False)
         self.stream_stack = Stack(band, 1)
-        self.stream_output = nn.Linear(band, CHANNELS_PER_BAND, bias=False)
+        self.stream_output = Linear(band, CHANNELS_PER_BAND, bias=False)
 
-        self.voice_input = nn.Linear(2 * channels + _PITCH_BUMPS + 7, voice)
+        self.voice_input = Linear(2 * channels + _PITCH_BUMPS + 7, voice)
         self.voice_stacks = nn.ModuleList(FrameStack(voice, d) for d in _VOICE_DILATIONS)
         self.exchanges = nn.ModuleList(
-            nn.Sequential(nn.LayerNorm(voice), nn.GELU(), nn.Linear(voice, voice))
+            nn.Sequential(nn.LayerNorm(voice), nn.GELU(), Linear(voice, voice))
             for _ in _VOICE_DILATIONS[1:]
         )
         self.voice_output = nn.Sequential(
-            nn.LayerNorm(voice), nn.Linear(voice, _VOICE_SIZE + _NEARBY_SIZE)
+            nn.LayerNorm(voice), Linear(voice, _VOICE_SIZE + _NEARBY_SIZE)
         )
         self.solo_bias = nn.Parameter(torch.tensor(1.5))
         self.decisiveness = nn.Parameter(torch.tensor(3.0))
 
-        self.talker_input = nn.Linear(2 * band + CHANNELS_PER_BAND, band)
+        self.talker_input = Linear(2 * band + CHANNELS_PER_BAND, band)
         self.talker_stacks = nn.ModuleList(Stack(band, layers) for layers in (1, 3))
-        self.from_voices = nn.Linear(2 * voice + 2, voice)
+        self.from_voices = Linear(2 * voice + 2, voice)
         self.from_bands = Gather(band, bands, voice)
         self.frame_stack = FrameStack(voice, (1, 2, 4, 8))
         self.to_bands = Spread(band, bands, voice)
-        self.talker_output = nn.Linear(band, 2 * CHANNELS_PER_BAND)
+        self.talker_output = Linear(band, 2 * CHANNELS_PER_BAND)
         for layer in (self.stream_output, self.talker_output):
             nn.init.normal_(layer.weight, std=0.01)
 

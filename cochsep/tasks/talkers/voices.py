@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from cochsep.auditory.frames import SAMPLE_RATE, local_mean
 from cochsep.auditory.level import LEVEL_RADIUS_FRAMES
 from cochsep.auditory.spectrogram import power_of, spectrogram
-from cochsep.network.layers import FrameStack
+from cochsep.network.layers import FrameStack, Linear
 from cochsep.tasks.talkers.settings import VoiceSettings
 
 BANDS = 80
@@ -51,13 +51,13 @@ class VoiceNetwork(nn.Module):
         super().__init__()
         width = settings.width
         self.register_buffer("bands", _mel_bands(), persistent=False)
-        self.input = nn.Linear(2 * BANDS, width)
+        self.input = Linear(2 * BANDS, width)
         self.stack = FrameStack(width, _DILATIONS)
         self.output = nn.Sequential(
             nn.LayerNorm(width),
-            nn.Linear(width, 3 * width),
+            Linear(width, 3 * width),
             nn.GELU(),
-            nn.Linear(3 * width, 1 + TRAITS),
+            Linear(3 * width, 1 + TRAITS),
         )
 
     def powers(self, waveform: Tensor) -> Tensor:
