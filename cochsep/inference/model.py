@@ -20,11 +20,6 @@ Parts = Mapping[str, Mapping[str, Tensor]]
 """A model's learned state, by file."""
 
 
-def halved(network: nn.Module) -> dict[str, Tensor]:
-    """Give a network's state to store. Matrices are halved in size, to 11 significant bits."""
-    return {name: v.half() if v.ndim > 1 else v for name, v in network.state_dict().items()}
-
-
 Follower = Callable[[Separation, slice], Separation]
 """Sees each chunk of one recording in turn, as a batch of one, with the frames that are kept."""
 

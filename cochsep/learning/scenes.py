@@ -142,7 +142,7 @@ class Scenes:
     def snr_db(self, rng: Random) -> float:
         """Choose how far a scene's noise is below its speech."""
         span_db = self.settings.highest_snr_db - self.settings.lowest_snr_db
-        return self.settings.lowest_snr_db + span_db * rng.random() * rng.random() ** 0.5
+        return self.settings.lowest_snr_db + span_db * rng.random() * math.sqrt(rng.random())
 
     def noise(self, room: Tensor | None, rng: Random) -> Tensor:
         """Make one noise or two at RMS 1."""

@@ -1,5 +1,7 @@
 """The parts that the networks are made of. Tensors are ``(batch, frames, places, width)``."""
 
+from collections.abc import Mapping
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -85,3 +87,8 @@ class Spread(nn.Module):
         placed = self.mix(frame[:, :, 0]).unflatten(-1, (-1, _SUMMARY_WIDTH))
         spread: Tensor = self.widen(placed).add_(self.shared(frame))
         return spread
+
+
+def halved(state: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Give a network's state to store. Matrices are halved in size, to 11 significant bits."""
+    return {name: value.half() if value.ndim > 1 else value for name, value in state.items()}

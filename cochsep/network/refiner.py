@@ -122,10 +122,6 @@ class Refiner(nn.Module):
         both = product(_to_patches(cues), weight.mT.flatten(1).T, bias)
         return list(both.split_with_sizes([layer.out_features for layer in layers], -1))
 
-    def stored(self) -> dict[str, Tensor]:
-        """Give the weights to store. Matrices are halved in size, to 11 significant bits."""
-        return {name: v.half() if v.ndim > 1 else v for name, v in self.state_dict().items()}
-
     def channel_gains(self, refined: Refined) -> Tensor:
         """Give each source's gain in each unit: ``(batch, sources, channels, frames)``."""
         # Scaled first, so that the squares of very faint or very loud input stay in range.

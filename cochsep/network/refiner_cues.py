@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from cochsep.auditory.frames import HOP_SAMPLES, SAMPLE_RATE, local_mean
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.periphery import Periphery
-from cochsep.auditory.spectrogram import power_of, spectrogram
+from cochsep.auditory.spectrogram import channel_gains, power_of, spectrogram
 from cochsep.compute import product
 from cochsep.network.cues import STATISTICS_RADIUS_FRAMES
 
@@ -63,9 +63,7 @@ class RefinerCues(nn.Module):
         super().__init__()
         self.window_samples = window_samples
         hz = torch.fft.rfftfreq(window_samples, 1 / SAMPLE_RATE, dtype=torch.float64)
-        turns = 2 * math.pi * hz[:, None] / SAMPLE_RATE * torch.arange(bank.taps.shape[1])
-        taps = bank.taps.double().cpu().T
-        gains = ((turns.cos() @ taps).square() + (turns.sin() @ taps).square()).clamp_min(1e-12)
+        gains = channel_gains(bank.taps.cpu(), window_samples)
         weights = to_cells(gains.T)
         cycles = 2 * math.pi * hz / pitch_hz.cpu()[:, None]
         buffers = {

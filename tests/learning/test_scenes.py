@@ -4,6 +4,7 @@ from dataclasses import replace
 from random import Random
 
 import pytest
+import soundfile
 import torch
 
 from cochsep.corpora.corpus import read_corpus
@@ -11,7 +12,7 @@ from cochsep.formats.audio import read_speech
 from cochsep.learning.scenes import SCENE_SAMPLES, Scenes
 from cochsep.learning.speech_pool import SpeechPool, corpora_of
 from cochsep.settings.refiner import SceneSettings
-from tests.signals import RATE, noise
+from tests.signals import RATE, noise, talker
 
 PLAIN = SceneSettings(0, 0, 0, 0, 0, 0, 0)
 ROOM = noise(4000).float() * torch.exp(-torch.arange(4000) / 1000)
@@ -66,9 +67,17 @@ def test_a_room_adds_echoes_and_a_channel_removes_the_top(scenes):
 
 def test_talkers_may_be_alone_or_take_turns(scenes):
     assert not scenes(2, solo_share=1).draw(1, Random(0)).talkers[0, 1].any()
-    first, second = scenes(2, turns_share=1).draw(1, Random(0)).talkers[0].split(12000, 1)[::2]
-    assert not first[1].any()
-    assert not second[0].any()
+    first, second = scenes(2, turns_share=1).draw(1, Random(0)).dry[0]
+    assert not second[:4000].any()
+    assert not first[-4000:].any()
+
+
+def test_padding_in_premixed_sources_never_makes_a_silent_talker(tmp_path):
+    speech = {str(n): [tmp_path / f"{n}.wav"] for n in range(2)}
+    for n, (path,) in enumerate(speech.values()):
+        soundfile.write(path, torch.cat([talker(n, 0.5), torch.zeros(120_000)]).numpy(), RATE)
+    padded = Scenes(SpeechPool(speech, [[*speech]], 1), [], [], PLAIN, 2)
+    assert (padded.draw(8, Random(0)).talkers.std(2) > 0.1).all()
 
 
 def test_speakers_come_from_one_corpus_which_counts_by_the_root_of_its_size(tmp_path):

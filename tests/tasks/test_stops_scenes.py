@@ -46,7 +46,8 @@ def test_both_networks_learn_in_rooms_and_the_last_can_go_on(cochsep, labelled, 
     data = json.loads(Path("a/model.json").read_text())["data"]
     (held,), (kept,) = data["development"]["speakers"], data["network"]["speakers"]
     assert {held, kept} == {"ann", "bea"}
-    assert data["refiner"]["speakers"] == [kept, *(f"voice{n}" for n in range(8))]
+    # One of the eight further speakers only watches the training.
+    assert [name[:5] for name in data["refiner"]["speakers"]] == [kept, *["voice"] * 7]
     assert data["network"]["rooms"] == data["refiner"]["rooms"] == ["echo.wav"]
 
     assert cochsep(*keys, "start=a", "refiner.learning_rate=1e-6", "output=b").status == 0

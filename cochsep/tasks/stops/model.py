@@ -28,6 +28,7 @@ from cochsep.features.bursts import (
 from cochsep.inference.model import Model, Parts
 from cochsep.inference.separation import Separation
 from cochsep.network.cues import PITCH_BINS
+from cochsep.network.layers import halved
 from cochsep.network.network import Network
 from cochsep.network.refiner import Refiner
 from cochsep.network.refiner_cues import Hints
@@ -213,7 +214,7 @@ class NetworkModel(StopsModel):
     def parts(self) -> Parts:
         """See ``Model``."""
         parts = {"network": self.network.state_dict(), "detector": {"threshold": self.threshold}}
-        return parts | ({} if self.refiner is None else {"refiner": self.refiner.stored()})
+        return parts | ({"refiner": halved(self.refiner.state_dict())} if self.refiner else {})
 
     def peaks(self, log_odds: Tensor, audible: Tensor) -> tuple[Tensor, Tensor]:
         """Give the log odds at peaks (elsewhere minus infinity), and each peak's offset."""

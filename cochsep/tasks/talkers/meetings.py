@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from cochsep.auditory.frames import frame_sums, hop_sums
 from cochsep.auditory.resampling import resample
@@ -58,8 +59,7 @@ class Meetings(NamedTuple):
         room, heard = scenes.room(rng), dry
         if room is not None:
             places = [F.normalize(another_place(room, rng), dim=0) for _ in people]
-            places = torch.nn.utils.rnn.pad_sequence([*places, *places, *places[:_NOISES]], True)
-            heard = reverberate(dry, places)
+            heard = reverberate(dry, pad_sequence([*places, *places, *places[:_NOISES]], True))
         noises = [scenes.noise(room, rng) for _ in range(_NOISES)]
         gain = 0.0 if rng.random() < settings.clean_share else 10 ** (-scenes.snr_db(rng) / 20)
         shifted = [noises[0].roll(rng.randrange(scenes.samples)) * gain for _ in turns]

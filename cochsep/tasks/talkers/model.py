@@ -10,7 +10,7 @@ from cochsep.auditory.periphery import Periphery
 from cochsep.errors import ConfigError
 from cochsep.features.feature_set import Scene
 from cochsep.features.gfcc import cosine_transform, gammatone_feature
-from cochsep.inference.model import Follower, Model, Parts, halved
+from cochsep.inference.model import Follower, Model, Parts
 from cochsep.inference.review import Review
 from cochsep.inference.separation import Separation
 from cochsep.network.cues import CueExtractor
@@ -160,8 +160,8 @@ class GroupingModel(TalkersModel):
 
     def parts(self) -> Parts:
         """See ``Model``."""
-        voices = {} if self.voices is None else {"voices": halved(self.voices)}
-        return {**super().parts(), "grouping": halved(self.network), **voices}
+        voices = {} if self.voices is None else {"voices": self.voices.state_dict()}
+        return {**super().parts(), "grouping": self.network.state_dict(), **voices}
 
     def review(self, sample_rate: int) -> Review | None:
         """See ``Model``."""
