@@ -35,9 +35,7 @@ torch.empty(_REUSED_BYTES, dtype=torch.uint8, device="cpu")
 _HAS_ONEDNN = torch.backends.cpu.get_cpu_capability() == "AVX512" and hasattr(
     torch.ops.mkldnn, "_linear_pointwise"
 )
-_ONEDNN_PRODUCTS = (
-    2**25
-)  # Multiplications, which take MKL about as long as that code takes to make.
+_TILE_PRODUCTS = 2**24  # Fewer, and the calls cost what they save.
 
 
 def block_size(elements_per_item: int, device: torch.device) -> int:
@@ -72,21 +70,29 @@ def product(values: Tensor, matrix: Tensor, bias: Tensor | None = None) -> Tenso
     """Equal ``values @ matrix + bias``, for ``(..., inputs)`` and ``(inputs, outputs)``.
 
     torch multiplies with MKL, which leaves AMD's AVX-512 unused. oneDNN is twice as fast there,
-    but has no gradient, and first generates code for each shape, which only large products repay.
+    but has no gradient, and generates and keeps half a megabyte of code for each shape. So it gets
+    tiles of one height, and MKL the rows that are left.
     """
     given = [values, matrix] if bias is None else [values, matrix, bias]
-    if (
+    height = max(128, _TILE_PRODUCTS // max(1, matrix.numel()) // 64 * 64) * torch.get_num_threads()
+    if not (
         _HAS_ONEDNN
-        and values.numel() * matrix.shape[1] >= _ONEDNN_PRODUCTS
+        and values.shape[:-1].numel() >= height
         and all(type(one) in (Tensor, Parameter) and one.dtype == torch.float32 for one in given)
         and values.device.type == "cpu"
         and not (torch.is_grad_enabled() and any(one.requires_grad for one in given))
         and not torch.is_autocast_enabled("cpu")
     ):
-        weight = matrix.T.contiguous()  # With gaps between its rows, it would take far longer.
-        result: Tensor = torch.ops.mkldnn._linear_pointwise(values, weight, bias, "none", [], "")
-        return result
-    return F.linear(values, matrix.T, bias)
+        return F.linear(values, matrix.T, bias)
+    weight = matrix.T.contiguous()  # With gaps between its rows, it would take far longer.
+    rows = values.reshape(-1, len(matrix))
+    result = rows.new_empty(len(rows), len(weight))
+    for tile, place in zip(rows.split(height), result.split(height), strict=True):
+        if len(tile) == height:
+            place.copy_(torch.ops.mkldnn._linear_pointwise(tile, weight, bias, "none", [], ""))
+        else:
+            place.copy_(F.linear(tile, weight, bias))
+    return result.view(*values.shape[:-1], len(weight))
 
 
 def at_least_float32(values: Tensor) -> Tensor:
