@@ -19,10 +19,12 @@ class SvmSettings:
     max_units: int | None = None
     search_units: int | None = None
     threshold: str = "accuracy"
+    smoothing: int = 0
 
     def __post_init__(self) -> None:
         require_choice("svm.solver", self.solver, ("auto", "compact", "libsvm", "cuml"))
-        require_choice("svm.threshold", self.threshold, ("accuracy", "hit_fa"))
+        require_choice("svm.threshold", self.threshold, ("accuracy", "hit_fa", "joint"))
+        require_range("svm.", self, 0, math.inf, "smoothing")
         require_range("svm.", self, 2, math.inf, "folds", "vectors")
         limits = [name for name in ("max_units", "search_units") if getattr(self, name) is not None]
         require_range("svm.", self, 10, math.inf, *limits)

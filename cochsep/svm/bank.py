@@ -80,9 +80,15 @@ class SvmBank(nn.Module):
         return decision_values(Machine(self.vectors, self.weights, self.bias, self.gamma), points)
 
     def tensors(self) -> dict[str, Tensor]:
-        """Give the stored form, in which all channels' vectors are joined without padding."""
+        """Give the stored form, in which all channels' vectors are joined without padding.
+
+        They are float16 if that holds them exactly, as it does those of the ``compact`` solver.
+        """
         used = self.weights != 0
-        ragged = {"vectors": self.vectors[used], "weights": self.weights[used]}
+        vectors = self.vectors[used]
+        if torch.equal(vectors.half().float(), vectors):
+            vectors = vectors.half()
+        ragged = {"vectors": vectors, "weights": self.weights[used]}
         return dict(self.named_buffers()) | ragged | {"counts": used.sum(1)}
 
     @classmethod

@@ -162,8 +162,9 @@ class CompactSolver:
         return block_size(units * self._vectors // 4, device)
 
     def _centres(self, points: Tensor) -> Tensor:
+        """Pick units at random. Any points would do, so they are rounded to take half the room."""
         order = torch.randperm(points.shape[1], generator=torch.Generator().manual_seed(self._seed))
-        return points[:, order[: self._vectors].to(points.device)]
+        return points[:, order[: self._vectors].to(points.device)].half().to(points.dtype)
 
     def fit(self, points: Tensor, labels: Tensor, cost: Tensor, gamma: Tensor) -> list[Machine]:
         """See ``Solver``."""

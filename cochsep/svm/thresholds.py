@@ -13,21 +13,29 @@ def best_thresholds(decisions: Tensor, labels: Tensor, criterion: str) -> Tensor
         criterion: ``accuracy`` or ``hit_fa``.
 
     Returns:
-        ``(channels,)``, each midway between two decision values. Of equally good thresholds, the
-        one nearest the SVM's own, zero, is taken.
+        ``(channels,)``. See ``most_rewarding``.
     """
-    values, order = decisions.sort(1)
-    positive = labels.gather(1, order)
     # Integer rewards, so that equal scores compare equal.
     if criterion == "hit_fa":
-        reward = torch.where(positive, (~labels).sum().clamp_min(1), -labels.sum().clamp_min(1))
+        reward = torch.where(labels, (~labels).sum().clamp_min(1), -labels.sum().clamp_min(1))
     else:
-        reward = 2 * positive.long() - 1
+        reward = 2 * labels.long() - 1
+    return most_rewarding(decisions, reward)
+
+
+def most_rewarding(decisions: Tensor, reward: Tensor) -> Tensor:
+    """Maximise the sum of ``reward`` over each channel's units above its threshold.
+
+    A threshold lies midway between two decision values. Of equally good ones, that nearest the
+    SVM's own, zero, is taken.
+    """
+    values, order = decisions.sort(1)
+    reward = reward.gather(1, order)
     # Candidate k rejects the k lowest values.
     score = -torch.cat([torch.zeros_like(reward[:, :1]), reward.cumsum(1)], 1)
     below = torch.cat([(values[:, :1] - 1).clamp_max(-values[:, :1]), values], 1)
     above = torch.cat([values, (values[:, -1:] + 1).clamp_min(-values[:, -1:])], 1)
-    score = score.where(below < above, torch.iinfo(score.dtype).min)
+    score = score.where(below < above, score.amin() - 1)
     middle = (below + above) / 2
     candidates = middle.where(middle < above, below)  # Adjacent floats have no middle.
     distance = candidates.abs().where(score == score.amax(1, keepdim=True), torch.inf)

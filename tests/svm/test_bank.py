@@ -34,6 +34,14 @@ def test_stored_form_has_no_padding_and_round_trips():
     assert torch.equal(SvmBank.from_tensors(stored)(noise(3, 9, 4)), BANK(noise(3, 9, 4)))
 
 
+def test_vectors_are_stored_as_float16_only_if_that_loses_nothing():
+    assert BANK.tensors()["vectors"].dtype == torch.float32
+    machines = stack_machines([m._replace(vectors=m.vectors.half().double()) for m in MACHINES])
+    bank = SvmBank(machines, BANK.mean, BANK.scale, BANK.threshold)
+    assert bank.tensors()["vectors"].dtype == torch.float16
+    assert torch.equal(SvmBank.from_tensors(bank.tensors())(noise(3, 9, 4)), bank(noise(3, 9, 4)))
+
+
 @pytest.mark.parametrize("criterion", ["accuracy", "hit_fa"])
 @pytest.mark.parametrize("seed", range(5))
 def test_no_other_threshold_scores_higher(criterion, seed):

@@ -18,6 +18,8 @@ from cochsep.store.cache import Cache, Entry
 from cochsep.store.digests import code_digest, digest
 from cochsep.store.libraries import installed_version
 from cochsep.store.model_folder import version_of
+from cochsep.svm.bank import SvmBank
+from cochsep.svm.smoothing import continues, smoothed
 from cochsep.tasks.unvoiced.measures import Truth, find_truth
 from cochsep.tasks.unvoiced.model import Analyser
 from cochsep.tasks.unvoiced.target import ideal_unvoiced_mask, one_pitch_frames
@@ -194,6 +196,12 @@ class CachedMixture:
                 if isinstance(feature, CustomFeature):
                     feature.check(parts[-1])
             return torch.cat(parts, -1)
+
+    def decisions(self, svms: SvmBank, source: PitchSource) -> Tensor:
+        """Give those units' decision values, ``(channels, units)``, on the store's device."""
+        frames, device = self.pitch(source).frames, self.store.device
+        values, linked = svms(self.features(source).to(device)), continues(frames)[frames]
+        return smoothed(values, linked.to(device), self.store.analyser.settings.svm.smoothing)
 
     def prepare(self, source: PitchSource) -> None:
         """See that the features are in the cache, without reading them."""

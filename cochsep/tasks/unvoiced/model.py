@@ -30,6 +30,7 @@ from cochsep.settings import PitchSettings
 from cochsep.store.digests import code_digest, digest
 from cochsep.store.model_folder import version_of
 from cochsep.svm.bank import SvmBank
+from cochsep.svm.smoothing import continues, smoothed
 from cochsep.svm.thresholds import graded_mask
 from cochsep.tasks.unvoiced.settings import UnvoicedSettings
 from cochsep.tasks.unvoiced.target import one_pitch_frames
@@ -196,12 +197,14 @@ class UnvoicedModel(Model):
                 f"features.custom now make {size}. Train it again."
             )
         (pitch_hz, frames, features), threshold = described, self.svms.threshold[:, None]
+        linked, reach = continues(frames), self.analyser.settings.svm.smoothing
         if frames.device.type == "cpu" or self.svms.weights.shape[1] > _FEW_VECTORS:
             margins = features.new_full(features.shape[:-1], torch.nan)
-            margins[:, frames] = self.svms(features[:, frames]) - threshold
+            values = smoothed(self.svms(features[:, frames]), linked[frames], reach)
+            margins[:, frames] = values - threshold
         else:  # Picking the frames would make the host wait, which costs more than deciding all.
-            margins = (self.svms(features.flatten(1, 2)) - threshold).view(features.shape[:-1])
-            margins = margins.where(frames, torch.nan)
+            values = smoothed(self.svms(features.flatten(1, 2)), linked.flatten(), reach)
+            margins = (values - threshold).view(features.shape[:-1]).where(frames, torch.nan)
         return margins.transpose(0, 1), pitch_hz
 
 

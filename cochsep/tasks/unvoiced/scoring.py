@@ -140,7 +140,7 @@ def score_cached(
     """Score SVMs and their thresholds on one mixture of a store."""
     device, track = mixture.store.device, mixture.pitch(source)
     mask = torch.zeros(mixture.truth.mask.shape, device=device)
-    margins = svms(mixture.features(source).to(device)) - svms.threshold[:, None]
+    margins = mixture.decisions(svms, source) - svms.threshold[:, None]
     levels = mixture.store.analyser.settings.mask_levels
     mask[:, track.frames.to(device)] = graded_mask(margins, svms.threshold, levels)
     return score_mask(measure, mixture, mask, track.pitch_hz)

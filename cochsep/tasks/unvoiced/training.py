@@ -33,15 +33,15 @@ from cochsep.store.locks import locked
 from cochsep.store.model_folder import read_model
 from cochsep.svm.checkpoints import Checkpoints
 from cochsep.svm.search_record import draw_search, search_rows
-from cochsep.svm.thresholds import best_thresholds
 from cochsep.svm.training import BankFit, choose_solver
 from cochsep.tasks.interface import Fitted, Workspace
-from cochsep.tasks.unvoiced.cached import FeatureStore, praat_pitch, tracked_pitch, training_pitch
+from cochsep.tasks.unvoiced.cached import FeatureStore, tracked_pitch, training_pitch
 from cochsep.tasks.unvoiced.model import Analyser, UnvoicedModel
 from cochsep.tasks.unvoiced.network import held_out_speakers, train_own_network
 from cochsep.tasks.unvoiced.scoring import score_bank
 from cochsep.tasks.unvoiced.settings import Data, UnvoicedSettings
 from cochsep.tasks.unvoiced.tandem import train_tandem
+from cochsep.tasks.unvoiced.thresholds import choose_thresholds, development_units
 from cochsep.tasks.unvoiced.tracker import train_tracker
 from cochsep.tasks.unvoiced.units import StoredUnits
 
@@ -93,8 +93,7 @@ def fit_model(
     analyser, settings, device = store.analyser, store.analyser.settings, store.device
     solver_name, solver = choose_solver(settings.svm, settings.seed, device)
     tracked, limit = tracked_pitch(analyser), settings.svm.max_units
-    # Accuracy and HIT-FA count the reference UV frames, so the thresholds are chosen on those.
-    development = StoredUnits(store, parts.development, praat_pitch(), None, limit)
+    development = development_units(store, parts.development)
     units = StoredUnits(store, parts.training, training_pitch(analyser), parts.folds, limit)
     checkpoints = _checkpoints(store, parts, workspace.output, shards > 1)
     fitting = BankFit(units, settings.svm, solver, device, checkpoints)
@@ -111,8 +110,7 @@ def fit_model(
         with workspace.folder.writing(optional=True) as new:
             write_csv(new / "training/svm.csv", list(search_rows(*search)))
             save_figure(draw_search(*search), new / "training/svm.png")
-    decisions, labels = development.decisions(svms), development.labels.to(device)
-    svms.threshold.copy_(best_thresholds(decisions, labels, settings.svm.threshold))
+    svms.threshold.copy_(choose_thresholds(development, svms, settings.svm))
     training = describe_mixtures(parts.training) | {"units_per_channel": len(units.folds)}
     record = {
         "solver": "+".join(checkpoints.solvers()),
@@ -130,7 +128,7 @@ def fit_model(
 def _checkpoints(store: FeatureStore, parts: Partition, output: Path, shared: bool) -> Checkpoints:
     """Name the folder by the settings and data alone, so that shards on any devices meet in it."""
     analyser, settings = store.analyser, store.analyser.settings
-    problem = replace(settings, svm=replace(settings.svm, threshold="accuracy"))
+    problem = replace(settings, svm=replace(settings.svm, threshold="accuracy", smoothing=0))
     name = digest(problem, fingerprint_of(parts.training), parts.folds)
     network = analyser.network.state_dict() if analyser.network else None
     code = code_digest(fit_model), [key for _, key in store.features], store.truth_key

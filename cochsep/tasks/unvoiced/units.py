@@ -23,6 +23,7 @@ class StoredUnits:
     Attributes:
         labels: Boolean ``(channels, units)``.
         folds: The fold of each of the two talkers, ``(units, 2)``.
+        mixtures: A view of each of ``plans``.
         key: A digest of all that the units depend on.
     """
 
@@ -43,7 +44,7 @@ class StoredUnits:
             folds: Each speaker's fold; others get -1.
             limit: Keep at most this many frames, and at most twice an even share from a mixture.
         """
-        self._source = source
+        self.source = source
 
         def label(mixture: CachedMixture) -> tuple[Known, Tensor]:
             mixture.prepare(source)
@@ -51,7 +52,7 @@ class StoredUnits:
 
         found = over_mixtures(store, plans, source, "Computing features", lambda _: label)
         known, labels = [pair[0] for pair in found], [pair[1] for pair in found]
-        self._mixtures = [CachedMixture(store, *pair) for pair in zip(plans, known, strict=True)]
+        self.mixtures = [CachedMixture(store, *pair) for pair in zip(plans, known, strict=True)]
         counts = [marks.shape[1] for marks in labels]
         if not any(counts):
             raise CorpusError(
@@ -64,15 +65,15 @@ class StoredUnits:
             torch.tensor([len(kept) for kept in self._kept]), 0
         )
         described = store.front_end_key, store.truth_key, [key for _, key in store.features]
-        mixtures = [mixture.plan_key for mixture in self._mixtures]
+        mixtures = [mixture.plan_key for mixture in self.mixtures]
         self.key = digest(described, source.key, mixtures, talkers, limit)
 
     def read(self, channels: Sequence[int]) -> Units:
         """Load these channels' units onto the CPU."""
         features, first = torch.empty(0), 0
-        for mixture, kept in zip(self._mixtures, self._kept, strict=True):
+        for mixture, kept in zip(self.mixtures, self._kept, strict=True):
             if len(kept):
-                values = mixture.features(self._source, channels)[:, kept]
+                values = mixture.features(self.source, channels)[:, kept]
                 mixture.release()
                 if not first:
                     features = values.new_empty(len(channels), len(self.folds), values.shape[-1])
@@ -84,8 +85,8 @@ class StoredUnits:
     def decisions(self, svms: SvmBank) -> Tensor:
         """Give a bank's decision values, ``(channels, units)``, reading a mixture at a time."""
         values = []
-        for mixture, kept in zip(self._mixtures, self._kept, strict=True):
-            values.append(svms(mixture.features(self._source)[:, kept].to(svms.bias.device)))
+        for mixture, kept in zip(self.mixtures, self._kept, strict=True):
+            values.append(mixture.decisions(svms, self.source)[:, kept])
             mixture.release()
         return torch.cat(values, 1)
 
