@@ -1,6 +1,7 @@
 """A batch of recordings as the later stages see it, with each representation computed once."""
 
 from functools import cached_property
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -47,17 +48,25 @@ class Periphery:
         batch, samples = waveform.shape
         if lengths is None:
             lengths = torch.full((batch,), samples, device=waveform.device)
-        self.bank = bank
-        self.lengths = lengths
-        self.valid_samples = within(lengths, samples)
-        self.valid_frames = within(frame_count(lengths), frame_count(samples))
-        self.centred = remove_offset(waveform, lengths)
-        self.waveform = normalise_level(self.centred, lengths)
+        centred = remove_offset(waveform, lengths)
+        self._hold(bank, centred, normalise_level(centred, lengths), lengths)
+
+    def _hold(self, bank: GammatoneBank, centred: Tensor, level: Tensor, lengths: Tensor) -> None:
+        self.bank, self.centred, self.waveform, self.lengths = bank, centred, level, lengths
+        self.valid_samples = within(lengths, centred.shape[1])
+        self.valid_frames = within(frame_count(lengths), frame_count(centred.shape[1]))
+
+    def between(self, first: int, last: int) -> Self:
+        """Cut out the samples between two frames' centres, at the levels that they have here."""
+        part, start, stop = self.__new__(type(self)), first * HOP_SAMPLES, last * HOP_SAMPLES
+        lengths = self.lengths.clamp_max(stop) - start
+        part._hold(self.bank, self.centred[:, start:stop], self.waveform[:, start:stop], lengths)
+        return part
 
     def respond(self, bank: GammatoneBank) -> Tensor:
         """Filter with any bank, cut at each recording's end: ``(batch, channels, samples)``."""
         response: Tensor = bank(self.waveform)
-        return response * self.valid_samples[:, None]
+        return response.mul_(self.valid_samples[:, None].to(response.dtype))
 
     @cached_property
     def response(self) -> Tensor:

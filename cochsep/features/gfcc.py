@@ -90,9 +90,7 @@ class UnitGfcc(nn.Module):
         samples = response.shape[-1]
         if lengths is None:
             lengths = torch.full(response.shape[:-2], samples, device=response.device)
-        ends = lengths[..., None].expand(response.shape[:-1]).flatten()
-        levels = self.levels(at_least_float32(response).reshape(-1, samples), ends)
-        levels = levels.unflatten(0, response.shape[:-1])
+        levels = self.levels(at_least_float32(response), lengths[..., None])
         groups = levels.split(cache_size(levels[..., 0, :, :].numel(), levels.device), -3)
         return _with_deltas((_root(part.abs(), 3) for part in groups), self.transform, lengths)
 

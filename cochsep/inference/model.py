@@ -57,6 +57,9 @@ class Model(nn.Module, ABC):
     This is enough for the periphery, the network and the tracker in turn.
     """
 
+    skips_context = False
+    """Whether ``forward`` takes a fourth argument: the frames that are kept, as a ``range``."""
+
     longest_chunk_s = 3600.0
     """A model that compares every pair of a chunk's frames sets a lower limit."""
 

@@ -309,7 +309,11 @@ class Stream:
             if chunk.recording.pitch_hz is not None
         ]
         pitch_hz = pad_together(tracks, rows, frame_count(samples)).to(audio) if tracks else None
-        result: Separation = self._model(audio, moved(sizes, self._device), pitch_hz)
+        arguments: list[object] = [audio, moved(sizes, self._device), pitch_hz]
+        if self._model.skips_context and self._engine.type == "cpu":
+            first = min(chunk.first - chunk.start for chunk in batch)
+            arguments.append(range(first, max(chunk.last - chunk.start for chunk in batch)))
+        result: Separation = self._model(*arguments)
         return result
 
     def _at_analysis_rate(self, chunk: Chunk) -> Tensor:

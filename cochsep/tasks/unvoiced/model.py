@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from cochsep.auditory.gammatone import GammatoneBank
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from cochsep.pitch.tandem.algorithm import Tandem
 
 _FEW_VECTORS = 512
+_FEATURE_REACH_FRAMES = 50  # The GFCC's is longest: 40, by two banks, a low-pass and the deltas.
 
 
 class Description(NamedTuple):
@@ -158,6 +160,7 @@ class UnvoicedModel(Model):
         self.svms = svms
         light = set(analyser.settings.computations) <= {"periphery", "network", "learned"}
         self.heavy = not light or bool(analyser.settings.features.custom)
+        self.skips_context = analyser.network is None and not analyser.settings.features.custom
 
     def chunking(self, chunk_s: float | None = None) -> Chunking:
         """The fitted tracker holds no correlograms, which leaves room for longer chunks."""
@@ -178,15 +181,34 @@ class UnvoicedModel(Model):
         }
         return {name: tensors for name, tensors in parts.items() if tensors}
 
-    def forward(self, waveform: Tensor, lengths: Tensor, pitch_hz: Tensor | None) -> Separation:
-        """See ``Model``."""
+    def forward(
+        self, waveform: Tensor, lengths: Tensor, pitch_hz: Tensor | None, kept: range | None = None
+    ) -> Separation:
+        """See ``Model``. Only the tracker needs what lies far from the ``kept`` frames."""
         periphery = Periphery(self.bank, waveform, lengths)
-        margins, pitch_hz = self.decide(Scene(periphery), pitch_hz)
+        if kept is None or len(kept) == periphery.valid_frames.shape[1]:
+            margins, pitch_hz = self.decide(Scene(periphery), pitch_hz)
+        else:
+            margins, pitch_hz = self._decide_near(kept, periphery, pitch_hz)
         mask = graded_mask(margins, self.svms.threshold, self.analyser.settings.mask_levels)
         sources = {"unvoiced": self.resynthesis(periphery.centred, mask)}
         return Separation(
             sources, {"unvoiced": mask}, pitch_hz=pitch_hz, decisions={"unvoiced": margins}
         )
+
+    def _decide_near(
+        self, kept: range, periphery: Periphery, pitch_hz: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        """Equal ``decide`` in and just around the ``kept`` frames, and give NaN far from them."""
+        if pitch_hz is None:
+            pitch_hz = self.analyser.track(Scene(periphery))
+        first = max(0, kept.start - _FEATURE_REACH_FRAMES)
+        last = kept.stop + _FEATURE_REACH_FRAMES
+        near = Scene(periphery.between(first, last))
+        margins, _ = self.decide(near, pitch_hz[..., first : last + 1])
+        rest = pitch_hz.shape[-1] - first - margins.shape[-1]
+        margins = F.pad(margins, (first, rest), value=torch.nan)
+        return margins, pitch_hz * periphery.valid_frames[:, None]
 
     def decide(self, scene: Scene, pitch_hz: Tensor | None) -> tuple[Tensor, Tensor]:
         """Give a result's ``decisions``, and the pitch, which is tracked unless it is given."""
