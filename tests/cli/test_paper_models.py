@@ -59,7 +59,7 @@ def test_the_unvoiced_model_is_the_papers_system_and_small():
     settings = read_card(folder)["settings"]
     assert (settings["features"]["names"], settings["mask_levels"]) == (["pitch", "gfcc"], 2)
     assert (settings["bank"]["channels"], settings["pitch"]["salience"]) == (128, "fitted")
-    assert sum(path.stat().st_size for path in folder.iterdir()) < 6e6
+    assert sum(path.stat().st_size for path in folder.iterdir()) < 5.2e6
 
 
 def test_only_its_own_base_lends_a_model_its_files(tmp_path):

@@ -16,7 +16,7 @@ def test_skipping_the_context_changes_nothing_that_is_kept():
         bank=BankSettings(2), features=features, svm=SvmSettings(smoothing=1)
     )
     machines = Machine(noise(2, 5, 125), noise(2, 5), torch.zeros(2), torch.full((2,), 0.002))
-    svms = SvmBank(machines, torch.zeros(2, 125), torch.ones(2, 125), torch.zeros(2))
+    svms = SvmBank(machines, torch.zeros(2, 125), torch.full((2, 125), 3.0), torch.zeros(2))
     model, wave = UnvoicedModel(Analyser(settings), svms), noise(14 * RATE + 11).float()
     pitch_hz, seen = 150.0 * (noise(2, 1402) > 0), []
     model.analyser.register_forward_hook(lambda _, __, found: seen.append(found.frames.shape[1]))
