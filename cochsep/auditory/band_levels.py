@@ -144,14 +144,12 @@ class BandLevels(nn.Module):
             self.register_buffer(name, values.contiguous(), persistent=False)
 
     def forward(self, signals: Tensor, lengths: Tensor) -> Tensor:
-        """Map ``(..., samples)`` to ``(..., frames, bands)``; output stops at ``lengths``."""
-        *leading, samples = signals.shape
-        rows, hops = math.prod(leading), frame_count(samples) - 1
-        lengths = lengths.expand(leading).flatten()
+        """Map ``(rows, samples)`` to ``(rows, frames, bands)``; output stops at ``lengths``."""
+        rows, hops = len(signals), frame_count(signals.shape[1]) - 1
         lanes = _LANES if signals.device.type == "cpu" else 16384
         length = _stretch_hops(rows, hops, lanes)
         size, count = length * HOP_SAMPLES, math.ceil(hops / length)
-        blocks = large_pad(signals, TAPS, -samples % size).view(-1, _BLOCK)
+        blocks = large_pad(signals, TAPS, -signals.shape[1] % size).view(-1, _BLOCK)
         compiled = _compiled_block.wanted(signals)
         # Each stretch's levels spill into those of the stretches around it.
         spans = count + 1 + math.ceil(2 * REACH_HOPS / length)
@@ -164,7 +162,7 @@ class BandLevels(nn.Module):
                 found = self._run(blocks, first, ends, length, lanes if compiled else None)
                 for shift, piece in enumerate(found.transpose(0, 1).split(length, 1)):
                     levels[:, : piece.shape[1]].index_add_(0, row * spans + place + shift, piece)
-        return levels.view(*leading, -1, levels.shape[-1]).narrow(-2, REACH_HOPS, hops + 1)
+        return levels.view(rows, -1, levels.shape[-1]).narrow(1, REACH_HOPS, hops + 1)
 
     def _run(
         self, blocks: Tensor, first: Tensor, ends: Tensor, hops: int, lanes: int | None

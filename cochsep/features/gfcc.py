@@ -1,7 +1,6 @@
 """Gammatone frequency cepstral coefficients for each unit: the 2012 paper's equation 3."""
 
 import math
-from collections.abc import Iterable
 
 import torch
 import torch.nn.functional as F
@@ -13,12 +12,13 @@ from cochsep.auditory.ear import middle_ear_gain
 from cochsep.auditory.frames import FRAME_SAMPLES, HOP_SAMPLES, frame_count, windows
 from cochsep.auditory.gammatone import GammatoneBank, erb_spaced_hz, gammatone_taps
 from cochsep.auditory.spectrogram import power_of
-from cochsep.compute import at_least_float32, cache_size, no_autocast
+from cochsep.compute import at_least_float32, block_size, cache_size, no_autocast
 from cochsep.features.deltas import nine_frame_delta
 
 _COEFFICIENTS = 31
 _CHANNELS = 64
 _LEAST = 1e-30  # The gradient holds its reciprocal, which must fit in float32.
+_BLOCKS_AT_ONCE = 3.5  # On the CPU this is 29 MB, which the allocator reuses. Fresh pages are slow.
 _FFT_SIZE = 512
 _POINTS_PER_BIN = 8  # The narrowest filters are only one bin wide.
 
@@ -48,14 +48,11 @@ def gammatone_feature(response: Tensor, center_hz: Tensor) -> Tensor:
     return _root(levels.abs() * middle_ear_gain(center_hz).to(levels)[:, None], 3)
 
 
-def _with_deltas(loudness: Iterable[Tensor], transform: Tensor, lengths: Tensor) -> Tensor:
-    """Turn groups of channels, ``(..., channels, frames, 64)``, into cepstra and their deltas."""
-    parts = []
+def _with_deltas(loudness: Tensor, transform: Tensor, lengths: Tensor) -> Tensor:
+    """Turn ``(..., channels, frames, 64)`` into cepstra and their deltas."""
     with no_autocast(transform.device):
-        for part in loudness:
-            cepstra = part @ transform.to(part.dtype)
-            parts.append(torch.cat([cepstra, nine_frame_delta(cepstra, frame_count(lengths))], -1))
-    return torch.cat(parts, -3)
+        cepstra = loudness @ transform.to(loudness.dtype)
+        return torch.cat([cepstra, nine_frame_delta(cepstra, frame_count(lengths))], -1)
 
 
 class UnitGfcc(nn.Module):
@@ -90,9 +87,18 @@ class UnitGfcc(nn.Module):
         samples = response.shape[-1]
         if lengths is None:
             lengths = torch.full(response.shape[:-2], samples, device=response.device)
-        levels = self.levels(at_least_float32(response), lengths[..., None])
-        groups = levels.split(cache_size(levels[..., 0, :, :].numel(), levels.device), -3)
-        return _with_deltas((_root(part.abs(), 3) for part in groups), self.transform, lengths)
+        signals = at_least_float32(response).movedim(-2, 0)  # The order in which they are stored.
+        rows, ends = signals.reshape(-1, samples), lengths.expand(signals.shape[:-1]).flatten()
+        most = block_size(int(samples / _BLOCKS_AT_ONCE), rows.device)
+        count = 1 << (most.bit_length() - 1)  # A power of two fills the recurrence's lanes.
+        parts = []
+        for group, its_ends in zip(rows.split(count), ends.split(count), strict=True):
+            levels = self.levels(group, its_ends)[:, None]
+            size = cache_size(levels[0].numel(), levels.device)
+            for part, part_ends in zip(levels.split(size), its_ends.split(size), strict=True):
+                parts.append(_with_deltas(_root(part.abs(), 3), self.transform, part_ends))
+        values = torch.cat(parts)
+        return values.view(*signals.shape[:-1], *values.shape[2:]).movedim(0, -3)
 
 
 def _power_gains(taps: Tensor) -> Tensor:
@@ -157,4 +163,4 @@ class SpectralGfcc(nn.Module):
 
         count = cache_size(power.shape[:-1].numel() * _CHANNELS // 2, device)
         groups = _power_gains(bank.taps).to(self.gains.dtype).split(count, -1)
-        return _with_deltas(map(loudness, groups), self.transform, lengths)
+        return torch.cat([_with_deltas(loudness(g), self.transform, lengths) for g in groups], -3)
