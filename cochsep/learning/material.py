@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -75,6 +76,11 @@ class Material(NamedTuple):
         """Leave out all other speech."""
         speech = {name: [c for c in many if c in clips] for name, many in self.speech.items()}
         return self._replace(speech={name: many for name, many in speech.items() if many})
+
+    def at_most(self, count: int) -> "Material":
+        """Keep each speaker's first recording, then each one's second, up to ``count`` in all."""
+        in_turn = (clip for clips in zip_longest(*self.speech.values()) for clip in clips if clip)
+        return self.only(set(islice(in_turn, count)))
 
     def scenes(
         self, settings: SceneSettings, minutes: int, talkers: int = 1, samples: int = SCENE_SAMPLES

@@ -37,6 +37,10 @@ def provide_networks(
 ) -> dict[str, Any]:
     """Go on from ``start``'s grouping if it is given, and give the entries for a card."""
     settings, stages = model.settings, {}
+    if not (settings.network.train or settings.voices.train):
+        # Recording a large corpus in the card would take far longer than adapting to it.
+        drawn = 2 * settings.network.batch_size * max(1, settings.network.adaptation_steps)
+        parts = parts[0].at_most(max(drawn, len(parts[0].speech))), parts[1]
     if start is not None:
         start_from(model.network, start, "grouping")
         if settings.network.train:  # An adapted model's base has these entries already.
