@@ -19,8 +19,8 @@ EVIDENCE = 0.6  # Neighbouring frames are less independent than the network assu
 CHANGE_COST = 2.0
 INTERRUPTION_COST = 4.0
 MERGING_COST_PER_S = 20.0
-DISTANCE = 0.3
-DISTANCE_S = 0.5
+DISTANCE = 17.3
+DISTANCE_S = 0.585
 OVERLAP = 0.08
 UNSURE = 0.15
 LEAST_THIRD_S = 2.0
@@ -111,10 +111,11 @@ def divide(stretches: Stretches) -> Division:
         shares = (belief @ gets.flatten(1)).unflatten(-1, (2, 2))
         voices = torch.einsum("sntp,ntd->spd", shares, traits)
 
-    spoken_s = (shares * speech_s[..., None]).sum((1, 2))
-    distance = 1 - F.cosine_similarity(voices[:, 0], voices[:, 1], dim=-1)
+    spoken_s = (shares * speech_s[..., None]).sum((1, 2)).clamp_min(0.05)
+    distance = (voices / spoken_s[..., None]).diff(dim=1)[:, 0].norm(dim=-1)
     # The less that someone says, the further their words alone can lead from their usual voice.
-    apart = distance / (DISTANCE + DISTANCE_S * spoken_s.clamp_min(1e-3).reciprocal().sum(1))
+    doubt = DISTANCE_S / (spoken_s.prod(1) / spoken_s.sum(1) + 0.3)
+    apart = distance / DISTANCE * (-doubt).exp()
     together = (belief[..., :2].sum(-1) @ overlap_s) / speech_s.sum().clamp_min(1e-9) / OVERLAP
     lead = apart.maximum(together) - 1
     best = likelihood.where(lead >= lead.max().clamp_max(0), -torch.inf).argmax()
