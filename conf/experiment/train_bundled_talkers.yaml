@@ -1,10 +1,10 @@
 # @package _global_
-# The bundled talkers model, built on the bundled unvoiced one. Its grouping goes on from the first
-# release's, which OLD holds as for train_bundled_unvoiced:
+# The bundled talkers model, on the model of train_bundled_talkers_front. Its grouping goes on from
+# that of version 0.1.0:
+#   mkdir old && git archive ebfa027:cochsep/pretrained/talkers | tar -x -C old
 #   cochsep train experiment=train_bundled_talkers 'corpus=[speech/train,speech/extra]' \
 #       more_speech=speech/more more_noise=noise/more more_rooms=rooms/train \
-#       start=OLD/talkers output=runs/talkers
-# Bundle it without network.safetensors and svm.safetensors, which it finds in its base.
+#       unvoiced=runs/front start=old output=runs/talkers
 task: talkers
 recipe: default
 network:
@@ -16,7 +16,6 @@ network:
   minutes: 500
   bfloat16: true  # Quicker on a GPU and with AVX-512 BF16. On other CPUs, set it to false.
 voices:
-  enabled: true
   train: true
   minutes: 500
   bfloat16: true

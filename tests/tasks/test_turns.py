@@ -33,8 +33,8 @@ def stretches_of(first, second=None, seed=0):
     """Each track's owner in each stretch of 0.4 s, or -1 for silence."""
     owners = torch.tensor([first, second or [-1] * len(first)]).T
     speech = (owners >= 0).float()
-    traits = 4 * PEOPLE[owners] + 0.5 * noise(*owners.shape, 48, seed=seed).float()
-    return Stretches(traits * speech[..., None], 0.4 * speech, 0.4 * speech.prod(1), 0.5 * speech)
+    traits = 8 * PEOPLE[owners] + 0.5 * noise(*owners.shape, 48, seed=seed).float()
+    return Stretches(traits * speech[..., None], 0.4 * speech, 0.1 * speech.prod(1), 0.5 * speech)
 
 
 def is_split_as(people, owners):
@@ -77,9 +77,9 @@ def pieces_of(owners, size):
     """Turns of 2 s on the first track, each of which ends in 0.4 s of silence."""
     frames = len(owners) * TURN_FRAMES
     speech = (torch.arange(frames) % TURN_FRAMES < 160).float()
-    voices = 0.1 * PEOPLE[owners].repeat_interleave(TURN_FRAMES, 0).T * speech
+    voices = 0.2 * PEOPLE[owners].repeat_interleave(TURN_FRAMES, 0).T * speech
     level = speech * (2 + torch.sin(torch.arange(frames) / 5))
-    traits = F.pad(torch.cat([level[None], speech[None], voices])[None], (0, 0, 0, 0, 0, 1))
+    traits = F.pad(torch.cat([torch.stack([level, 0 * level, speech]), voices])[None], (0, 0, 0, 0, 0, 1))
     wave = noise(frames * RATE // 100).float()
     wave *= speech[torch.arange(len(wave)) * 100 // RATE]
     for first in range(0, frames, size):

@@ -27,18 +27,21 @@ _SHORTEST_TURN_FRAMES = 10
 def describe_tracks(network: VoiceNetwork, tracks: Tensor, valid_frames: Tensor) -> Tensor:
     """Give a result's ``traits`` for the tracks ``(batch, 2, samples)``.
 
-    For each frame they are the level of both tracks, how surely this one holds someone's own
-    speech, and the network's traits.
+    For each frame they are the level of both tracks, how far each leads in some band, how surely
+    this one holds someone's own speech, and the network's traits.
     """
     # Scaled first, so that the squares of very faint or very loud input stay in range.
     powers = network.powers(tracks / tracks.abs().amax((1, 2), keepdim=True).clamp_min(1e-30))
     speech, traits = network(powers.flatten(0, 1), valid_frames.repeat_interleave(2, 0))
-    energy = powers.sum(-1) * valid_frames[:, None]
+    powers = powers * valid_frames[:, None, :, None]
+    energy, lead = powers.sum(-1), (powers - powers.flip(1)).clamp_min_(0).sum(-1)
     total = energy.sum(1, keepdim=True).expand_as(energy)
-    share = local_mean(energy, total, _SHARE_RADIUS_FRAMES)
+    share, lead = local_mean(torch.stack([energy, lead]), total, _SHARE_RADIUS_FRAMES)
     own = ((share - _LEAK_SHARE) / (_OWN_SHARE - _LEAK_SHARE)).clamp(0, 1)[..., None]
     heard = torch.cat([speech.sigmoid()[..., None], traits], -1).view(*energy.shape, -1) * own
-    return torch.cat([total[..., None].sqrt(), heard], -1).mT
+    # A grouping that is only unsure gives both tracks the same sound, and then neither leads.
+    overlap = 2 * lead.minimum(lead.flip(1)) * heard[..., 0].amax(1, keepdim=True)
+    return torch.cat([torch.stack([total.sqrt(), overlap], -1), heard], -1).mT
 
 
 class Conversation(Review):
@@ -54,7 +57,7 @@ class Conversation(Review):
     def note(self, piece: Separation) -> None:
         """Cut a piece at the dips in its level, and sum up each stretch."""
         assert piece.traits is not None
-        level, speech = piece.traits[0, 0], piece.traits[:, 1]
+        (level, overlap), speech = piece.traits[0, :2], piece.traits[:, 2]
         dips = local_best(-F.avg_pool1d(level[None], 5, 1, 2, False, False)[0], _DIP_REACH_FRAMES)
         starts = F.pad(dips[1:], (1, 0), value=True)
         firsts = starts.nonzero()[:, 0]
@@ -63,9 +66,9 @@ class Conversation(Review):
         ).float()
         self._stretches.append(
             Stretches(
-                (members @ piece.traits[:, 2:].mT).transpose(0, 1),
+                (members @ piece.traits[:, 3:].mT).transpose(0, 1),
                 members @ speech.T / FRAME_RATE,
-                members @ speech.prod(0) / FRAME_RATE,
+                members @ overlap / FRAME_RATE,
                 speech[:, firsts].T,
             )
         )

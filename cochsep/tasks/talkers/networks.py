@@ -48,19 +48,12 @@ def provide_networks(
     if model.voices is not None and not settings.voices.train:
         giver = start if start and "voices" in start.parts else read_model(bundled(settings.task))
         start_from(model.voices, giver, "voices")
-        if settings.network.train:
-            stages["voices"] = voices_stage(giver.card["data"])
+        # A model that trained both of its networks has one entry for them.
+        stages["voices"] = giver.card["data"].get("voices") or giver.card["data"]["network"]
     elif model.voices is not None:
         _train_voices(model, parts, output)
     _train_grouping(model, parts, output, further_seed(settings.seed, start))
-    heard = parts[0].describe()
-    return stages | {"network": heard} | ({"voices": heard} if settings.voices.train else {})
-
-
-def voices_stage(data: dict[str, Any]) -> dict[str, Any]:
-    """Find what a model's network of voices heard. An adapted model has that from its base."""
-    stage: dict[str, Any] = data.get("voices") or voices_stage(data["base"]["data"])
-    return stage
+    return stages | {"network": parts[0].describe()}
 
 
 def _train_voices(model: GroupingModel, parts: Parts, output: Folder) -> None:

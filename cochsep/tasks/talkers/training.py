@@ -37,7 +37,9 @@ def fit(settings: TalkersSettings, data: Data, workspace: Workspace) -> Fitted:
     speech, adapts = training_speech(data, workspace.intake), learns and not settings.network.train
     if adapts and data.unvoiced is not None:
         raise ConfigError("The bundled network does not fit unvoiced=. Add network.train=true.")
-    front, base = find_model("talkers" if adapts else None, None, data.unvoiced)
+    front, base = find_model(
+        "talkers" if learns and not data.unvoiced else None, None, data.unvoiced
+    )
     front = front.unvoiced if isinstance(front, TalkersSettings) else front
     if not isinstance(front, UnvoicedSettings):
         raise ConfigError(f"{data.unvoiced}: is a model for task={front.task}, not unvoiced.")

@@ -16,12 +16,12 @@ ROUTES = ((0, 1), (1, 0), (0, 0), (1, 1))
 
 # These were chosen on development speakers. Costs are in units of log likelihood.
 EVIDENCE = 0.6  # Neighbouring frames are less independent than the network assumes.
-CHANGE_COST = 2.0
-INTERRUPTION_COST = 4.0
-MERGING_COST_PER_S = 20.0
+CHANGE_COST = 1.0
+INTERRUPTION_COST = 3.0
+MERGING_COST_PER_S = 25.0
 DISTANCE = 17.3
 DISTANCE_S = 0.585
-OVERLAP = 0.08
+OVERLAP = 8.0
 UNSURE = 0.15
 LEAST_THIRD_S = 2.0
 
@@ -38,7 +38,7 @@ class Stretches(NamedTuple):
     speech_s: Tensor
     """How long each track speaks, ``(stretches, 2)``."""
     overlap_s: Tensor
-    """How long both do."""
+    """How long both do, counted by the share of the energy in which the weaker one leads."""
     speaking_on: Tensor
     """How surely each track's speech runs on from the stretch before, ``(stretches, 2)``."""
 
@@ -49,7 +49,7 @@ class Division(NamedTuple):
     people: Tensor
     """Who gets each track, 0 or 1: ``(stretches, 2)``."""
     lead: Tensor
-    """Above 0 if they are really two, as a share of the threshold."""
+    """Above 0 if they are really two. Six times this is about the log odds."""
     least_s: Tensor
     """How long the one who says less speaks."""
 
@@ -115,9 +115,8 @@ def divide(stretches: Stretches) -> Division:
     distance = (voices / spoken_s[..., None]).diff(dim=1)[:, 0].norm(dim=-1)
     # The less that someone says, the further their words alone can lead from their usual voice.
     doubt = DISTANCE_S / (spoken_s.prod(1) / spoken_s.sum(1) + 0.3)
-    apart = distance / DISTANCE * (-doubt).exp()
-    together = (belief[..., :2].sum(-1) @ overlap_s) / speech_s.sum().clamp_min(1e-9) / OVERLAP
-    lead = apart.maximum(together) - 1
+    together = overlap_s.sum() / speech_s.amax(1).sum().clamp_min(1e-9)
+    lead = (distance / DISTANCE + 0.01).log() - doubt + OVERLAP * together
     best = likelihood.where(lead >= lead.max().clamp_max(0), -torch.inf).argmax()
     people = routes[belief[best].argmax(-1)]
     # Of the two ways to name them, take the one that moves less.

@@ -86,7 +86,10 @@ def train_own_network(
     earlier = {}
     if start is not None:
         start_from(network, start, "network")
-        earlier = network_stages(start.card["data"], f"_{start.card['id']}")
+        data = start.card["data"]
+        while "base" in data:  # A model of talkers has this network from its base.
+            data = data["base"]["data"]
+        earlier = network_stages(data, f"_{start.card['id']}")
     scenes = parts[0].scenes(settings.scenes, settings.network.minutes, 2)
     held_out = parts[1].scenes(settings.scenes, DEVELOPMENT_MINUTES, 2)
 
