@@ -88,7 +88,7 @@ class Separated(Separation):
         owner = Folder(Path(folder).expanduser(), "result.save", overwrite=overwrite)
         with owner.writing() as new:
             names = self.write(
-                new, owner.path.name, [save] if isinstance(save, str) else save, format
+                new, owner.path.resolve().name, [save] if isinstance(save, str) else save, format
             )
         return [owner.path / name for name in names]
 

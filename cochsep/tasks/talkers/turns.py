@@ -11,19 +11,20 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-ROUTES = ((0, 1), (1, 0), (0, 0), (1, 1))
+_ROUTES = ((0, 1), (1, 0), (0, 0), (1, 1))
 """The person who gets each track: kept, swapped, or both to one."""
 
 # These were chosen on development speakers. Costs are in units of log likelihood.
-EVIDENCE = 0.6  # Neighbouring frames are less independent than the network assumes.
-CHANGE_COST = 1.0
-INTERRUPTION_COST = 3.0
-MERGING_COST_PER_S = 25.0
-DISTANCE = 17.3
-DISTANCE_S = 0.585
-OVERLAP = 8.0
-UNSURE = 0.15
+_EVIDENCE = 0.6  # Neighbouring frames are less independent than the network assumes.
+_CHANGE_COST = 1.0
+_INTERRUPTION_COST = 3.0
+_MERGING_COST_PER_S = 25.0
+_DISTANCE = 0.66
+_DISTANCE_S = 0.585
+_OVERLAP = 10.0
+UNSURE = 0.2
 LEAST_THIRD_S = 2.0
+_THIRD_LEAD = 0.15
 
 _SEEDS = 6
 _SEED_REACH = 2
@@ -98,25 +99,27 @@ def _first_voices(traits: Tensor, speech_s: Tensor) -> Tensor:
 def divide(stretches: Stretches) -> Division:
     """Find the likeliest way to share the tracks between two people."""
     traits, speech_s, overlap_s, speaking_on = (part.double() for part in stretches)
-    routes = torch.tensor(ROUTES, device=traits.device)
+    routes = torch.tensor(_ROUTES, device=traits.device)
     gets = F.one_hot(routes, 2).double()  # (routes, tracks, people)
-    cost = CHANGE_COST + INTERRUPTION_COST * speaking_on[1:]
+    cost = _CHANGE_COST + _INTERRUPTION_COST * speaking_on[1:]
     changes = -((routes[:, None] != routes) * cost[:, None, None]).sum(-1)
-    merging = MERGING_COST_PER_S * overlap_s[:, None] * (routes[:, 0] == routes[:, 1])
+    merging = _MERGING_COST_PER_S * overlap_s[:, None] * (routes[:, 0] == routes[:, 1])
     voices = _first_voices(traits, speech_s)
     for _ in range(_PASSES):
         fits = torch.einsum("ntd,spd->sntp", traits, F.normalize(voices, dim=-1))
-        scores = EVIDENCE * fits.flatten(2) @ gets.flatten(1).T - merging
+        scores = _EVIDENCE * fits.flatten(2) @ gets.flatten(1).T - merging
         belief, likelihood = posteriors(scores, changes)
         shares = (belief @ gets.flatten(1)).unflatten(-1, (2, 2))
         voices = torch.einsum("sntp,ntd->spd", shares, traits)
 
     spoken_s = (shares * speech_s[..., None]).sum((1, 2)).clamp_min(0.05)
     distance = (voices / spoken_s[..., None]).diff(dim=1)[:, 0].norm(dim=-1)
+    # Echoes and a narrow band make all traits fainter, so the distance is relative to their size.
+    distance = distance * spoken_s.sum(1) / voices.norm(dim=-1).sum(1).clamp_min(1e-9)
     # The less that someone says, the further their words alone can lead from their usual voice.
-    doubt = DISTANCE_S / (spoken_s.prod(1) / spoken_s.sum(1) + 0.3)
+    doubt = _DISTANCE_S / (spoken_s.prod(1) / spoken_s.sum(1) + 0.3)
     together = overlap_s.sum() / speech_s.amax(1).sum().clamp_min(1e-9)
-    lead = (distance / DISTANCE + 0.01).log() - doubt + OVERLAP * together
+    lead = (distance / _DISTANCE + 0.01).log() - doubt + _OVERLAP * together
     best = likelihood.where(lead >= lead.max().clamp_max(0), -torch.inf).argmax()
     people = routes[belief[best].argmax(-1)]
     # Of the two ways to name them, take the one that moves less.
@@ -136,5 +139,5 @@ def has_third_voice(stretches: Stretches, people: Tensor) -> Tensor:
                 overlap_s=stretches.overlap_s * own.all(1),
             )
         )
-        leads.append((part.lead > 0) & (part.least_s > LEAST_THIRD_S))
+        leads.append((part.lead > _THIRD_LEAD) & (part.least_s > LEAST_THIRD_S))
     return torch.stack(leads).any()
