@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from itertools import combinations, cycle, islice
 from pathlib import Path
 from random import Random
-from statistics import fmean
+from statistics import fmean, median
 
 import torch
 import torch.nn.functional as F
@@ -105,15 +105,10 @@ def summary(mixtures: list[Mixture], results: list[Separation]) -> str:
         )
     if people == 2:
         gains = [
-            float(
-                (
-                    si_snr_db(sources, best_order(sources, pair)).nan_to_num(-50).clamp(-50, 50)
-                    - si_snr_db(sources, waveform)
-                ).mean()
-            )
-            for (waveform, sources), pair in zip(mixtures, tracks, strict=True)
+            float((si_snr_db(true, best_order(true, pair)) - si_snr_db(true, waveform)).mean())
+            for (waveform, true), pair in zip(mixtures, tracks, strict=True)
         ]
-        parts.append(f"SI-SNRi {fmean(gains):.1f} dB")
+        parts.append(f"SI-SNRi {fmean(gains):.1f} dB, median {median(gains):.1f}")
         parts.append(f"10 dB or more in {share([gain >= 10 for gain in gains])}")
         parts.append(f"under 0 in {share([gain < 0 for gain in gains])}")
     if results[0].talkers is not None:

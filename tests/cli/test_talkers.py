@@ -4,9 +4,11 @@ import json
 from pathlib import Path
 
 import pytest
+import soundfile
 import torch
 
 from cochsep import CochsepError, Separator
+from cochsep.auditory.resampling import resample
 from cochsep.corpora.demo import CLIPS
 from cochsep.corpora.mixing import mix
 from cochsep.formats.audio import read_speech
@@ -140,6 +142,7 @@ def test_a_model_and_its_files_in_librimix_layout_score_alike(cochsep, corpus):
     [
         ["network.adaptation_steps=1"],
         ["network.train=true", "network.steps=2", "network.voice_width=8"],
+        ["network.adaptation_steps=1", "voices.train=true", "voices.steps=2", "voices.width=8"],
     ],
 )
 def test_training_keeps_development_speakers_apart_and_evaluation_refuses_both(
@@ -159,3 +162,47 @@ def test_real_mixtures_of_unheard_speakers_come_apart(cochsep, recordings):
     scores = read_json("out/scores.json")
     assert scores["si_snri_db"] > 5
     assert "unknown" not in {group["pair"] for group in scores["by_pair"]}
+
+
+def test_a_dialogue_gets_its_turns_and_a_stated_number_is_obeyed(cochsep, voices):
+    turns = [voices[turn % 2] for turn in range(4)]
+    Path("in").mkdir()
+    soundfile.write("in/a talk.wav", torch.cat(turns).numpy(), RATE)
+    soundfile.write("in/alone.wav", voices[0].numpy(), RATE)
+    keys = ["separate", "task=talkers", "input=in", "save=[audio,rttm]", "chunk_s=3"]
+
+    def rows(output, *more):
+        assert cochsep(*keys, f"output={output}", *more).status == 0
+        lines = Path(output, "results.jsonl").read_text().splitlines()
+        return {row["id"]: (row["talkers"], row["doubts"]) for row in map(json.loads, lines)}
+
+    assert rows("found") == {"a talk": (2, []), "alone": (1, [])}
+    tracks = torch.stack([read_speech(Path(f"found/a talk/talker{n}.wav")) for n in (1, 2)])
+    levels = torch.stack([part.norm(dim=1) for part in tracks.split([*map(len, turns)], 1)])
+    assert levels.argmax(1).tolist() in ([0, 1, 0, 1], [1, 0, 1, 0])
+    assert (levels.amin(1) < 0.2 * levels.amax(1)).all()
+    lines = [line.split() for line in Path("found/a talk/turns.rttm").read_text().splitlines()]
+    assert {(line[1], line[7]) for line in lines} == {("a%20talk", f"talker{n}") for n in (1, 2)}
+
+    assert rows("told", "talkers=1")["a talk"] == (1, ["count"])
+    assert not read_speech(Path("told/a talk/talker2.wav")).any()
+    assert "talkers=1" in cochsep(*keys, "output=told").err
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        (["task=talkers", "talkers=3"], "1 or 2"),
+        (["talkers=2"], "follows voices"),
+        (["task=talkers", "recipe=paper", "save=rttm"], "follows voices"),
+    ],
+)
+def test_what_a_model_cannot_follow_is_refused(cochsep, keys, cause):
+    assert cause in cochsep("separate", f"input={CLIPS}", "output=out", *keys).err
+
+
+def test_the_tracks_keep_the_upper_band(voices):
+    waveform = resample(mix(*voices).waveform, RATE, 48_000)
+    waveform += 0.03 * torch.sin(torch.arange(len(waveform)) * torch.pi / 2)  # 12 kHz
+    rest = Separator.load("talkers", device="cpu")(waveform, 48_000).sources["rest"]
+    assert rest.diff().std() < 0.1 * 0.03

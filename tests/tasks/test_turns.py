@@ -79,7 +79,9 @@ def pieces_of(owners, size):
     speech = (torch.arange(frames) % TURN_FRAMES < 160).float()
     voices = 0.2 * PEOPLE[owners].repeat_interleave(TURN_FRAMES, 0).T * speech
     level = speech * (2 + torch.sin(torch.arange(frames) / 5))
-    traits = F.pad(torch.cat([torch.stack([level, 0 * level, speech]), voices])[None], (0, 0, 0, 0, 0, 1))
+    traits = F.pad(
+        torch.cat([torch.stack([level, 0 * level, speech]), voices])[None], (0, 0, 0, 0, 0, 1)
+    )
     wave = noise(frames * RATE // 100).float()
     wave *= speech[torch.arange(len(wave)) * 100 // RATE]
     for first in range(0, frames, size):

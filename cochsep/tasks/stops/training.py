@@ -137,7 +137,7 @@ def _provide_networks(
     """Train the network and the last stage, or load the bundled ones, and say what they heard."""
     settings, refiner, output = model.settings, model.refiner, workspace.folder
     start = None if data.start is None else read_model(data.start)
-    stages: Stages = {}
+    stages: Stages = {"network": {}}
     if refiner is not None and not settings.refiner.train:
         stages |= load_refiner(refiner, start or read_model(bundled(settings.task)))
     if settings.network.train or settings.refiner.train:
