@@ -255,8 +255,8 @@ class Stream:
         yield piece._replace(result=None, final=False)
         if piece.final:
             backlog = self._backlogs.pop(recording)
-            revised = backlog.revised()
-            for left in reversed(range(len(backlog))):
+            count, revised = len(backlog), backlog.revised()
+            for left in reversed(range(count)):
                 with true_float32(self._device):
                     result = next(revised)
                 yield Piece(recording, result, not left, 0)

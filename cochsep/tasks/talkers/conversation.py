@@ -20,14 +20,17 @@ from cochsep.tasks.talkers.voices import VoiceNetwork
 _DIP_REACH_FRAMES = 14
 _SHARE_RADIUS_FRAMES = 8
 _LEAK_SHARE, _OWN_SHARE = 0.03, 0.2  # Of the energy. A track with less only echoes the other.
+_TWO_PITCHES = 0.2  # Weak evidence of overlap, since an echo also has a pitch.
 _LONGEST_GAP_FRAMES = 30  # As in NIST's Rich Transcription, a pause under 0.3 s ends no turn.
 _SHORTEST_TURN_FRAMES = 10
 
 
-def describe_tracks(network: VoiceNetwork, tracks: Tensor, valid_frames: Tensor) -> Tensor:
-    """Give a result's ``traits`` for the tracks ``(batch, 2, samples)``.
+def describe_tracks(
+    network: VoiceNetwork, tracks: Tensor, pitch_hz: Tensor, valid_frames: Tensor
+) -> Tensor:
+    """Give a result's ``traits`` for the tracks ``(batch, 2, samples)`` and their pitch.
 
-    For each frame they are the level of both tracks, how far each leads in some band, how surely
+    For each frame they are the level of both tracks, how much they overlap, how surely
     this one holds someone's own speech, and the network's traits.
     """
     # Scaled first, so that the squares of very faint or very loud input stay in range.
@@ -40,7 +43,8 @@ def describe_tracks(network: VoiceNetwork, tracks: Tensor, valid_frames: Tensor)
     own = ((share - _LEAK_SHARE) / (_OWN_SHARE - _LEAK_SHARE)).clamp(0, 1)[..., None]
     heard = torch.cat([speech.sigmoid()[..., None], traits], -1).view(*energy.shape, -1) * own
     # A grouping that is only unsure gives both tracks the same sound, and then neither leads.
-    overlap = 2 * lead.minimum(lead.flip(1)) * heard[..., 0].amax(1, keepdim=True)
+    overlap = 2 * lead.minimum(lead.flip(1)) + _TWO_PITCHES * (pitch_hz > 0).all(1, keepdim=True)
+    overlap = overlap * heard[..., 0].amax(1, keepdim=True)
     return torch.cat([torch.stack([total.sqrt(), overlap], -1), heard], -1).mT
 
 

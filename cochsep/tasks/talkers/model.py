@@ -73,10 +73,10 @@ class TalkersModel(Model):
         masks = torch.stack([share, 1 - share]) * scene.periphery.audible_frames[:, None]
         sources = self.resynthesis(scene.periphery.centred, masks)
         named = (dict(zip(TALKERS, pair, strict=True)) for pair in (sources, masks))
-        traits = self._traits(sources.transpose(0, 1), scene.periphery.valid_frames)
+        traits = self._traits(sources.transpose(0, 1), pitch_hz, scene.periphery.valid_frames)
         return Separation(next(named), next(named), pitch_hz=pitch_hz, voices=voices, traits=traits)
 
-    def _traits(self, tracks: Tensor, valid_frames: Tensor) -> Tensor | None:
+    def _traits(self, tracks: Tensor, pitch_hz: Tensor, valid: Tensor) -> Tensor | None:
         return None
 
     def _contours(self, scene: Scene, pitch_hz: Tensor | None) -> Tensor:
@@ -167,8 +167,10 @@ class GroupingModel(TalkersModel):
         """See ``Model``."""
         return Conversation(sample_rate, self.talkers) if self.follows_voices else None
 
-    def _traits(self, tracks: Tensor, valid_frames: Tensor) -> Tensor | None:
-        return None if self.voices is None else describe_tracks(self.voices, tracks, valid_frames)
+    def _traits(self, tracks: Tensor, pitch_hz: Tensor, valid: Tensor) -> Tensor | None:
+        return (
+            None if self.voices is None else describe_tracks(self.voices, tracks, pitch_hz, valid)
+        )
 
     def describe(self, scene: Scene, pitch_hz: Tensor | None = None) -> StreamCues:
         """Run everything before the grouping network."""

@@ -39,7 +39,7 @@ class Stretches(NamedTuple):
     speech_s: Tensor
     """How long each track speaks, ``(stretches, 2)``."""
     overlap_s: Tensor
-    """How long both do, counted by the share of the energy in which the weaker one leads."""
+    """How long both do, by the energy in which the weaker one leads, and by their pitches."""
     speaking_on: Tensor
     """How surely each track's speech runs on from the stretch before, ``(stretches, 2)``."""
 
