@@ -39,8 +39,7 @@ def assert_same(name, found, expected):
     telling = np.count_nonzero(np.nan_to_num(expected))
     atol = 0.01 * np.nanstd(expected)
     moved = ~np.isclose(found, expected, rtol=1e-3, atol=atol, equal_nan=True)
-    share = 0.04 if name == "pitch_hz" else 0.02  # A stream that changes talker moves both rows.
-    assert moved.sum() <= share * telling, f"{name}: {moved.sum()} of {telling} values moved"
+    assert moved.sum() <= 0.02 * telling, f"{name}: {moved.sum()} of {telling} values moved"
 
 
 @pytest.mark.parametrize("name", [name for name in IDS if name != "talkers"])  # It is a new one.

@@ -31,6 +31,7 @@ from cochsep.tasks.unvoiced.model import UnvoicedModel
 from cochsep.tasks.unvoiced.model import load as load_unvoiced
 
 _COEFFICIENTS = 30
+_TIE = 1e-6  # Two equal pitches fit a unit equally well, and rounding must not choose between them.
 _CLUSTER_ODDS = 10.0  # Voices outweigh the shared samples once one order is a fifth nearer.
 
 
@@ -113,7 +114,7 @@ class ClusteringModel(TalkersModel):
         pitched = pitch_hz > 0
         first, second = pitched[:, :, None].unbind(1)
         unvoiced = (self.unvoiced.decide(scene, pitch_hz)[0] > 0).float()
-        voiced = (harmonic_lead(self.cues, self.cues(periphery), pitch_hz) > 0).mT.float()
+        voiced = (harmonic_lead(self.cues, self.cues(periphery), pitch_hz) > _TIE).mT.float()
         share = torch.where(first, voiced.where(second, 1 - unvoiced), unvoiced.where(second, 0.5))
         feature = gammatone_feature(periphery.response, self.bank.center_hz)
         vectors = (torch.stack([share, 1 - share], 1) * feature[:, None]).mT @ self.transform
