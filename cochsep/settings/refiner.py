@@ -1,9 +1,8 @@
 """The settings of the last stage, and of the scenes that it learns from."""
 
-import math
 from dataclasses import dataclass
 
-from cochsep.settings.checks import require, require_range
+from cochsep.settings.checks import require, require_range, require_schedule
 
 SCHEDULE = ("steps", "batch_size", "uses", "learning_rate", "bfloat16", "minutes")
 """The last stage's settings that only its training reads."""
@@ -32,9 +31,7 @@ class RefinerSettings:
     minutes: int = 300
 
     def __post_init__(self) -> None:
-        sizes = ("band_width", "frame_width", "steps", "batch_size", "uses", "minutes")
-        require_range("refiner.", self, 1, math.inf, *sizes)
-        require_range("refiner.", self, 1e-6, 1, "learning_rate")
+        require_schedule("refiner.", self, "band_width", "frame_width")
         window = self.window_samples
         fits = window in range(384, 2049, 128)
         require(fits, "refiner.window_samples", window, "a multiple of 128, from 384 to 2048")

@@ -1,9 +1,8 @@
 """The settings that every task has."""
 
-import math
 from dataclasses import dataclass, field
 
-from cochsep.settings.checks import require, require_choice, require_range
+from cochsep.settings.checks import require, require_choice, require_range, require_schedule
 from cochsep.settings.features import FEATURES
 from cochsep.settings.keys import no_effect
 
@@ -99,9 +98,7 @@ class NetworkSettings:
     held_out_share: float = 0.17
 
     def __post_init__(self) -> None:
-        sizes = ("pitch_width", "band_width", "frame_width", "steps", "batch_size", "variants")
-        require_range("network.", self, 1, math.inf, *sizes, "uses", "minutes")
-        require_range("network.", self, 1e-6, 1, "learning_rate")
+        require_schedule("network.", self, *self.widths, "variants")
         require_range("network.", self, 0.01, 0.99, "held_out_share")
 
     @property

@@ -14,6 +14,7 @@ from cochsep.inference.review import Review
 from cochsep.inference.separation import Separation
 from cochsep.tasks.talkers import turns
 from cochsep.tasks.talkers.following import TALKERS
+from cochsep.tasks.talkers.streams import swap_where
 from cochsep.tasks.talkers.turns import Stretches, divide, has_third_voice
 from cochsep.tasks.talkers.voices import VoiceNetwork
 
@@ -109,8 +110,7 @@ class Conversation(Review):
             frames, samples = len(piece.times_s), len(piece.sources["rest"])
             now, own = slice(frame, frame + frames), gets[..., frame : frame + frames + 1].float()
             gains = at_samples(own, sample, samples, self._sample_rate, frame)
-            pitch_hz = own[..., :-1] * piece.pitch_hz
-            first, second = pitch_hz.where(~second_leads[now], pitch_hz.flip(1)).unbind(1)
+            first, second = swap_where(own[..., :-1] * piece.pitch_hz, second_leads[now]).unbind(1)
             yield replace(
                 piece,
                 sources=piece.sources | _moved(piece.sources, gains),

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from cochsep.auditory.frames import HOP_SAMPLES
 from cochsep.inference.separation import Separation
+from cochsep.tasks.talkers.streams import swap_where
 
 TALKERS = ("talker1", "talker2")
 
@@ -46,6 +47,6 @@ class TalkerFollower:
             result,
             sources=ordered(result.sources),
             masks=ordered(result.masks),
-            pitch_hz=result.pitch_hz.where(sign > 0, result.pitch_hz.flip(1)),
-            traits=None if traits is None else traits.where(sign > 0, traits.flip(1)),
+            pitch_hz=swap_where(result.pitch_hz, sign < 0),
+            traits=None if traits is None else swap_where(traits, sign < 0),
         )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cochsep.scoring.ranking import Ranking
 from cochsep.settings import MixingSettings, data
-from cochsep.settings.checks import require, require_choice, require_range
+from cochsep.settings.checks import require, require_choice, require_range, require_schedule
 from cochsep.settings.keys import BY_RECIPE, key, no_effect
 from cochsep.settings.refiner import SCHEDULE, TWO_TALKERS, SceneSettings
 from cochsep.settings.shared import TaskSettings
@@ -33,10 +33,8 @@ class GroupingSettings:
     minutes: int = 300
 
     def __post_init__(self) -> None:
-        sizes = ("band_width", "voice_width", "steps", "batch_size", "uses", "minutes")
-        require_range("network.", self, 1, math.inf, *sizes)
+        require_schedule("network.", self, "band_width", "voice_width")
         require_range("network.", self, 0, math.inf, "adaptation_steps")
-        require_range("network.", self, 1e-6, 1, "learning_rate")
 
 
 @dataclass(frozen=True)
@@ -57,9 +55,7 @@ class VoiceSettings:
     minutes: int = 300
 
     def __post_init__(self) -> None:
-        sizes = ("width", "steps", "batch_size", "uses", "minutes")
-        require_range("voices.", self, 1, math.inf, *sizes)
-        require_range("voices.", self, 1e-6, 1, "learning_rate")
+        require_schedule("voices.", self, "width")
         trainable = self.enabled or not self.train
         require(trainable, "voices.train", "true", "false unless voices.enabled=true")
 
