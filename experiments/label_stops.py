@@ -2,17 +2,22 @@
 
 pocketsphinx (``pip install pocketsphinx``) recognises each recording and aligns its phones. Its
 stop segments hold the closure too, and many have no release, so each is searched for a burst: an
-abrupt rise, across the bands above 700 Hz, out of a quiet closure. No transcript is used,
+abrupt rise, across the bands above 700 Hz, out of a quiet closure. No transcript is needed,
 and no constant here was fitted to TIMIT.
+
+With ``--wav2vec``, wav2vec 2.0 reads the words and pocketsphinx only aligns them.
 """
 
 import argparse
 import json
+from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
 
 import torch
 import torch.nn.functional as F
 from pocketsphinx import Decoder
+from wav2vec import load_reader
 
 from cochsep.auditory.frames import HOP_SAMPLES, hop_sums
 from cochsep.auditory.gammatone import GammatoneBank
@@ -34,7 +39,26 @@ def recogniser() -> Decoder:
     return Decoder(samprate=16_000, bestpath=False, loglevel="FATAL")
 
 
-def align(decoder: Decoder, waveform: torch.Tensor) -> list[Segment]:
+@cache
+def vocabulary(dictionary: str, initial: str) -> list[str]:
+    """List the words of a pronouncing dictionary that start with a letter."""
+    lines = Path(dictionary).read_text().splitlines()
+    return [line.split()[0] for line in lines if line[0] == initial and "(" not in line]
+
+
+def known_words(decoder: Decoder, text: str) -> str:
+    """Replace each word that the dictionary lacks by the one that is spelled most like it."""
+
+    def nearest(word: str) -> list[str]:
+        return get_close_matches(word, vocabulary(decoder.config["dict"], word[0]), 1)
+
+    words = (
+        [word] if decoder.lookup_word(word) else nearest(word) for word in text.lower().split()
+    )
+    return " ".join(word for found in words for word in found)
+
+
+def align(decoder: Decoder, waveform: torch.Tensor, text: str | None = None) -> list[Segment]:
     """Give the phones, in samples, or nothing if the recogniser fails."""
     samples = (waveform / waveform.abs().max() * 20_000).short().numpy().tobytes()
 
@@ -44,7 +68,10 @@ def align(decoder: Decoder, waveform: torch.Tensor) -> list[Segment]:
         decoder.end_utt()
 
     try:
-        decoder.activate_search()
+        if text is None:
+            decoder.activate_search()
+        else:
+            decoder.set_align_text(known_words(decoder, text))
         decode()
         decoder.set_alignment()
         decode()
@@ -100,16 +127,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
     parser.add_argument("output", type=Path, help="mirrors the corpus; a second run resumes")
+    parser.add_argument("--wav2vec", action="store_true", help="it computes in bfloat16")
     args = parser.parse_args()
 
-    decoder = recogniser()
+    decoder, read = recogniser(), load_reader(bfloat16=True) if args.wav2vec else None
     for path in progress(list(audio_files(args.corpus)), "Labelling"):
         target = args.output / path.parent.relative_to(args.corpus) / f"{utterance_name(path)}.phn"
         target.parent.mkdir(parents=True, exist_ok=True)
-        waveform, cache = read_speech(path), target.with_suffix(".json")
-        if not cache.exists():
-            cache.write_text(json.dumps(align(decoder, waveform)))
-        if segments := split_stops(json.loads(cache.read_text()), waveform):
+        waveform, aligned = read_speech(path), target.with_suffix(".json")
+        if not aligned.exists():
+            # Words that cannot be aligned are read again by pocketsphinx itself.
+            phones = align(decoder, waveform, read(waveform)) if read else []
+            aligned.write_text(json.dumps(phones or align(decoder, waveform)))
+        if segments := split_stops(json.loads(aligned.read_text()), waveform):
             target.write_text("".join(f"{start} {end} {phone}\n" for start, end, phone in segments))
         else:
             print(f"{path}: could not be aligned, so leave it out of the corpus")

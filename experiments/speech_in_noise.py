@@ -14,11 +14,11 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from statistics import fmean
 
-import torch
 from pesq import pesq
 from rich import print as show
 from rich.table import Table
 from torch import Tensor
+from wav2vec import load_reader
 
 from cochsep import Separator
 from cochsep.auditory.frames import SAMPLE_RATE
@@ -29,7 +29,6 @@ from cochsep.corpora.rooms import read_rooms
 from cochsep.scoring.metrics import si_snr_db, stoi
 from cochsep.settings import NoisyMixingSettings
 
-RECOGNISER = "facebook/wav2vec2-base-960h"
 MEASURES: dict[str, Callable[[Tensor, Tensor], float]] = {
     "SI-SNR": lambda speech, signal: float(si_snr_db(speech, signal)),
     "STOI": stoi,
@@ -55,21 +54,6 @@ def conditions(data: Path) -> Iterator[Condition]:
             speech = [mixture.sources[0] for mixture in mixtures]
             yield f"{name}, {snr_db:g} dB", speech, [mixture.waveform for mixture in mixtures]
         yield "no noise" if name == "noise" else "room alone", speech, speech
-
-
-def recogniser() -> Callable[[Tensor], str]:
-    """Give a function that reads a recording, without a language model."""
-    from transformers import AutoModelForCTC, AutoProcessor
-
-    processor = AutoProcessor.from_pretrained(RECOGNISER)
-    model = AutoModelForCTC.from_pretrained(RECOGNISER).eval()
-
-    @torch.no_grad()
-    def read(waveform: Tensor) -> str:
-        inputs = processor(waveform.numpy(), sampling_rate=SAMPLE_RATE, return_tensors="pt")
-        return processor.decode(model(**inputs).logits[0].argmax(-1))
-
-    return read
 
 
 def compare(measure: Callable, speech: Sequence[Tensor], *signals: Sequence[Tensor]) -> dict:
@@ -99,7 +83,7 @@ def main() -> None:
     args = parser.parse_args()
 
     separator = Separator.load("stops", model=args.model, device="cpu")
-    read, texts, rows = recogniser() if args.recogniser else None, [], {}
+    read, texts, rows = load_reader() if args.recogniser else None, [], {}
     for name, speech, inputs in conditions(args.data):
         outputs = [result.sources["speech"] for result in separator.each(inputs, SAMPLE_RATE)]
         rows[name] = {key: compare(one, speech, inputs, outputs) for key, one in MEASURES.items()}

@@ -73,7 +73,8 @@ def model(tmp_path_factory, data):
 
 def test_every_script_is_run_here():
     # tests/test_devices.py runs gpu_check.
-    helpers, tests = {"stops_figures", "__pycache__", "gpu_check"}, Path(__file__).read_text()
+    helpers = {"stops_figures", "wav2vec", "__pycache__", "gpu_check"}
+    tests = Path(__file__).read_text()
     assert {p.stem for p in SCRIPTS.iterdir() if f'"{p.name}"' not in tests} <= helpers
 
 
@@ -87,6 +88,15 @@ def test_benchmark(script, data):
 
 def test_label_stops(script, data):
     script("label_stops.py", data / "phones/test", "labels")
+    (labels,) = Path("labels").rglob("*.phn")
+    assert labels.read_text() == (CLIPS / "talker1.phn").read_text()
+
+
+@pytest.mark.parametrize("misspelt", [False, True])
+def test_label_stops_from_the_words_of_another_recogniser(script, data, monkeypatch, misspelt):
+    words = SENTENCES[0].upper().replace("E", "EE", misspelt)
+    monkeypatch.setattr("wav2vec.load_reader", lambda **options: lambda waveform: words)
+    script("label_stops.py", data / "phones/test", "labels", "--wav2vec")
     (labels,) = Path("labels").rglob("*.phn")
     assert labels.read_text() == (CLIPS / "talker1.phn").read_text()
 

@@ -52,12 +52,17 @@ def mild_noise(speech: Tensor, rng: Random) -> Tensor:
 
 
 def limit_band(waveform: Tensor, rng: Random) -> Tensor:
-    """Pass ``(..., samples)`` through one channel: a telephone's, or a low rate's or codec's."""
-    telephone = rng.random() < 0.5
-    low_hz = rng.uniform(150, 400) if telephone else 10.0
+    """Pass ``(..., samples)`` through one channel: a telephone's, or a low rate's or codec's.
+
+    Its edges are anything from gentle to sheer. A gentle one leaves a trace of the fundamental,
+    which a network would learn to rely on.
+    """
+    telephone = rng.random() < 0.65
+    low_hz = rng.uniform(150, 400) if telephone else 0.1
     high_hz = rng.uniform(3200, 3900) if telephone else rng.choice((3800, rng.uniform(3800, 7000)))
     size = 1 << (waveform.shape[-1] + 512).bit_length()
     hz = torch.fft.rfftfreq(size, 1 / SAMPLE_RATE)
-    gain = ((1 + (low_hz / hz) ** rng.randint(6, 20)) * (1 + (hz / high_hz) ** 80)).rsqrt()
+    rising, falling = 8 * 128 ** rng.random(), 40 * 25 ** rng.random()
+    gain = ((1 + (low_hz / hz) ** rising) * (1 + (hz / high_hz) ** falling)).rsqrt()
     limited: Tensor = torch.fft.irfft(torch.fft.rfft(waveform, size) * gain)
     return limited[..., : waveform.shape[-1]]

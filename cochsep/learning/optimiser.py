@@ -44,12 +44,13 @@ def _stacks(matrices: Sequence[Tensor]) -> list[Tensor]:
 class Optimiser:
     """Muon for weight matrices and convolution kernels, Adam for everything else.
 
-    ``torch.optim.Muon`` takes no kernels and works in bfloat16, which most CPUs emulate slowly.
+    ``torch.optim.Muon`` takes no kernels and always uses bfloat16, which most CPUs emulate slowly.
     All matrices are handled in a few stacks, since a GPU's time would go to launching each one's
     small products.
     """
 
-    def __init__(self, parameters: Iterable[nn.Parameter]) -> None:
+    def __init__(self, parameters: Iterable[nn.Parameter], *, bfloat16: bool = False) -> None:
+        self._precision = torch.bfloat16 if bfloat16 else torch.float32
         self._matrices: list[Tensor] = []
         others: list[Tensor] = []
         for parameter in parameters:
@@ -81,9 +82,10 @@ class Optimiser:
         ahead = torch.cat([*gradients, self._zero])
         self._momentum.lerp_(ahead[:-1], 1 - _MOMENTUM)
         ahead[:-1].lerp_(self._momentum, _MOMENTUM)
+        ahead = ahead.to(self._precision)
         stacked = torch.cat([orthogonalise(ahead[stack]).flatten() for stack in self._stacks])
         torch._foreach_mul_(self._matrices, 1 - learning_rate * _WEIGHT_DECAY)
-        directions = self._shaped(stacked[self._unstack].mul_(self._scale))
+        directions = self._shaped(stacked[self._unstack] * self._scale)
         torch._foreach_sub_(self._matrices, directions, alpha=learning_rate)
 
     def state(self) -> dict[str, Tensor]:

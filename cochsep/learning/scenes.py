@@ -25,7 +25,7 @@ SCENE_SAMPLES = 199 * HOP_SAMPLES
 _RUN_UP_SAMPLES = SAMPLE_RATE // 2  # Speech before the scene, whose echoes reach into it.
 _PAUSE_SAMPLES = SAMPLE_RATE // 4  # How far a scene may reach past a recording's ends.
 _TURN_FADE_SAMPLES = 800
-_BABBLE_SHARE = 0.14
+_BABBLE_SHARE = 0.2
 _MICROPHONE_DB = 5.0
 _VOICE_DB = 2.0  # Much more colour of their own would tell talkers apart too easily.
 

@@ -184,7 +184,7 @@ class _Training:
         name = digest(seed, schedule, course.material)[:16]
         self._path = output.path / "checkpoints" / f"network-{name}.safetensors"
         self._interval = min(_CHECKPOINT_STEPS, max(20, schedule.steps // 10))
-        self._optimiser = Optimiser(course.network.parameters())
+        self._optimiser = Optimiser(course.network.parameters(), bfloat16=schedule.bfloat16)
         self._examples: Examples[Any] | None = None
         self._development: list[Any] = []
         self._losses: list[Tensor] = []
