@@ -94,7 +94,9 @@ def test_label_stops(script, data):
 
 @pytest.mark.parametrize("misspelt", [False, True])
 def test_label_stops_from_the_words_of_another_recogniser(script, data, monkeypatch, misspelt):
-    words = SENTENCES[0].upper().replace("E", "EE", misspelt)
+    words = (
+        f"SHE PACKS SIX {'FRESSH' if misspelt else 'FRESH'} PEACHES FOR THE SHORT TRIP TO THE COAST"
+    )
     monkeypatch.setattr("wav2vec.load_reader", lambda **options: lambda waveform: words)
     script("label_stops.py", data / "phones/test", "labels", "--wav2vec")
     (labels,) = Path("labels").rglob("*.phn")

@@ -27,6 +27,7 @@ from cochsep.settings.refiner import SceneSettings
 # Of the further speakers and noises, one in so many only watches the training.
 _SPEAKERS_PER_HELD = 8
 _NOISES_PER_HELD = 16
+_HELD_MINUTES = 4  # As much speech as the development batches need.
 
 
 class Material(NamedTuple):
@@ -39,10 +40,10 @@ class Material(NamedTuple):
 
     def divide(
         self, speakers: Collection[str], noises: Collection[str], data: Data, intake: Intake
-    ) -> tuple["Material", "Material"]:
-        """Add what the keys ``more_*`` name, and give the part to learn from and the held part.
+    ) -> "Split":
+        """Add what the keys ``more_*`` name, and hold a part out.
 
-        The second has these speakers and noises, and a few of the further ones.
+        It has these speakers and noises, and a few of the further ones.
         """
         roots, speech = folders_of(data.more_speech), dict(self.speech)
         if roots:
@@ -63,7 +64,7 @@ class Material(NamedTuple):
             )
             for out in (False, True)
         )
-        return kept, held
+        return Split(kept, held)
 
     def _further_noises(self, data: Data, intake: Intake) -> dict[str, Tensor]:
         if data.more_noise is None:
@@ -106,3 +107,17 @@ class Material(NamedTuple):
             **describe_noises(self.noises),
             "rooms": sorted(self.rooms),
         }
+
+
+class Split(NamedTuple):
+    """What is learned from, and what the training is watched on."""
+
+    kept: Material
+    held: Material
+
+    def scenes(
+        self, settings: SceneSettings, minutes: int, talkers: int = 1, samples: int = SCENE_SAMPLES
+    ) -> tuple[Scenes, Scenes]:
+        """Give a supply of each."""
+        scenes = self.kept.scenes(settings, minutes, talkers, samples)
+        return scenes, self.held.scenes(settings, _HELD_MINUTES, talkers, samples)

@@ -1,9 +1,9 @@
-"""Give any task its last stage: the bundled one, or one taught above frozen auditory stages."""
+"""Teach any task's last stage, above its frozen auditory stages."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import permutations
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,19 +11,17 @@ from torch import Tensor
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.periphery import Periphery
 from cochsep.auditory.spectrogram import spectrogram, to_waveform
-from cochsep.errors import ConfigError
-from cochsep.learning.material import Material
+from cochsep.learning.material import Split
 from cochsep.learning.scenes import Scene
 from cochsep.learning.signal_losses import signal_losses
-from cochsep.learning.trainer import DEVELOPMENT_MINUTES, Course, further_seed, train_network
+from cochsep.learning.trainer import Course, train_network
 from cochsep.network.refiner import Refiner, RefinerOutput
 from cochsep.network.refiner_cues import Hints
 from cochsep.settings.refiner import RefinerSettings, SceneSettings
 from cochsep.store.folder import Folder
-from cochsep.store.model_folder import StoredModel
 
-Stages = dict[str, dict[str, Any]]
-"""Entries for a card's ``data``."""
+# Among scenes of several talkers, the few easy ones would otherwise draw most of the effort.
+_BEST_ALONE_DB, _BEST_TOGETHER_DB = 42.0, 30.0
 
 
 class Wanted(NamedTuple):
@@ -38,22 +36,13 @@ def refiner_loss(output: RefinerOutput, wanted: Wanted) -> dict[str, Tensor]:
     masks, mixture = output.masks(), wanted.mixture[:, None]
     spectrum = spectrogram(mixture, 2 * (masks.shape[-1] - 1))
     estimates = to_waveform(masks * spectrum, mixture.shape[-1])
-    orders = [wanted.talkers[:, list(order)] for order in permutations(range(masks.shape[1]))]
-    terms = signal_losses(estimates, torch.stack(orders), mixture)
-    best = torch.stack(list(terms.values())).sum((0, 3)).argmin(0, keepdim=True)
-    return {name: term.mean(2).gather(0, best).mean() for name, term in terms.items()}
-
-
-def load_refiner(refiner: Refiner, stored: StoredModel) -> Stages:
-    """Copy a model's last stage in, and give the record of what it has heard."""
-    try:
-        refiner.load_state_dict(stored.parts["refiner"])
-    except (KeyError, RuntimeError) as error:
-        raise ConfigError(
-            f"{stored.folder}: has no last stage with this refiner.window_samples and these "
-            "widths. Train a new one, with refiner.train=true and without start=."
-        ) from error
-    return {name: stage for name, stage in stored.card["data"].items() if "refiner" in name}
+    orders = torch.stack(
+        [torch.stack(order, 1) for order in permutations(wanted.talkers.unbind(1))]
+    )
+    best = (orders * estimates.detach()).sum((2, 3), keepdim=True).argmax(0, keepdim=True)
+    best_db = _BEST_ALONE_DB if len(orders) == 1 else _BEST_TOGETHER_DB
+    terms = signal_losses(estimates, orders.take_along_dim(best, 0)[0], mixture, best_db)
+    return {name: term.mean() for name, term in terms.items()}
 
 
 @dataclass(frozen=True)
@@ -76,33 +65,20 @@ class Refining:
     hints: Callable[[Periphery], Hints]
     earlier: object
 
-    def run(
-        self, kept: Material, held: Material, seed: int, output: Folder, start: StoredModel | None
-    ) -> Stages:
-        """Learn from ``kept``, watched on ``held``, from ``start``'s weights if it is given."""
-        before = {} if start is None else load_refiner(self.refiner, start)
+    def run(self, split: Split, seed: int, output: Folder) -> None:
+        """Go on from the weights that the network has."""
         weights = {name: value.clone() for name, value in self.refiner.state_dict().items()}
-        scenes = kept.scenes(self.scenes, self.settings.minutes, self.refiner.sources)
-        held_out = held.scenes(self.scenes, DEVELOPMENT_MINUTES, self.refiner.sources)
-        material = self.earlier, weights, scenes.material, held_out.material
+        scenes, held_out = split.scenes(self.scenes, self.settings.minutes, self.refiner.sources)
         course = Course(
             self.refiner,
             lambda: scenes,
             self._prepare,
             refiner_loss,
-            material,
+            (self.earlier, weights, scenes.material, held_out.material),
             lambda: held_out,
             "refiner",
         )
-        train_network(course, self.settings, further_seed(seed, start), output)
-        heard = kept.describe()
-        if start is None:
-            return {"refiner": heard}
-        last = before.pop("refiner")
-        runs = [*last.get("earlier_runs", []), start.card["settings"]["refiner"]]
-        if any(last.get(key) != value for key, value in heard.items()):
-            before[f"refiner_{start.card['id']}"] = last
-        return before | {"refiner": heard | {"earlier_runs": runs}}
+        train_network(course, self.settings, seed, output)
 
     def _prepare(self, scene: Scene) -> tuple[Tensor, Wanted]:
         periphery = Periphery(self.bank, scene.mixture)

@@ -40,11 +40,13 @@ def _envelope_mismatch(estimate: Tensor, target: Tensor) -> Tensor:
     return ((1 - (ours * true).sum(-1) * spread.rsqrt()) * spoken).mean((-2, -1))
 
 
-def signal_losses(estimate: Tensor, target: Tensor, mixture: Tensor) -> dict[str, Tensor]:
+def signal_losses(
+    estimate: Tensor, target: Tensor, mixture: Tensor, best_db: float
+) -> dict[str, Tensor]:
     """Compare waveforms ``(..., samples)``, giving weighted terms ``(...)``. Axes broadcast.
 
     Errors are in dB against the mixture, so that light and heavy noise count alike, and a silent
-    target is a case like any other.
+    target is a case like any other. The waveform's levels off at ``-best_db``.
 
     Returns:
         ``waveform``, the error that an SNR counts; ``loudness``, that of compressed spectra, in
@@ -65,7 +67,7 @@ def signal_losses(estimate: Tensor, target: Tensor, mixture: Tensor) -> dict[str
         power_of(spectrogram(mixture, _WINDOW_SAMPLES)).add_(1e-7).log_() * _COMPRESSION
     ).exp_()
     return {
-        "waveform": 0.5 * _error_db((estimate - target).square().mean(-1), scale.new_ones(()), 42),
+        "waveform": _error_db((estimate - target).square().mean(-1), scale.new_ones(()), best_db),
         "loudness": 0.5 * _error_db(error.mean((-2, -1)), whole.mean((-2, -1)), 27),
         "envelope": 10 * _envelope_mismatch(our_power, true_power),
     }

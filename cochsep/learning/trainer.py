@@ -4,16 +4,13 @@ import logging
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
 from random import Random
 from typing import Any, Generic, Protocol, TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.compute import true_float32
-from cochsep.corpora.marks import mark
 from cochsep.devices import out_of_memory
 from cochsep.errors import CochsepError, ConfigError, ModelError
 from cochsep.learning import team
@@ -21,11 +18,9 @@ from cochsep.learning.batches import piece_generator, piece_sizes, reused
 from cochsep.learning.curves import Curves
 from cochsep.learning.optimiser import Optimiser
 from cochsep.progress import progress
-from cochsep.settings import ModelSettings
 from cochsep.store.checked import read_checked, read_unchecked, write_checked
 from cochsep.store.digests import digest
 from cochsep.store.folder import Folder
-from cochsep.store.model_folder import StoredModel, bundled, read_model
 from cochsep.workers import in_workers, moved
 
 _log = logging.getLogger(__name__)
@@ -33,10 +28,6 @@ _CHECKPOINT_STEPS = 200
 _STEPS_PER_DEVELOPMENT_BATCH = 12  # Scoring them then costs a few per cent of the training.
 _FEWEST_DEVELOPMENT_EXAMPLES = 16  # One small batch would choose a short run's weights by chance.
 
-DEVELOPMENT_MINUTES = 4
-"""How much held-out speech the development batches need."""
-
-Item = TypeVar("Item")
 Drawn = TypeVar("Drawn")
 Drawn_co = TypeVar("Drawn_co", covariant=True)
 Target = TypeVar("Target")
@@ -85,65 +76,6 @@ class Course(Generic[Drawn, Target]):
     development: Callable[[], Examples[Drawn]] | None = None
     """Held-out examples. The weights with the lowest loss on them are kept."""
     name: str = "network"
-
-
-def load_bundled_network(network: nn.Module, settings: ModelSettings) -> dict[str, Any]:
-    """Copy the task's bundled weights in, and give the entries of their training for a card."""
-    stored = read_model(bundled(settings.task))
-    own = stored.settings(type(settings))
-    if (settings.bank, settings.network.widths) != (own.bank, own.network.widths):
-        raise ConfigError(
-            "The bundled network does not have these bank.* or network.* settings. "
-            "Add network.train=true to train one that does."
-        )
-    network.load_state_dict(stored.parts["network"])
-    return network_stages(stored.card["data"])
-
-
-def network_stages(data: Mapping[str, Any], suffix: str = "") -> dict[str, Any]:
-    """Pick the entries of a card's ``data`` for its network's runs. The last gets ``suffix``."""
-    runs = {name: stage for name, stage in data.items() if name.startswith("network_")}
-    return runs | {f"network{suffix}": data["network"]}
-
-
-def start_from(network: nn.Module, stored: StoredModel, part: str) -> None:
-    """Copy in the weights of a model's part, to train them further."""
-    try:
-        network.load_state_dict(stored.parts[part])
-    except (KeyError, RuntimeError) as error:
-        raise ConfigError(
-            f"{stored.folder}: has no {part} of this task and these sizes. Train a new one, "
-            "with network.train=true and without start=."
-        ) from error
-
-
-def further_seed(seed: int, start: StoredModel | None) -> int:
-    """Give a run's seed. One that goes on from a model must not meet that model's scenes again."""
-    return seed if start is None else int(digest(seed, start.card["id"])[:8], 16)
-
-
-def read_in_turn(
-    corpus: Mapping[str, Sequence[Item]], read: Callable[[Item], Tensor], minutes: int
-) -> dict[str, list[Tensor]]:
-    """Read each speaker's first utterance, then each one's second, until there is enough speech."""
-    speech: dict[str, list[Tensor]] = {}
-    remaining = minutes * 60 * SAMPLE_RATE
-    for items in zip_longest(*corpus.values()):
-        for speaker, item in zip(corpus, items, strict=True):
-            if item is not None and remaining > 0:
-                speech.setdefault(speaker, []).append(read(item))
-                remaining -= len(speech[speaker][-1])
-    return speech
-
-
-def describe_speech(speech: Mapping[str, Sequence[Tensor]]) -> dict[str, Any]:
-    """Record who the network heard, for how long, and marks of the recordings."""
-    samples = sum(len(utterance) for utterances in speech.values() for utterance in utterances)
-    return {
-        "speakers": sorted(speech),
-        "minutes": round(samples / SAMPLE_RATE / 60, 1),
-        "marks": mark(utterance for utterances in speech.values() for utterance in utterances),
-    }
 
 
 def train_network(course: Course[Any, Any], schedule: Schedule, seed: int, output: Folder) -> None:

@@ -16,13 +16,14 @@ from cochsep.auditory.periphery import Periphery
 from cochsep.auditory.spectrogram import power_of, spectrogram, to_waveform
 from cochsep.compute import product
 from cochsep.network.layers import FrameStack, Gather, Linear, Spread, Stack
-from cochsep.network.refiner_cues import OWN_CUES, Hints, RefinerCues, to_bins
+from cochsep.network.refiner_cues import DIRECT_CUES, OWN_CUES, Hints, RefinerCues, to_bins
 from cochsep.settings.refiner import RefinerSettings
 
 _PLACES = 40
 _BAND_DILATIONS = ((1, 2), (1, 4, 2), (1, 3, 1))
 _FRAME_DILATIONS = ((1, 2, 4, 8), (1, 3, 9))
 _OUTPUTS = 3
+_FIRST_TRUST = (0.5, 0.0, 1.0)
 
 REACH_FRAMES = 2 * sum(sum(_BAND_DILATIONS + _FRAME_DILATIONS, ())) + 1
 """No mask depends on cues further away than this."""
@@ -90,9 +91,13 @@ class Refiner(nn.Module):
         self.from_sources = nn.ModuleList(
             Linear(band, band, bias=False) for _ in _FRAME_DILATIONS if sources > 1
         )
-        self.detail = Linear(patch, 2 * band)
-        self.context = Linear(band, 2 * band, bias=False)
-        self.output = Linear(2 * band, cells * _OUTPUTS)
+        fine = 2 * band * sources
+        self.detail = Linear(patch, fine)
+        self.context = Linear(band, fine, bias=False)
+        self.output = Linear(fine, cells * _OUTPUTS)
+        self.trust = Linear(fine, len(_FIRST_TRUST)) if sources > 1 else None
+        if self.trust is not None:
+            self.trust.bias.data = torch.tensor(_FIRST_TRUST)
 
     def forward(self, cues: Tensor, valid_frames: Tensor | None = None) -> RefinerOutput:
         """Run on ``self.cues(periphery, hints)``; a padded batch needs ``valid_frames``."""
@@ -111,7 +116,10 @@ class Refiner(nn.Module):
             bands = self.band_stacks[stage + 1](self.to_bands[stage](frame).add_(bands), valid)
         hidden = F.silu(self.context(bands).add_(detail), inplace=True)
         cells = _from_patches(self.output(hidden))[:, :frames].unflatten(0, (batch, -1))
-        return RefinerOutput(cells[..., 0, :], cells[..., 1:, :])
+        log_odds = cells[..., 0, :]
+        if self.trust is not None:
+            log_odds = log_odds + _weighed(cues, self.trust(hidden).unflatten(0, (batch, -1)))
+        return RefinerOutput(log_odds, cells[..., 1:, :])
 
     def _read(self, cues: Tensor) -> list[Tensor]:
         """Apply ``input`` and ``detail`` to the patches, in one pass over them."""
@@ -137,6 +145,14 @@ class Refiner(nn.Module):
         spectrum = spectrogram(periphery.centred, self.cues.window_samples)
         sources = to_waveform(masks * spectrum[:, None], samples, valid[:, None])
         return Refined(sources, masks, spectrum)
+
+
+def _weighed(cues: Tensor, trust: Tensor) -> Tensor:
+    """Sum ``DIRECT_CUES`` with each patch's weights, so that no harmonic need be learned singly."""
+    frames, cells = cues.shape[2], cues.shape[4]
+    weights = trust.repeat_interleave(2, 2)[:, :, :frames].mT[..., None]
+    direct = cues[:, :, :, DIRECT_CUES].unflatten(-1, (_PLACES, cells // _PLACES))
+    return torch.sum(weights * direct, 3).flatten(3)
 
 
 def _to_patches(cells: Tensor) -> Tensor:

@@ -20,6 +20,8 @@ from cochsep.network.cues import STATISTICS_RADIUS_FRAMES
 
 OWN_CUES = 10
 """Per cell, beside the hints: four of level, four of phase and two of pitch."""
+DIRECT_CUES = slice(OWN_CUES - 2, OWN_CUES + 1)
+"""Those of pitch and the first hint, which are rough log odds as they stand."""
 
 _BINS_PER_WIDE_CELL = 4
 _FAINTEST = 1e-6  # 56 dB below the bins of white noise that is as loud as the recording.

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from cochsep.settings.checks import require, require_range, require_schedule
+from cochsep.settings.keys import no_effect
 
 SCHEDULE = ("steps", "batch_size", "uses", "learning_rate", "bfloat16", "minutes")
 """The last stage's settings that only its training reads."""
@@ -37,6 +38,14 @@ class RefinerSettings:
         require(fits, "refiner.window_samples", window, "a multiple of 128, from 384 to 2048")
         trainable = self.enabled or not self.train
         require(trainable, "refiner.train", "true", "false unless refiner.enabled=true")
+
+    @property
+    def unused(self) -> dict[str, str]:
+        """See ``no_effect``."""
+        sizes = [f"refiner.{name}" for name in vars(self) if name != "enabled"]
+        schedule = [f"refiner.{name}" for name in SCHEDULE]
+        absent = no_effect("without refiner.enabled=true", *sizes, when=not self.enabled)
+        return absent | no_effect("without refiner.train=true", *schedule, when=not self.train)
 
 
 @dataclass(frozen=True)

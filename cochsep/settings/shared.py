@@ -149,9 +149,11 @@ class ModelSettings(TaskSettings):
         """See ``no_effect``."""
         network = self.network
         schedule = [f"network.{n}" for n in vars(network) if n not in ("train", *network.widths)]
-        return no_effect(
-            "unless a stage uses the network", "network", when=not self.uses_network
-        ) | no_effect("without network.train=true", *schedule, when=not network.train)
+        return (
+            no_effect("unless a stage uses the network", "network", when=not self.uses_network)
+            | no_effect("without network.train=true", *schedule, when=not network.train)
+            | no_effect("now that each scene is varied anew", "network.variants")
+        )
 
     @property
     def uses_network(self) -> bool:

@@ -46,7 +46,7 @@ class Fitted(NamedTuple):
     parts: Parts
     record: Mapping[str, Any]
     """For its card. ``data`` gives what each stage heard, from ``describe_mixtures``,
-    ``describe_speech`` or ``describe_noises``. One stage is named ``development``."""
+    ``Material.describe`` or ``describe_noises``. One stage is named ``development``."""
     development: Sequence[MixturePlan] = ()
     """The mixtures that were kept back, if any were."""
     scores: Sequence[Any] = ()

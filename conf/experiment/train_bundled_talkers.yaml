@@ -1,7 +1,6 @@
 # @package _global_
 # The bundled talkers model, on the model of train_bundled_talkers_front. Its grouping goes on from
-# that of version 0.1.0:
-#   mkdir old && git archive ebfa027:cochsep/pretrained/talkers | tar -x -C old
+# that of the same earlier model, whose voices it keeps. Its last stage is new.
 #   cochsep train experiment=train_bundled_talkers 'corpus=[speech/train,speech/extra]' \
 #       more_speech=speech/more more_noise=noise/more more_rooms=rooms/train \
 #       unvoiced=runs/front start=old output=runs/talkers
@@ -9,13 +8,18 @@ task: talkers
 recipe: default
 network:
   train: true
-  steps: 6500
+  steps: 3400
   batch_size: 4
   uses: 4
-  learning_rate: 0.004
+  learning_rate: 0.003
   minutes: 500
   bfloat16: true  # Quicker on a GPU and with AVX-512 BF16. On other CPUs, set it to false.
-voices:
+refiner:
+  enabled: true
   train: true
   minutes: 500
   bfloat16: true
+scenes:
+  reverberant_share: 0.3
+  narrow_share: 0.18
+  solo_share: 0.12

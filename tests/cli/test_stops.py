@@ -76,7 +76,7 @@ def test_threshold_follows_the_limit_on_false_stops(cochsep, labelled):
 
 
 def test_a_new_network_leaves_a_speaker_and_a_noise_for_development(cochsep, labelled):
-    keys = ["network.train=true", "network.steps=3", "network.variants=2", "network.batch_size=2"]
+    keys = ["network.train=true", "network.steps=3", "network.batch_size=2"]
     assert (
         cochsep("train", *labelled, *keys, "mixing.count=1", "mixing.snr_db=9", "output=m").status
         == 0

@@ -143,6 +143,14 @@ def test_a_model_and_its_files_in_librimix_layout_score_alike(cochsep, corpus):
         ["network.adaptation_steps=1"],
         ["network.train=true", "network.steps=2", "network.voice_width=8"],
         ["network.adaptation_steps=1", "voices.train=true", "voices.steps=2", "voices.width=8"],
+        [
+            "network.adaptation_steps=0",
+            "refiner.enabled=true",
+            "refiner.train=true",
+            "refiner.steps=2",
+            "refiner.batch_size=1",
+            "refiner.band_width=8",
+        ],
     ],
 )
 def test_training_keeps_development_speakers_apart_and_evaluation_refuses_both(

@@ -11,18 +11,18 @@ from tests.signals import noise, talker
 def test_every_term_falls_with_the_noise_whatever_the_level():
     speech, hiss = talker(0, 1.0), 0.02 * noise(16000).float()
     estimates = speech + torch.tensor([[1.0], [0.1], [0.0]]) * hiss
-    terms = signal_losses(estimates, speech, speech + hiss)
+    terms = signal_losses(estimates, speech, speech + hiss, 42)
     assert all((term.diff() < 0).all() for term in terms.values())
     ratio = hiss.square().sum() / (speech + hiss).square().sum()
-    assert float(terms["waveform"][0]) == pytest.approx(5 * float(ratio.log10()), abs=0.01)
-    quiet = signal_losses(1e-3 * estimates, 1e-3 * speech, 1e-3 * (speech + hiss))
+    assert float(terms["waveform"][0]) == pytest.approx(10 * float(ratio.log10()), abs=0.01)
+    quiet = signal_losses(1e-3 * estimates, 1e-3 * speech, 1e-3 * (speech + hiss), 42)
     torch.testing.assert_close(quiet, terms, atol=1e-2, rtol=0)
 
 
 def test_silence_has_a_finite_gradient():
     estimate, mixture = torch.zeros(2, 8000, requires_grad=True), noise(2, 8000).float()
     mixture[1] = 0
-    sum(signal_losses(estimate, torch.zeros(8000), mixture).values()).sum().backward()
+    sum(signal_losses(estimate, torch.zeros(8000), mixture, 42).values()).sum().backward()
     assert estimate.grad.isfinite().all()
 
 
@@ -32,4 +32,4 @@ def test_the_talkers_order_is_free_in_each_mixture():
     output = RefinerOutput(log_odds, torch.zeros(2, 2, frame_count(8000), 2, 200))
     for order in (talkers, torch.stack([talkers[0], talkers[1].flip(0)])):
         loss = refiner_loss(output, Wanted(order.sum(1), order))
-        assert float(loss["waveform"]) == pytest.approx(-21, abs=0.01)  # Half of the 42 dB limit.
+        assert float(loss["waveform"]) == pytest.approx(-30, abs=0.01)  # Its limit.

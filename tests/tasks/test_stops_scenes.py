@@ -50,11 +50,17 @@ def test_both_networks_learn_in_rooms_and_the_last_can_go_on(cochsep, labelled, 
     assert [name[:5] for name in data["refiner"]["speakers"]] == [kept, *["voice"] * 7]
     assert data["network"]["rooms"] == data["refiner"]["rooms"] == ["echo.wav"]
 
-    assert cochsep(*keys, "start=a", "refiner.learning_rate=1e-6", "output=b").status == 0
+    assert "bank.*" in cochsep(*keys, "start=a", "output=b").err
+    keys += ["bank.channels=16", "start=a"]
+    assert cochsep(*keys, "refiner.learning_rate=1e-6", "output=b").status == 0
+    for part in ("network", "detector"):
+        assert (
+            Path(f"a/{part}.safetensors").read_bytes() == Path(f"b/{part}.safetensors").read_bytes()
+        )
     first, second = (load_file(f"{name}/refiner.safetensors")["output.bias"] for name in "ab")
     assert 0 < (first - second).abs().max() < 1e-5
     assert "voice7" in Path("b/model.json").read_text()
-    assert "these widths" in cochsep(*keys, "start=a", "refiner.window_samples=512", "output=c").err
+    assert "these sizes" in cochsep(*keys, "refiner.window_samples=512", "output=c").err
 
 
 @pytest.mark.parametrize("key", ["more_speech", "more_noise"])

@@ -213,8 +213,9 @@ class NetworkModel(StopsModel):
 
     def parts(self) -> Parts:
         """See ``Model``."""
-        parts = {"network": self.network.state_dict(), "detector": {"threshold": self.threshold}}
-        return parts | ({"refiner": halved(self.refiner.state_dict())} if self.refiner else {})
+        networks = {"network": self.network, "refiner": self.refiner}
+        parts = {name: halved(one.state_dict()) for name, one in networks.items() if one}
+        return parts | {"detector": {"threshold": self.threshold}}
 
     def peaks(self, log_odds: Tensor, audible: Tensor) -> tuple[Tensor, Tensor]:
         """Give the log odds at peaks (elsewhere minus infinity), and each peak's offset."""

@@ -8,7 +8,7 @@ from cochsep.scoring.ranking import Ranking
 from cochsep.settings import NoisyMixingSettings, data
 from cochsep.settings.checks import require, require_choice, require_range
 from cochsep.settings.keys import BY_RECIPE, key, no_effect
-from cochsep.settings.refiner import SCHEDULE, SEVERAL_TALKERS, RefinerSettings, SceneSettings
+from cochsep.settings.refiner import SEVERAL_TALKERS, RefinerSettings, SceneSettings
 from cochsep.settings.shared import BankSettings, ModelSettings
 
 
@@ -68,7 +68,7 @@ class StopsSettings(ModelSettings):
 
     @property
     def keeps_detector(self) -> bool:
-        """Whether only the last stage is trained, so that the bundled model's stops stay."""
+        """Whether only the last stage is trained, so that the earlier model's stops stay."""
         return self.refiner.train and not self.network.train
 
     @property
@@ -78,15 +78,12 @@ class StopsSettings(ModelSettings):
             names = ("seed", "pitch", "network", "refiner", "scenes", "mixing")
             return BY_RECIPE | no_effect("with recipe=paper", *names, "false_stops_per_minute")
         learns = self.network.train or self.refiner.train
-        sizes = [f"refiner.{name}" for name in vars(self.refiner) if name != "enabled"]
-        schedule = [f"refiner.{name}" for name in SCHEDULE]
         return (
             BY_RECIPE
             | super().unused
             | no_effect("with recipe=default", "onsets", "bayes", "pitch.salience")
-            | no_effect("without refiner.enabled=true", *sizes, when=not self.refiner.enabled)
+            | self.refiner.unused
             | no_effect("without refiner.train=true", "scenes", when=not learns)
-            | no_effect("without refiner.train=true", *schedule, when=not self.refiner.train)
             | no_effect("with one talker", *(f"scenes.{name}" for name in SEVERAL_TALKERS))
             | no_effect(
                 "when only the last stage is trained",
@@ -124,7 +121,7 @@ class Data(data.Data):
         refines, learns = settings.refiner.train, settings.refiner.train or settings.network.train
         self.refuse("more_speech", unless=refines, remedy="refiner.train=true")
         self.refuse("more_noise", "more_rooms", unless=learns, remedy="refiner.train=true")
-        self.refuse("start", unless=settings.refiner.enabled, remedy="refiner.enabled=true")
+        self.refuse("start", unless=settings.method == "network", remedy="recipe=default")
 
 
 Settings = StopsSettings

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -27,9 +28,16 @@ from cochsep.corpora.rooms import read_rooms, reverberate
 from cochsep.corpora.sources import training_corpus
 from cochsep.errors import ConfigError, CorpusError
 from cochsep.formats.labels import stops_of
-from cochsep.learning.material import Material
-from cochsep.learning.refining import Refining, Stages, load_refiner
-from cochsep.learning.trainer import load_bundled_network
+from cochsep.learning.lineage import (
+    Stages,
+    further_seed,
+    joined,
+    keep_network,
+    provide_part,
+    take_part,
+)
+from cochsep.learning.material import Material, Split
+from cochsep.learning.refining import Refining
 from cochsep.progress import progress
 from cochsep.store.digests import digest
 from cochsep.store.model_folder import bundled, read_model
@@ -37,7 +45,7 @@ from cochsep.svm.training import evenly_spread
 from cochsep.tasks.interface import Fitted, Workspace
 from cochsep.tasks.stops.fitting import TIMED_UTTERANCES, Heard, fit_onset_model, listen
 from cochsep.tasks.stops.model import NetworkModel, OnsetModel
-from cochsep.tasks.stops.network import train_on_scenes, train_on_voices
+from cochsep.tasks.stops.network import train_own_network
 from cochsep.tasks.stops.scoring import Scorer
 from cochsep.tasks.stops.settings import Data, StopsSettings
 from cochsep.tasks.stops.threshold import Stops, choose_threshold
@@ -118,10 +126,8 @@ def _hold_out(names: Iterable[str], settings: StopsSettings, kind: str) -> set[s
     )
 
 
-def _divide(
-    labelled: Material, settings: StopsSettings, data: Data, intake: Intake
-) -> tuple[Material, Material]:
-    """Add the further speech and noise, and give what is learned from and what is held out."""
+def _divide(labelled: Material, settings: StopsSettings, data: Data, intake: Intake) -> Split:
+    """Add the further speech and noise, and hold some of all out."""
     speakers = _hold_out(labelled.speech, settings, "speaker")
     held = _hold_out(labelled.noises, settings, "noise recording")
     return labelled.divide(speakers, held, data, intake)
@@ -134,26 +140,34 @@ def _provide_networks(
     data: Data,
     workspace: Workspace,
 ) -> Stages:
-    """Train the network and the last stage, or load the bundled ones, and say what they heard."""
-    settings, refiner, output = model.settings, model.refiner, workspace.folder
+    """Train the networks or keep those of ``start`` or the bundled model. Say what they heard."""
+    settings, network, refiner = model.settings, model.network, model.refiner
     start = None if data.start is None else read_model(data.start)
-    stages: Stages = {"network": {}}
-    if refiner is not None and not settings.refiner.train:
-        stages |= load_refiner(refiner, start or read_model(bundled(settings.task)))
+    stages, earlier, seed = Stages(), [], further_seed(settings.seed, start)
+    if not settings.network.train:
+        giver = start or read_model(bundled(settings.task))
+        earlier.append(keep_network(network, settings, giver))
+        model.threshold.copy_(giver.parts["detector"]["threshold"])
+    elif start is not None:
+        earlier.append(take_part(network, start, "network"))
+    if refiner is not None:
+        anew = settings.refiner.train
+        earlier.append(provide_part(refiner, "refiner", settings.task, start, train=anew))
     if settings.network.train or settings.refiner.train:
-        parts = _divide(labelled, settings, data, workspace.intake)
+        split = _divide(labelled, settings, data, workspace.intake)
     if settings.network.train:
-        train = train_on_scenes if parts[0].rooms or data.more_noise else train_on_voices
-        stages["network"] = train(model.network, model.bank, utterances, parts, settings, output)
-    else:
-        stages |= load_bundled_network(model.network, settings)
-    if refiner is not None and settings.refiner.train:
-        earlier = settings.bank, model.network.state_dict()
-        refining = Refining(
-            refiner, settings.refiner, settings.scenes, model.bank, model.hints, earlier
+        further = replace(settings, seed=seed)
+        stages["network"] = train_own_network(
+            network, model.bank, utterances, split, further, workspace.folder
         )
-        stages |= refining.run(*parts, settings.seed, output, start)
-    return stages
+    if refiner is not None and settings.refiner.train:
+        below = settings.bank, network.state_dict()
+        refining = Refining(
+            refiner, settings.refiner, settings.scenes, model.bank, model.hints, below
+        )
+        refining.run(split, seed, workspace.folder)
+        stages["refiner"] = split.kept.describe()
+    return joined(stages, *earlier)
 
 
 def _develop(
@@ -170,9 +184,7 @@ def _develop(
     # Rooms that a network has just learned from are no test of it.
     rooms = [] if settings.network.train or settings.refiner.train else [*labelled.rooms.values()]
     plans = plan_noisy(unseen, unheard, settings.mixing, settings.seed, rooms)
-    if settings.keeps_detector:
-        model.threshold.copy_(read_model(bundled(settings.task)).parts["detector"]["threshold"])
-    else:
+    if not settings.keeps_detector:
         model.threshold.fill_(choose_threshold(model, plans, stops, unheard))
     files = [
         (plan.id, plan.utterance.audio, plan.utterance.labels, plan.excerpt_seed) for plan in plans

@@ -1,10 +1,11 @@
 """The two separators of talkers. Each is built on an unvoiced model, and shares out every unit."""
 
 from abc import abstractmethod
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from cochsep.auditory.periphery import Periphery
 from cochsep.errors import ConfigError
@@ -14,10 +15,15 @@ from cochsep.inference.model import Follower, Model, Parts
 from cochsep.inference.review import Review
 from cochsep.inference.separation import Separation
 from cochsep.network.cues import CueExtractor
+from cochsep.network.layers import halved
+from cochsep.network.network import Network
+from cochsep.network.refiner import Refiner
+from cochsep.network.refiner_cues import Hints
 from cochsep.tasks.talkers.clustering import cluster_streams, number_streams
 from cochsep.tasks.talkers.conversation import Conversation, describe_tracks
 from cochsep.tasks.talkers.following import TALKERS, TalkerFollower
 from cochsep.tasks.talkers.grouping import GroupingNetwork, same_order
+from cochsep.tasks.talkers.hints import HINTS, talker_hints
 from cochsep.tasks.talkers.settings import TalkersSettings
 from cochsep.tasks.talkers.streams import (
     StreamCues,
@@ -48,8 +54,17 @@ def _cluster_voices(labels: Tensor, vectors: Tensor, pitch_hz: Tensor, alone: Te
     return groups @ F.pad(traits.flatten(1, 2), (0, 1), value=1.0)
 
 
+class Shares(NamedTuple):
+    """The first talker's mask, each talker's pitch, the result's ``voices``, and any ``Hints``."""
+
+    mask: Tensor
+    pitch_hz: Tensor
+    voices: Tensor
+    hints: Hints | None = None
+
+
 class TalkersModel(Model):
-    """Give the second talker what the first does not get."""
+    """Give the second talker the units that the first does not get."""
 
     source_names = extracted_names = TALKERS
     longest_chunk_s = 60.0
@@ -57,6 +72,7 @@ class TalkersModel(Model):
     def __init__(self, settings: TalkersSettings, unvoiced: UnvoicedModel) -> None:
         super().__init__(unvoiced.bank, unvoiced.resynthesis)
         self.settings, self.unvoiced = settings, unvoiced
+        self.refiner: Refiner | None = None
         self.full_band_names = TALKERS if settings.full_band else ()
 
     def parts(self) -> Parts:
@@ -70,9 +86,12 @@ class TalkersModel(Model):
     def forward(self, waveform: Tensor, lengths: Tensor, pitch_hz: Tensor | None) -> Separation:
         """See ``Model``."""
         scene = Scene(Periphery(self.bank, waveform, lengths))
-        share, pitch_hz, voices = self._share(scene, pitch_hz)
+        share, pitch_hz, voices, hints = self._share(scene, pitch_hz)
         masks = torch.stack([share, 1 - share]) * scene.periphery.audible_frames[:, None]
-        sources = self.resynthesis(scene.periphery.centred, masks)
+        if self.refiner is None or hints is None:
+            sources = self.resynthesis(scene.periphery.centred, masks)
+        else:
+            sources = self.refiner.refine(scene.periphery, hints).sources.transpose(0, 1)
         named = (dict(zip(TALKERS, pair, strict=True)) for pair in (sources, masks))
         traits = self._traits(sources.transpose(0, 1), pitch_hz, scene.periphery.valid_frames)
         return Separation(next(named), next(named), pitch_hz=pitch_hz, voices=voices, traits=traits)
@@ -86,8 +105,8 @@ class TalkersModel(Model):
         return follow_contours(pitch_hz * scene.periphery.valid_frames[:, None])
 
     @abstractmethod
-    def _share(self, scene: Scene, pitch_hz: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
-        """Give the first talker's mask, each talker's pitch, and the result's ``voices``."""
+    def _share(self, scene: Scene, pitch_hz: Tensor | None) -> Shares:
+        """Run the auditory stages."""
 
     @abstractmethod
     def _likeness(self, voices: Tensor, earlier: Tensor) -> Tensor:
@@ -109,7 +128,7 @@ class ClusteringModel(TalkersModel):
         transform = cosine_transform(channels, _COEFFICIENTS).float()
         self.register_buffer("transform", transform, persistent=False)
 
-    def _share(self, scene: Scene, pitch_hz: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+    def _share(self, scene: Scene, pitch_hz: Tensor | None) -> Shares:
         periphery, pitch_hz = scene.periphery, self._contours(scene, pitch_hz)
         pitched = pitch_hz > 0
         first, second = pitched[:, :, None].unbind(1)
@@ -128,7 +147,7 @@ class ClusteringModel(TalkersModel):
         own, other = own.where(first, -other), other.where(second, -own)
         mask = 0.5 + 0.5 * (own * share + other * (1 - share))
         rows = torch.stack([(pitch_hz * (labels == sign)).amax(1) for sign in (1, -1)], 1)
-        return (
+        return Shares(
             mask.where(~alone, 1.0),
             rows.where(~alone, F.pad(pitch_hz.amax(1, keepdim=True), (0, 0, 0, 1))),
             _cluster_voices(labels, vectors, pitch_hz, alone),
@@ -156,13 +175,28 @@ class GroupingModel(TalkersModel):
             front.bank.channels, front.network.band_width, settings.network
         ).eval()
         self.voices = VoiceNetwork(settings.voices).eval() if settings.voices.enabled else None
+        if settings.refiner.enabled:
+            pitches = unvoiced.analyser.network.cues.fine_hz
+            self.refiner = Refiner(self.bank, settings.refiner, pitches, hints=HINTS, sources=2)
+            self.refiner.eval()
         self.heavy = front.pitch.salience != "network"
         self.follows_voices = settings.voices.enabled
 
+    def networks(self) -> dict[str, nn.Module]:
+        """Give those that it has above the unvoiced model, by the names of their parts."""
+        networks = {"grouping": self.network, "voices": self.voices, "refiner": self.refiner}
+        return {name: network for name, network in networks.items() if network is not None}
+
     def parts(self) -> Parts:
         """See ``Model``."""
-        voices = {} if self.voices is None else {"voices": self.voices.state_dict()}
-        return {**super().parts(), "grouping": self.network.state_dict(), **voices}
+        own = {name: halved(network.state_dict()) for name, network in self.networks().items()}
+        return {**super().parts(), **own}
+
+    def hints(self, periphery: Periphery) -> Hints:
+        """Run the auditory stages, for the last stage's training."""
+        hints = self._share(Scene(periphery), None).hints
+        assert hints is not None
+        return hints
 
     def review(self, sample_rate: int) -> Review | None:
         """See ``Model``."""
@@ -173,19 +207,24 @@ class GroupingModel(TalkersModel):
             None if self.voices is None else describe_tracks(self.voices, tracks, pitch_hz, valid)
         )
 
+    @property
+    def _front(self) -> Network:
+        assert self.unvoiced.analyser.network is not None
+        return self.unvoiced.analyser.network
+
     def describe(self, scene: Scene, pitch_hz: Tensor | None = None) -> StreamCues:
         """Run everything before the grouping network."""
-        front = self.unvoiced.analyser.network
-        assert front is not None
-        pitch_hz = self._contours(scene, pitch_hz)
+        front, pitch_hz = self._front, self._contours(scene, pitch_hz)
         return describe_streams(front.cues, scene.cues_of(front), scene.heard_by(front), pitch_hz)
 
-    def _share(self, scene: Scene, pitch_hz: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+    def _share(self, scene: Scene, pitch_hz: Tensor | None) -> Shares:
         cues = self.describe(scene, pitch_hz)
         output = self.network(cues, scene.periphery.valid_frames)
         pitch_hz = swap_where(cues.pitch_hz, output.order[:, None] < 0)
         voices = F.pad(torch.stack([output.voices, -output.voices], 1), (0, 1), value=1.0)
-        return output.talkers.sigmoid().mT, pitch_hz, voices * (pitch_hz > 0).sum((1, 2), True)
+        voices = voices * (pitch_hz > 0).sum((1, 2), True)
+        hints = talker_hints(scene.cues_of(self._front), output, pitch_hz) if self.refiner else None
+        return Shares(output.talkers.sigmoid().mT, pitch_hz, voices, hints)
 
     def _likeness(self, voices: Tensor, earlier: Tensor) -> Tensor:
         return same_order(_means(voices), _means(earlier))[0, 0]
@@ -201,7 +240,6 @@ def load(settings: TalkersSettings, parts: Parts) -> TalkersModel:
     """Rebuild a model from what its ``parts`` gave."""
     model = build_talkers(settings, parts)
     if isinstance(model, GroupingModel):
-        model.network.load_state_dict(parts["grouping"])
-        if model.voices is not None:
-            model.voices.load_state_dict(parts["voices"])
+        for name, network in model.networks().items():
+            network.load_state_dict(parts[name])
     return model

@@ -1,66 +1,63 @@
-"""Give a separator of talkers its two networks: taken from a model, adapted, or trained."""
+"""Give a separator of talkers its networks: taken from a model, adapted, or trained."""
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from cochsep.auditory.frames import HOP_SAMPLES
 from cochsep.auditory.periphery import Periphery
 from cochsep.corpora.mixing import Mixture
 from cochsep.features import feature_set
-from cochsep.learning.material import Material
+from cochsep.learning.lineage import Stages, further_seed, joined, provide_part, take_part
+from cochsep.learning.material import Split
+from cochsep.learning.refining import Refining
 from cochsep.learning.scenes import Scene
-from cochsep.learning.trainer import (
-    DEVELOPMENT_MINUTES,
-    Course,
-    further_seed,
-    network_stages,
-    start_from,
-    train_network,
-)
+from cochsep.learning.trainer import Course, train_network
 from cochsep.store.folder import Folder
 from cochsep.store.model_folder import StoredModel, bundled, read_model
 from cochsep.tasks.talkers.losses import Target, grouping_loss, make_target
 from cochsep.tasks.talkers.meetings import Meetings, hear, voice_loss
 from cochsep.tasks.talkers.model import GroupingModel
+from cochsep.tasks.talkers.settings import TalkersSettings
 from cochsep.tasks.talkers.streams import StreamCues
+from cochsep.tasks.talkers.voices import VoiceNetwork
 
 _SCENE_SAMPLES = 399 * HOP_SAMPLES  # Four seconds, so that a voice must be followed over pauses.
 _ADAPTATION_RATE = 0.1
 
-Parts = tuple[Material, Material]
-"""What is learned from, and what the training is watched on."""
-
 
 def provide_networks(
-    model: GroupingModel, parts: Parts, output: Folder, start: StoredModel | None
-) -> dict[str, Any]:
-    """Go on from ``start``'s grouping if it is given, and give the entries for a card."""
-    settings, stages = model.settings, {}
-    if not (settings.network.train or settings.voices.train):
+    model: GroupingModel, split: Split, output: Folder, start: StoredModel | None
+) -> Stages:
+    """Go on from ``start``'s networks if it is given, and give the entries for a card."""
+    settings, earlier = model.settings, []
+    trained = {"voices": settings.voices.train, "refiner": settings.refiner.train}
+    if not (settings.network.train or any(trained.values())):
         # Recording a large corpus in the card would take far longer than adapting to it.
         drawn = 2 * settings.network.batch_size * max(1, settings.network.adaptation_steps)
-        parts = parts[0].at_most(max(drawn, len(parts[0].speech))), parts[1]
-    if start is not None:
-        start_from(model.network, start, "grouping")
-        if settings.network.train:  # An adapted model's base has these entries already.
-            stages = network_stages(start.card["data"], f"_{start.card['id']}")
-    if model.voices is not None and not settings.voices.train:
-        giver = start if start and "voices" in start.parts else read_model(bundled(settings.task))
-        start_from(model.voices, giver, "voices")
-        # A model that trained both of its networks has one entry for them.
-        stages["voices"] = giver.card["data"].get("voices") or giver.card["data"]["network"]
-    elif model.voices is not None:
-        _train_voices(model, parts, output)
-    _train_grouping(model, parts, output, further_seed(settings.seed, start))
-    return stages | {"network": parts[0].describe()}
+        split = split._replace(kept=split.kept.at_most(max(drawn, len(split.kept.speech))))
+    for part, network in model.networks().items():
+        if part in trained:
+            earlier.append(provide_part(network, part, settings.task, start, train=trained[part]))
+        elif start is not None or not settings.network.train:
+            earlier.append(take_part(network, start or read_model(bundled(settings.task)), part))
+    seed = further_seed(settings.seed, start)
+    if model.voices is not None and settings.voices.train:
+        _train_voices(model.voices, settings, split, output, seed)
+    if settings.network.train or settings.network.adaptation_steps:
+        _train_grouping(model, split, output, seed)
+    if model.refiner is not None and settings.refiner.train:
+        below = settings.unvoiced, model.unvoiced.parts()["network"], model.network.state_dict()
+        refining = Refining(
+            model.refiner, settings.refiner, settings.scenes, model.bank, model.hints, below
+        )
+        refining.run(split, seed, output)
+    return joined({"network": split.kept.describe()}, *earlier)
 
 
-def _train_voices(model: GroupingModel, parts: Parts, output: Folder) -> None:
-    network, settings = model.voices, model.settings
-    assert network is not None
-    scenes = parts[0].scenes(settings.scenes, settings.voices.minutes)
-    held_out = parts[1].scenes(settings.scenes, DEVELOPMENT_MINUTES)
+def _train_voices(
+    network: VoiceNetwork, settings: TalkersSettings, split: Split, output: Folder, seed: int
+) -> None:
+    scenes, held_out = split.scenes(settings.scenes, settings.voices.minutes)
     course = Course(
         network,
         partial(Meetings, scenes),
@@ -70,16 +67,15 @@ def _train_voices(model: GroupingModel, parts: Parts, output: Folder) -> None:
         partial(Meetings, held_out),
         "voices",
     )
-    train_network(course, settings.voices, settings.seed, output)
+    train_network(course, settings.voices, seed, output)
 
 
-def _train_grouping(model: GroupingModel, parts: Parts, output: Folder, seed: int) -> None:
+def _train_grouping(model: GroupingModel, split: Split, output: Folder, seed: int) -> None:
     settings, schedule = model.settings, model.settings.network
     if not schedule.train:
         rate = _ADAPTATION_RATE * schedule.learning_rate
         schedule = replace(schedule, steps=schedule.adaptation_steps, learning_rate=rate)
-    scenes = parts[0].scenes(settings.scenes, schedule.minutes, 2, _SCENE_SAMPLES)
-    held_out = parts[1].scenes(settings.scenes, DEVELOPMENT_MINUTES, 2, _SCENE_SAMPLES)
+    scenes, held_out = split.scenes(settings.scenes, schedule.minutes, 2, _SCENE_SAMPLES)
 
     def prepare(scene: Scene) -> tuple[StreamCues, Target]:
         cues = model.describe(feature_set.Scene(Periphery(model.bank, scene.mixture)))

@@ -8,13 +8,14 @@ from cochsep.scoring.ranking import Ranking
 from cochsep.settings import MixingSettings, data
 from cochsep.settings.checks import require, require_choice, require_range, require_schedule
 from cochsep.settings.keys import BY_RECIPE, key, no_effect
-from cochsep.settings.refiner import SCHEDULE, TWO_TALKERS, SceneSettings
+from cochsep.settings.refiner import SCHEDULE, TWO_TALKERS, RefinerSettings, SceneSettings
 from cochsep.settings.shared import TaskSettings
 from cochsep.tasks.unvoiced.settings import UnvoicedSettings
 
 _CONVERSATIONS = replace(
     TWO_TALKERS, reverberant_share=0.25, solo_share=0.1, turns_share=0.08, level_spread_db=2.2
 )
+_REFINER = RefinerSettings(window_samples=1024, steps=6000, batch_size=4)
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,7 @@ class TalkersSettings(TaskSettings):
     clustering: ClusteringSettings = field(default_factory=ClusteringSettings)
     network: GroupingSettings = field(default_factory=GroupingSettings)
     voices: VoiceSettings = field(default_factory=VoiceSettings)
+    refiner: RefinerSettings = field(default_factory=lambda: _REFINER)
     scenes: SceneSettings = field(default_factory=lambda: _CONVERSATIONS)
     mixing: MixingSettings = field(default_factory=lambda: MixingSettings(count=60))
     development_share: float = 0.07
@@ -99,12 +101,14 @@ class TalkersSettings(TaskSettings):
         require_range("", self, 0.001, 0.9, "development_share")
         used = self.method == "grouping" or not self.network.train
         require(used, "network.train", "true", "false with recipe=paper, which learns nothing")
+        usable = self.method == "grouping" or not self.refiner.enabled
+        require(usable, "refiner.enabled", "true", "false with recipe=paper")
 
     @property
     def unused(self) -> dict[str, str]:
         """See ``no_effect``."""
         if self.method == "clustering":
-            names = "network", "voices", "scenes", "development_share"
+            names = "network", "voices", "refiner", "scenes", "development_share"
             return BY_RECIPE | no_effect("with recipe=paper", *names)
         anew, schedule = self.network.train, [f"voices.{name}" for name in SCHEDULE]
         return (
@@ -114,12 +118,14 @@ class TalkersSettings(TaskSettings):
             | no_effect("without network.train=true", "network.steps", when=not anew)
             | no_effect("without voices.train=true", *schedule, when=not self.voices.train)
             | no_effect("without voices.enabled=true", "voices.width", when=not self.voices.enabled)
+            | self.refiner.unused
         )
 
     @property
     def computations(self) -> list[str]:
         """See ``TaskSettings``."""
-        return [*self.unvoiced.computations, self.method, *(["voices"] * self.voices.enabled)]
+        upper = ["voices"] * self.voices.enabled + ["refiner"] * self.refiner.enabled
+        return [*self.unvoiced.computations, self.method, *upper]
 
 
 @dataclass(frozen=True, kw_only=True)

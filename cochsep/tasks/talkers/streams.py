@@ -54,7 +54,7 @@ class StreamCues(NamedTuple):
     """The pitch's salience, and the pitch count's probabilities: ``(batch, 2, frames, 4)``."""
 
 
-def _belief(pitch_hz: Tensor) -> Tensor:
+def pitch_belief(pitch_hz: Tensor) -> Tensor:
     """Spread each pitch of ``(batch, 2, frames)`` over the nearest bins."""
     place = hz_to_bin(pitch_hz.clamp_min(1))[..., None].clamp(0, PITCH_BINS - 1)
     offset = torch.arange(PITCH_BINS, device=pitch_hz.device) - place
@@ -70,7 +70,7 @@ def harmonic_lead(extractor: CueExtractor, cues: Cues, pitch_hz: Tensor) -> Tens
 
     Resolved harmonics decide in the low channels, and the envelope's period in the high ones.
     """
-    belief = _belief(pitch_hz)
+    belief = pitch_belief(pitch_hz)
     shares = extractor.harmonic_shares(cues, belief, (pitch_hz > 0)[..., None])
     envelope = (cues.envelope_correlation * (belief[:, 0] - belief[:, 1])[:, :, None]).sum(-1)
     return _lead(shares) + envelope.repeat_interleave(CHANNELS_PER_BAND, -1)
@@ -80,7 +80,7 @@ def describe_streams(
     extractor: CueExtractor, cues: Cues, output: NetworkOutput, pitch_hz: Tensor
 ) -> StreamCues:
     """Describe both streams, from the cues and the output of the tracker's network."""
-    belief, pitched = _belief(pitch_hz), (pitch_hz > 0).float()[..., None]
+    belief, pitched = pitch_belief(pitch_hz), (pitch_hz > 0).float()[..., None]
     agreement = torch.stack([extractor.pitched(cues, one) for one in belief.unbind(1)], 1)
     shares = extractor.harmonic_shares(cues, belief, pitched)
     (first, second), dominance = pitched.unbind(1), output.dominance.clamp(-6, 6)

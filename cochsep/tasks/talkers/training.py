@@ -13,9 +13,8 @@ from cochsep.corpora.premixed import Premixed
 from cochsep.corpora.sources import training_speech
 from cochsep.corpora.surroundings import Surroundings
 from cochsep.errors import ConfigError, CorpusError
+from cochsep.learning.lineage import network_stages
 from cochsep.learning.material import Material
-from cochsep.learning.trainer import network_stages
-from cochsep.network.layers import halved
 from cochsep.settings.data import MORE
 from cochsep.store.model_folder import read_model, speakers_heard
 from cochsep.tasks.interface import Fitted, Workspace
@@ -30,27 +29,24 @@ _log = logging.getLogger(__name__)
 
 
 def fit(settings: TalkersSettings, data: Data, workspace: Workspace) -> Fitted:
-    """Build on the model ``data.unvoiced``, or on a bundled one. Stored sources are mixed anew."""
+    """Build on ``data.unvoiced``, ``data.start`` or a bundled model. Stored sources are remixed."""
     learns = settings.method == "grouping"
-    data.refuse(*MORE, unless=learns, remedy="recipe=default")
-    data.refuse("start", unless=settings.network.train, remedy="network.train=true")
+    data.refuse(*MORE, "start", unless=learns, remedy="recipe=default")
     speech, adapts = training_speech(data, workspace.intake), learns and not settings.network.train
     if adapts and data.unvoiced is not None:
         raise ConfigError("The bundled network does not fit unvoiced=. Add network.train=true.")
-    front, base = find_model(
-        "talkers" if learns and not data.unvoiced else None, None, data.unvoiced
-    )
+    given = data.unvoiced or data.start
+    front, base = find_model("talkers" if learns and not given else None, None, given)
     front = front.unvoiced if isinstance(front, TalkersSettings) else front
     if not isinstance(front, UnvoicedSettings):
-        raise ConfigError(f"{data.unvoiced}: is a model for task={front.task}, not unvoiced.")
+        raise ConfigError(f"{given}: is a model for task={front.task}, not unvoiced.")
     settings = replace(settings, unvoiced=front)
     with seeded(settings.seed):
         model = build_talkers(settings, base.parts).to(workspace.device)
     stages, speakers = base.card["data"], sorted(speakers_heard(base.card))
     record: dict[str, Any] = {"base": {"id": base.card["id"], "speakers": speakers, "data": stages}}
-    if learns and not adapts:
-        stages = network_stages(stages)  # It does not use the SVMs or their thresholds.
-    learned = workspace.intake.heard_by(stages)
+    # A new grouping does not use the SVMs or their thresholds.
+    learned = workspace.intake.heard_by(network_stages(base) if learns and not adapts else stages)
     corpus, development = _divide(settings, speech, learned)
     if heard := learned.intersection(speakers_of(development)):
         _log.warning("The model has heard %d development speakers, so they flatter.", len(heard))
@@ -62,16 +58,15 @@ def fit(settings: TalkersSettings, data: Data, workspace: Workspace) -> Fitted:
                 "Training needs two speakers besides the two or more for development."
             )
         whole = Material(data.roots, corpus, surroundings.noises, surroundings.rooms)
-        start = base if adapts else None if data.start is None else read_model(data.start)
-        parts = whole.divide(held, (), data, workspace.intake)
-        record |= provide_networks(model, parts, workspace.folder, start)
+        start = None if data.start is None else read_model(data.start)
+        split = whole.divide(held, (), data, workspace.intake)
+        heard_now = provide_networks(model, split, workspace.folder, start)
+        record |= {name: stage for name, stage in heard_now.items() if stage not in stages.values()}
         record |= surroundings.stages()
     development = surroundings.around(development, settings.mixing.noise_snr_db, settings.seed)
     record["development"] = describe_mixtures(development)
     scores = Scorer(model.bank, development, data).of_model(model)
-    shared = model.unvoiced.parts()
-    own = {name: halved(state) for name, state in model.parts().items() if name not in shared}
-    return Fitted(settings, {**shared, **own}, {"data": record}, development, scores)
+    return Fitted(settings, model.parts(), {"data": record}, development, scores)
 
 
 def _divide(

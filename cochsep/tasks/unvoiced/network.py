@@ -1,7 +1,7 @@
 """What the network learns for the unvoiced task, and from whom."""
 
 from random import Random
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -11,17 +11,11 @@ from cochsep.auditory.periphery import Periphery
 from cochsep.corpora.corpus import Corpus
 from cochsep.corpora.partition import shuffled, speakers_needed
 from cochsep.errors import CorpusError
+from cochsep.learning.lineage import Stages, further_seed, joined, take_part
 from cochsep.learning.losses import pitch_loss
-from cochsep.learning.material import Material
+from cochsep.learning.material import Split
 from cochsep.learning.scenes import Scenes
-from cochsep.learning.trainer import (
-    DEVELOPMENT_MINUTES,
-    Course,
-    further_seed,
-    network_stages,
-    start_from,
-    train_network,
-)
+from cochsep.learning.trainer import Course, train_network
 from cochsep.learning.voices import Excerpt
 from cochsep.network.cues import Cues
 from cochsep.network.network import NetworkOutput
@@ -78,20 +72,13 @@ def held_out_speakers(corpus: Corpus, settings: UnvoicedSettings) -> list[str]:
 
 
 def train_own_network(
-    analyser: Analyser, parts: tuple[Material, Material], output: Folder, start: StoredModel | None
-) -> dict[str, Any]:
-    """Learn from the first part, watched on the second, and give the entries for a card."""
+    analyser: Analyser, split: Split, output: Folder, start: StoredModel | None
+) -> Stages:
+    """Train, from ``start``'s weights if it is given, and give the entries for a card."""
     network, bank, settings = analyser.network, analyser.bank, analyser.settings
     assert network is not None
-    earlier = {}
-    if start is not None:
-        start_from(network, start, "network")
-        data = start.card["data"]
-        while "base" in data:  # A model of talkers has this network from its base.
-            data = data["base"]["data"]
-        earlier = network_stages(data, f"_{start.card['id']}")
-    scenes = parts[0].scenes(settings.scenes, settings.network.minutes, 2)
-    held_out = parts[1].scenes(settings.scenes, DEVELOPMENT_MINUTES, 2)
+    earlier = {} if start is None else take_part(network, start, "network")
+    scenes, held_out = split.scenes(settings.scenes, settings.network.minutes, 2)
 
     def prepare(scene: PitchedScene) -> tuple[Cues, Excerpt]:
         truth = Excerpt(scene.mixture, bank.cochleagram(scene.talkers), scene.pitch_hz)
@@ -106,4 +93,4 @@ def train_own_network(
         lambda: PitchedScenes(held_out),
     )
     train_network(course, settings.network, further_seed(settings.seed, start), output)
-    return earlier | {"network": parts[0].describe()}
+    return joined({"network": split.kept.describe()}, earlier)

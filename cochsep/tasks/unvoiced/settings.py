@@ -47,7 +47,6 @@ class UnvoicedSettings(ModelSettings):
         return (
             super().unused
             | no_effect("without network.train=true", "scenes", when=not self.network.train)
-            | no_effect("with task=unvoiced, which varies each scene anew", "network.variants")
             | no_effect("without tandem.train=true or a tandem pitch", "tandem", when=not tandem)
             | no_effect("with pitch.salience=tandem", *hmm, when=self.pitch.salience == "tandem")
             | no_effect(f"with svm.solver={svm.solver}", "svm.vectors", when=exact)

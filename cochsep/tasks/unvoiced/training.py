@@ -23,14 +23,14 @@ from cochsep.corpora.sources import training_speech
 from cochsep.corpora.surroundings import Surroundings
 from cochsep.errors import ConfigError
 from cochsep.learning import team
+from cochsep.learning.lineage import keep_network
 from cochsep.learning.material import Material
-from cochsep.learning.trainer import load_bundled_network
 from cochsep.scoring.figures import save_figure
 from cochsep.settings.data import MORE
 from cochsep.store.digests import code_digest, digest
 from cochsep.store.files import write_csv
 from cochsep.store.locks import locked
-from cochsep.store.model_folder import read_model
+from cochsep.store.model_folder import bundled, read_model
 from cochsep.svm.checkpoints import Checkpoints
 from cochsep.svm.search_record import draw_search, search_rows
 from cochsep.svm.training import BankFit, choose_solver
@@ -154,15 +154,15 @@ def _provide_network(
     if analyser.network is None:
         return {"network": None}
     if not settings.network.train:
-        return load_bundled_network(analyser.network, settings)
+        return keep_network(analyser.network, settings, read_model(bundled(settings.task)))
     if not isinstance(speech, dict):
         raise ConfigError("network.train=true draws fresh mixtures, so it needs corpus=.")
     # A trial partition, so that too few speakers or mixtures fail now and not in an hour.
     _partition(settings, speech, ())
     whole = Material(data.roots, speech, surroundings.noises, surroundings.rooms)
-    parts = whole.divide(held_out_speakers(speech, settings), (), data, workspace.intake)
+    split = whole.divide(held_out_speakers(speech, settings), (), data, workspace.intake)
     start = None if data.start is None else read_model(data.start)
-    return train_own_network(analyser, parts, workspace.folder, start)
+    return train_own_network(analyser, split, workspace.folder, start)
 
 
 def _partition(
