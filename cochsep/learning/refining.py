@@ -16,7 +16,7 @@ from cochsep.learning.scenes import Scene
 from cochsep.learning.signal_losses import signal_losses
 from cochsep.learning.trainer import Course, train_network
 from cochsep.network.refiner import Refiner, RefinerOutput
-from cochsep.network.refiner_cues import Hints
+from cochsep.network.refiner_cues import Cells, Hints
 from cochsep.settings.refiner import RefinerSettings, SceneSettings
 from cochsep.store.folder import Folder
 
@@ -80,8 +80,9 @@ class Refining:
         )
         train_network(course, self.settings, seed, output)
 
-    def _prepare(self, scene: Scene) -> tuple[Tensor, Wanted]:
+    def _prepare(self, scene: Scene) -> tuple[Cells, Wanted]:
         periphery = Periphery(self.bank, scene.mixture)
         cues = self.refiner.cues(periphery, self.hints(periphery))
-        wanted = Wanted(scene.mixture, scene.talkers)
-        return cues.bfloat16() if self.settings.bfloat16 else cues, wanted
+        if self.settings.bfloat16:
+            cues = Cells(*(part.bfloat16() for part in cues))
+        return cues, Wanted(scene.mixture, scene.talkers)

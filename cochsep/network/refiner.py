@@ -5,6 +5,7 @@ found of each source, and has the same weights for every source. It works on pat
 by a fortieth of the cells, laid out ``(batch, pairs of frames, places, width)``.
 """
 
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import torch
@@ -14,16 +15,16 @@ from torch import Tensor, nn
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.periphery import Periphery
 from cochsep.auditory.spectrogram import power_of, spectrogram, to_waveform
-from cochsep.compute import product
+from cochsep.compute import block_size, product
 from cochsep.network.layers import FrameStack, Gather, Linear, Spread, Stack
-from cochsep.network.refiner_cues import DIRECT_CUES, OWN_CUES, Hints, RefinerCues, to_bins
+from cochsep.network.refiner_cues import HEARD_CUES, PITCH_CUES, Cells, Hints, RefinerCues, to_bins
 from cochsep.settings.refiner import RefinerSettings
 
 _PLACES = 40
 _BAND_DILATIONS = ((1, 2), (1, 4, 2), (1, 3, 1))
 _FRAME_DILATIONS = ((1, 2, 4, 8), (1, 3, 9))
 _OUTPUTS = 3
-_FIRST_TRUST = (0.5, 0.0, 1.0)
+_FIRST_TRUST = (0.5, 0.0, 1.0)  # In the cues of pitch and the first hint, as log odds.
 
 REACH_FRAMES = 2 * sum(sum(_BAND_DILATIONS + _FRAME_DILATIONS, ())) + 1
 """No mask depends on cues further away than this."""
@@ -80,7 +81,7 @@ class Refiner(nn.Module):
         self.sources = sources
         band, frame = settings.band_width, settings.frame_width
         cells = 2 * settings.window_samples // 128  # In a patch.
-        patch = cells * (OWN_CUES + hints)
+        patch = cells * (HEARD_CUES + PITCH_CUES + hints)
         self.cues = RefinerCues(bank, settings.window_samples, pitch_hz)
         self.input = Linear(patch, band)
         self.places = nn.Parameter(torch.zeros(_PLACES * band))
@@ -99,36 +100,48 @@ class Refiner(nn.Module):
         if self.trust is not None:
             self.trust.bias.data = torch.tensor(_FIRST_TRUST)
 
-    def forward(self, cues: Tensor, valid_frames: Tensor | None = None) -> RefinerOutput:
+    def forward(self, cues: Cells, valid_frames: Tensor | None = None) -> RefinerOutput:
         """Run on ``self.cues(periphery, hints)``; a padded batch needs ``valid_frames``."""
-        batch, sources, frames = cues.shape[:3]
+        batch, sources = cues.told.shape[:2]
         valid = None
         if valid_frames is not None:
             valid = valid_frames[:, ::2].float().repeat_interleave(sources, 0)
-        coarse, detail = self._read(cues.flatten(0, 1))
-        bands = self.band_stacks[0](coarse + self.places.view(_PLACES, -1), valid)
-        frame = bands.new_zeros(())
+        # The widest layers see one patch at a time, so they run on spans that stay in the cache.
+        pairs = block_size(
+            4 * batch * sources * _PLACES * self.output.in_features, cues.told.device
+        )
+        told = cues.told.split(2 * pairs, 2)
+        coarse, details = zip(*self._read(cues.heard.split(2 * pairs, 1), told), strict=True)
+        bands = torch.cat(coarse, 2).flatten(0, 1).add_(self.places.view(_PLACES, -1))
+        bands, frame = self.band_stacks[0](bands, valid), bands.new_zeros(())
         for stage, stack in enumerate(self.frame_stacks):
             if self.from_sources:
-                together = self.from_sources[stage](bands.unflatten(0, (batch, -1)).mean(1))
-                bands = bands + together.repeat_interleave(sources, 0)
+                apart = bands.unflatten(0, (batch, -1))
+                bands = (apart + self.from_sources[stage](apart.mean(1, True))).flatten(0, 1)
             frame = stack(frame + self.from_bands[stage](bands), valid)
             bands = self.band_stacks[stage + 1](self.to_bands[stage](frame).add_(bands), valid)
+        spans = map(self._answer, bands.unflatten(0, (batch, -1)).split(pairs, 2), details, told)
+        return RefinerOutput(*(torch.cat(parts, 2) for parts in zip(*spans, strict=True)))
+
+    def _read(self, heard: Sequence[Tensor], told: Sequence[Tensor]) -> Iterator[list[Tensor]]:
+        """Apply ``input`` and ``detail`` to each span's patches. The sources share the mixture's."""
+        layers, counts = (self.input, self.detail), [HEARD_CUES, told[0].shape[3]]
+        weight = torch.cat([layer.weight for layer in layers]).unflatten(1, (2, sum(counts), -1))
+        # The weights have a patch's cells innermost, and are cheaper to reorder than the patches.
+        shared, own = (part.movedim(3, 1).flatten(1).T for part in weight.split(counts, 2))
+        bias = torch.cat([layer.bias for layer in layers])
+        for mixture, hints in zip(heard, told, strict=True):
+            both = product(_to_patches(hints), own)
+            both += product(_to_patches(mixture[:, None]), shared, bias)
+            yield list(both.split_with_sizes([layer.out_features for layer in layers], -1))
+
+    def _answer(self, bands: Tensor, detail: Tensor, told: Tensor) -> RefinerOutput:
         hidden = F.silu(self.context(bands).add_(detail), inplace=True)
-        cells = _from_patches(self.output(hidden))[:, :frames].unflatten(0, (batch, -1))
+        cells = _from_patches(self.output(hidden))[:, :, : told.shape[2]]
         log_odds = cells[..., 0, :]
         if self.trust is not None:
-            log_odds = log_odds + _weighed(cues, self.trust(hidden).unflatten(0, (batch, -1)))
+            log_odds = log_odds + _weighed(told, self.trust(hidden))
         return RefinerOutput(log_odds, cells[..., 1:, :])
-
-    def _read(self, cues: Tensor) -> list[Tensor]:
-        """Apply ``input`` and ``detail`` to the patches, in one pass over them."""
-        layers = self.input, self.detail
-        # The weights have a patch's cells innermost, and are cheaper to reorder than the patches.
-        weight = torch.cat([layer.weight for layer in layers]).unflatten(1, (2 * cues.shape[2], -1))
-        bias = torch.cat([layer.bias for layer in layers])
-        both = product(_to_patches(cues), weight.mT.flatten(1).T, bias)
-        return list(both.split_with_sizes([layer.out_features for layer in layers], -1))
 
     def channel_gains(self, refined: Refined) -> Tensor:
         """Give each source's gain in each unit: ``(batch, sources, channels, frames)``."""
@@ -147,24 +160,21 @@ class Refiner(nn.Module):
         return Refined(sources, masks, spectrum)
 
 
-def _weighed(cues: Tensor, trust: Tensor) -> Tensor:
-    """Sum ``DIRECT_CUES`` with each patch's weights, so that no harmonic need be learned singly."""
-    frames, cells = cues.shape[2], cues.shape[4]
-    weights = trust.repeat_interleave(2, 2)[:, :, :frames].mT[..., None]
-    direct = cues[:, :, :, DIRECT_CUES].unflatten(-1, (_PLACES, cells // _PLACES))
+def _weighed(told: Tensor, trust: Tensor) -> Tensor:
+    """Sum the first cues with each patch's weights, so that no harmonic need be learned singly."""
+    weights = trust.mT.repeat_interleave(2, 2)[:, :, : told.shape[2], ..., None]
+    direct = told[:, :, :, : trust.shape[-1]].unflatten(-1, (_PLACES, -1))
     return torch.sum(weights * direct, 3).flatten(3)
 
 
 def _to_patches(cells: Tensor) -> Tensor:
-    """Turn ``(batch, frames, values, cells)`` into ``(batch, pairs, places, cells 2 values)``."""
-    batch, frames, values, count = cells.shape
-    pairs, odd = divmod(frames, 2)
-    patches = cells.new_empty(batch, pairs + odd, count, 2 * values)
-    patches[:, :pairs] = cells[:, : 2 * pairs].reshape(batch, pairs, 2 * values, count).mT
-    patches[:, pairs:] = F.pad(cells[:, 2 * pairs :].mT, (0, values))
-    return patches.view(batch, pairs + odd, _PLACES, -1)
+    """Turn ``(..., frames, values, cells)`` into ``(..., pairs, places, cells 2 values)``."""
+    if cells.shape[2] % 2:
+        cells = F.pad(cells, (0, 0, 0, 0, 0, 1))
+    pairs: Tensor = cells.unflatten(2, (-1, 2)).flatten(3, 4).mT
+    return pairs.reshape(*pairs.shape[:3], _PLACES, -1)
 
 
 def _from_patches(patches: Tensor) -> Tensor:
-    rows = patches.unflatten(-1, (2 * _OUTPUTS, -1)).transpose(2, 3).flatten(3)
-    return torch.unflatten(rows, 2, (2, _OUTPUTS)).flatten(1, 2)
+    rows = patches.unflatten(-1, (2 * _OUTPUTS, -1)).transpose(3, 4).flatten(4)
+    return torch.unflatten(rows, 3, (2, _OUTPUTS)).flatten(2, 3)

@@ -18,10 +18,9 @@ from cochsep.auditory.spectrogram import channel_gains, power_of, spectrogram
 from cochsep.compute import product
 from cochsep.network.cues import STATISTICS_RADIUS_FRAMES
 
-OWN_CUES = 10
-"""Per cell, beside the hints: four of level, four of phase and two of pitch."""
-DIRECT_CUES = slice(OWN_CUES - 2, OWN_CUES + 1)
-"""Those of pitch and the first hint, which are rough log odds as they stand."""
+HEARD_CUES = 8
+"""Per cell of the mixture: four of level and four of phase."""
+PITCH_CUES = 2
 
 _BINS_PER_WIDE_CELL = 4
 _FAINTEST = 1e-6  # 56 dB below the bins of white noise that is as loud as the recording.
@@ -34,6 +33,15 @@ class Hints(NamedTuple):
     """Values of about unit size for each channel, such as a mask: ``(..., hints, channels)``."""
     pitch: Tensor
     """The probability of each of the pitches that ``RefinerCues`` was given, ``(..., pitches)``."""
+
+
+class Cells(NamedTuple):
+    """The last stage's inputs, with zeros in padding."""
+
+    heard: Tensor
+    """``(batch, frames, HEARD_CUES, cells)``."""
+    told: Tensor
+    """Each source's pitch, then its hints: ``(batch, sources, frames, cues, cells)``."""
 
 
 def to_cells(bins: Tensor) -> Tensor:
@@ -77,17 +85,16 @@ class RefinerCues(nn.Module):
         for name, value in buffers.items():
             self.register_buffer(name, value, persistent=False)
 
-    def forward(self, periphery: Periphery, hints: Hints) -> Tensor:
-        """Give ``(batch, sources, frames, cues, cells)``, with zeros in padding."""
-        valid = periphery.valid_frames
-        spectrum = spectrogram(periphery.waveform, self.window_samples) * valid[..., None]
-        heard = [*_levels(to_cells(power_of(spectrum)), valid), *self._phases(spectrum)]
-        cues = [
-            *(cue[:, None, :, None].expand(-1, hints.pitch.shape[1], -1, -1, -1) for cue in heard),
-            product(hints.pitch, self.combs).unflatten(-1, (2, -1)),
-            product(hints.units, self.channel_weights),
+    def forward(self, periphery: Periphery, hints: Hints) -> Cells:
+        """Describe the mixture's cells, and lay the hints on them."""
+        valid = periphery.valid_frames[..., None]
+        spectrum = spectrogram(periphery.waveform, self.window_samples) * valid
+        heard = [*_levels(to_cells(power_of(spectrum)), valid[..., 0]), *self._phases(spectrum)]
+        told = [
+            product(hints.pitch * valid[:, None], self.combs).unflatten(-1, (PITCH_CUES, -1)),
+            product(hints.units * valid[:, None, ..., None], self.channel_weights),
         ]
-        return torch.cat(cues, 3).mul_(valid[:, None, :, None, None])
+        return Cells(torch.stack(heard, 2).mul_(valid[..., None]), torch.cat(told, 3))
 
     def _phases(self, spectrum: Tensor) -> list[Tensor]:
         """Say how far from a cell's centre its energy lies, in frequency and in time.

@@ -12,7 +12,7 @@ from cochsep.compute import seeded
 from cochsep.inference.model import Model
 from cochsep.network.network import CONTEXT_FRAMES as NETWORK_FRAMES
 from cochsep.network.refiner import REACH_FRAMES, Refiner, RefinerOutput
-from cochsep.network.refiner_cues import Hints
+from cochsep.network.refiner_cues import Cells, Hints
 from cochsep.settings.refiner import RefinerSettings
 from tests.signals import RATE, noise
 
@@ -58,10 +58,17 @@ def test_exchanging_the_hints_exchanges_the_sources():
     assert (first - second).std() > 0.01 * first.std()
 
 
+def test_the_length_of_the_spans_changes_nothing(monkeypatch):
+    network, periphery = refiner(2, 1024), Periphery(BANK, noise(2, 2200).float())
+    whole = network.refine(periphery, hints(2, 2, 2200)).sources
+    monkeypatch.setattr("cochsep.network.refiner.block_size", lambda *_: 3)
+    torch.testing.assert_close(network.refine(periphery, hints(2, 2, 2200)).sources, whole)
+
+
 def test_its_reach_fits_in_the_overlap_of_chunks():
-    network, cues = refiner(), noise(1, 1, 120, 11, 200).float().requires_grad_()
-    network(cues).log_odds[0, 0, 0].sum().backward()
-    assert cues.grad[0, 0].flatten(1).any(1).nonzero().max() == REACH_FRAMES
+    heard = noise(1, 120, 8, 200).float().requires_grad_()
+    refiner()(Cells(heard, noise(1, 1, 120, 3, 200).float())).log_odds[0, 0, 0].sum().backward()
+    assert heard.grad[0].flatten(1).any(1).nonzero().max() == REACH_FRAMES
     window_frames = 7  # Half of the longest window.
     reach = PERIPHERY_FRAMES + NETWORK_FRAMES + REACH_FRAMES + window_frames
     assert reach <= Model.context_frames
@@ -70,7 +77,7 @@ def test_its_reach_fits_in_the_overlap_of_chunks():
 def test_the_phase_cues_give_a_tones_frequency_and_a_clicks_time():
     tone = torch.sin(2 * math.pi * 1010 / RATE * torch.arange(3200))
     click = F.one_hot(torch.tensor(1640), 3200).float()
-    cues = refiner().cues(Periphery(BANK, torch.stack([tone, click])), hints(2, 1, 3200))
-    advance, step = torch.complex(*cues[0, 0, 10, 4:6, 40]), torch.complex(*cues[1, 0, 10, 6:8, 40])
+    cues = refiner().cues(Periphery(BANK, torch.stack([tone, click])), hints(2, 1, 3200)).heard
+    advance, step = torch.complex(*cues[0, 10, 4:6, 40]), torch.complex(*cues[1, 10, 6:8, 40])
     assert advance.angle() == pytest.approx(2 * math.pi * 10 * 0.01, abs=1e-3)  # 10 Hz for 10 ms.
     assert (-step).angle() == pytest.approx(-2 * math.pi * 40 / 640, abs=1e-3)  # 40 samples late.
