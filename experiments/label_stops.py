@@ -5,7 +5,8 @@ stop segments hold the closure too, and many have no release, so each is searche
 abrupt rise, across the bands above 700 Hz, out of a quiet closure. No transcript is needed,
 and no constant here was fitted to TIMIT.
 
-With ``--wav2vec``, wav2vec 2.0 reads the words and pocketsphinx only aligns them.
+With ``--wav2vec``, wav2vec 2.0 reads the words and pocketsphinx only aligns them. That is
+quicker, but a short silence at a recording's edge may be counted to the phone beside it.
 """
 
 import argparse

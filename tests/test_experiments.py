@@ -14,6 +14,7 @@ import torch
 
 from cochsep.corpora.demo import CLIPS
 from cochsep.formats.audio import read_speech
+from cochsep.formats.labels import read_labels, stops_of
 from cochsep.store.model_folder import read_card
 from tests.conftest import run_command
 from tests.signals import RATE, noise, talker
@@ -100,7 +101,9 @@ def test_label_stops_from_the_words_of_another_recogniser(script, data, monkeypa
     monkeypatch.setattr("wav2vec.load_reader", lambda **options: lambda waveform: words)
     script("label_stops.py", data / "phones/test", "labels", "--wav2vec")
     (labels,) = Path("labels").rglob("*.phn")
-    assert labels.read_text() == (CLIPS / "talker1.phn").read_text()
+    ours, known = (stops_of(read_labels(one, RATE, 4.0)) for one in (labels, CLIPS / "talker1.phn"))
+    assert [stop.name for stop in ours] == [stop.name for stop in known]
+    assert [stop.start_s for stop in ours] == pytest.approx([s.start_s for s in known], abs=0.01)
 
 
 def test_make_demo_clips(script, monkeypatch):

@@ -124,7 +124,7 @@ class Refiner(nn.Module):
         return RefinerOutput(*(torch.cat(parts, 2) for parts in zip(*spans, strict=True)))
 
     def _read(self, heard: Sequence[Tensor], told: Sequence[Tensor]) -> Iterator[list[Tensor]]:
-        """Apply ``input`` and ``detail`` to each span's patches. The sources share the mixture's."""
+        """Apply ``input`` and ``detail`` to each span's patches; to the mixture's only once."""
         layers, counts = (self.input, self.detail), [HEARD_CUES, told[0].shape[3]]
         weight = torch.cat([layer.weight for layer in layers]).unflatten(1, (2, sum(counts), -1))
         # The weights have a patch's cells innermost, and are cheaper to reorder than the patches.

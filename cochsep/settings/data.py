@@ -38,7 +38,7 @@ class Data:
         more_speech: A tree of speakers or a list of trees, for the networks' scenes alone.
         more_noise: A tree of noises, for those scenes alone.
         more_rooms: A tree of impulse responses, for those scenes alone.
-        start: A model whose networks are trained further, in place of new ones.
+        start: A model whose networks are trained further or kept, in place of new or bundled ones.
         estimates: Another system's files, to be scored in place of a model.
         seed: Of the test mixtures.
         mixing: How the test mixtures are made.

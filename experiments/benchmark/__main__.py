@@ -27,12 +27,14 @@ from cochsep.settings import MixingSettings
 from cochsep.tasks import TASKS
 
 PARTS = ("tasks", "memory", "filterbank", "long-filterbank", "features", "stages", "paper")
-PARTS += ("paper-stages", "launches", "svm", "training", "host", "cores", "sizes")
+PARTS += ("long-tasks", "paper-stages", "launches", "svm", "training", "host", "cores", "sizes")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("speech", type=Path)
 parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-parser.add_argument("--tasks", nargs="+", choices=TASKS, default=TASKS, help="in tasks and cores")
+parser.add_argument(
+    "--tasks", nargs="+", choices=TASKS, default=TASKS, help="for parts that take any"
+)
 parser.add_argument("--device", type=resolve_device, default="cpu")
 parser.add_argument("--threads", type=int, default=1)
 parser.add_argument("--repeats", type=int, default=3)
@@ -49,6 +51,7 @@ speech = torch.cat([plan.load().waveform for plan in plans[: 8 if device.type ==
 audio = speech.unfold(0, 3 * SAMPLE_RATE, 3 * SAMPLE_RATE)
 tables = {
     "tasks": lambda: task_table(plans, args.tasks, device, repeats),
+    "long-tasks": lambda: task_table(plans, args.tasks, device, repeats, joined=True),
     "memory": lambda: memory_table(audio, device, repeats),
     "filterbank": lambda: filterbank_table(audio[0], device, repeats),
     "long-filterbank": lambda: filterbank_table(speech[: 12 * SAMPLE_RATE], device, repeats),

@@ -105,17 +105,27 @@ def paper_table(plans: Sequence[MixturePlan], device: torch.device) -> Table:
 
 
 def task_table(
-    plans: Sequence[MixturePlan], tasks: Sequence[str], device: torch.device, repeats: int
+    plans: Sequence[MixturePlan],
+    tasks: Sequence[str],
+    device: torch.device,
+    repeats: int,
+    *,
+    joined: bool = False,
 ) -> Table:
-    """Time ``separate`` on a folder, in turn with SciPy's filterbank on that audio in memory."""
+    """Time ``separate`` on a folder or as one file, in turn with SciPy's filterbank in memory."""
     runs, on = defaultdict(list), f"device={device}"
     with tempfile.TemporaryDirectory() as scratch:
         files, audio = _mixtures(Path(scratch), plans)
+        given = Path(scratch, "long.wav") if joined else files[0].parent
+        if joined:
+            soundfile.write(given, whole := np.concatenate(audio), SAMPLE_RATE, "FLOAT")
+            # SciPy holds every channel's whole response, so it too gets chunks of 30 s.
+            audio = np.split(whole, range(30 * SAMPLE_RATE, len(whole), 30 * SAMPLE_RATE))
         for _ in range(repeats):
             runs["SciPy's filterbank"].append((*[_scipy_s(audio)] * 2, torch.nan))
             for task in tasks:
                 runs[f"task={task}"].append(
-                    run_command("separate", f"input={files[0].parent}", f"task={task}", on)
+                    run_command("separate", f"input={given}", f"task={task}", on)
                 )
         start_s = median(
             run_command("separate", f"input={files[0]}", on)[0] for _ in range(repeats)
@@ -127,7 +137,7 @@ def task_table(
         "Against SciPy",
         "Times real time",
         "Peak MB",
-        title=f"{len(files)} files, {audio_s:.0f} s",
+        title=f"{'One file' if joined else f'{len(files)} files'}, {audio_s:.0f} s",
         caption=f"Of each command, start-up is {start_s:.1f} CPU s",
     )
     for name, results in runs.items():

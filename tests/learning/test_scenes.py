@@ -7,6 +7,7 @@ import pytest
 import soundfile
 import torch
 
+from cochsep.corpora.augmentation import limit_band
 from cochsep.corpora.corpus import read_corpus
 from cochsep.formats.audio import read_speech
 from cochsep.learning.scenes import SCENE_SAMPLES, Scenes
@@ -63,6 +64,17 @@ def test_a_room_adds_echoes_and_a_channel_removes_the_top(scenes):
     narrow = scenes(narrow_share=1).draw(3, Random(0)).mixture
     power = torch.fft.rfft(narrow * torch.hann_window(SCENE_SAMPLES)).abs().square()
     assert (power[:, -500:].sum(1) < 1e-4 * power.sum(1)).all()
+
+
+def test_some_telephones_leave_no_trace_of_a_fundamental_and_some_do():
+    window = torch.hann_window(RATE)
+    tones = window * torch.sin(
+        2 * math.pi * torch.tensor([[140], [1000]]) * torch.arange(RATE) / RATE
+    )
+    gains = torch.stack([limit_band(tones, Random(n)).norm(dim=1) for n in range(60)])
+    low, middle = (gains / tones.norm(dim=1)).T
+    torch.testing.assert_close(middle, torch.ones(60), atol=1e-3, rtol=0)
+    assert min((low < 1e-4).sum(), ((low > 1e-3) & (low < 0.5)).sum(), (low > 0.99).sum()) >= 3
 
 
 def test_talkers_may_be_alone_or_take_turns(scenes):

@@ -4,6 +4,7 @@ import torch
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.periphery import Periphery
 from cochsep.network.cues import PITCH_BINS, CueExtractor, bin_to_hz, hz_to_bin
+from cochsep.network.layers import Stack
 from cochsep.network.network import CONTEXT_FRAMES, Network
 from cochsep.settings import NetworkSettings
 from tests.signals import harmonic, noise
@@ -61,3 +62,11 @@ def test_context_is_no_wider_than_stated(network):
     sum(part[:, 150].sum() for part in output).backward()
     for reached in (energy.grad[0].abs().sum(0).nonzero(), wave.grad[0].nonzero() // 160):
         assert 20 < (reached - 150).abs().max() <= CONTEXT_FRAMES
+
+
+def test_a_stack_with_a_mask_of_valid_frames_normalises_as_torch_does():
+    stack, state = Stack(4, 2), noise(2, 9, 5, 4).float()
+    stack(3 * state + 1, None)  # This moves the running statistics.
+    for seed, parameter in enumerate(stack.norms.parameters()):
+        parameter.data = noise(4, seed=seed).float()
+    torch.testing.assert_close(stack.eval()(state, torch.ones(2, 9)), stack(state, None))

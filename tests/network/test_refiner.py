@@ -40,9 +40,9 @@ def test_an_uncontested_cell_passes_unchanged_and_two_sources_share_all_of_one()
     assert both.imag.abs().mean() > 0.05
 
 
-@pytest.mark.parametrize("samples", [1700, 1860])
-def test_padding_and_neighbours_change_nothing(samples):
-    network, waves, given = refiner(), noise(2, 4000).float(), hints(2, 1, 4000)
+@pytest.mark.parametrize(("samples", "sources"), [(1700, 1), (1860, 1), (1700, 2)])
+def test_padding_and_neighbours_change_nothing(samples, sources):
+    network, waves, given = refiner(sources), noise(2, 4000).float(), hints(2, sources, 4000)
     batch = network.refine(Periphery(BANK, waves, torch.tensor([4000, samples])), given)
     own = Hints(*(part[1:, :, : frame_count(samples)] for part in given))
     alone = network.refine(Periphery(BANK, waves[1:, :samples]), own)

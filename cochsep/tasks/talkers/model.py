@@ -37,6 +37,8 @@ from cochsep.tasks.unvoiced.model import UnvoicedModel
 from cochsep.tasks.unvoiced.model import load as load_unvoiced
 
 _COEFFICIENTS = 30
+# No overlap makes a grouping independent of the chunks, so the costliest model takes a short one.
+_REFINED_CONTEXT_FRAMES = 200
 _TIE = 1e-6  # Two equal pitches fit a unit equally well, and rounding must not choose between them.
 _CLUSTER_ODDS = 10.0  # Voices outweigh the shared samples once one order is a fifth nearer.
 
@@ -179,6 +181,7 @@ class GroupingModel(TalkersModel):
             pitches = unvoiced.analyser.network.cues.fine_hz
             self.refiner = Refiner(self.bank, settings.refiner, pitches, hints=HINTS, sources=2)
             self.refiner.eval()
+            self.context_frames = _REFINED_CONTEXT_FRAMES
         self.heavy = front.pitch.salience != "network"
         self.follows_voices = settings.voices.enabled
 

@@ -1,0 +1,48 @@
+from pathlib import Path
+
+import pytest
+import torch
+from torch import nn
+
+from cochsep.errors import ConfigError
+from cochsep.learning.lineage import joined, provide_part, take_part
+from cochsep.store.model_folder import StoredModel
+
+
+def stage(*speakers, **more):
+    return {"speakers": list(speakers), "marks": "", **more}
+
+
+def stored(data, *parts):
+    weights = {"weight": torch.full((1, 1), 7.0)}
+    return StoredModel(Path("old"), {"data": data}, dict.fromkeys(parts, weights))
+
+
+def test_joining_keeps_everyone_and_repeats_nothing():
+    earlier = {"network": stage("ann", corpora={"ann": "other"}), "refiner": stage("bea")}
+    stages = joined({"refiner": stage("ann"), "network": stage("cy")}, earlier)
+    assert stages["network"] == stage("cy")
+    assert sorted(one["speakers"] for one in stages.values()) == [["ann"], ["bea"], ["cy"]]
+    # Whoever takes the first network alone reads only the entries that are named after it.
+    assert next(name for name in stages if stages[name]["speakers"] == ["ann"]).startswith(
+        "network"
+    )
+
+
+@pytest.mark.parametrize(
+    ("part", "heard"), [("network", ["ann"]), ("grouping", ["bea"]), ("refiner", ["bea", "cy"])]
+)
+def test_a_part_brings_the_record_of_all_that_it_may_have_heard(part, heard):
+    base = {"data": {"network": stage("ann"), "training": stage("di")}}
+    data = {"base": base, "network": stage("bea"), "refiner": stage("cy")}
+    layer = nn.Linear(1, 1, bias=False)
+    stages = take_part(layer, stored(data | {"development": stage("ed")}, part), part)
+    assert [name for one in stages.values() for name in one["speakers"]] == heard
+    assert layer.weight == 7
+
+
+def test_a_part_that_the_start_lacks_is_trained_anew_but_one_of_another_size_is_refused():
+    layer = nn.Linear(2, 1, bias=False)
+    assert provide_part(layer, "refiner", "stops", stored({}, "network"), train=True) == {}
+    with pytest.raises(ConfigError, match=r"refiner\.train=true and without start="):
+        provide_part(layer, "refiner", "stops", stored({}, "refiner"), train=True)
