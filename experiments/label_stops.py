@@ -72,7 +72,7 @@ def align(decoder: Decoder, waveform: torch.Tensor, text: str | None = None) -> 
         if text is None:
             decoder.activate_search()
         else:
-            decoder.set_align_text(known_words(decoder, text))
+            decoder.set_align_text(text)
         decode()
         decoder.set_alignment()
         decode()
@@ -138,7 +138,8 @@ def main() -> None:
         waveform, aligned = read_speech(path), target.with_suffix(".json")
         if not aligned.exists():
             # Words that cannot be aligned are read again by pocketsphinx itself.
-            phones = align(decoder, waveform, read(waveform)) if read else []
+            text = known_words(decoder, read(waveform)) if read else ""
+            phones = align(decoder, waveform, text) if text else []
             aligned.write_text(json.dumps(phones or align(decoder, waveform)))
         if segments := split_stops(json.loads(aligned.read_text()), waveform):
             target.write_text("".join(f"{start} {end} {phone}\n" for start, end, phone in segments))

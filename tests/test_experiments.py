@@ -93,11 +93,10 @@ def test_label_stops(script, data):
     assert labels.read_text() == (CLIPS / "talker1.phn").read_text()
 
 
-@pytest.mark.parametrize("misspelt", [False, True])
-def test_label_stops_from_the_words_of_another_recogniser(script, data, monkeypatch, misspelt):
-    words = (
-        f"SHE PACKS SIX {'FRESSH' if misspelt else 'FRESH'} PEACHES FOR THE SHORT TRIP TO THE COAST"
-    )
+@pytest.mark.parametrize(
+    "words", ["SHE PACKS SIX FRESSH PEACHES FOR THE SHORT TRIP TO THE COAST", ""]
+)
+def test_label_stops_from_the_words_of_another_recogniser(script, data, monkeypatch, words):
     monkeypatch.setattr("wav2vec.load_reader", lambda **options: lambda waveform: words)
     script("label_stops.py", data / "phones/test", "labels", "--wav2vec")
     (labels,) = Path("labels").rglob("*.phn")

@@ -1,5 +1,6 @@
 """Weights that come from an earlier model, and the record of all that they have heard."""
 
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from torch import nn
@@ -27,12 +28,13 @@ def take_part(network: nn.Module, stored: StoredModel, part: str) -> Stages:
         ) from error
     if part == "network":
         return network_stages(stored)
-    return _named(stored.card["data"], "network", *(_UPPER_PARTS if upper else ()))
+    return stages_named(stored, "network", *(_UPPER_PARTS if upper else ()))
 
 
 def keep_network(network: nn.Module, settings: ModelSettings, stored: StoredModel) -> Stages:
     """Do the same for a network that will not be trained, and so needs its own filterbank."""
-    own = stored.settings(type(settings)) if stored.task == settings.task else settings
+    usable = stored.task == settings.task and "network" in stored.parts
+    own = stored.settings(type(settings)) if usable else settings
     if (settings.bank, settings.network.widths) != (own.bank, own.network.widths):
         raise ConfigError(
             f"The network in {stored.folder} does not have these bank.* or network.* settings. "
@@ -50,27 +52,40 @@ def provide_part(
     return {} if train else take_part(network, read_model(bundled(task)), part)
 
 
+def _levels(data: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
+    """Give a card's ``data``, then its base's, and so on down to the first network's."""
+    yield data
+    if base := data.get("base"):
+        yield from _levels(base.get("data", {"network": base}))  # 0.1.0 kept only the speakers.
+
+
+def _named(data: Mapping[str, Any], *kinds: str) -> Stages:
+    return {name: stage for name, stage in data.items() if stage and name.startswith(kinds)}
+
+
 def network_stages(stored: StoredModel) -> Stages:
     """Give the entries of the runs of a model's first network, which talkers have from a base."""
-    data = stored.card["data"]
-    while "base" in data:
-        data = data["base"]["data"]
-    return _named(data, "network")
+    *_, lowest = _levels(stored.card["data"])
+    return _named(lowest, "network")
 
 
-def _named(data: Stages, *kinds: str) -> Stages:
-    return {name: stage for name, stage in data.items() if name.startswith(kinds)}
+def stages_named(stored: StoredModel, *kinds: str) -> Stages:
+    """Give the entries of these kinds, of a model and of all that it was built on."""
+    return joined(*(_named(data, *kinds) for data in _levels(stored.card["data"])))
 
 
-def joined(*groups: Stages) -> Stages:
-    """Join entries, the latest first. Leave out those that repeat another, since each is large."""
+def _heard(stage: Mapping[str, Any]) -> str:
+    return digest([stage.get(key) for key in ("speakers", "marks", "noise_marks", "rooms")])
+
+
+def joined(*groups: Stages, known: Iterable[Mapping[str, Any]] = ()) -> Stages:
+    """Join entries, the latest first. Each is large, so leave out repeats and ``known`` ones."""
     entries = (entry for group in groups for entry in group.items())
-    stages, known = Stages(), set[str]()
+    stages, seen = Stages(), set(map(_heard, known))
     for name, stage in sorted(entries, key=lambda entry: not entry[0].startswith("network")):
-        heard = digest([stage.get(key) for key in ("speakers", "marks", "noise_marks", "rooms")])
-        if heard not in known:
+        if (heard := _heard(stage)) not in seen:
             stages[f"{name}_{heard[:16]}" if name in stages else name] = stage
-        known.add(heard)
+        seen.add(heard)
     return stages
 
 

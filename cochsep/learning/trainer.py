@@ -1,4 +1,4 @@
-"""Give a task its network: the bundled one, or one trained with checkpoints."""
+"""Train any network, with checkpoints."""
 
 import logging
 import math

@@ -25,14 +25,14 @@ class Excerpt(NamedTuple):
     energy: Tensor
     pitch_hz: Tensor
 
-    def crop(self, rng: Random) -> tuple["Excerpt", slice]:
-        """Take two seconds at random, in either polarity; also give their frames."""
+    def crop(self, rng: Random) -> "Excerpt":
+        """Take two seconds at random, in either polarity."""
         first = rng.randint(0, len(self.waveform) // HOP_SAMPLES - CROP_HOPS)
         frames = slice(first, first + CROP_HOPS + 1)
         waveform = self.waveform[first * HOP_SAMPLES : (first + CROP_HOPS) * HOP_SAMPLES]
         return Excerpt(
             waveform * rng.choice((-1, 1)), self.energy[:, frames], self.pitch_hz[frames]
-        ), frames
+        )
 
     def to(self, device: torch.device) -> "Excerpt":
         """Move every part."""
@@ -45,11 +45,9 @@ def stack_excerpts(excerpts: Sequence[Excerpt]) -> Excerpt:
 
 
 class Voice(NamedTuple):
-    """One variant of a speaker's utterance, ``stretch`` times as long as the original."""
+    """One variant of a speaker's utterance."""
 
     speaker: str
-    utterance: int
-    stretch: float
     narrow: bool
     speech: Excerpt
 
@@ -66,14 +64,14 @@ def prepare_voices(
 ) -> list[Voice]:
     """Vary each speaker's 16 kHz utterances, at RMS 1. The first variant is the unchanged one."""
     rng, voices = Random(seed), []
-    utterances = [(speaker, *item) for speaker in speech for item in enumerate(speech[speaker])]
-    for speaker, index, original in progress(utterances, "Preparing voices"):
-        voices.append(Voice(speaker, index, 1.0, False, _prepare(original, bank)))
+    utterances = [(speaker, one) for speaker in speech for one in speech[speaker]]
+    for speaker, original in progress(utterances, "Preparing voices"):
+        voices.append(Voice(speaker, False, _prepare(original, bank)))
         for _ in range(variants - 1):
             varied = colour(change_speed(original, rng), rng, 3.5)
             narrow = rng.random() < _NARROW_SHARE
             prepared = _prepare(narrow_band(varied) if narrow else varied, bank)
-            voices.append(Voice(speaker, index, len(varied) / len(original), narrow, prepared))
+            voices.append(Voice(speaker, narrow, prepared))
     return voices
 
 

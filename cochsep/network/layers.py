@@ -1,6 +1,7 @@
 """The parts that the networks are made of. Tensors are ``(batch, frames, places, width)``."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -34,13 +35,11 @@ class Stack(nn.Module):
         return state
 
 
-def _normalised(norm: nn.BatchNorm2d, state: Tensor, valid: Tensor | None) -> Tensor:
+def _normalised(norm: Any, state: Tensor, valid: Tensor | None) -> Tensor:
     """Give ``(batch, width, frames, places)``, with zeros in padding, as beyond a recording."""
     if valid is None or norm.training:
         active: Tensor = norm(state.permute(0, 3, 1, 2))
         return active if valid is None else active * valid[:, None, :, None]
-    assert norm.running_mean is not None
-    assert norm.running_var is not None
     scale, valid = norm.weight * (norm.running_var + norm.eps).rsqrt(), valid[..., None, None]
     shift = norm.bias - scale * norm.running_mean
     return torch.addcmul(shift * valid, state, scale * valid).permute(0, 3, 1, 2)

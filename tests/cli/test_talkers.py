@@ -13,6 +13,7 @@ from cochsep.corpora.demo import CLIPS
 from cochsep.corpora.mixing import mix
 from cochsep.formats.audio import read_speech
 from cochsep.scoring.metrics import best_order, si_snr_db
+from cochsep.store.model_folder import bundled, read_card, speakers_heard
 from cochsep.tasks.talkers.measures import both
 from tests.conftest import run_command
 from tests.signals import RATE
@@ -162,6 +163,19 @@ def test_training_keeps_development_speakers_apart_and_evaluation_refuses_both(
     everyone = data["network"]["speakers"] + data["development"]["speakers"]
     assert sorted(everyone) == [f"voice{n}" for n in range(8)]
     assert "allow_heard" in cochsep("evaluate", *shared, "model=m", "output=s").err
+
+
+def test_a_model_that_goes_on_from_another_knows_all_that_it_heard(cochsep, corpus):
+    keys = ["train", "task=talkers", f"corpus={corpus}", "mixing.count=1", "network.batch_size=1"]
+    assert cochsep(*keys, "network.adaptation_steps=0", "output=a").status == 0
+    keys += ["network.train=true", "network.steps=1", "seed=3"]
+    assert cochsep(*keys, "start=a", f"unvoiced={bundled('unvoiced')}", "output=b").status == 0
+    first, second = (read_json(f"{name}/model.json") for name in "ab")
+    assert set(read_card(bundled("talkers"))["data"]["network"]["speakers"]) < speakers_heard(
+        second
+    )
+    assert first["data"]["development"]["speakers"] == second["data"]["development"]["speakers"]
+    assert "not talkers" in cochsep(*keys, f"start={bundled('stops')}", "output=c").err
 
 
 def test_real_mixtures_of_unheard_speakers_come_apart(cochsep, recordings):

@@ -30,15 +30,24 @@ def test_joining_keeps_everyone_and_repeats_nothing():
 
 
 @pytest.mark.parametrize(
-    ("part", "heard"), [("network", ["ann"]), ("grouping", ["bea"]), ("refiner", ["bea", "cy"])]
+    ("part", "heard"),
+    [("network", "ann"), ("grouping", "ann bea fay"), ("refiner", "ann bea cy fay")],
 )
 def test_a_part_brings_the_record_of_all_that_it_may_have_heard(part, heard):
-    base = {"data": {"network": stage("ann"), "training": stage("di")}}
-    data = {"base": base, "network": stage("bea"), "refiner": stage("cy")}
+    front = {"data": {"network": stage("ann"), "training": stage("di")}}
+    adapted = {"data": {"base": front, "network": stage("bea"), "refiner": stage("cy")}}
+    data = {"base": adapted, "network": stage("fay")}
     layer = nn.Linear(1, 1, bias=False)
     stages = take_part(layer, stored(data | {"development": stage("ed")}, part), part)
-    assert [name for one in stages.values() for name in one["speakers"]] == heard
+    assert sorted(name for one in stages.values() for name in one["speakers"]) == heard.split()
     assert layer.weight == 7
+
+
+@pytest.mark.parametrize("part", ["network", "grouping"])
+def test_a_base_that_records_only_its_speakers_passes_them_on(part):
+    old = stored({"base": {"id": "0", "speakers": ["ann"]}, "network": stage("bea")}, part)
+    stages = take_part(nn.Linear(1, 1, bias=False), old, part)
+    assert ["ann"] in [one["speakers"] for one in stages.values()]
 
 
 def test_a_part_that_the_start_lacks_is_trained_anew_but_one_of_another_size_is_refused():

@@ -60,6 +60,7 @@ def test_both_networks_learn_in_rooms_and_the_last_can_go_on(cochsep, labelled, 
     first, second = (load_file(f"{name}/refiner.safetensors")["output.bias"] for name in "ab")
     assert 0 < (first - second).abs().max() < 1e-5
     assert "voice7" in Path("b/model.json").read_text()
+    assert json.loads(Path("b/model.json").read_text())["data"]["detector"]["speakers"] == [held]
     assert "these sizes" in cochsep(*keys, "refiner.window_samples=512", "output=c").err
 
 

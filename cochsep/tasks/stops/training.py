@@ -34,6 +34,7 @@ from cochsep.learning.lineage import (
     joined,
     keep_network,
     provide_part,
+    stages_named,
     take_part,
 )
 from cochsep.learning.material import Material, Split
@@ -147,7 +148,12 @@ def _provide_networks(
     if not settings.network.train:
         giver = start or read_model(bundled(settings.task))
         earlier.append(keep_network(network, settings, giver))
-        model.threshold.copy_(giver.parts["detector"]["threshold"])
+        if settings.keeps_detector:
+            model.threshold.copy_(giver.parts["detector"]["threshold"])
+            tuned = stages_named(giver, "detector") or {
+                "detector": giver.card["data"]["development"]
+            }
+            earlier.append(tuned)
     elif start is not None:
         earlier.append(take_part(network, start, "network"))
     if refiner is not None:

@@ -20,7 +20,7 @@ _REFINER = RefinerSettings(window_samples=1024, steps=6000, batch_size=4)
 
 @dataclass(frozen=True)
 class GroupingSettings:
-    """The grouping network's size and training. Unless ``train`` is set, the bundled one adapts."""
+    """The grouping network's size and training. Unless ``train`` is set, an earlier one adapts."""
 
     train: bool = False
     band_width: int = 32

@@ -13,7 +13,7 @@ from cochsep.corpora.premixed import Premixed
 from cochsep.corpora.sources import training_speech
 from cochsep.corpora.surroundings import Surroundings
 from cochsep.errors import ConfigError, CorpusError
-from cochsep.learning.lineage import network_stages
+from cochsep.learning.lineage import joined, network_stages, stages_named
 from cochsep.learning.material import Material
 from cochsep.settings.data import MORE
 from cochsep.store.model_folder import read_model, speakers_heard
@@ -34,7 +34,10 @@ def fit(settings: TalkersSettings, data: Data, workspace: Workspace) -> Fitted:
     data.refuse(*MORE, "start", unless=learns, remedy="recipe=default")
     speech, adapts = training_speech(data, workspace.intake), learns and not settings.network.train
     if adapts and data.unvoiced is not None:
-        raise ConfigError("The bundled network does not fit unvoiced=. Add network.train=true.")
+        raise ConfigError("An earlier grouping does not fit unvoiced=. Add network.train=true.")
+    start = None if data.start is None else read_model(data.start)
+    if start is not None and start.task != settings.task:
+        raise ConfigError(f"{data.start}: is a model for task={start.task}, not talkers.")
     given = data.unvoiced or data.start
     front, base = find_model("talkers" if learns and not given else None, None, given)
     front = front.unvoiced if isinstance(front, TalkersSettings) else front
@@ -45,8 +48,9 @@ def fit(settings: TalkersSettings, data: Data, workspace: Workspace) -> Fitted:
         model = build_talkers(settings, base.parts).to(workspace.device)
     stages, speakers = base.card["data"], sorted(speakers_heard(base.card))
     record: dict[str, Any] = {"base": {"id": base.card["id"], "speakers": speakers, "data": stages}}
-    # A new grouping does not use the SVMs or their thresholds.
-    learned = workspace.intake.heard_by(network_stages(base) if learns and not adapts else stages)
+    if learns and not adapts:  # A new grouping does not use the SVMs or their thresholds.
+        stages = joined(network_stages(base), stages_named(start, "network") if start else {})
+    learned = workspace.intake.heard_by(stages)
     corpus, development = _divide(settings, speech, learned)
     if heard := learned.intersection(speakers_of(development)):
         _log.warning("The model has heard %d development speakers, so they flatter.", len(heard))
@@ -58,10 +62,9 @@ def fit(settings: TalkersSettings, data: Data, workspace: Workspace) -> Fitted:
                 "Training needs two speakers besides the two or more for development."
             )
         whole = Material(data.roots, corpus, surroundings.noises, surroundings.rooms)
-        start = None if data.start is None else read_model(data.start)
         split = whole.divide(held, (), data, workspace.intake)
         heard_now = provide_networks(model, split, workspace.folder, start)
-        record |= {name: stage for name, stage in heard_now.items() if stage not in stages.values()}
+        record |= joined(heard_now, known=stages_named(base, "network").values())
         record |= surroundings.stages()
     development = surroundings.around(development, settings.mixing.noise_snr_db, settings.seed)
     record["development"] = describe_mixtures(development)

@@ -43,7 +43,7 @@ class VoicePool:
         first, *others = rng.choices(self._voices, cum_weights=self._cumulative_lengths, k=40)
         # Talkers in one recording nearly always share its bandwidth.
         second = min(others, key=lambda v: (v.speaker == first.speaker, v.narrow != first.narrow))
-        pair = stack_excerpts([voice.speech.crop(rng)[0] for voice in (first, second)])
+        pair = stack_excerpts([voice.speech.crop(rng) for voice in (first, second)])
         alone = rng.random() < 0.03
         gains = torch.tensor([1.0, 0.0 if alone else 10 ** (rng.gauss(0, 4.0) / 20)])
         mixture, energy = gains @ pair.waveform, pair.energy * gains[:, None, None].square()
