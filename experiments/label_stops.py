@@ -20,10 +20,11 @@ import torch.nn.functional as F
 from pocketsphinx import Decoder
 from wav2vec import load_reader
 
-from cochsep.auditory.frames import HOP_SAMPLES, hop_sums
+from cochsep.auditory.frames import HOP_SAMPLES, SAMPLE_RATE, hop_sums
 from cochsep.auditory.gammatone import GammatoneBank
+from cochsep.auditory.resampling import to_analysis_rate
 from cochsep.corpora.corpus import audio_files, utterance_name
-from cochsep.formats.audio import read_speech
+from cochsep.formats.audio import read_audio
 from cochsep.formats.labels import STOPS
 from cochsep.progress import progress
 
@@ -135,14 +136,17 @@ def main() -> None:
     for path in progress(list(audio_files(args.corpus)), "Labelling"):
         target = args.output / path.parent.relative_to(args.corpus) / f"{utterance_name(path)}.phn"
         target.parent.mkdir(parents=True, exist_ok=True)
-        waveform, aligned = read_speech(path), target.with_suffix(".json")
+        audio, rate = read_audio(path)
+        waveform, aligned = to_analysis_rate(audio, rate), target.with_suffix(".json")
         if not aligned.exists():
             # Words that cannot be aligned are read again by pocketsphinx itself.
             text = known_words(decoder, read(waveform)) if read else ""
             phones = align(decoder, waveform, text) if text else []
             aligned.write_text(json.dumps(phones or align(decoder, waveform)))
         if segments := split_stops(json.loads(aligned.read_text()), waveform):
-            target.write_text("".join(f"{start} {end} {phone}\n" for start, end, phone in segments))
+            scale = rate / SAMPLE_RATE  # A .phn file counts samples at its recording's own rate.
+            rows = (f"{int(a * scale)} {int(b * scale)} {phone}\n" for a, b, phone in segments)
+            target.write_text("".join(rows))
         else:
             print(f"{path}: could not be aligned, so leave it out of the corpus")
 

@@ -12,6 +12,7 @@ import pytest
 import soundfile
 import torch
 
+from cochsep.auditory.resampling import resample
 from cochsep.corpora.demo import CLIPS
 from cochsep.formats.audio import read_speech
 from cochsep.formats.labels import read_labels, stops_of
@@ -94,13 +95,17 @@ def test_label_stops(script, data):
 
 
 @pytest.mark.parametrize(
-    "words", ["SHE PACKS SIX FRESSH PEACHES FOR THE SHORT TRIP TO THE COAST", ""]
+    ("words", "rate"),
+    [("SHE PACKS SIX FRESSH PEACHES FOR THE SHORT TRIP TO THE COAST", 48_000), ("", RATE)],
 )
-def test_label_stops_from_the_words_of_another_recogniser(script, data, monkeypatch, words):
+def test_label_stops_at_any_rate_from_another_recognisers_words(script, monkeypatch, words, rate):
+    Path("speech/ann").mkdir(parents=True)
+    speech = resample(read_speech(CLIPS / "talker1.flac"), RATE, rate)
+    soundfile.write("speech/ann/take.wav", speech.numpy(), rate)
     monkeypatch.setattr("wav2vec.load_reader", lambda **options: lambda waveform: words)
-    script("label_stops.py", data / "phones/test", "labels", "--wav2vec")
-    (labels,) = Path("labels").rglob("*.phn")
-    ours, known = (stops_of(read_labels(one, RATE, 4.0)) for one in (labels, CLIPS / "talker1.phn"))
+    script("label_stops.py", "speech", "labels", "--wav2vec")
+    ours = stops_of(read_labels(Path("labels/ann/take.phn"), rate, len(speech) / rate))
+    known = stops_of(read_labels(CLIPS / "talker1.phn", RATE, len(speech) / rate))
     assert [stop.name for stop in ours] == [stop.name for stop in known]
     assert [stop.start_s for stop in ours] == pytest.approx([s.start_s for s in known], abs=0.01)
 
