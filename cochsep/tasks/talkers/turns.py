@@ -21,7 +21,8 @@ _INTERRUPTION_COST = 3.0
 _MERGING_COST_PER_S = 25.0
 _DISTANCE = 0.66
 _DISTANCE_S = 0.585
-_OVERLAP = 10.0
+_OVERLAP = 25.0
+_ECHO_OVERLAP = 0.05  # One person and their own echoes can seem to overlap this much.
 UNSURE = 0.2
 LEAST_THIRD_S = 2.0
 _THIRD_LEAD = 0.15
@@ -119,7 +120,7 @@ def divide(stretches: Stretches) -> Division:
     # The less that someone says, the further their words alone can lead from their usual voice.
     doubt = _DISTANCE_S / (spoken_s.prod(1) / spoken_s.sum(1) + 0.3)
     together = overlap_s.sum() / speech_s.amax(1).sum().clamp_min(1e-9)
-    lead = (distance / _DISTANCE + 0.01).log() - doubt + _OVERLAP * together
+    lead = (distance / _DISTANCE + 0.01).log() - doubt + _OVERLAP * (together - _ECHO_OVERLAP).relu()
     best = likelihood.where(lead >= lead.max().clamp_max(0), -torch.inf).argmax()
     people = routes[belief[best].argmax(-1)]
     # Of the two ways to name them, take the one that moves less.
