@@ -164,7 +164,7 @@ def test_sweep_costs(script):
 
 def test_talkers_conditions(script, data):
     folders = (data / kind / "test" for kind in ("speech", "rooms", "noise"))
-    assert script("talkers_conditions.py", *folders, "--count", 1).count("SI-SNRi") == 7
+    assert script("talkers_conditions.py", *folders, "--count", 1).count("SI-SNRi") == 8
 
 
 def test_talkers_turns(script):

@@ -74,7 +74,7 @@ class Course(Generic[Drawn, Target]):
     material: object
     """All that the batches depend on, in a form that has a ``digest``."""
     development: Callable[[], Examples[Drawn]] | None = None
-    """Held-out examples. The weights with the lowest loss on them are kept."""
+    """Held-out examples. Earlier weights are kept if their loss on them is clearly lower."""
     name: str = "network"
 
 
@@ -101,7 +101,7 @@ def train_network(course: Course[Any, Any], schedule: Schedule, seed: int, outpu
             _log.warning("Memory ran out, so each batch is now taken in %d pieces.", pieces)
         torch.cuda.empty_cache()  # Only here has a traceback let go of the batch's tensors.
     # The processes' running statistics differ, and only the leader knows the best weights.
-    kept = training.best or course.network.state_dict()
+    kept = training.chosen_weights()
     course.network.load_state_dict(team.from_leader({k: v.cpu() for k, v in kept.items()}))
     course.network.eval()
 
@@ -201,6 +201,30 @@ class _Training:
         return self._course.loss(type(answer)(*(part.float() for part in answer)), target)
 
     @torch.no_grad()
+    def _held_out_losses(self) -> Tensor:
+        network = self._course.network.eval()
+        terms = (self._terms(network, one) for one in self._development)
+        return torch.stack([torch.stack(list(one.values())).sum() for one in terms])
+
+    def chosen_weights(self) -> dict[str, Tensor]:
+        """Give the last weights, unless the best lead by two standard errors on the held-out ones.
+
+        The lowest of many noisy losses is often chance, and the last weights have settled.
+        """
+        network = self._course.network
+        last = {name: value.clone() for name, value in network.state_dict().items()}
+        if not self.best or all(torch.equal(self.best[k].to(v), v) for k, v in last.items()):
+            return last
+        self._development = self._development or self._draw_development()
+        if len(self._development) < 2:
+            return self.best
+        with true_float32(self.device):
+            lead = self._held_out_losses()
+            network.load_state_dict(self.best)
+            lead -= self._held_out_losses()
+        return self.best if lead.mean() > 2 * lead.std() / math.sqrt(len(lead)) else last
+
+    @torch.no_grad()
     def _pause(self, terms: Sequence[str]) -> None:
         """Score the development examples, report, and write the checkpoint."""
         network, losses = self._course.network, team.total(torch.stack(self._losses)).cpu()
@@ -208,10 +232,8 @@ class _Training:
         if not torch.stack([value.isfinite().all() for value in weights.values()]).all():
             raise ModelError(f"Training diverged by step {self.step}. Lower the learning_rate.")
         if team.leads():
-            network.eval()
-            held_out = [sum(self._terms(network, one).values()) for one in self._development]
+            development = float(self._held_out_losses().mean()) if self._development else math.nan
             network.train()
-            development = float(sum(held_out) / len(held_out)) if held_out else math.nan
             self.best = weights if development < self._curves.best else self.best
             rates = [self._rate(step) for step in range(self.step - len(losses), self.step)]
             self._curves.report(self.step, rates, terms, losses, development)

@@ -21,7 +21,6 @@ voices:
   minutes: 500
   bfloat16: true
 refiner:
-  enabled: true
   train: true
   minutes: 500
   bfloat16: true

@@ -16,7 +16,7 @@ from cochsep.scoring.metrics import best_order, si_snr_db
 from cochsep.store.model_folder import bundled, read_card, speakers_heard
 from cochsep.tasks.talkers.measures import both
 from tests.conftest import run_command
-from tests.signals import RATE
+from tests.signals import RATE, noise
 
 
 def read_json(*parts):
@@ -56,6 +56,15 @@ def test_two_voices_come_apart_and_each_pitch_row_is_one_voice(talkers, voices):
         reference = reference.flip(0)
     pitched = (reference > 0) & (result.pitch_hz > 0)
     assert ((result.pitch_hz / reference - 1).abs()[pitched] < 0.2).float().mean() > 0.8
+
+
+def test_each_track_goes_with_its_own_mask_and_noise_goes_to_neither(voices):
+    separator, speech = Separator.load("talkers", device="cpu"), mix(*voices).waveform
+    hiss = 0.3 * speech.std() * noise(len(speech)).float()
+    result = separator(speech + hiss, RATE)
+    tracks, masked = both(result.sources), separator.model.resynthesis(speech, both(result.masks))
+    assert si_snr_db(masked, tracks).min() > 5
+    assert (tracks.sum(0) - speech).norm() < 0.7 * hiss.norm()
 
 
 def test_one_talker_comes_out_on_the_first_track(talkers, voices):
@@ -146,7 +155,6 @@ def test_a_model_and_its_files_in_librimix_layout_score_alike(cochsep, corpus):
         ["network.adaptation_steps=1", "voices.train=true", "voices.steps=2", "voices.width=8"],
         [
             "network.adaptation_steps=0",
-            "refiner.enabled=true",
             "refiner.train=true",
             "refiner.steps=2",
             "refiner.batch_size=1",

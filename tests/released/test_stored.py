@@ -71,7 +71,7 @@ def test_a_model_counts_as_already_trained(run_again, name):
     upgrades = {
         "unvoiced_paper": ["pitch=correlogram", "tandem.compete=false", "tandem.segments=false"],
         "stops_default": ["refiner.enabled=false"],
-        "talkers_default": ["voices.enabled=false", "full_band=false"],
+        "talkers_default": ["refiner.enabled=false", "voices.enabled=false", "full_band=false"],
     }
     outcome = run_again(name, *upgrades.get(name, []))
     assert f"Already trained: model {IDS[name]}" in outcome.out, outcome.err

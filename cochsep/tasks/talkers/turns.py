@@ -120,7 +120,9 @@ def divide(stretches: Stretches) -> Division:
     # The less that someone says, the further their words alone can lead from their usual voice.
     doubt = _DISTANCE_S / (spoken_s.prod(1) / spoken_s.sum(1) + 0.3)
     together = overlap_s.sum() / speech_s.amax(1).sum().clamp_min(1e-9)
-    lead = (distance / _DISTANCE + 0.01).log() - doubt + _OVERLAP * (together - _ECHO_OVERLAP).relu()
+    lead = (
+        (distance / _DISTANCE + 0.01).log() - doubt + _OVERLAP * (together - _ECHO_OVERLAP).relu()
+    )
     best = likelihood.where(lead >= lead.max().clamp_max(0), -torch.inf).argmax()
     people = routes[belief[best].argmax(-1)]
     # Of the two ways to name them, take the one that moves less.

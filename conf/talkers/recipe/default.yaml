@@ -5,3 +5,5 @@ method: grouping
 full_band: true
 voices:
   enabled: true
+refiner:
+  enabled: true
