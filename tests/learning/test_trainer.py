@@ -83,6 +83,18 @@ def test_the_weights_that_did_best_on_development_are_kept(tmp_path):
     torch.testing.assert_close(trained(tmp_path / "watched", development=opposite), kept)
 
 
+def test_the_last_weights_are_kept_if_earlier_ones_led_only_by_chance(tmp_path):
+    class Undecided(Curve):
+        def draw(self, size, rng):
+            self.sign = -1 if self.draws % 2 else 1.2
+            return super().draw(size, rng)
+
+    kept = trained(tmp_path / "watched", development=Undecided())
+    scores = [float(r["development_loss"] or "inf") for r in curves(tmp_path / "watched")]
+    assert min(scores) < scores[-1]
+    torch.testing.assert_close(kept, trained(tmp_path / "unwatched"))
+
+
 def test_two_processes_train_as_one_does_in_two_pieces_and_resume(tmp_path):
     launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
     subprocess.run([*launch, "--local-addr=127.0.0.1", toy.__file__, tmp_path], check=True)
