@@ -83,12 +83,12 @@ def conditions(args: argparse.Namespace) -> Iterator[tuple[str, list[Mixture]]]:
     yield "One talker, an utterance, in measured rooms", placed(talks(1, 1, 1, 2 * args.count))
     yield "One talker, eight utterances, in measured rooms", placed(talks(1, 1, TURNS))
     yield "Three talkers in turn", talks(3, 2, TURNS + 1, -(-args.count // 2))
-    yield "Dialogue, same sex, 300 to 3400 Hz", [*map(telephone, talks(2, 1, TURNS))]
     voices = (
         [one.waveform[: LONG_S * SAMPLE_RATE] for one in talks(1, 1, 5 * TURNS, 2)]
         for _ in range(args.count // 5)
     )
     yield "Overlapped for up to two minutes", [mix(*pair) for pair in voices]
+    yield "Dialogue, same sex, 300 to 3400 Hz", [*map(telephone, talks(2, 1, TURNS))]
 
 
 def summary(mixtures: list[Mixture], results: list[Separation]) -> str:

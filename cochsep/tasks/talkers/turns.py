@@ -15,10 +15,9 @@ _ROUTES = ((0, 1), (1, 0), (0, 0), (1, 1))
 """The person who gets each track: kept, swapped, or both to one."""
 
 # These were chosen on development speakers. Costs are in units of log likelihood.
-_EVIDENCE = 0.6  # Neighbouring frames are less independent than the network assumes.
 _CHANGE_COST = 1.0
 _INTERRUPTION_COST = 3.0
-_MERGING_COST_PER_S = 25.0
+_MERGING_COST_PER_S = 15.0
 _DISTANCE = 0.66
 _DISTANCE_S = 0.585
 _OVERLAP = 25.0
@@ -108,7 +107,7 @@ def divide(stretches: Stretches) -> Division:
     voices = _first_voices(traits, speech_s)
     for _ in range(_PASSES):
         fits = torch.einsum("ntd,spd->sntp", traits, F.normalize(voices, dim=-1))
-        scores = _EVIDENCE * fits.flatten(2) @ gets.flatten(1).T - merging
+        scores = fits.flatten(2) @ gets.flatten(1).T - merging
         belief, likelihood = posteriors(scores, changes)
         shares = (belief @ gets.flatten(1)).unflatten(-1, (2, 2))
         voices = torch.einsum("sntp,ntd->spd", shares, traits)
