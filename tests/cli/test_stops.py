@@ -81,7 +81,8 @@ def test_a_new_network_leaves_a_speaker_and_a_noise_for_development(cochsep, lab
         cochsep("train", *labelled, *keys, "mixing.count=1", "mixing.snr_db=9", "output=m").status
         == 0
     )
-    network, _, development = read_json("m/model.json")["data"].values()
+    data = read_json("m/model.json")["data"]
+    network, development = data["network"], data["development"]
     assert sorted(network["speakers"] + development["speakers"]) == ["ann", "bea"]
     assert sorted([*network["noises"], *development["noises"]]) == ["pulses1.wav", "pulses2.wav"]
 

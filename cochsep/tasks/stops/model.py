@@ -28,7 +28,6 @@ from cochsep.features.bursts import (
 from cochsep.inference.model import Model, Parts
 from cochsep.inference.separation import Separation
 from cochsep.network.cues import PITCH_BINS
-from cochsep.network.layers import halved
 from cochsep.network.network import Network
 from cochsep.network.refiner import Refiner
 from cochsep.network.refiner_cues import Hints
@@ -214,7 +213,7 @@ class NetworkModel(StopsModel):
     def parts(self) -> Parts:
         """See ``Model``."""
         networks = {"network": self.network, "refiner": self.refiner}
-        parts = {name: halved(one.state_dict()) for name, one in networks.items() if one}
+        parts = {name: one.state_dict() for name, one in networks.items() if one}
         return parts | {"detector": {"threshold": self.threshold}}
 
     def peaks(self, log_odds: Tensor, audible: Tensor) -> tuple[Tensor, Tensor]:

@@ -39,6 +39,7 @@ from cochsep.learning.lineage import (
 )
 from cochsep.learning.material import Material, Split
 from cochsep.learning.refining import Refining
+from cochsep.network.layers import halved
 from cochsep.progress import progress
 from cochsep.store.digests import digest
 from cochsep.store.model_folder import bundled, read_model
@@ -202,4 +203,5 @@ def _develop(
         "fitted": {"threshold": float(model.threshold)},
         "data": stages | {"development": development},
     }
-    return Fitted(settings, model.parts(), record, plans, Scorer(model.bank, plans).of_model(model))
+    parts = {name: halved(state) for name, state in model.parts().items()}
+    return Fitted(settings, parts, record, plans, Scorer(model.bank, plans).of_model(model))

@@ -15,7 +15,6 @@ from cochsep.inference.model import Follower, Model, Parts
 from cochsep.inference.review import Review
 from cochsep.inference.separation import Separation
 from cochsep.network.cues import CueExtractor
-from cochsep.network.layers import halved
 from cochsep.network.network import Network
 from cochsep.network.refiner import Refiner
 from cochsep.network.refiner_cues import Hints
@@ -192,7 +191,7 @@ class GroupingModel(TalkersModel):
 
     def parts(self) -> Parts:
         """See ``Model``."""
-        own = {name: halved(network.state_dict()) for name, network in self.networks().items()}
+        own = {name: network.state_dict() for name, network in self.networks().items()}
         return {**super().parts(), **own}
 
     def hints(self, periphery: Periphery) -> Hints:

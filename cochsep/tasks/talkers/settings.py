@@ -101,8 +101,6 @@ class TalkersSettings(TaskSettings):
         require_range("", self, 0.001, 0.9, "development_share")
         used = self.method == "grouping" or not self.network.train
         require(used, "network.train", "true", "false with recipe=paper, which learns nothing")
-        usable = self.method == "grouping" or not self.refiner.enabled
-        require(usable, "refiner.enabled", "true", "false with recipe=paper")
 
     @property
     def unused(self) -> dict[str, str]:

@@ -15,6 +15,7 @@ from cochsep.corpora.surroundings import Surroundings
 from cochsep.errors import ConfigError, CorpusError
 from cochsep.learning.lineage import joined, network_stages, stages_named
 from cochsep.learning.material import Material
+from cochsep.network.layers import halved
 from cochsep.settings.data import MORE
 from cochsep.store.model_folder import read_model, speakers_heard
 from cochsep.tasks.interface import Fitted, Workspace
@@ -69,7 +70,9 @@ def fit(settings: TalkersSettings, data: Data, workspace: Workspace) -> Fitted:
     development = surroundings.around(development, settings.mixing.noise_snr_db, settings.seed)
     record["development"] = describe_mixtures(development)
     scores = Scorer(model.bank, development, data).of_model(model)
-    return Fitted(settings, model.parts(), {"data": record}, development, scores)
+    shared = model.unvoiced.parts()
+    own = {name: halved(state) for name, state in model.parts().items() if name not in shared}
+    return Fitted(settings, {**shared, **own}, {"data": record}, development, scores)
 
 
 def _divide(
