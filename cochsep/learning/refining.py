@@ -14,7 +14,7 @@ from cochsep.auditory.spectrogram import spectrogram, to_waveform
 from cochsep.learning.material import Split
 from cochsep.learning.scenes import Scene
 from cochsep.learning.signal_losses import signal_losses
-from cochsep.learning.trainer import Course, train_network
+from cochsep.learning.trainer import Course, copy_weights, train_network
 from cochsep.network.refiner import Refiner, RefinerOutput
 from cochsep.network.refiner_cues import Cells, Hints
 from cochsep.settings.refiner import RefinerSettings, SceneSettings
@@ -67,7 +67,7 @@ class Refining:
 
     def run(self, split: Split, seed: int, output: Folder) -> None:
         """Go on from the weights that the network has."""
-        weights = {name: value.clone() for name, value in self.refiner.state_dict().items()}
+        weights = copy_weights(self.refiner)
         scenes, held_out = split.scenes(self.scenes, self.settings.minutes, self.refiner.sources)
         course = Course(
             self.refiner,

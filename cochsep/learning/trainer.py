@@ -78,6 +78,11 @@ class Course(Generic[Drawn, Target]):
     name: str = "network"
 
 
+def copy_weights(network: nn.Module) -> dict[str, Tensor]:
+    """Give a network's state, which further steps will not change."""
+    return {name: value.clone() for name, value in network.state_dict().items()}
+
+
 def train_network(course: Course[Any, Any], schedule: Schedule, seed: int, output: Folder) -> None:
     """Train in place, continuing from the checkpoint that the same request left in ``output``.
 
@@ -212,7 +217,7 @@ class _Training:
         The lowest of many noisy losses is often chance, and the last weights have settled.
         """
         network = self._course.network
-        last = {name: value.clone() for name, value in network.state_dict().items()}
+        last = copy_weights(network)
         if not self.best or all(torch.equal(self.best[k].to(v), v) for k, v in last.items()):
             return last
         self._development = self._development or self._draw_development()
@@ -228,7 +233,7 @@ class _Training:
     def _pause(self, terms: Sequence[str]) -> None:
         """Score the development examples, report, and write the checkpoint."""
         network, losses = self._course.network, team.total(torch.stack(self._losses)).cpu()
-        weights = {name: value.clone() for name, value in network.state_dict().items()}
+        weights = copy_weights(network)
         if not torch.stack([value.isfinite().all() for value in weights.values()]).all():
             raise ModelError(f"Training diverged by step {self.step}. Lower the learning_rate.")
         if team.leads():

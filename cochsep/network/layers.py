@@ -1,7 +1,6 @@
 """The parts that the networks are made of. Tensors are ``(batch, frames, places, width)``."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -30,19 +29,12 @@ class Stack(nn.Module):
 
     def forward(self, state: Tensor, valid: Tensor | None) -> Tensor:
         for norm, convolution in zip(self.norms, self.convolutions, strict=True):
-            active = _normalised(norm, state, valid).relu_()
-            state = convolution(active).permute(0, 2, 3, 1).add_(state)
+            active = norm(state.permute(0, 3, 1, 2))
+            if valid is not None:
+                # Padding must look like the zeros that lie beyond a recording on its own.
+                active.mul_(valid[:, None, :, None])
+            state = convolution(active.relu_()).permute(0, 2, 3, 1).add_(state)
         return state
-
-
-def _normalised(norm: Any, state: Tensor, valid: Tensor | None) -> Tensor:
-    """Give ``(batch, width, frames, places)``, with zeros in padding, as beyond a recording."""
-    if valid is None or norm.training:
-        active: Tensor = norm(state.permute(0, 3, 1, 2))
-        return active if valid is None else active * valid[:, None, :, None]
-    scale, valid = norm.weight * (norm.running_var + norm.eps).rsqrt(), valid[..., None, None]
-    shift = norm.bias - scale * norm.running_mean
-    return torch.addcmul(shift * valid, state, scale * valid).permute(0, 3, 1, 2)
 
 
 class FrameStack(nn.Module):

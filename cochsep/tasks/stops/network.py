@@ -45,6 +45,7 @@ def train_own_network(
     utterances: Sequence[Utterance],
     split: Split,
     settings: StopsSettings,
+    seed: int,
     output: Folder,
 ) -> dict[str, Any]:
     """Train on scenes of the labelled speech, and give the record."""
@@ -66,5 +67,5 @@ def train_own_network(
         (settings.task, settings.bank, scenes.material, held_out.material, labels),
         lambda: LabelledScenes(held_out, labelled),
     )
-    train_network(course, settings.network, settings.seed, output)
+    train_network(course, settings.network, seed, output)
     return split.kept.describe()

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -163,9 +162,8 @@ def _provide_networks(
     if settings.network.train or settings.refiner.train:
         split = _divide(labelled, settings, data, workspace.intake)
     if settings.network.train:
-        further = replace(settings, seed=seed)
         stages["network"] = train_own_network(
-            network, model.bank, utterances, split, further, workspace.folder
+            network, model.bank, utterances, split, settings, seed, workspace.folder
         )
     if refiner is not None and settings.refiner.train:
         below = settings.bank, network.state_dict()
