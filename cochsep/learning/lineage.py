@@ -1,9 +1,10 @@
 """Weights that come from an earlier model, and the record of all that they have heard."""
 
+import logging
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
 from cochsep.errors import ConfigError
 from cochsep.settings import ModelSettings
@@ -13,6 +14,7 @@ from cochsep.store.model_folder import StoredModel, bundled, read_model
 Stages = dict[str, dict[str, Any]]
 """Entries for a card's ``data``. Networks that learned from the same material share one."""
 
+_log = logging.getLogger(__name__)
 _UPPER_PARTS = ("voices", "refiner")
 
 
@@ -22,9 +24,10 @@ def take_part(network: nn.Module, stored: StoredModel, part: str) -> Stages:
     try:
         network.load_state_dict(stored.parts[part])
     except (KeyError, RuntimeError) as error:
+        remedy = f"{part}.train=true" if upper else "network.train=true and without start="
         raise ConfigError(
             f"{stored.folder}: has no {part} of this task and these sizes. Train a new one, "
-            f"with {part if upper else 'network'}.train=true and without start=."
+            f"with {remedy}."
         ) from error
     if part == "network":
         return network_stages(stored)
@@ -43,12 +46,21 @@ def keep_network(network: nn.Module, settings: ModelSettings, stored: StoredMode
     return take_part(network, stored, "network")
 
 
+def _shapes(state: Mapping[str, Tensor]) -> dict[str, tuple[int, ...]]:
+    return {name: tuple(value.shape) for name, value in state.items()}
+
+
 def provide_part(
     network: nn.Module, part: str, task: str, start: StoredModel | None, *, train: bool
 ) -> Stages:
-    """Take an upper part from ``start``. If that lacks it, keep the bundled one or start anew."""
+    """Take an upper part from ``start``. If that lacks it, keep the bundled one or start anew.
+
+    A part that will be trained also starts anew if it is given other sizes than ``start``'s.
+    """
     if start is not None and part in start.parts:
-        return take_part(network, start, part)
+        if not train or _shapes(start.parts[part]) == _shapes(network.state_dict()):
+            return take_part(network, start, part)
+        _log.warning("%s: its %s has other sizes, so a new one is trained.", start.folder, part)
     return {} if train else take_part(network, read_model(bundled(task)), part)
 
 

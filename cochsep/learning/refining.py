@@ -13,7 +13,7 @@ from cochsep.auditory.periphery import Periphery
 from cochsep.auditory.spectrogram import spectrogram, to_waveform
 from cochsep.learning.material import Split
 from cochsep.learning.scenes import Scene
-from cochsep.learning.signal_losses import signal_losses
+from cochsep.learning.signal_losses import listening_losses, waveform_loss
 from cochsep.learning.trainer import Course, copy_weights, train_network
 from cochsep.network.refiner import Refiner, RefinerOutput
 from cochsep.network.refiner_cues import Cells, Hints
@@ -40,8 +40,11 @@ def refiner_loss(output: RefinerOutput, wanted: Wanted) -> dict[str, Tensor]:
         [torch.stack(order, 1) for order in permutations(wanted.talkers.unbind(1))]
     )
     best = (orders * estimates.detach()).sum((2, 3), keepdim=True).argmax(0, keepdim=True)
-    best_db = _BEST_ALONE_DB if len(orders) == 1 else _BEST_TOGETHER_DB
-    terms = signal_losses(estimates, orders.take_along_dim(best, 0)[0], mixture, best_db)
+    target, alone = orders.take_along_dim(best, 0)[0], len(orders) == 1
+    best_db = _BEST_ALONE_DB if alone else _BEST_TOGETHER_DB
+    terms = {"waveform": waveform_loss(estimates, target, mixture, best_db)}
+    if alone:  # A rival's speech is loud enough for the waveform to notice. Much noise is not.
+        terms |= listening_losses(estimates, target, mixture)
     return {name: term.mean() for name, term in terms.items()}
 
 

@@ -15,7 +15,7 @@ _SEGMENT_FRAMES = 40  # STOI's segments last 384 ms.
 
 def _error_db(error: Tensor, whole: Tensor, best_db: float) -> Tensor:
     """Give a ratio of energies in dB, which levels off at ``-best_db``."""
-    return 10 * torch.log10(error / whole.clamp_min(1e-12) + 10 ** (-best_db / 10))
+    return 10 * torch.log10(error / (whole + 1e-20) + 10 ** (-best_db / 10))
 
 
 @cache
@@ -40,18 +40,22 @@ def _envelope_mismatch(estimate: Tensor, target: Tensor) -> Tensor:
     return ((1 - (ours * true).sum(-1) * spread.rsqrt()) * spoken).mean((-2, -1))
 
 
-def signal_losses(
-    estimate: Tensor, target: Tensor, mixture: Tensor, best_db: float
-) -> dict[str, Tensor]:
-    """Compare waveforms ``(..., samples)``, giving weighted terms ``(...)``. Axes broadcast.
+def waveform_loss(estimate: Tensor, target: Tensor, mixture: Tensor, best_db: float) -> Tensor:
+    """Give the error that an SNR counts, of waveforms ``(..., samples)``. Axes broadcast.
 
-    Errors are in dB against the mixture, so that light and heavy noise count alike, and a silent
-    target is a case like any other. The waveform's levels off at ``-best_db``.
+    It is in dB against the mixture, so that light and heavy noise count alike, and a silent target
+    is a case like any other. It levels off at ``-best_db``.
+    """
+    error, whole = (part.square().mean(-1) for part in (estimate - target, mixture))
+    return _error_db(error, whole, best_db)
+
+
+def listening_losses(estimate: Tensor, target: Tensor, mixture: Tensor) -> dict[str, Tensor]:
+    """Compare the same waveforms as a listener would, giving terms that are weighted to match.
 
     Returns:
-        ``waveform``, the error that an SNR counts; ``loudness``, that of compressed spectra, in
-        which faint noise and faint speech count as they do to a listener; and ``envelope``, which
-        follows intelligibility.
+        ``loudness``, the error of compressed spectra, in which faint noise and faint speech count;
+        and ``envelope``, which follows intelligibility.
     """
     scale = (mixture.square().mean(-1, keepdim=True) + 1e-20).rsqrt()
     estimate, target, mixture = estimate * scale, target * scale, mixture * scale
@@ -67,7 +71,6 @@ def signal_losses(
         power_of(spectrogram(mixture, _WINDOW_SAMPLES)).add_(1e-7).log_() * _COMPRESSION
     ).exp_()
     return {
-        "waveform": _error_db((estimate - target).square().mean(-1), scale.new_ones(()), best_db),
         "loudness": 0.5 * _error_db(error.mean((-2, -1)), whole.mean((-2, -1)), 27),
         "envelope": 10 * _envelope_mismatch(our_power, true_power),
     }

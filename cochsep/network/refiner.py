@@ -1,33 +1,31 @@
 """The last stage: complex masks on a spectrogram, which resolve harmonics and correct phase.
 
 A mask on gammatone channels can do neither. This network starts from what the auditory stages
-found of each source, and has the same weights for every source. It works on patches of two frames
-by a fortieth of the cells, laid out ``(batch, pairs of frames, places, width)``.
+found of each source, and has the same weights for every source. Its trunk works on patches of two
+frames by a fortieth of the cells, laid out ``(batch, pairs of frames, places, width)``.
+``refiners`` has the two ways into and out of that trunk.
 """
 
-from collections.abc import Iterator, Sequence
+from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.periphery import Periphery
 from cochsep.auditory.spectrogram import power_of, spectrogram, to_waveform
-from cochsep.compute import block_size, product
+from cochsep.compute import product
 from cochsep.network.layers import FrameStack, Gather, Linear, Spread, Stack
-from cochsep.network.refiner_cues import HEARD_CUES, PITCH_CUES, Cells, Hints, RefinerCues, to_bins
+from cochsep.network.refiner_cues import Cells, Hints, RefinerCues, to_bins
 from cochsep.settings.refiner import RefinerSettings
 
-_PLACES = 40
+PLACES = 40
 _BAND_DILATIONS = ((1, 2), (1, 4, 2), (1, 3, 1))
 _FRAME_DILATIONS = ((1, 2, 4, 8), (1, 3, 9))
-_OUTPUTS = 3
-_FIRST_TRUST = (0.5, 0.0, 1.0)  # In the cues of pitch and the first hint, as log odds.
 
-REACH_FRAMES = 2 * sum(sum(_BAND_DILATIONS + _FRAME_DILATIONS, ())) + 1
-"""No mask depends on cues further away than this."""
+TRUNK_REACH_FRAMES = 2 * sum(sum(_BAND_DILATIONS + _FRAME_DILATIONS, ())) + 1
+"""Nothing in the trunk depends on a patch further away than this."""
 
 
 class RefinerOutput(NamedTuple):
@@ -64,84 +62,46 @@ class Refined(NamedTuple):
     """The mixture's, ``(batch, frames, bins)``."""
 
 
-class Refiner(nn.Module):
+class Refiner(nn.Module, ABC):
     """Map a mixture, and hints of one source or several, to each source's waveform."""
 
     def __init__(
-        self,
-        bank: GammatoneBank,
-        settings: RefinerSettings,
-        pitch_hz: Tensor,
-        *,
-        hints: int,
-        sources: int = 1,
+        self, bank: GammatoneBank, settings: RefinerSettings, pitch_hz: Tensor, sources: int
     ) -> None:
-        """Prepare for ``Hints`` with so many values per unit, and with these pitches."""
         super().__init__()
         self.sources = sources
         band, frame = settings.band_width, settings.frame_width
-        cells = 2 * settings.window_samples // 128  # In a patch.
-        patch = cells * (HEARD_CUES + PITCH_CUES + hints)
         self.cues = RefinerCues(bank, settings.window_samples, pitch_hz)
-        self.input = Linear(patch, band)
-        self.places = nn.Parameter(torch.zeros(_PLACES * band))
+        self.places = nn.Parameter(torch.zeros(PLACES * band))
         self.band_stacks = nn.ModuleList(Stack(band, steps) for steps in _BAND_DILATIONS)
         self.frame_stacks = nn.ModuleList(FrameStack(frame, steps) for steps in _FRAME_DILATIONS)
-        self.from_bands = nn.ModuleList(Gather(band, _PLACES, frame) for _ in _FRAME_DILATIONS)
-        self.to_bands = nn.ModuleList(Spread(band, _PLACES, frame) for _ in _FRAME_DILATIONS)
+        self.from_bands = nn.ModuleList(Gather(band, PLACES, frame) for _ in _FRAME_DILATIONS)
+        self.to_bands = nn.ModuleList(Spread(band, PLACES, frame) for _ in _FRAME_DILATIONS)
         self.from_sources = nn.ModuleList(
             Linear(band, band, bias=False) for _ in _FRAME_DILATIONS if sources > 1
         )
-        fine = 2 * band * sources
-        self.detail = Linear(patch, fine)
-        self.context = Linear(band, fine, bias=False)
-        self.output = Linear(fine, cells * _OUTPUTS)
-        self.trust = Linear(fine, len(_FIRST_TRUST)) if sources > 1 else None
-        if self.trust is not None:
-            self.trust.bias.data = torch.tensor(_FIRST_TRUST)
 
+    @abstractmethod
     def forward(self, cues: Cells, valid_frames: Tensor | None = None) -> RefinerOutput:
         """Run on ``self.cues(periphery, hints)``; a padded batch needs ``valid_frames``."""
-        batch, sources = cues.told.shape[:2]
-        valid = None
-        if valid_frames is not None:
-            valid = valid_frames[:, ::2].float().repeat_interleave(sources, 0)
-        # The widest layers see one patch at a time, so they run on spans that stay in the cache.
-        pairs = block_size(
-            4 * batch * sources * _PLACES * self.output.in_features, cues.told.device
-        )
-        told = cues.told.split(2 * pairs, 2)
-        coarse, details = zip(*self._read(cues.heard.split(2 * pairs, 1), told), strict=True)
-        bands = torch.cat(coarse, 2).flatten(0, 1).add_(self.places.view(_PLACES, -1))
+
+    def _valid_pairs(self, valid_frames: Tensor | None) -> Tensor | None:
+        """Give ``(batch sources, pairs)``."""
+        if valid_frames is None:
+            return None
+        return valid_frames[:, ::2].float().repeat_interleave(self.sources, 0)
+
+    def _trunk(self, patches: Tensor, valid: Tensor | None) -> Tensor:
+        """Give each of ``(batch, sources, pairs, places, width)`` a view of all around it."""
+        bands = patches.flatten(0, 1).add_(self.places.view(PLACES, -1))
         bands, frame = self.band_stacks[0](bands, valid), bands.new_zeros(())
         for stage, stack in enumerate(self.frame_stacks):
             if self.from_sources:
-                apart = bands.unflatten(0, (batch, -1))
+                apart = bands.unflatten(0, (-1, self.sources))
                 bands = (apart + self.from_sources[stage](apart.mean(1, True))).flatten(0, 1)
             frame = stack(frame + self.from_bands[stage](bands), valid)
             bands = self.band_stacks[stage + 1](self.to_bands[stage](frame).add_(bands), valid)
-        spans = map(self._answer, bands.unflatten(0, (batch, -1)).split(pairs, 2), details, told)
-        return RefinerOutput(*(torch.cat(parts, 2) for parts in zip(*spans, strict=True)))
-
-    def _read(self, heard: Sequence[Tensor], told: Sequence[Tensor]) -> Iterator[list[Tensor]]:
-        """Apply ``input`` and ``detail`` to each span's patches; to the mixture's only once."""
-        layers, counts = (self.input, self.detail), [HEARD_CUES, told[0].shape[3]]
-        weight = torch.cat([layer.weight for layer in layers]).unflatten(1, (2, sum(counts), -1))
-        # The weights have a patch's cells innermost, and are cheaper to reorder than the patches.
-        shared, own = (part.movedim(3, 1).flatten(1).T for part in weight.split(counts, 2))
-        bias = torch.cat([layer.bias for layer in layers])
-        for mixture, hints in zip(heard, told, strict=True):
-            both = product(_to_patches(hints), own)
-            both += product(_to_patches(mixture[:, None]), shared, bias)
-            yield list(both.split_with_sizes([layer.out_features for layer in layers], -1))
-
-    def _answer(self, bands: Tensor, detail: Tensor, told: Tensor) -> RefinerOutput:
-        hidden = F.silu(self.context(bands).add_(detail), inplace=True)
-        cells = _from_patches(self.output(hidden))[:, :, : told.shape[2]]
-        log_odds = cells[..., 0, :]
-        if self.trust is not None:
-            log_odds = log_odds + _weighed(told, self.trust(hidden))
-        return RefinerOutput(log_odds, cells[..., 1:, :])
+        return torch.unflatten(bands, 0, (-1, self.sources))
 
     def channel_gains(self, refined: Refined) -> Tensor:
         """Give each source's gain in each unit: ``(batch, sources, channels, frames)``."""
@@ -158,23 +118,3 @@ class Refiner(nn.Module):
         spectrum = spectrogram(periphery.centred, self.cues.window_samples)
         sources = to_waveform(masks * spectrum[:, None], samples, valid[:, None])
         return Refined(sources, masks, spectrum)
-
-
-def _weighed(told: Tensor, trust: Tensor) -> Tensor:
-    """Sum the first cues with each patch's weights, so that no harmonic need be learned singly."""
-    weights = trust.mT.repeat_interleave(2, 2)[:, :, : told.shape[2], ..., None]
-    direct = told[:, :, :, : trust.shape[-1]].unflatten(-1, (_PLACES, -1))
-    return torch.sum(weights * direct, 3).flatten(3)
-
-
-def _to_patches(cells: Tensor) -> Tensor:
-    """Turn ``(..., frames, values, cells)`` into ``(..., pairs, places, cells 2 values)``."""
-    if cells.shape[2] % 2:
-        cells = F.pad(cells, (0, 0, 0, 0, 0, 1))
-    pairs: Tensor = cells.unflatten(2, (-1, 2)).flatten(3, 4).mT
-    return pairs.reshape(*pairs.shape[:3], _PLACES, -1)
-
-
-def _from_patches(patches: Tensor) -> Tensor:
-    rows = patches.unflatten(-1, (2 * _OUTPUTS, -1)).transpose(3, 4).flatten(4)
-    return torch.unflatten(rows, 3, (2, _OUTPUTS)).flatten(2, 3)

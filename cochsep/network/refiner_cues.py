@@ -44,6 +44,11 @@ class Cells(NamedTuple):
     """Each source's pitch, then its hints: ``(batch, sources, frames, cues, cells)``."""
 
 
+def cell_count(window_samples: int) -> int:
+    """Count the cells of one frame."""
+    return window_samples // 4 + window_samples // (4 * _BINS_PER_WIDE_CELL)
+
+
 def to_cells(bins: Tensor) -> Tensor:
     """Average ``(..., bins)`` within each cell. The bin at 8 kHz is left out."""
     narrow, wide = bins[..., :-1].chunk(2, -1)

@@ -16,7 +16,8 @@ class RefinerSettings:
     """The last stage's size, and its training when ``train`` is set.
 
     A model has this stage only if it is ``enabled``. In training, ``minutes`` of decoded speech
-    are kept in memory, whatever the size of the corpus.
+    are kept in memory, whatever the size of the corpus. With a ``cell_width``, it convolves the
+    spectrogram's single cells, which costs more and tells talkers' harmonics apart.
     """
 
     enabled: bool = False
@@ -24,6 +25,7 @@ class RefinerSettings:
     window_samples: int = 640
     band_width: int = 48
     frame_width: int = 128
+    cell_width: int = 0
     steps: int = 3000
     batch_size: int = 8
     uses: int = 5
@@ -33,6 +35,7 @@ class RefinerSettings:
 
     def __post_init__(self) -> None:
         require_schedule("refiner.", self, "band_width", "frame_width")
+        require_range("refiner.", self, 0, 1024, "cell_width")
         window = self.window_samples
         fits = window in range(384, 2049, 128)
         require(fits, "refiner.window_samples", window, "a multiple of 128, from 384 to 2048")

@@ -1,27 +1,23 @@
 # @package _global_
-# The bundled talkers model, on the model of train_bundled_talkers_front. Its grouping and its voices
-# go on from those of the same earlier model. Its last stage is new.
+# The bundled talkers model. It keeps the pitch network and the grouping of an earlier model, whose
+# own commands are in this folder at that commit. Its voices go on from there. Its last stage is new.
+#   mkdir old && git archive 8e43ce7:cochsep/pretrained/talkers | tar -x -C old
 #   cochsep train experiment=train_bundled_talkers 'corpus=[speech/train,speech/extra]' \
 #       more_speech=speech/more more_noise=noise/more more_rooms=rooms/train \
-#       unvoiced=runs/front start=old output=runs/talkers
+#       start=old output=runs/talkers
 task: talkers
 recipe: default
 network:
+  adaptation_steps: 0
+voices:
   train: true
-  steps: 3400
-  batch_size: 4
-  uses: 4
+  steps: 9000
   learning_rate: 0.003
   minutes: 500
   bfloat16: true  # Quicker on a GPU and with AVX-512 BF16. On other CPUs, set it to false.
-voices:
-  train: true
-  steps: 2400
-  learning_rate: 0.003
-  minutes: 500
-  bfloat16: true
 refiner:
   train: true
+  uses: 6
   minutes: 500
   bfloat16: true
 scenes:

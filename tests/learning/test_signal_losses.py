@@ -3,26 +3,30 @@ import torch
 
 from cochsep.auditory.frames import frame_count
 from cochsep.learning.refining import Wanted, refiner_loss
-from cochsep.learning.signal_losses import signal_losses
+from cochsep.learning.signal_losses import listening_losses, waveform_loss
 from cochsep.network.refiner import RefinerOutput
 from tests.signals import noise, talker
+
+
+def signal_losses(*signals):
+    return {"waveform": waveform_loss(*signals, 42), **listening_losses(*signals)}
 
 
 def test_every_term_falls_with_the_noise_whatever_the_level():
     speech, hiss = talker(0, 1.0), 0.02 * noise(16000).float()
     estimates = speech + torch.tensor([[1.0], [0.1], [0.0]]) * hiss
-    terms = signal_losses(estimates, speech, speech + hiss, 42)
+    terms = signal_losses(estimates, speech, speech + hiss)
     assert all((term.diff() < 0).all() for term in terms.values())
     ratio = hiss.square().sum() / (speech + hiss).square().sum()
     assert float(terms["waveform"][0]) == pytest.approx(10 * float(ratio.log10()), abs=0.01)
-    quiet = signal_losses(1e-3 * estimates, 1e-3 * speech, 1e-3 * (speech + hiss), 42)
+    quiet = signal_losses(1e-3 * estimates, 1e-3 * speech, 1e-3 * (speech + hiss))
     torch.testing.assert_close(quiet, terms, atol=1e-2, rtol=0)
 
 
 def test_silence_has_a_finite_gradient():
     estimate, mixture = torch.zeros(2, 8000, requires_grad=True), noise(2, 8000).float()
     mixture[1] = 0
-    sum(signal_losses(estimate, torch.zeros(8000), mixture, 42).values()).sum().backward()
+    sum(signal_losses(estimate, torch.zeros(8000), mixture).values()).sum().backward()
     assert estimate.grad.isfinite().all()
 
 

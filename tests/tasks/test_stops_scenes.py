@@ -61,7 +61,13 @@ def test_both_networks_learn_in_rooms_and_the_last_can_go_on(cochsep, labelled, 
     assert 0 < (first - second).abs().max() < 1e-5
     assert "voice7" in Path("b/model.json").read_text()
     assert json.loads(Path("b/model.json").read_text())["data"]["detector"]["speakers"] == [held]
-    assert "these sizes" in cochsep(*keys, "refiner.window_samples=512", "output=c").err
+
+    resized = cochsep(*keys, "refiner.cell_width=4", "output=c")
+    assert resized.status == 0
+    assert "its refiner has other sizes, so a new one is trained" in resized.err
+    assert Path("a/network.safetensors").read_bytes() == Path("c/network.safetensors").read_bytes()
+    untrained = ["train", *labelled, "bank.channels=16", "start=c", "output=d"]
+    assert "these sizes. Train a new one, with refiner.train=true." in cochsep(*untrained).err
 
 
 @pytest.mark.parametrize("key", ["more_speech", "more_noise"])

@@ -31,6 +31,7 @@ from cochsep.network.cues import PITCH_BINS
 from cochsep.network.network import Network
 from cochsep.network.refiner import Refiner
 from cochsep.network.refiner_cues import Hints
+from cochsep.network.refiners import build_refiner
 from cochsep.pitch.network_salience import network_salience
 from cochsep.pitch.tracker import PitchTracker
 from cochsep.tasks.stops.bayes import BurstFeatures, StopClassifier
@@ -202,7 +203,7 @@ class NetworkModel(StopsModel):
         self.refiner: Refiner | None = None
         if settings.refiner.enabled:
             pitches = self.network.cues.fine_hz
-            self.refiner = Refiner(self.bank, settings.refiner, pitches, hints=HINTS).eval()
+            self.refiner = build_refiner(self.bank, settings.refiner, pitches, hints=HINTS)
             self.full_band_names = ("speech",)
 
     def hints(self, periphery: Periphery) -> Hints:

@@ -18,6 +18,7 @@ from cochsep.network.cues import CueExtractor
 from cochsep.network.network import Network
 from cochsep.network.refiner import Refiner
 from cochsep.network.refiner_cues import Hints
+from cochsep.network.refiners import build_refiner
 from cochsep.tasks.talkers.clustering import cluster_streams, number_streams
 from cochsep.tasks.talkers.conversation import Conversation, describe_tracks
 from cochsep.tasks.talkers.following import TALKERS, TalkerFollower
@@ -178,8 +179,9 @@ class GroupingModel(TalkersModel):
         self.voices = VoiceNetwork(settings.voices).eval() if settings.voices.enabled else None
         if settings.refiner.enabled:
             pitches = unvoiced.analyser.network.cues.fine_hz
-            self.refiner = Refiner(self.bank, settings.refiner, pitches, hints=HINTS, sources=2)
-            self.refiner.eval()
+            self.refiner = build_refiner(
+                self.bank, settings.refiner, pitches, hints=HINTS, sources=2
+            )
             self.context_frames = _REFINED_CONTEXT_FRAMES
         self.heavy = front.pitch.salience != "network"
         self.follows_voices = settings.voices.enabled
