@@ -70,6 +70,11 @@ class Cues(NamedTuple):
         """Recover each unit's from ``bands``: ``(batch, frames, channels)``."""
         return 4 * self.bands[..., : 4 * CHANNELS_PER_BAND : 4].flatten(2) - 2
 
+    def finer(self, belief: Tensor) -> Tensor:
+        """Spread a belief ``(batch, frames, bins)``, or one per source, over four times as many."""
+        tuning = self.tuning if belief.ndim == 3 else self.tuning[:, None]
+        return (belief[..., None] * tuning).flatten(-2)
+
 
 def _cosines(frequency_hz: Tensor, pitch_hz: Tensor) -> Tensor:
     """Make the matrix that turns a power spectrum into its autocorrelation at each period."""
@@ -178,7 +183,7 @@ class CueExtractor(nn.Module):
             ``(batch, frames, bands, PITCHED_CUES)``: per channel, the autocorrelation at the pitch
             in both windows and the nearness of a harmonic; per band, the envelope's.
         """
-        fine = (belief[..., None] * cues.tuning).flatten(-2)
+        fine = cues.finer(belief)
         combed = (cues.spectra + 1e-5).mul_(product(fine, self.combs.T)[:, :, None])
         nearness = product(fine, self.channel_combs)[:, :, None]
         at_pitch = product(combed, self.channel_gains) / cues.channel_power
@@ -198,9 +203,7 @@ class CueExtractor(nn.Module):
         Returns:
             ``(batch, 2, frames, bands, 8)``: for each channel, its share in both windows.
         """
-        pitch_hz = ((belief[..., None] * cues.tuning[:, None]).flatten(-2) @ self.fine_hz)[
-            ..., None
-        ]
+        pitch_hz = (cues.finer(belief) @ self.fine_hz)[..., None]
         hz = torch.arange(_SPECTRUM_BINS, device=belief.device) * (SAMPLE_RATE / _FFT_SIZE)
         miss_hz = hz - (hz / pitch_hz).round().clamp_min(1) * pitch_hz
         nearness = (-0.5 * (miss_hz / (14 + 0.012 * hz)).square()).clamp_min(-10).exp() * pitched

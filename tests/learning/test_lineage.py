@@ -50,8 +50,11 @@ def test_a_base_that_records_only_its_speakers_passes_them_on(part):
     assert ["ann"] in [one["speakers"] for one in stages.values()]
 
 
-def test_a_part_that_the_start_lacks_is_trained_anew_but_one_of_another_size_is_refused():
-    layer = nn.Linear(2, 1, bias=False)
+def test_a_part_that_the_start_lacks_or_has_in_another_size_can_only_be_trained_anew(caplog):
+    layer, other_size = nn.Linear(2, 1, bias=False), stored({}, "refiner")
     assert provide_part(layer, "refiner", "stops", stored({}, "network"), train=True) == {}
-    with pytest.raises(ConfigError, match=r"refiner\.train=true and without start="):
-        provide_part(layer, "refiner", "stops", stored({}, "refiner"), train=True)
+    assert not caplog.text
+    assert provide_part(layer, "refiner", "stops", other_size, train=True) == {}
+    assert "its refiner has other sizes" in caplog.text
+    with pytest.raises(ConfigError, match=r"these sizes.*refiner\.train=true"):
+        provide_part(layer, "refiner", "stops", other_size, train=False)

@@ -23,5 +23,4 @@ def speech_hints(cues: Cues, output: NetworkOutput) -> Hints:
         consonant[..., None].expand_as(leads),
     ]
     belief = (2 * output.salience).softmax(-1) * (1 - output.pitch_count[..., :1].exp())
-    pitch = (belief[..., None] * cues.tuning).flatten(-2)
-    return Hints(torch.stack(units, -2)[:, None], pitch[:, None])
+    return Hints(torch.stack(units, -2)[:, None], cues.finer(belief)[:, None])

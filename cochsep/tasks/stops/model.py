@@ -233,7 +233,7 @@ class NetworkModel(StopsModel):
         limits = {"stop": self.threshold, "candidate": self.threshold.clamp_max(CANDIDATE_LOG_ODDS)}
         events = {name: offset_s.where(peaks > limit, math.nan) for name, limit in limits.items()}
         manner = output.events[..., 1:].softmax(-1)
-        release = manner[..., RELEASE_MANNERS].sum(-1) > _MANNER_PROBABILITY
+        release = manner[..., RELEASE_MANNERS].sum(-1) > self.settings.release_probability
         voiced, leads = output.dominance.transpose(1, 2).unbind(-1)
         pitch_hz = self.tracker(
             network_salience(output, self.settings.pitch), periphery.audible_frames

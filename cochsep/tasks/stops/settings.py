@@ -55,6 +55,7 @@ class StopsSettings(ModelSettings):
     bayes: BayesSettings = field(default_factory=BayesSettings)
     mixing: NoisyMixingSettings = field(default_factory=lambda: NoisyMixingSettings(count=120))
     false_stops_per_minute: float = 36.0
+    release_probability: float = 0.25
     refiner: RefinerSettings = field(default_factory=RefinerSettings)
     scenes: SceneSettings = field(default_factory=SceneSettings)
 
@@ -63,6 +64,7 @@ class StopsSettings(ModelSettings):
         super().__post_init__()
         require_choice("task", self.task, ("stops",))
         require_range("", self, 0, math.inf, "false_stops_per_minute")
+        require_range("", self, 0, 1, "release_probability")
         usable = self.method == "network" or not self.refiner.enabled
         require(usable, "refiner.enabled", "true", "false with method=onsets")
 
@@ -76,7 +78,8 @@ class StopsSettings(ModelSettings):
         """See ``no_effect``."""
         if self.method == "onsets":
             names = ("seed", "pitch", "network", "refiner", "scenes", "mixing")
-            return BY_RECIPE | no_effect("with recipe=paper", *names, "false_stops_per_minute")
+            limits = ("false_stops_per_minute", "release_probability")
+            return BY_RECIPE | no_effect("with recipe=paper", *names, *limits)
         learns = self.network.train or self.refiner.train
         return (
             BY_RECIPE

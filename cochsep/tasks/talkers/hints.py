@@ -22,4 +22,4 @@ def talker_hints(cues: Cues, output: Grouping, pitch_hz: Tensor) -> Hints:
     sure = (2 * output.order.abs() - 1)[..., None, None].expand_as(odds[:, :, :1])
     units = torch.stack([torch.cat([own, sure], -2) for own in (odds, -odds)], 1)
     belief = pitch_belief(pitch_hz) * (pitch_hz > 0)[..., None]
-    return Hints(units, (belief[..., None] * cues.tuning[:, None]).flatten(-2))
+    return Hints(units, cues.finer(belief))
