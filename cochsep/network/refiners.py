@@ -17,7 +17,7 @@ from cochsep.settings.refiner import RefinerSettings
 _OUTPUTS = 3  # For each cell: log odds, and a correction's two parts.
 _LAYERS_BEFORE, _LAYERS_AFTER = 1, 3
 _CELL_REACH = _LAYERS_BEFORE + _LAYERS_AFTER
-_FIRST_LOG_ODDS = 3.0  # Until it has learned otherwise, next to nothing goes to the rest.
+_SPEECH_LOG_ODDS = 3.0  # Of a source against the rest, when the outputs are 0.
 _OUTPUT_SCALE = 4.0
 
 REACH_FRAMES = TRUNK_REACH_FRAMES + 2 * _CELL_REACH
@@ -116,6 +116,8 @@ class CellRefiner(Refiner):
         for layer in (self.context, self.output):
             layer.weight.data *= 0.05
             layer.bias.data.zero_()
+        # Where the rest has next to no share, it has next to no gradient either.
+        self.output.bias.data[1 :: _OUTPUTS + 1] = -0.5
 
     def forward(self, cues: Cells, valid_frames: Tensor | None = None) -> RefinerOutput:
         """See ``Refiner``."""
@@ -139,7 +141,7 @@ class CellRefiner(Refiner):
             :, :, :frames
         ]
         trust, outputs = 1 + rows[..., 0, :], _OUTPUT_SCALE * rows[..., 1:, :]
-        log_odds = outputs[..., 0, :] + trust * cues.told[:, :, :, PITCH_CUES] + _FIRST_LOG_ODDS
+        log_odds = outputs[..., 0, :] + trust * cues.told[:, :, :, PITCH_CUES] + _SPEECH_LOG_ODDS
         return RefinerOutput(log_odds, outputs[..., 1:, :])
 
     def _read(self, cues: Cells, span: _Span, valid: Tensor | None) -> Tensor:

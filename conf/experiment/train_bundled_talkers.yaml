@@ -17,7 +17,6 @@ voices:
   bfloat16: true  # Quicker on a GPU and with AVX-512 BF16. On other CPUs, set it to false.
 refiner:
   train: true
-  uses: 6
   minutes: 500
   bfloat16: true
 scenes:

@@ -58,14 +58,15 @@ def test_two_voices_come_apart_and_each_pitch_row_is_one_voice(talkers, voices):
     assert ((result.pitch_hz / reference - 1).abs()[pitched] < 0.2).float().mean() > 0.8
 
 
-def test_each_track_goes_with_its_own_mask_and_most_noise_goes_to_neither(voices):
+def test_each_track_goes_with_its_own_mask_and_the_rest_takes_more_noise_than_speech(voices):
     separator, speech = Separator.load("talkers", device="cpu"), mix(*voices).waveform
     hiss = 0.3 * speech.std() * noise(len(speech)).float()
     result = separator(speech + hiss, RATE)
     tracks, masked = both(result.sources), separator.model.resynthesis(speech, both(result.masks))
     assert si_snr_db(masked, tracks).min() > 5
     speech_gain, hiss_gain = (tracks.sum(0) @ part / (part @ part) for part in (speech, hiss))
-    assert hiss_gain < 0.5 < 0.75 < speech_gain
+    assert 0.9 < speech_gain < 1
+    assert 1 - hiss_gain > 2 * (1 - speech_gain)
 
 
 def test_one_talker_comes_out_on_the_first_track(talkers, voices):

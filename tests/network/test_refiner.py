@@ -85,8 +85,8 @@ def test_an_untrained_stage_on_cells_follows_its_first_hint():
     sure = torch.tensor([2.0, -2.0]).view(1, 2, 1, 1, 1).expand_as(given.units)
     with torch.no_grad():
         masks = network.refine(Periphery(BANK, wave), given._replace(units=sure)).masks
-    # The odds are e^5, e^1 and the rest's 1. Random weights move the shares a little.
-    expected = torch.tensor([5.0, 1.0, 0.0]).softmax(0)[:2]
+    # The odds are e^3, e^-1 and the rest's 1. Random weights move the shares a little.
+    expected = torch.tensor([3.0, -1.0, 0.0]).softmax(0)[:2]
     torch.testing.assert_close(masks.real.mean((0, 2, 3)), expected, atol=0.02, rtol=0)
 
 
