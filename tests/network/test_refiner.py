@@ -73,7 +73,7 @@ def test_the_length_of_the_spans_changes_nothing(monkeypatch, cells):
     monkeypatch.setattr("cochsep.network.refiners.block_size", lambda *_: 1000)
     whole = network.refine(periphery, given).sources
     monkeypatch.setattr("cochsep.network.refiners.block_size", lambda *_: 3)
-    torch.testing.assert_close(network.refine(periphery, given).sources, whole, atol=1e-4, rtol=0)
+    torch.testing.assert_close(network.refine(periphery, given).sources, whole)
 
 
 def test_an_untrained_stage_on_cells_follows_its_first_hint():
