@@ -66,6 +66,10 @@ def large_pad(values: Tensor, before: int, after: int) -> Tensor:
     return padded
 
 
+def _tile_height(matrix: Tensor) -> int:
+    return max(128, _TILE_PRODUCTS // max(1, matrix.numel()) // 64 * 64) * torch.get_num_threads()
+
+
 def product(values: Tensor, matrix: Tensor, bias: Tensor | None = None) -> Tensor:
     """Equal ``values @ matrix + bias``, for ``(..., inputs)`` and ``(inputs, outputs)``.
 
@@ -74,12 +78,12 @@ def product(values: Tensor, matrix: Tensor, bias: Tensor | None = None) -> Tenso
     tiles of one height, and MKL the rows that are left.
     """
     given = [values, matrix] if bias is None else [values, matrix, bias]
-    height = max(128, _TILE_PRODUCTS // max(1, matrix.numel()) // 64 * 64) * torch.get_num_threads()
     if not (
         _HAS_ONEDNN
-        and values.shape[:-1].numel() >= height
-        and all(type(one) in (Tensor, Parameter) and one.dtype == torch.float32 for one in given)
         and values.device.type == "cpu"
+        and not torch.compiler.is_compiling()
+        and values.shape[:-1].numel() >= (height := _tile_height(matrix))
+        and all(type(one) in (Tensor, Parameter) and one.dtype == torch.float32 for one in given)
         and not (torch.is_grad_enabled() and any(one.requires_grad for one in given))
         and not torch.is_autocast_enabled("cpu")
     ):
@@ -110,9 +114,7 @@ def seeded(seed: int) -> Iterator[None]:
 
 def no_autocast(device: torch.device) -> AbstractContextManager[object]:
     """Suspend a caller's autocast region."""
-    if torch.amp.is_autocast_available(device.type):
-        return torch.autocast(device.type, enabled=False)
-    return nullcontext()
+    return nullcontext() if device.type == "meta" else torch.autocast(device.type, enabled=False)
 
 
 @contextmanager

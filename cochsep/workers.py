@@ -93,10 +93,15 @@ def in_workers(
         yield made
 
 
+def each_tensor(change: Callable[[Tensor], Tensor], value: Made) -> Made:
+    """Change the tensors in nested named tuples."""
+    if isinstance(value, Tensor):
+        return cast(Made, change(value))
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return type(value)(*(each_tensor(change, part) for part in value))
+    return value
+
+
 def moved(value: Made, device: torch.device) -> Made:
     """Move the tensors in nested named tuples to ``device``, without waiting for a GPU."""
-    if isinstance(value, Tensor):
-        return cast(Made, value.to(device, non_blocking=device.type == "cuda"))
-    if isinstance(value, tuple) and hasattr(value, "_fields"):
-        return type(value)(*(moved(part, device) for part in value))
-    return value
+    return each_tensor(lambda part: part.to(device, non_blocking=device.type == "cuda"), value)

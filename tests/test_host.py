@@ -1,5 +1,8 @@
 """A separator works inside another program, and leaves torch's settings as that had them."""
 
+import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -112,3 +115,17 @@ def test_the_loudest_input_gives_the_same_sources(usual):
     _, separator, waveform, expected = usual
     gain = 2.0 ** (1e30 / waveform.abs().max()).log2().floor().item()
     assert_close(separator(waveform * gain, RATE).sources, expected, gain)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It counts threads in /proc.")
+def test_importing_starts_no_threads_which_a_forked_process_would_wait_for():
+    script = (
+        "import importlib, os, pkgutil, torch, cochsep\n"
+        "for module in pkgutil.walk_packages(cochsep.__path__, 'cochsep.'):\n"
+        "    if not module.name.endswith(('__main__', 'kernel')):\n"
+        "        importlib.import_module(module.name)\n"
+        "print(len(os.listdir('/proc/self/task')))"
+    )
+    threads = {"OMP_NUM_THREADS": "4", "MKL_NUM_THREADS": "4", "MKL_DYNAMIC": "false"}
+    environment = os.environ | threads | {"OPENBLAS_NUM_THREADS": "1"}
+    assert subprocess.check_output([sys.executable, "-c", script], env=environment) == b"1\n"

@@ -11,6 +11,7 @@ by ``p^n`` turns the sections into running sums.
 import math
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -34,8 +35,9 @@ _LONGEST_HOPS = 200
 _START_HOPS = 7  # Finding a stretch's first state takes about as long as running this many hops.
 _TINY = 1e-20  # Added to the input, it keeps states from becoming subnormal, which is slow.
 
-_CENTRED = torch.arange(_BLOCK, dtype=torch.float64, device="cpu") - (_BLOCK - 1) / 2
-_POLYNOMIALS = torch.linalg.qr(torch.linalg.vander(_CENTRED, N=_MOMENTS)).Q
+# torch would start its threads for this, after which no forked process could use several.
+_CENTRED = np.arange(_BLOCK) - (_BLOCK - 1) / 2
+_POLYNOMIALS = torch.from_numpy(np.linalg.qr(np.vander(_CENTRED, _MOMENTS, increasing=True)).Q)
 _WEIGHTS = tuple(map(tuple, _POLYNOMIALS.tolist()))
 
 

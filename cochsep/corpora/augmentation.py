@@ -1,6 +1,8 @@
 """Seeded changes to speech that stand in for other voices, channels and rooms."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from random import Random
 
 import torch
@@ -8,6 +10,11 @@ from torch import Tensor
 
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.auditory.resampling import resample
+
+WHOLE_BAND = (0.0, math.inf, 1.0, 1.0)
+"""The edges of a channel that passes everything."""
+
+_RIPPLES = 5
 
 
 def change_speed(waveform: Tensor, rng: Random) -> Tensor:
@@ -20,6 +27,28 @@ def narrow_band(waveform: Tensor) -> Tensor:
     return resample(resample(waveform, 2, 1), 1, 2)[..., : waveform.shape[-1]]
 
 
+def filtered(waveform: Tensor, gain: Callable[[Tensor], Tensor]) -> Tensor:
+    """Filter ``(..., samples)`` at 16 kHz without delay, given the gain as a function of Hz."""
+    size = 1 << (waveform.shape[-1] + 512).bit_length()
+    hz = torch.fft.rfftfreq(size, 1 / SAMPLE_RATE, device=waveform.device)
+    changed: Tensor = torch.fft.irfft(torch.fft.rfft(waveform, size) * gain(hz))
+    return changed[..., : waveform.shape[-1]]
+
+
+def draw_ripples(rng: Random, spread_db: float) -> list[float]:
+    """Choose a smooth equaliser. Its broadest ripple has this standard deviation."""
+    return [rng.gauss(0, spread_db / ripple**0.7) for ripple in range(1, _RIPPLES + 1)]
+
+
+def ripple_gain(ripples_db: Tensor, hz: Tensor, tilt_db: float = 0.0) -> Tensor:
+    """Give the gain of equalisers ``(..., ripples)`` at the frequencies ``(..., bins)``."""
+    place = torch.log1p(hz / 200) / math.log(41)
+    gain_db = tilt_db * place
+    for ripple, size_db in enumerate(ripples_db[..., None].unbind(-2), 1):
+        gain_db = gain_db + size_db * torch.cos(math.pi * ripple * place)
+    return torch.exp(gain_db * (math.log(10) / 20))
+
+
 def colour(waveform: Tensor, rng: Random, spread_db: float, tilt_db: float = 0.0) -> Tensor:
     """Apply a smooth random equaliser.
 
@@ -29,14 +58,8 @@ def colour(waveform: Tensor, rng: Random, spread_db: float, tilt_db: float = 0.0
         spread_db: Standard deviation of the broadest ripple; finer ones are smaller.
         tilt_db: Gain at 8 kHz against 0 Hz.
     """
-    size = 1 << (waveform.shape[-1] + 512).bit_length()
-    place = torch.log1p(torch.fft.rfftfreq(size, 200 / SAMPLE_RATE)) / math.log(41)
-    gain_db = tilt_db * place
-    for ripple in range(1, 6):
-        gain_db += rng.gauss(0, spread_db / ripple**0.7) * torch.cos(math.pi * ripple * place)
-    spectrum = torch.fft.rfft(waveform, size) * 10 ** (gain_db / 20)
-    coloured: Tensor = torch.fft.irfft(spectrum)[..., : waveform.shape[-1]]
-    return coloured
+    ripples_db = torch.tensor(draw_ripples(rng, spread_db))
+    return filtered(waveform, partial(ripple_gain, ripples_db, tilt_db=tilt_db))
 
 
 def white_noise(samples: int, rng: Random) -> Tensor:
@@ -51,18 +74,26 @@ def mild_noise(speech: Tensor, rng: Random) -> Tensor:
     return scaled
 
 
-def limit_band(waveform: Tensor, rng: Random) -> Tensor:
-    """Pass ``(..., samples)`` through one channel: a telephone's, or a low rate's or codec's.
+def draw_band(rng: Random) -> tuple[float, float, float, float]:
+    """Choose a telephone's channel, or a low rate's or codec's: its edges in Hz, and their slopes.
 
-    Its edges are anything from gentle to sheer. A gentle one leaves a trace of the fundamental,
-    which a network would learn to rely on.
+    They are anything from gentle to sheer. A gentle one leaves a trace of the fundamental, which
+    a network would learn to rely on.
     """
     telephone = rng.random() < 0.65
     low_hz = rng.uniform(150, 400) if telephone else 0.1
     high_hz = rng.uniform(3200, 3900) if telephone else rng.choice((3800, rng.uniform(3800, 7000)))
-    size = 1 << (waveform.shape[-1] + 512).bit_length()
-    hz = torch.fft.rfftfreq(size, 1 / SAMPLE_RATE)
-    rising, falling = 8 * 128 ** rng.random(), 40 * 25 ** rng.random()
-    gain = ((1 + (low_hz / hz) ** rising) * (1 + (hz / high_hz) ** falling)).rsqrt()
-    limited: Tensor = torch.fft.irfft(torch.fft.rfft(waveform, size) * gain)
-    return limited[..., : waveform.shape[-1]]
+    return low_hz, high_hz, 8 * 128 ** rng.random(), 40 * 25 ** rng.random()
+
+
+def band_gain(band: Tensor, hz: Tensor) -> Tensor:
+    """Give the gain of channels ``(..., 4)`` at the frequencies ``(bins,)``."""
+    low_hz, high_hz, rising, falling = band[..., None].unbind(-2)
+    below, above = low_hz / hz.clamp_min(1e-3), hz / high_hz
+    gain: Tensor = ((1 + below**rising) * (1 + above**falling)).rsqrt()
+    return gain
+
+
+def limit_band(waveform: Tensor, rng: Random) -> Tensor:
+    """Pass ``(..., samples)`` through one random channel."""
+    return filtered(waveform, partial(band_gain, torch.tensor(draw_band(rng))))

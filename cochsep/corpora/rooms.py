@@ -17,6 +17,7 @@ from cochsep.formats.audio import read_speech
 
 _LEAD_SAMPLES = 32  # Kept before the first sound, for the ringing of a band-limited impulse.
 _DIRECT_SAMPLES = _LEAD_SAMPLES + 40  # The direct sound lasts 2.5 ms.
+_LATEST_SAMPLES = SAMPLE_RATE // 100
 _LONGEST_SAMPLES = 10 * SAMPLE_RATE
 
 
@@ -56,8 +57,8 @@ def reverberate(waveform: Tensor, response: Tensor) -> Tensor:
 
 
 def at_power_of(changed: Tensor, original: Tensor) -> Tensor:
-    """Scale ``(samples,)`` to the energy of the signal that it was made from."""
-    scaled: Tensor = F.normalize(changed, dim=-1) * original.norm()
+    """Scale ``(..., samples)`` to the energy of the signal that it was made from."""
+    scaled: Tensor = F.normalize(changed, dim=-1) * original.norm(dim=-1, keepdim=True)
     return scaled
 
 
@@ -73,6 +74,12 @@ def in_room(mixture: Mixture, responses: Sequence[Tensor]) -> Mixture:
     return Mixture(gain * waveform, gain * wet)
 
 
+def place_in(room: Tensor | None, rng: Random) -> Tensor:
+    """Give ``another_place`` in a room, or a bare impulse for none. All have one length."""
+    response = _aligned(torch.ones(1)) if room is None else another_place(room, rng)
+    return F.pad(response, (0, SAMPLE_RATE + _LATEST_SAMPLES - len(response)))
+
+
 def another_place(response: Tensor, rng: Random) -> Tensor:
     """Vary a response, as if for another seat in a room that is furnished in another way.
 
@@ -83,4 +90,4 @@ def another_place(response: Tensor, rng: Random) -> Tensor:
     decay_db = rng.uniform(0, 15) + rng.uniform(0, 90) * torch.arange(len(echoes)) / SAMPLE_RATE
     decay_db *= rng.choice((0.2, 1.0))
     echoes = rng.choice((-1, 1)) * echoes * 10 ** (-decay_db / 20)
-    return torch.cat([direct, torch.zeros(rng.randint(0, SAMPLE_RATE // 100)), echoes])
+    return torch.cat([direct, torch.zeros(rng.randint(0, _LATEST_SAMPLES)), echoes])

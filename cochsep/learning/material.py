@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,7 +18,7 @@ from cochsep.corpora.partition import shuffled
 from cochsep.corpora.rooms import read_rooms
 from cochsep.corpora.sources import training_corpus
 from cochsep.learning.scenes import SCENE_SAMPLES, Scenes
-from cochsep.learning.speech_pool import SpeechPool, corpora_of
+from cochsep.learning.speech_pool import SpeechPool, corpora_of, in_turn
 from cochsep.progress import progress
 from cochsep.settings.data import Data, folders_of
 from cochsep.settings.refiner import SceneSettings
@@ -27,7 +26,7 @@ from cochsep.settings.refiner import SceneSettings
 # Of the further speakers and noises, one in so many only watches the training.
 _SPEAKERS_PER_HELD = 8
 _NOISES_PER_HELD = 16
-_HELD_MINUTES = 4  # As much speech as the development batches need.
+_HELD_MINUTES = 30  # As much speech as the development batches need.
 
 
 class Material(NamedTuple):
@@ -79,15 +78,21 @@ class Material(NamedTuple):
         return self._replace(speech={name: many for name, many in speech.items() if many})
 
     def at_most(self, count: int) -> "Material":
-        """Keep each speaker's first recording, then each one's second, up to ``count`` in all."""
-        in_turn = (clip for clips in zip_longest(*self.speech.values()) for clip in clips if clip)
-        return self.only(set(islice(in_turn, count)))
+        """Keep up to ``count`` recordings, taking from the speakers in turn."""
+        return self.only(set(in_turn(self.speech)[:count]))
 
     def scenes(
-        self, settings: SceneSettings, minutes: int, talkers: int = 1, samples: int = SCENE_SAMPLES
+        self,
+        settings: SceneSettings,
+        minutes: int,
+        talkers: int = 1,
+        samples: int = SCENE_SAMPLES,
+        *,
+        pitched: bool = False,
     ) -> Scenes:
-        """Give a supply that holds at most ``minutes`` of speech in memory."""
-        pool = SpeechPool(self.speech, corpora_of(self.speech, self.roots), minutes)
+        """Give a supply that holds at most ``minutes`` of speech, and its pitch if ``pitched``."""
+        corpora = corpora_of(self.speech, self.roots)
+        pool = SpeechPool(self.speech, corpora, minutes, pitched=pitched)
         noises, rooms = [*self.noises.values()], [*self.rooms.values()]
         return Scenes(pool, noises, rooms, settings, talkers, samples)
 
@@ -116,8 +121,16 @@ class Split(NamedTuple):
     held: Material
 
     def scenes(
-        self, settings: SceneSettings, minutes: int, talkers: int = 1, samples: int = SCENE_SAMPLES
+        self,
+        settings: SceneSettings,
+        minutes: int,
+        talkers: int = 1,
+        samples: int = SCENE_SAMPLES,
+        *,
+        pitched: bool = False,
     ) -> tuple[Scenes, Scenes]:
         """Give a supply of each."""
-        scenes = self.kept.scenes(settings, minutes, talkers, samples)
-        return scenes, self.held.scenes(settings, _HELD_MINUTES, talkers, samples)
+        return (
+            self.kept.scenes(settings, minutes, talkers, samples, pitched=pitched),
+            self.held.scenes(settings, _HELD_MINUTES, talkers, samples, pitched=pitched),
+        )

@@ -12,7 +12,7 @@ from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.periphery import Periphery
 from cochsep.auditory.spectrogram import spectrogram, to_waveform
 from cochsep.learning.material import Split
-from cochsep.learning.scenes import Scene
+from cochsep.learning.rendering import Script, render
 from cochsep.learning.signal_losses import listening_losses, waveform_loss
 from cochsep.learning.trainer import Course, copy_weights, train_network
 from cochsep.network.refiner import Refiner, RefinerOutput
@@ -20,8 +20,18 @@ from cochsep.network.refiner_cues import Cells, Hints
 from cochsep.settings.refiner import RefinerSettings, SceneSettings
 from cochsep.store.folder import Folder
 
-# Among scenes of several talkers, the few easy ones would otherwise draw most of the effort.
-_BEST_ALONE_DB, _BEST_TOGETHER_DB = 42.0, 30.0
+
+class _Aims(NamedTuple):
+    best_db: float
+    """Where the waveform's error levels off."""
+    listening: float
+    """The weight of the ``listening_losses``."""
+
+
+_AGAINST_NOISE = _Aims(42.0, 1.0)
+# The few easy scenes would otherwise draw most of the effort. And unlike much noise, a rival's
+# speech is loud enough for the waveform to notice.
+_AGAINST_TALKERS = _Aims(30.0, 0.2)
 
 
 class Wanted(NamedTuple):
@@ -40,12 +50,13 @@ def refiner_loss(output: RefinerOutput, wanted: Wanted) -> dict[str, Tensor]:
         [torch.stack(order, 1) for order in permutations(wanted.talkers.unbind(1))]
     )
     best = (orders * estimates.detach()).sum((2, 3), keepdim=True).argmax(0, keepdim=True)
-    target, alone = orders.take_along_dim(best, 0)[0], len(orders) == 1
-    best_db = _BEST_ALONE_DB if alone else _BEST_TOGETHER_DB
-    terms = {"waveform": waveform_loss(estimates, target, mixture, best_db)}
-    if alone:  # A rival's speech is loud enough for the waveform to notice. Much noise is not.
-        terms |= listening_losses(estimates, target, mixture)
-    return {name: term.mean() for name, term in terms.items()}
+    target = orders.take_along_dim(best, 0)[0]
+    aims = _AGAINST_NOISE if len(orders) == 1 else _AGAINST_TALKERS
+    heard = listening_losses(estimates, target, mixture)
+    return {
+        "waveform": waveform_loss(estimates, target, mixture, aims.best_db).mean(),
+        **{name: aims.listening * term.mean() for name, term in heard.items()},
+    }
 
 
 @dataclass(frozen=True)
@@ -74,7 +85,7 @@ class Refining:
         scenes, held_out = split.scenes(self.scenes, self.settings.minutes, self.refiner.sources)
         course = Course(
             self.refiner,
-            lambda: scenes,
+            scenes.loaded,
             self._prepare,
             refiner_loss,
             (self.earlier, weights, scenes.material, held_out.material),
@@ -83,7 +94,8 @@ class Refining:
         )
         train_network(course, self.settings, seed, output)
 
-    def _prepare(self, scene: Scene) -> tuple[Cells, Wanted]:
+    def _prepare(self, script: Script) -> tuple[Cells, Wanted]:
+        scene = render(script)
         periphery = Periphery(self.bank, scene.mixture)
         cues = self.refiner.cues(periphery, self.hints(periphery))
         if self.settings.bfloat16:

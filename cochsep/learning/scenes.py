@@ -4,58 +4,57 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cochsep.auditory.frames import HOP_SAMPLES, SAMPLE_RATE
-from cochsep.auditory.resampling import resample
-from cochsep.corpora.augmentation import colour, limit_band
+from cochsep.auditory.frames import HOP_SAMPLES, SAMPLE_RATE, frame_count
+from cochsep.corpora.augmentation import WHOLE_BAND, colour, draw_band, draw_ripples
 from cochsep.corpora.corpus import Clip
 from cochsep.corpora.noises import random_noise
-from cochsep.corpora.rooms import another_place, at_power_of, reverberate
+from cochsep.corpora.rooms import another_place, place_in, reverberate
+from cochsep.inference.chunks import usual_count
+from cochsep.learning.rendering import RUN_UP_SAMPLES, Script, played, presence
 from cochsep.learning.speech_pool import SpeechPool
+from cochsep.pitch.praat import CEILING_HZ, FLOOR_HZ
 from cochsep.settings.refiner import SceneSettings
 
 SCENE_SAMPLES = 199 * HOP_SAMPLES
 """Two seconds, less a hop: 200 frames."""
 
-_RUN_UP_SAMPLES = SAMPLE_RATE // 2  # Speech before the scene, whose echoes reach into it.
-_PAUSE_SAMPLES = SAMPLE_RATE // 4  # How far a scene may reach past a recording's ends.
-_TURN_FADE_SAMPLES = 800
+_PAUSE_HOPS = 25  # How far a scene may reach past a recording's ends.
+_FASTEST, _DEEPEST_SWING = 1.17, 0.04
+_SWING_HZ = (0.3, 2.0)
 _BABBLE_SHARE = 0.2
 _MICROPHONE_DB = 5.0
 _VOICE_DB = 2.0  # Much more colour of their own would tell talkers apart too easily.
 
 
 class Origin(NamedTuple):
-    """Where a talker's speech came from: time ``t`` of the scene is ``start_s + speed * t``."""
+    """Where a talker's speech came from, and the time in it of each of the scene's frames."""
 
     recording: Clip
-    start_s: float
-    speed: float
+    times_s: Tensor
 
 
-class Scene(NamedTuple):
-    """Signals ``(..., samples)`` at 16 kHz. A batch adds a leading axis."""
-
-    talkers: Tensor
-    """Each as the microphone hears it, echoes included: ``(talkers, samples)``."""
-    noise: Tensor
-    dry: Tensor
-    """The talkers before the room and the channel, for their pitch."""
-
-    @property
-    def mixture(self) -> Tensor:
-        """All that the microphone hears."""
-        return self.talkers.sum(-2) + self.noise
+class _Voice(NamedTuple):
+    speech: Tensor
+    pace: Tensor
+    pitch_hz: Tensor
+    origin: Origin
 
 
-def stack_scenes(scenes: Sequence[Scene]) -> Scene:
+def stack_scripts(scripts: Sequence[Script]) -> Script:
     """Add a leading axis."""
-    return Scene(*(torch.stack(parts) for parts in zip(*scenes, strict=True)))
+    return Script(*(torch.stack(parts) for parts in zip(*scripts, strict=True)))
+
+
+def _cut(values: Tensor, start: int, size: int) -> Tensor:
+    """Take a stretch, with zeros beyond the ends."""
+    part = F.pad(values[max(0, start) : max(0, start + size)], (max(0, -start), 0))
+    return F.pad(part, (0, size - len(part)))
 
 
 def _unit(waveform: Tensor) -> Tensor:
@@ -76,63 +75,85 @@ class Scenes:
     @property
     def material(self) -> object:
         """All that the scenes depend on, in a form that has a ``digest``."""
-        speech = self.speech.speech, self.speech.corpora
+        speech = self.speech.speech, self.speech.corpora, self.speech.pitched
         return speech, self.noises, self.rooms, self.settings, self.talkers, self.samples
 
-    def draw(self, size: int, rng: Random) -> Scene:
-        """Make a batch."""
-        return stack_scenes([self.scene(rng)[0] for _ in range(size)])
+    def loaded(self, device: torch.device) -> Self:
+        """Get ready to supply a device; see ``SpeechPool.load``."""
+        self.speech.load(device)
+        return self
 
-    def scene(self, rng: Random) -> tuple[Scene, list[Origin]]:
-        """Make one scene, and say where each talker's speech came from."""
-        settings, room = self.settings, self.room(rng)
-        voices, origins = zip(
-            *(self._voice(name, rng) for name in self.speech.speakers(self.talkers, rng)),
-            strict=True,
-        )
-        dry = torch.stack(voices) * self._presence(rng)
-        talkers = torch.stack([_place(voice, room, rng) for voice in dry])
-        if self.talkers > 1:  # One microphone colours them all.
-            talkers = colour(talkers, rng, rng.uniform(0, _MICROPHONE_DB))
-        dry, kind = dry[:, _RUN_UP_SAMPLES:], rng.random()
-        noise = torch.zeros(self.samples)
+    def draw(self, size: int, rng: Random) -> Script:
+        """Make a batch, for ``render``."""
+        return stack_scripts([self.script(rng)[0] for _ in range(size)])
+
+    def script(self, rng: Random) -> tuple[Script, list[Origin]]:
+        """Make one scene's choices, and say where each talker's speech came from."""
+        settings, room, alone = self.settings, self.room(rng), self.talkers == 1
+        frames = HOP_SAMPLES * torch.arange(frame_count(self.samples))
+        names = self.speech.speakers(self.talkers, rng)
+        *parts, origins = zip(*(self._voice(name, frames, rng) for name in names), strict=True)
+        speech, pace, pitch_hz = map(torch.stack, parts)
+        turns, kind, noise = self._turns(rng), rng.random(), torch.zeros(self.samples)
         if kind >= settings.clean_share:
             noise = 10 ** (-self.snr_db(rng) / 20) * self.noise(room, rng)
         if kind > 1 - settings.silent_share:
-            talkers, dry = 0 * talkers, 0 * dry
-        heard = torch.cat([talkers, noise[None]])
-        heard = limit_band(heard, rng) if rng.random() < settings.narrow_share else heard
-        return Scene(heard[:-1], heard[-1], dry), list(origins)
+            turns = torch.zeros_like(turns)
+        spread_db = _MICROPHONE_DB if alone else _VOICE_DB
+        script = Script(
+            speech=speech,
+            pace=pace,
+            voices=torch.tensor([draw_ripples(rng, rng.uniform(0, spread_db)) for _ in names]),
+            turns=turns,
+            places=torch.stack([place_in(room, rng) for _ in names]),
+            microphone=torch.tensor(
+                draw_ripples(rng, 0.0 if alone else rng.uniform(0, _MICROPHONE_DB))
+            ),
+            band=torch.tensor(
+                draw_band(rng) if rng.random() < settings.narrow_share else WHOLE_BAND
+            ),
+            noise=noise,
+            pitch_hz=pitch_hz * (presence(turns, frames) > 0),
+        )
+        return script, list(origins)
 
-    def _voice(self, speaker: str, rng: Random) -> tuple[Tensor, Origin]:
-        """Cut a run-up and a scene from a recording, up to 15 % faster or slower."""
-        clip, recording = self.speech.recording(speaker, rng)
-        speed = rng.randint(17, 23) if rng.random() < 0.6 else 20
-        run_up, scene = (size * speed // 20 for size in (_RUN_UP_SAMPLES, self.samples))
-        while self.talkers > 1 and len(recording) < scene:  # Or they would seldom overlap.
-            recording = torch.cat([recording, self.speech.recording(speaker, rng)[1]])
-        start = rng.randint(*sorted((-_PAUSE_SAMPLES, len(recording) - scene + _PAUSE_SAMPLES)))
-        part = recording[max(0, start - run_up) : start + scene].float()
-        part = F.pad(part, (max(0, run_up - start), 0))
-        part = resample(F.pad(part, (0, run_up + scene - len(part))), speed, 20)
-        spread_db = rng.uniform(0, _MICROPHONE_DB if self.talkers == 1 else _VOICE_DB)
-        voice = at_power_of(colour(part, rng, spread_db), part) * rng.choice((-1, 1))
-        return voice, Origin(clip, start / SAMPLE_RATE, speed / 20)
+    def _voice(self, speaker: str, frames: Tensor, rng: Random) -> _Voice:
+        """Cut a run-up and a scene from a recording, which will be played faster or slower."""
+        clip, (waveform, pitch_hz, _) = self.speech.recording(speaker, rng)
+        speed = _FASTEST ** (rng.uniform(-1, 1) * rng.choice((0.4, 1, 1)))
+        turn = 2 * math.pi * rng.uniform(*_SWING_HZ) / SAMPLE_RATE
+        pace = torch.tensor([speed, rng.uniform(0, _DEEPEST_SWING), turn, rng.uniform(0, math.tau)])
+        run_up, scene = (round(n * speed / HOP_SAMPLES) for n in (RUN_UP_SAMPLES, self.samples))
+        while self.talkers > 1 and len(pitch_hz) < scene:  # Or they would seldom overlap.
+            more = self.speech.recording(speaker, rng)[1]
+            waveform = torch.cat([waveform, more.waveform])
+            pitch_hz = torch.cat([pitch_hz, more.pitch_hz])
+        first = rng.randint(*sorted((-_PAUSE_HOPS, len(pitch_hz) - scene + _PAUSE_HOPS))) - run_up
+        longest = _FASTEST * (1 + _DEEPEST_SWING) * (RUN_UP_SAMPLES + self.samples)
+        size = usual_count(math.ceil(longest) + HOP_SAMPLES)  # Its FFT is quick.
+        place, speeds = played(pace, frames + RUN_UP_SAMPLES)
+        heard_hz = speeds * _cut(pitch_hz, first, size)[(place / HOP_SAMPLES).round().long()]
+        return _Voice(
+            _cut(waveform, first * HOP_SAMPLES, size) * rng.choice((-1, 1)),
+            pace,
+            heard_hz.where((heard_hz >= FLOOR_HZ) & (heard_hz <= CEILING_HZ), 0.0).float(),
+            Origin(clip, (first * HOP_SAMPLES + place) / SAMPLE_RATE),
+        )
 
-    def _presence(self, rng: Random) -> Tensor:
-        """Give each talker's gain over time: unequal, and in some scenes alone or in turns."""
+    def _turns(self, rng: Random) -> Tensor:
+        """Give the talkers unequal gains. In some scenes one is alone, or they take turns."""
+        settings, kind = self.settings, rng.random()
+        turns = torch.tensor([[1.0, -math.inf, math.inf]] * self.talkers)
         if self.talkers == 1:
-            return torch.ones(1, 1)
-        settings, order, kind = self.settings, torch.arange(self.talkers)[:, None], rng.random()
-        gains = torch.tensor([[10 ** (rng.gauss(0, settings.level_spread_db) / 20)] for _ in order])
+            return turns
+        gains_db = [rng.gauss(0, settings.level_spread_db) for _ in range(self.talkers)]
+        turns[:, 0] = 10 ** (torch.tensor(gains_db) / 20)
         if kind < settings.solo_share:
-            return gains * (order == 0)
-        if kind < settings.solo_share + settings.turns_share:
+            turns[1:, 0] = 0
+        elif kind < settings.solo_share + settings.turns_share:
             middle = rng.uniform(0.3, 0.7)
-            change = torch.tensor([[rng.gauss(middle, 0.05) * self.samples] for _ in order])
-            since = torch.arange(-_RUN_UP_SAMPLES, self.samples) - change
-            return gains * (since.where(order > 0, -since) / _TURN_FADE_SAMPLES).clamp(0, 1)
-        return gains
+            turns[0, 2], turns[1:, 1] = (rng.gauss(middle, 0.05) * self.samples for _ in range(2))
+        return turns
 
     def room(self, rng: Random) -> Tensor | None:
         """Choose a scene's room, or none."""
@@ -156,7 +177,7 @@ class Scenes:
     def _one_noise(self, rng: Random) -> Tensor:
         if rng.random() >= _BABBLE_SHARE:
             return random_noise(self.noises, (), self.samples, rng)
-        babble = torch.zeros(self.samples + _RUN_UP_SAMPLES)
+        babble = torch.zeros(self.samples + RUN_UP_SAMPLES)
         for _ in range(rng.randint(5, 16)):
             voice = self.speech.bystander(rng)
             start = rng.randrange(len(voice))
@@ -168,11 +189,4 @@ class Scenes:
             )
         if self.rooms and rng.random() < 0.6:
             babble = reverberate(babble, rng.choice(self.rooms)[: SAMPLE_RATE * 3 // 2])
-        return _unit(colour(babble[_RUN_UP_SAMPLES:], rng, rng.uniform(0, 5)))
-
-
-def _place(voice: Tensor, room: Tensor | None, rng: Random) -> Tensor:
-    """Put a voice somewhere in a room, at the same power, and drop its run-up."""
-    if room is not None:
-        voice = at_power_of(reverberate(voice, another_place(room, rng)), voice)
-    return voice[_RUN_UP_SAMPLES:]
+        return _unit(colour(babble[RUN_UP_SAMPLES:], rng, rng.uniform(0, 5)))

@@ -21,12 +21,16 @@ from cochsep.progress import progress
 from cochsep.store.checked import read_checked, read_unchecked, write_checked
 from cochsep.store.digests import digest
 from cochsep.store.folder import Folder
-from cochsep.workers import in_workers, moved
+from cochsep.workers import each_tensor, in_workers, moved
 
 _log = logging.getLogger(__name__)
 _CHECKPOINT_STEPS = 200
+_MOST_CHECKPOINTS = 25  # A GPU takes 200 steps in seconds, so a long run pauses less often.
+_LONG_STEPS = 5000
 _STEPS_PER_DEVELOPMENT_BATCH = 12  # Scoring them then costs a few per cent of the training.
 _FEWEST_DEVELOPMENT_EXAMPLES = 16  # One small batch would choose a short run's weights by chance.
+_MOST_DEVELOPMENT_EXAMPLES = 256
+_DEVELOPMENT_GROUPS = 16
 
 Drawn = TypeVar("Drawn")
 Drawn_co = TypeVar("Drawn_co", covariant=True)
@@ -64,9 +68,9 @@ class Course(Generic[Drawn, Target]):
     """What a network is taught."""
 
     network: nn.Module
-    """It takes one input, and gives a named tuple of tensors."""
-    examples: Callable[[], Examples[Drawn]]
-    """Called only if there are steps left, since preparing examples may take minutes."""
+    """It takes one input, and gives a named tuple of tensors or of further named tuples."""
+    examples: Callable[[torch.device], Examples[Drawn]]
+    """Called with the network's device, and only if there are steps left: it may take minutes."""
     prepare: Callable[[Drawn], tuple[Any, Target]]
     """Makes the network's input and the target from a batch on the network's device."""
     loss: Callable[[Any, Target], Mapping[str, Tensor]]
@@ -76,6 +80,8 @@ class Course(Generic[Drawn, Target]):
     development: Callable[[], Examples[Drawn]] | None = None
     """Held-out examples. Earlier weights are kept if their loss on them is clearly lower."""
     name: str = "network"
+    compiles: bool = False
+    """Whether a long run on a GPU repays the minutes that ``torch.compile`` takes."""
 
 
 def copy_weights(network: nn.Module) -> dict[str, Tensor]:
@@ -120,7 +126,8 @@ class _Training:
         self._course, self._schedule, self._seed = course, schedule, seed
         name = digest(seed, schedule, course.material)[:16]
         self._path = output.path / "checkpoints" / f"network-{name}.safetensors"
-        self._interval = min(_CHECKPOINT_STEPS, max(20, schedule.steps // 10))
+        usual = min(_CHECKPOINT_STEPS, max(20, schedule.steps // 10))
+        self._interval = max(usual, schedule.steps // _MOST_CHECKPOINTS)
         self._optimiser = Optimiser(course.network.parameters(), bfloat16=schedule.bfloat16)
         self._examples: Examples[Any] | None = None
         self._development: list[Any] = []
@@ -144,9 +151,13 @@ class _Training:
     def run(self, pieces: int) -> None:
         """Take the remaining steps."""
         network, schedule = self._course.network.train(), self._schedule
-        shared: nn.Module = network
+        shared: Callable[[Any], Any] = network
         if team.size() > 1:
             shared = nn.parallel.DistributedDataParallel(network, broadcast_buffers=False)
+        if self._course.compiles and self.device.type == "cuda" and schedule.steps >= _LONG_STEPS:
+            # Where nothing can be compiled, the plain form goes on.
+            lenient = torch._dynamo.config.patch(suppress_errors=True)
+            shared = lenient(torch.compile(shared, dynamic=False))
         steps, sizes = range(self.step, schedule.steps), piece_sizes(schedule.batch_size, pieces)
         own = dict(list(enumerate(sizes))[team.rank() :: team.size()])
         self._development = self._development or self._draw_development()
@@ -176,7 +187,7 @@ class _Training:
         return self._course.prepare(moved(drawn, self.device))
 
     def _make(self, numbers: Sequence[int], sizes: Mapping[int, int]) -> Iterator[list[Any]]:
-        examples = self._examples = self._examples or self._course.examples()
+        examples = self._examples = self._examples or self._course.examples(self.device)
 
         def draw(number: int) -> list[Any]:
             return [
@@ -190,20 +201,25 @@ class _Training:
         if self._course.development is None or not team.leads():
             return []
         examples, count = self._course.development(), self._interval // _STEPS_PER_DEVELOPMENT_BATCH
-        # Drawn singly, so that the examples do not depend on how the batches are divided.
         fewest = min(_FEWEST_DEVELOPMENT_EXAMPLES, self._schedule.steps // 10)
         count = max(fewest, max(1, count) * self._schedule.batch_size)
-        generators = (piece_generator(self._seed, f"development/{n}", 0) for n in range(count))
-        return [self._prepared(examples.draw(1, rng)) for rng in generators]
+        count = min(count, _MOST_DEVELOPMENT_EXAMPLES)
+        # Their groups do not depend on how the batches are divided, and are enough to compare.
+        size = max(1, count // _DEVELOPMENT_GROUPS)
 
-    def _terms(self, network: nn.Module, piece: tuple[Any, Any]) -> Mapping[str, Tensor]:
+        def draw(number: int) -> Any:
+            return examples.draw(size, piece_generator(self._seed, f"development/{number}", 0))
+
+        return [self._prepared(one) for one in in_workers(draw, range(count // size), self.device)]
+
+    def _terms(self, network: Callable[[Any], Any], piece: tuple[Any, Any]) -> Mapping[str, Tensor]:
         inputs, target = piece
         # Within `true_float32`, autocast's cache would keep the first step's weights for good.
         with torch.autocast(
             self.device.type, torch.bfloat16, self._schedule.bfloat16, cache_enabled=False
         ):
             answer = network(inputs)
-        return self._course.loss(type(answer)(*(part.float() for part in answer)), target)
+        return self._course.loss(each_tensor(Tensor.float, answer), target)
 
     @torch.no_grad()
     def _held_out_losses(self) -> Tensor:

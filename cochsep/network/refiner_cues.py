@@ -92,14 +92,21 @@ class RefinerCues(nn.Module):
 
     def forward(self, periphery: Periphery, hints: Hints) -> Cells:
         """Describe the mixture's cells, and lay the hints on them."""
+        valid = periphery.valid_frames[:, None, :, None]
+        padded = Hints(hints.units * valid[..., None], hints.pitch * valid)
+        return Cells(self.heard(periphery), self.told(padded))
+
+    def heard(self, periphery: Periphery) -> Tensor:
+        """Give the part of ``Cells`` that depends on the mixture alone."""
         valid = periphery.valid_frames[..., None]
         spectrum = spectrogram(periphery.waveform, self.window_samples) * valid
         heard = [*_levels(to_cells(power_of(spectrum)), valid[..., 0]), *self._phases(spectrum)]
-        told = [
-            product(hints.pitch * valid[:, None], self.combs).unflatten(-1, (PITCH_CUES, -1)),
-            product(hints.units * valid[:, None, ..., None], self.channel_weights),
-        ]
-        return Cells(torch.stack(heard, 2).mul_(valid[..., None]), torch.cat(told, 3))
+        return torch.stack(heard, 2).mul_(valid[..., None])
+
+    def told(self, hints: Hints) -> Tensor:
+        """Give the other part."""
+        pitch = product(hints.pitch, self.combs).unflatten(-1, (PITCH_CUES, -1))
+        return torch.cat([pitch, product(hints.units, self.channel_weights)], 3)
 
     def _phases(self, spectrum: Tensor) -> list[Tensor]:
         """Say how far from a cell's centre its energy lies, in frequency and in time.

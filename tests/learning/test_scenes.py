@@ -7,11 +7,15 @@ import pytest
 import soundfile
 import torch
 
-from cochsep.corpora.augmentation import limit_band
+from cochsep.corpora.augmentation import WHOLE_BAND, limit_band
 from cochsep.corpora.corpus import read_corpus
+from cochsep.corpora.demo import CLIPS
+from cochsep.corpora.rooms import place_in
 from cochsep.formats.audio import read_speech
-from cochsep.learning.scenes import SCENE_SAMPLES, Scenes
+from cochsep.learning.rendering import RUN_UP_SAMPLES, played, render
+from cochsep.learning.scenes import SCENE_SAMPLES, Scenes, stack_scripts
 from cochsep.learning.speech_pool import SpeechPool, corpora_of
+from cochsep.pitch.praat import reference_pitch
 from cochsep.settings.refiner import SceneSettings
 from tests.signals import RATE, noise, talker
 
@@ -35,35 +39,83 @@ def test_a_batch_depends_on_the_generator_and_not_on_what_is_in_memory(scenes):
     roomy, bare = scenes(2, 1, **keys), scenes(2, 0, **keys)
     roomy.draw(2, Random(5))
     first, second = (one.draw(4, Random(0)) for one in (roomy, bare))
-    assert first.talkers.shape == (4, 2, SCENE_SAMPLES)
+    assert render(first).talkers.shape == (4, 2, SCENE_SAMPLES)
     torch.testing.assert_close(first, second, atol=0, rtol=0)
     assert not bare.speech._held
 
 
+def test_a_pool_that_workers_have_filled_gives_the_same_scenes(scenes, monkeypatch):
+    for module in ("cochsep.workers", "cochsep.learning.speech_pool"):
+        monkeypatch.setattr(f"{module}.worker_count", lambda _: 2)
+    expected, filled = scenes(2).draw(4, Random(0)), scenes(2).loaded(torch.device("cpu"))
+    monkeypatch.setattr("cochsep.learning.speech_pool.read_clip", None)
+    torch.testing.assert_close(filled.draw(4, Random(0)), expected, atol=0, rtol=0)
+
+
 def test_the_noise_has_the_level_that_was_asked_for(scenes):
-    batch = scenes(lowest_snr_db=20, highest_snr_db=20).draw(6, Random(0))
+    batch = render(scenes(lowest_snr_db=20, highest_snr_db=20).draw(6, Random(0)))
     torch.testing.assert_close(batch.noise.square().mean(1), torch.full((6,), 0.01))
-    assert torch.equal(batch.talkers, batch.dry)
-    assert not scenes(clean_share=1).draw(1, Random(0)).noise.any()
-    assert not scenes(silent_share=1).draw(1, Random(0)).talkers.any()
+    assert not render(scenes(clean_share=1).draw(1, Random(0))).noise.any()
+    assert not render(scenes(silent_share=1).draw(1, Random(0))).talkers.any()
+
+
+@pytest.mark.parametrize("hz", [300, 2500])
+def test_a_tone_is_played_at_the_integral_of_its_swinging_speed(scenes, hz):
+    script = scenes(clean_share=1).draw(1, Random(0))
+    tone = torch.sin(2 * math.pi * hz / RATE * torch.arange(script.speech.shape[-1]).double())
+    pace = torch.tensor([[[1.1, 0.04, 2 * math.pi / RATE, 1.0]]])
+    script = script._replace(speech=tone[None, None], pace=pace, voices=0 * script.voices)
+    middles = torch.arange(RUN_UP_SAMPLES + SCENE_SAMPLES).double() - 0.5
+    speeds = 1.1 * (1 + 0.04 * torch.cos(2 * math.pi / RATE * middles + 1))
+    expected = torch.sin(2 * math.pi * hz / RATE * (speeds.cumsum(0) - speeds[0]))[RUN_UP_SAMPLES:]
+    torch.testing.assert_close(render(script).talkers[0, 0].double(), expected, atol=0.01, rtol=0)
+    torch.testing.assert_close(played(pace, middles)[1][0, 0], speeds)
+
+
+@pytest.mark.parametrize("speed", [0.86, 1.16])
+def test_white_noise_fills_the_band_once_at_any_speed(scenes, speed):
+    script = scenes(clean_share=1).draw(1, Random(0))
+    script = script._replace(
+        speech=noise(script.speech.shape[-1]).view_as(script.speech),
+        pace=torch.tensor([[[speed, 0, 1, 0]]]),
+        voices=0 * script.voices,
+    )
+    power = torch.fft.rfft(render(script).talkers[0, 0]).abs().square()[:15_600].view(10, -1)
+    assert (power.mean(1) / power.mean() - 1).abs().max() < 0.15
 
 
 def test_an_origin_says_where_the_speech_lies(scenes):
     for seed in range(4):
-        scene, (origin,) = scenes(clean_share=1).scene(Random(seed))
-        times_s = origin.start_s + origin.speed * torch.arange(SCENE_SAMPLES) / RATE
-        inside = (times_s > 0) & (times_s < len(read_speech(origin.recording)) / RATE)
-        power = scene.dry[0].square()
-        assert power[~inside].sum() < 1e-4 * power.sum()
-        assert power[inside].mean() == pytest.approx(1, abs=0.1)
+        script, (origin,) = scenes(clean_share=1).script(Random(seed))
+        times_s, length_s = origin.times_s[:-1], len(read_speech(origin.recording)) / RATE
+        power = render(stack_scripts([script])).talkers.view(-1, 160).square().mean(1)
+        assert power[(times_s < -0.02) | (times_s > length_s + 0.01)].sum() < 1e-4 * power.sum()
+        assert power[(times_s > 0) & (times_s < length_s)].mean() == pytest.approx(1, abs=0.1)
+
+
+def test_a_scenes_pitch_is_the_one_that_praat_finds_in_its_sound():
+    speech = {str(n): [CLIPS / f"talker{n}.flac"] for n in (1, 2)}
+    pool = SpeechPool(speech, [[*speech]], 1, pitched=True)
+    script = Scenes(pool, [], [], replace(PLAIN, clean_share=1), 2).draw(4, Random(0))
+    given = script.pitch_hz.flatten(0, 1)
+    found = torch.stack([reference_pitch(one) for one in render(script).talkers.flatten(0, 1)])
+    both = (given > 0) & (found > 0)
+    assert (given / found - 1)[both].abs().median() < 0.005
+    late, on_time, early = (((given > 0) == (found > 0).roll(n, 1)).sum() for n in (-1, 0, 1))
+    assert on_time > max(late, early, 0.93 * given.numel())
 
 
 def test_a_room_adds_echoes_and_a_channel_removes_the_top(scenes):
-    wet = scenes(reverberant_share=1, clean_share=1).draw(1, Random(0))
-    assert (wet.talkers - wet.dry).std() > 0.5 * wet.dry.std()
-    narrow = scenes(narrow_share=1).draw(3, Random(0)).mixture
-    power = torch.fft.rfft(narrow * torch.hann_window(SCENE_SAMPLES)).abs().square()
-    assert (power[:, -500:].sum(1) < 1e-4 * power.sum(1)).all()
+    script = scenes(reverberant_share=1, clean_share=1).draw(1, Random(0))
+    wet = render(script).talkers
+    dry = render(script._replace(places=place_in(None, Random(0))[None, None])).talkers
+    assert (wet - dry).std() > 0.5 * dry.std()
+    script = scenes(narrow_share=1).draw(3, Random(0))
+    narrow, wide = (
+        torch.fft.rfft(render(one).mixture * torch.hann_window(SCENE_SAMPLES))[:, -500:].norm(dim=1)
+        for one in (script, script._replace(band=torch.tensor([WHOLE_BAND])))
+    )
+    assert (narrow < 0.1 * wide).all()
 
 
 def test_some_telephones_leave_no_trace_of_a_fundamental_and_some_do():
@@ -78,10 +130,10 @@ def test_some_telephones_leave_no_trace_of_a_fundamental_and_some_do():
 
 
 def test_talkers_may_be_alone_or_take_turns(scenes):
-    assert not scenes(2, solo_share=1).draw(1, Random(0)).talkers[0, 1].any()
-    first, second = scenes(2, turns_share=1).draw(1, Random(0)).dry[0]
-    assert not second[:4000].any()
-    assert not first[-4000:].any()
+    assert not render(scenes(2, solo_share=1).draw(1, Random(0))).talkers[0, 1].any()
+    first, second = render(scenes(2, turns_share=1).draw(1, Random(0))).talkers[0].abs()
+    assert second[:4000].max() < 1e-4 * second.max()
+    assert first[-4000:].max() < 1e-4 * first.max()
 
 
 def test_padding_in_premixed_sources_never_makes_a_silent_talker(tmp_path):
@@ -89,7 +141,7 @@ def test_padding_in_premixed_sources_never_makes_a_silent_talker(tmp_path):
     for n, (path,) in enumerate(speech.values()):
         soundfile.write(path, torch.cat([talker(n, 0.5), torch.zeros(120_000)]).numpy(), RATE)
     padded = Scenes(SpeechPool(speech, [[*speech]], 1), [], [], PLAIN, 2)
-    assert (padded.draw(8, Random(0)).talkers.std(2) > 0.1).all()
+    assert (render(padded.draw(8, Random(0))).talkers.std(2) > 0.1).all()
 
 
 def test_speakers_come_from_one_corpus_which_counts_by_the_root_of_its_size(tmp_path):

@@ -61,7 +61,7 @@ def loss(answer, y):
 
 def trained(output, examples=None, development=None, room=None, **schedule):
     network, held_out = Fit(room), development and (lambda: development)
-    course = trainer.Course(network, lambda: examples or Curve(), tuple, loss, "toy", held_out)
+    course = trainer.Course(network, lambda _: examples or Curve(), tuple, loss, "toy", held_out)
     trainer.train_network(course, Schedule(**schedule), 0, Folder(Path(output), "train"))
     return network.state_dict()
 

@@ -11,6 +11,7 @@ from safetensors.torch import load_file
 
 from cochsep.corpora.noisy import Utterance
 from cochsep.learning.material import Material
+from cochsep.learning.rendering import render
 from cochsep.settings.refiner import SceneSettings
 from cochsep.tasks.stops.examples import LabelledScenes
 from tests.signals import RATE, noise
@@ -32,7 +33,7 @@ def test_the_labels_follow_a_scenes_speed_and_place(tmp_path):
     scenes = Material([tmp_path], {"ann": [path]}, {}, {}).scenes(SceneSettings(0, 0, 1, 0), 1)
     labelled = LabelledScenes(scenes, {path: Utterance("ann", path, tmp_path / "burst.phn")})
     batch = labelled.draw(6, Random(0))
-    size = batch.sources[:, 0].abs()
+    size = render(batch.script).talkers[:, 0].abs()
     starts = (size > 0.3 * size.amax(1, keepdim=True)).byte().argmax(1) / 160
     assert (batch.onset.argmax(1) - starts).abs().max() < 0.7
     assert not batch.manner.gather(1, batch.onset.argmax(1, keepdim=True) + 1).any()

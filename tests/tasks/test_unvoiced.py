@@ -66,7 +66,7 @@ def trained(pool, steps, output):
     def prepare(batch):
         return network.cues(Periphery(BANK, batch.waveform)), batch
 
-    course = trainer.Course(network, lambda: pool, prepare, network_loss, "voices")
+    course = trainer.Course(network, lambda _: pool, prepare, network_loss, "voices")
     trainer.train_network(
         course, replace(SMALL, steps=steps, uses=1, batch_size=1), 0, Folder(output, "train")
     )

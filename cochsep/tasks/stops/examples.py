@@ -1,5 +1,6 @@
 """Scenes of labelled speech and noise, for the network's training."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from random import Random
@@ -8,18 +9,16 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from cochsep.auditory.frames import FRAME_RATE, frame_times_s
+from cochsep.auditory.frames import FRAME_RATE
 from cochsep.corpora.corpus import Clip
 from cochsep.corpora.noisy import Utterance
 from cochsep.formats.labels import STOPS, Phone, stops_of
-from cochsep.learning.scenes import Scenes
-from cochsep.learning.voices import (
-    Excerpt,
-)
-from cochsep.pitch.praat import reference_pitch
+from cochsep.learning.rendering import Script
+from cochsep.learning.scenes import Scenes, stack_scripts
+from cochsep.learning.voices import Excerpt
 from cochsep.tasks.stops.target import MANNERS
 
-_SILENCE = len(MANNERS) - 2
+_MANNER_OF = {name: kind for kind, names in enumerate(MANNERS) for name in names}
 _LABELS_HELD = 20_000
 
 
@@ -34,22 +33,22 @@ class NoisyBatch(NamedTuple):
 
 def _frame_labels(times_s: Tensor, phones: Sequence[Phone]) -> tuple[Tensor, Tensor]:
     """Give the manner and the onset at these times of a recording."""
-    manner, onset = torch.full(times_s.shape, _SILENCE), torch.zeros_like(times_s)
     # Releases come last and reach half a frame further, so that the shortest still has a frame.
-    for phone in sorted(phones, key=lambda phone: phone.name in STOPS):
-        reach_s = 0.5 / FRAME_RATE * (phone.name in STOPS)
-        kind = next((i for i, names in enumerate(MANNERS) if phone.name in names), len(MANNERS) - 1)
-        manner[(times_s >= phone.start_s - reach_s) & (times_s < phone.end_s)] = kind
-    for stop in stops_of(phones):
-        onset = onset.maximum(torch.exp(-0.5 * ((times_s - stop.start_s) * FRAME_RATE).square()))
-    return manner, onset.float()
+    ordered = [Phone(-math.inf, math.inf, ""), *sorted(phones, key=lambda one: one.name in STOPS)]
+    starts_s, ends_s = torch.tensor(
+        [(one.start_s - 0.5 / FRAME_RATE * (one.name in STOPS), one.end_s) for one in ordered]
+    ).T[..., None]
+    kinds = torch.tensor([_MANNER_OF.get(one.name, len(MANNERS) - 1) for one in ordered])
+    latest = ((times_s >= starts_s) & (times_s < ends_s)) * torch.arange(len(kinds))[:, None]
+    stops_s = torch.tensor([math.inf, *(stop.start_s for stop in stops_of(phones))])
+    nearest_s = (times_s - stops_s[:, None]).abs().amin(0)
+    return kinds[latest.amax(0)], torch.exp(-0.5 * (nearest_s * FRAME_RATE).square()).float()
 
 
 class LabelledScene(NamedTuple):
-    """Speech and noise ``(2, samples)``, the dry speech's pitch, and ``NoisyBatch``'s labels."""
+    """A scene, with ``NoisyBatch``'s labels."""
 
-    sources: Tensor
-    pitch_hz: Tensor
+    script: Script
     manner: Tensor
     onset: Tensor
 
@@ -63,13 +62,10 @@ class LabelledScenes:
 
     def draw(self, size: int, rng: Random) -> LabelledScene:
         """Make a batch."""
-        scenes = [self._scene(rng) for _ in range(size)]
-        return LabelledScene(*(torch.stack(parts) for parts in zip(*scenes, strict=True)))
+        scripts, manners, onsets = zip(*(self._scene(rng) for _ in range(size)), strict=True)
+        return LabelledScene(stack_scripts(scripts), torch.stack(manners), torch.stack(onsets))
 
     def _scene(self, rng: Random) -> LabelledScene:
-        scene, (origin,) = self._scenes.scene(rng)
-        pitch_hz = reference_pitch(scene.dry[0])
-        times_s = origin.start_s + origin.speed * frame_times_s(len(pitch_hz))
-        phones = self._phones(origin.recording) if scene.dry.any() else []
-        sources = torch.stack([scene.talkers[0], scene.noise])
-        return LabelledScene(sources, pitch_hz[None], *_frame_labels(times_s, phones))
+        script, (origin,) = self._scenes.script(rng)
+        phones = self._phones(origin.recording) if script.turns.any() else []
+        return LabelledScene(script, *_frame_labels(origin.times_s, phones))

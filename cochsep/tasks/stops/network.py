@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -11,6 +12,7 @@ from cochsep.auditory.periphery import Periphery
 from cochsep.corpora.noisy import Utterance
 from cochsep.learning.losses import pitch_loss, weighted_loss
 from cochsep.learning.material import Split
+from cochsep.learning.rendering import render
 from cochsep.learning.trainer import Course, train_network
 from cochsep.learning.voices import Excerpt
 from cochsep.network.cues import Cues
@@ -51,17 +53,19 @@ def train_own_network(
     """Train on scenes of the labelled speech, and give the record."""
     labelled = {one.audio: one for one in utterances}
     split = Split(*(part.only(labelled) for part in split))
-    scenes, held_out = split.scenes(settings.scenes, settings.network.minutes)
+    scenes, held_out = split.scenes(settings.scenes, settings.network.minutes, pitched=True)
 
-    def prepare(scene: LabelledScene) -> tuple[Cues, NoisyBatch]:
-        audio = Excerpt(scene.sources.sum(1), bank.cochleagram(scene.sources), scene.pitch_hz)
-        truth = NoisyBatch(audio, scene.manner, scene.onset)
+    def prepare(drawn: LabelledScene) -> tuple[Cues, NoisyBatch]:
+        scene = render(drawn.script)
+        energy = bank.cochleagram(torch.stack([scene.talkers[:, 0], scene.noise], 1))
+        audio = Excerpt(scene.mixture, energy, drawn.script.pitch_hz)
+        truth = NoisyBatch(audio, drawn.manner, drawn.onset)
         return network.cues(Periphery(bank, audio.waveform)), truth
 
     labels = [one.labels for one in utterances]
     course = Course[LabelledScene, NoisyBatch](
         network,
-        lambda: LabelledScenes(scenes, labelled),
+        lambda device: LabelledScenes(scenes.loaded(device), labelled),
         prepare,
         network_loss,
         (settings.task, settings.bank, scenes.material, held_out.material, labels),

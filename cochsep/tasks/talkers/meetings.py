@@ -76,7 +76,7 @@ class Meetings(NamedTuple):
 
     def _turn(self, speaker: str, speed: int, rng: Random) -> Tensor:
         samples, speed = self.scenes.samples, speed + rng.randint(-1, 1)
-        recording = self.scenes.speech.recording(speaker, rng)[1].float()
+        recording = self.scenes.speech.recording(speaker, rng)[1].waveform.float()
         turn = resample(excerpt(recording, samples * speed // 40 + 1, rng), speed, 40)[:samples]
         if rng.random() < _PAUSED_SHARE:
             turn = turn * (torch.arange(samples) < rng.uniform(0.4, 0.8) * samples)

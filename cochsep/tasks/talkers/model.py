@@ -212,13 +212,14 @@ class GroupingModel(TalkersModel):
         )
 
     @property
-    def _front(self) -> Network:
+    def front(self) -> Network:
+        """The pitch network."""
         assert self.unvoiced.analyser.network is not None
         return self.unvoiced.analyser.network
 
     def describe(self, scene: Scene, pitch_hz: Tensor | None = None) -> StreamCues:
         """Run everything before the grouping network."""
-        front, pitch_hz = self._front, self._contours(scene, pitch_hz)
+        front, pitch_hz = self.front, self._contours(scene, pitch_hz)
         return describe_streams(front.cues, scene.cues_of(front), scene.heard_by(front), pitch_hz)
 
     def _share(self, scene: Scene, pitch_hz: Tensor | None) -> Shares:
@@ -227,7 +228,7 @@ class GroupingModel(TalkersModel):
         pitch_hz = swap_where(cues.pitch_hz, output.order[:, None] < 0)
         voices = F.pad(torch.stack([output.voices, -output.voices], 1), (0, 1), value=1.0)
         voices = voices * (pitch_hz > 0).sum((1, 2), True)
-        hints = talker_hints(scene.cues_of(self._front), output, pitch_hz) if self.refiner else None
+        hints = talker_hints(scene.cues_of(self.front), output, pitch_hz) if self.refiner else None
         return Shares(output.talkers.sigmoid().mT, pitch_hz, voices, hints)
 
     def _likeness(self, voices: Tensor, earlier: Tensor) -> Tensor:

@@ -10,10 +10,11 @@ from cochsep.features import feature_set
 from cochsep.learning.lineage import Stages, further_seed, joined, provide_part, take_part
 from cochsep.learning.material import Split
 from cochsep.learning.refining import Refining
-from cochsep.learning.scenes import Scene
-from cochsep.learning.trainer import Course, train_network
+from cochsep.learning.rendering import Script, render
+from cochsep.learning.trainer import Course, copy_weights, train_network
 from cochsep.store.folder import Folder
 from cochsep.store.model_folder import StoredModel, bundled, read_model
+from cochsep.tasks.talkers.end_to_end import Chain
 from cochsep.tasks.talkers.losses import Target, grouping_loss, make_target
 from cochsep.tasks.talkers.meetings import Meetings, hear, voice_loss
 from cochsep.tasks.talkers.model import GroupingModel
@@ -43,9 +44,11 @@ def provide_networks(
     seed = further_seed(settings.seed, start)
     if model.voices is not None and settings.voices.train:
         _train_voices(model.voices, settings, split, output, seed)
-    if settings.network.train or settings.network.adaptation_steps:
+    if settings.end_to_end:
+        _train_chain(model, split, output, seed)
+    elif settings.network.train or settings.network.adaptation_steps:
         _train_grouping(model, split, output, seed)
-    if model.refiner is not None and settings.refiner.train:
+    if model.refiner is not None and settings.refiner.train and not settings.end_to_end:
         below = settings.unvoiced, model.unvoiced.parts()["network"], model.network.state_dict()
         refining = Refining(
             model.refiner, settings.refiner, settings.scenes, model.bank, model.hints, below
@@ -60,7 +63,7 @@ def _train_voices(
     scenes, held_out = split.scenes(settings.scenes, settings.voices.minutes)
     course = Course(
         network,
-        partial(Meetings, scenes),
+        lambda device: Meetings(scenes.loaded(device)),
         partial(hear, network),
         voice_loss,
         (scenes.material, held_out.material),
@@ -70,6 +73,18 @@ def _train_voices(
     train_network(course, settings.voices, seed, output)
 
 
+def _train_chain(model: GroupingModel, split: Split, output: Folder, seed: int) -> None:
+    settings, chain = model.settings, Chain(model)
+    scenes, held_out = split.scenes(
+        settings.scenes, settings.network.minutes, 2, _SCENE_SAMPLES, pitched=True
+    )
+    material = settings.unvoiced.pitch, copy_weights(chain), scenes.material, held_out.material
+    course = Course(
+        chain, scenes.loaded, chain.prepare, chain.loss, material, lambda: held_out, compiles=True
+    )
+    train_network(course, settings.network, seed, output)
+
+
 def _train_grouping(model: GroupingModel, split: Split, output: Folder, seed: int) -> None:
     settings, schedule = model.settings, model.settings.network
     if not schedule.train:
@@ -77,14 +92,15 @@ def _train_grouping(model: GroupingModel, split: Split, output: Folder, seed: in
         schedule = replace(schedule, steps=schedule.adaptation_steps, learning_rate=rate)
     scenes, held_out = split.scenes(settings.scenes, schedule.minutes, 2, _SCENE_SAMPLES)
 
-    def prepare(scene: Scene) -> tuple[StreamCues, Target]:
+    def prepare(script: Script) -> tuple[StreamCues, Target]:
+        scene = render(script)
         cues = model.describe(feature_set.Scene(Periphery(model.bank, scene.mixture)))
         return cues, make_target(Mixture(scene.mixture, scene.talkers), model.bank)
 
     front = model.unvoiced.parts()["network"], settings.unvoiced.pitch
     course = Course(
         model.network,
-        lambda: scenes,
+        scenes.loaded,
         prepare,
         partial(grouping_loss, resynthesis=model.resynthesis),
         (*front, scenes.material, held_out.material),

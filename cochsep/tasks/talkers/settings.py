@@ -79,7 +79,8 @@ class TalkersSettings(TaskSettings):
     """A model for ``task=talkers``. ``mixing`` is for the development mixtures.
 
     ``unvoiced`` is that of the model which it is built on, and training fills it in. With
-    ``full_band``, the tracks share what the input holds above 8 kHz.
+    ``full_band``, the tracks share what the input holds above 8 kHz. With ``end_to_end``, the pitch
+    network and the last stage learn together with the grouping, on its schedule.
     """
 
     task: str = "talkers"
@@ -92,6 +93,7 @@ class TalkersSettings(TaskSettings):
     mixing: MixingSettings = field(default_factory=lambda: MixingSettings(count=60))
     development_share: float = 0.07
     full_band: bool = False
+    end_to_end: bool = False
     unvoiced: UnvoicedSettings = field(default_factory=UnvoicedSettings)
 
     def __post_init__(self) -> None:
@@ -101,6 +103,8 @@ class TalkersSettings(TaskSettings):
         require_range("", self, 0.001, 0.9, "development_share")
         used = self.method == "grouping" or not self.network.train
         require(used, "network.train", "true", "false with recipe=paper, which learns nothing")
+        whole = (self.network.train and self.refiner.train) or not self.end_to_end
+        require(whole, "end_to_end", "true", "false unless network.train and refiner.train are")
 
     @property
     def unused(self) -> dict[str, str]:
@@ -109,6 +113,7 @@ class TalkersSettings(TaskSettings):
             names = "network", "voices", "refiner", "scenes", "development_share"
             return BY_RECIPE | no_effect("with recipe=paper", *names)
         anew, schedule = self.network.train, [f"voices.{name}" for name in SCHEDULE]
+        last = [f"refiner.{name}" for name in SCHEDULE]
         return (
             BY_RECIPE
             | no_effect("with recipe=default", "clustering")
@@ -116,6 +121,7 @@ class TalkersSettings(TaskSettings):
             | no_effect("without network.train=true", "network.steps", when=not anew)
             | no_effect("without voices.train=true", *schedule, when=not self.voices.train)
             | no_effect("without voices.enabled=true", "voices.width", when=not self.voices.enabled)
+            | no_effect("with end_to_end=true", *last, when=self.end_to_end)
             | self.refiner.unused
         )
 

@@ -41,7 +41,8 @@ def fit(settings: TalkersSettings, data: Data, workspace: Workspace) -> Fitted:
         raise ConfigError(f"{data.start}: is a model for task={start.task}, not talkers.")
     given = data.unvoiced or data.start
     front, base = find_model("talkers" if learns and not given else None, None, given)
-    front = front.unvoiced if isinstance(front, TalkersSettings) else front
+    # A pitch network that has learned with a grouping no longer fits the SVMs beside it.
+    front = front.unvoiced if learns and isinstance(front, TalkersSettings) else front
     if not isinstance(front, UnvoicedSettings):
         raise ConfigError(f"{given}: is a model for task={front.task}, not unvoiced.")
     settings = replace(settings, unvoiced=front)
@@ -71,6 +72,8 @@ def fit(settings: TalkersSettings, data: Data, workspace: Workspace) -> Fitted:
     record["development"] = describe_mixtures(development)
     scores = Scorer(model.bank, development, data).of_model(model)
     shared = model.unvoiced.parts()
+    if settings.end_to_end:
+        shared = {name: state for name, state in shared.items() if name != "network"}
     own = {name: halved(state) for name, state in model.parts().items() if name not in shared}
     return Fitted(settings, {**shared, **own}, {"data": record}, development, scores)
 

@@ -1,9 +1,5 @@
 """What the network learns for the unvoiced task, and from whom."""
 
-from random import Random
-from typing import NamedTuple
-
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -14,12 +10,11 @@ from cochsep.errors import CorpusError
 from cochsep.learning.lineage import Stages, further_seed, joined, take_part
 from cochsep.learning.losses import pitch_loss
 from cochsep.learning.material import Split
-from cochsep.learning.scenes import Scenes
+from cochsep.learning.rendering import Script, render
 from cochsep.learning.trainer import Course, train_network
 from cochsep.learning.voices import Excerpt
 from cochsep.network.cues import Cues
 from cochsep.network.network import NetworkOutput
-from cochsep.pitch.praat import reference_pitch
 from cochsep.store.folder import Folder
 from cochsep.store.model_folder import StoredModel
 from cochsep.tasks.unvoiced.model import Analyser
@@ -42,26 +37,6 @@ def network_loss(output: NetworkOutput, truth: Excerpt) -> dict[str, Tensor]:
     return {"pitch": pitch_loss(output, truth.pitch_hz), "units": 2 * accuracy, "energy": 4 * snr}
 
 
-class PitchedScene(NamedTuple):
-    """A scene's mixture, with its talkers and their pitch on the second axis."""
-
-    mixture: Tensor
-    talkers: Tensor
-    pitch_hz: Tensor
-
-
-class PitchedScenes(NamedTuple):
-    """Scenes with Praat's pitch of each talker, taken before the room and the channel."""
-
-    scenes: Scenes
-
-    def draw(self, size: int, rng: Random) -> PitchedScene:
-        """Make a batch."""
-        scene = self.scenes.draw(size, rng)
-        pitch_hz = torch.stack([reference_pitch(voice) for voice in scene.dry.flatten(0, 1)])
-        return PitchedScene(scene.mixture, scene.talkers, pitch_hz.view(size, 2, -1))
-
-
 def held_out_speakers(corpus: Corpus, settings: UnvoicedSettings) -> list[str]:
     """Choose the speakers whom the network does not hear, and on whom the SVMs are fitted."""
     reserve = speakers_needed(settings.svm.folds_used)
@@ -78,19 +53,20 @@ def train_own_network(
     network, bank, settings = analyser.network, analyser.bank, analyser.settings
     assert network is not None
     earlier = {} if start is None else take_part(network, start, "network")
-    scenes, held_out = split.scenes(settings.scenes, settings.network.minutes, 2)
+    scenes, held_out = split.scenes(settings.scenes, settings.network.minutes, 2, pitched=True)
 
-    def prepare(scene: PitchedScene) -> tuple[Cues, Excerpt]:
-        truth = Excerpt(scene.mixture, bank.cochleagram(scene.talkers), scene.pitch_hz)
-        return network.cues(Periphery(bank, scene.mixture)), truth
+    def prepare(script: Script) -> tuple[Cues, Excerpt]:
+        scene = render(script)
+        truth = Excerpt(scene.mixture, bank.cochleagram(scene.talkers), script.pitch_hz)
+        return network.cues(Periphery(bank, truth.waveform)), truth
 
-    course = Course[PitchedScene, Excerpt](
+    course = Course[Script, Excerpt](
         network,
-        lambda: PitchedScenes(scenes),
+        scenes.loaded,
         prepare,
         network_loss,
         (settings.task, settings.bank, scenes.material, held_out.material),
-        lambda: PitchedScenes(held_out),
+        lambda: held_out,
     )
     train_network(course, settings.network, further_seed(settings.seed, start), output)
     return joined({"network": split.kept.describe()}, earlier)

@@ -1,0 +1,102 @@
+"""Train the pitch network, the grouping and the last stage as one, on each scene at once."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from cochsep.auditory.periphery import Periphery
+from cochsep.compute import no_autocast
+from cochsep.corpora.mixing import Mixture
+from cochsep.errors import ConfigError
+from cochsep.learning.losses import pitch_loss
+from cochsep.learning.refining import Wanted, refiner_loss
+from cochsep.learning.rendering import Script, render
+from cochsep.network.cues import Cues
+from cochsep.network.network import NetworkOutput
+from cochsep.network.refiner import RefinerOutput
+from cochsep.network.refiner_cues import Cells
+from cochsep.pitch.network_salience import network_salience
+from cochsep.tasks.talkers.grouping import Grouping
+from cochsep.tasks.talkers.hints import talker_hints
+from cochsep.tasks.talkers.losses import Target, grouping_loss, make_target
+from cochsep.tasks.talkers.model import GroupingModel
+from cochsep.tasks.talkers.streams import describe_streams, follow_contours, swap_where
+from cochsep.workers import each_tensor
+
+_PITCH_WEIGHT = 3.0  # No gradient passes the tracker, so this term alone looks after it.
+_WEIGHT_PER_DB = 0.5
+
+
+class Given(NamedTuple):
+    """All that the networks are told of the mixtures."""
+
+    cues: Cues
+    cells: Tensor
+    audible: Tensor
+
+
+class Answers(NamedTuple):
+    """What each network makes of a batch."""
+
+    heard: NetworkOutput
+    grouping: Grouping
+    refined: RefinerOutput
+
+
+class Truth(NamedTuple):
+    """The grouping's target, and each talker's pitch."""
+
+    target: Target
+    pitch_hz: Tensor
+
+
+class Chain(nn.Module):
+    """A model's three networks, and the fixed steps between them, which stay in float32."""
+
+    def __init__(self, model: GroupingModel) -> None:
+        super().__init__()
+        self._pitch = model.settings.unvoiced.pitch
+        if self._pitch.salience != "network" or self._pitch.uses_tandem:
+            raise ConfigError("end_to_end=true needs an unvoiced= model with pitch=network.")
+        assert model.refiner is not None
+        self.front, self.grouping, self.refiner = model.front, model.network, model.refiner
+        self.bank, self.resynthesis = model.bank, model.resynthesis
+        self.tracker = model.unvoiced.analyser.tracker
+
+    def prepare(self, script: Script) -> tuple[Given, Truth]:
+        """Give the input and the target."""
+        scene = render(script)
+        mixture = Mixture(scene.mixture, scene.talkers)
+        periphery = Periphery(self.bank, mixture.waveform)
+        cues, cells = self.front.cues(periphery), self.refiner.cues.heard(periphery)
+        truth = Truth(make_target(mixture, self.bank), script.pitch_hz)
+        return Given(cues, cells, periphery.audible_frames), truth
+
+    def forward(self, given: Given) -> Answers:
+        """Run on a batch without padding."""
+        cues, device = given.cues, given.cells.device
+        heard = each_tensor(Tensor.float, self.front(cues))
+        pitch_hz = self._track(heard, given.audible)
+        with no_autocast(device):
+            streams = describe_streams(self.front.cues, cues, heard, pitch_hz)
+        grouping = each_tensor(Tensor.float, self.grouping(streams))
+        with no_autocast(device):
+            pitch_hz = swap_where(pitch_hz, grouping.order[:, None] < 0)
+            told = self.refiner.cues.told(talker_hints(cues, grouping, pitch_hz))
+        return Answers(heard, grouping, self.refiner(Cells(given.cells, told)))
+
+    @torch.compiler.disable
+    @torch.no_grad()
+    def _track(self, heard: NetworkOutput, audible: Tensor) -> Tensor:
+        with no_autocast(audible.device):
+            return follow_contours(self.tracker(network_salience(heard, self._pitch), audible))
+
+    def loss(self, answers: Answers, truth: Truth) -> dict[str, Tensor]:
+        """Keep each network's own terms, so that the pitch and the masks keep their meaning."""
+        last = refiner_loss(answers.refined, Wanted(*truth.target.mixture))
+        return {
+            "pitch": _PITCH_WEIGHT * pitch_loss(answers.heard, truth.pitch_hz),
+            **grouping_loss(answers.grouping, truth.target, self.resynthesis),
+            **{f"last_{name}": _WEIGHT_PER_DB * term for name, term in last.items()},
+        }
