@@ -55,11 +55,19 @@ class Division(NamedTuple):
     """How long the one who says less speaks."""
 
 
+def _log_product(first: Tensor, second: Tensor) -> Tensor:
+    """Multiply log matrices. A column of ``second`` spans only the cost of a change of route."""
+    rows, columns = first.amax(-1, keepdim=True), second.amax(-2, keepdim=True)
+    # What is far smaller adds nothing, and an exponential that underflows is slow.
+    left, right = (part.clamp_min_(-80).exp_() for part in (first - rows, second - columns))
+    return (left @ right).log_().add_(rows).add_(columns)
+
+
 def _running_products(steps: Tensor) -> Tensor:
     """Multiply each log matrix of ``(..., count, 4, 4)`` by all before it, by doubling."""
     for power in range((steps.shape[-3] - 1).bit_length()):
         reach = 2**power
-        joined = (steps[..., :-reach, :, :, None] + steps[..., reach:, None, :, :]).logsumexp(-2)
+        joined = _log_product(steps[..., :-reach, :, :], steps[..., reach:, :, :])
         steps = torch.cat([steps[..., :reach, :, :], joined], -3)
     return steps
 
