@@ -68,8 +68,9 @@ def played(pace: Tensor, samples: Tensor) -> tuple[Tensor, Tensor]:
 def presence(turns: Tensor, samples: Tensor) -> Tensor:
     """Give each talker's gain at these samples of the scene."""
     gain, start, end = turns[..., None].unbind(-2)
-    inside: Tensor = (samples - start).minimum(end - samples) / _TURN_FADE_SAMPLES
-    return inside.clamp(0, 1) * gain
+    inside = (samples - start).minimum(end - samples) / _TURN_FADE_SAMPLES
+    heard: Tensor = gain * inside.clamp(0, 1)
+    return heard
 
 
 def _voices(script: Script, samples: Tensor) -> Tensor:

@@ -44,6 +44,8 @@ _TRAININGS = {
     "stops default": f"{_STOPS} {_NETWORK} {_REFINER} mixing.count=1 mixing.snr_db=30",
     "stops paper": f"{_STOPS} recipe=paper bank.channels=50 onsets.min_channels=4",
     "talkers default": f"{_TALKERS} network.adaptation_steps=2 network.batch_size=2",
+    "talkers end to end": f"{_TALKERS} end_to_end=true network.train=true refiner.train=true "
+    "network.steps=2 network.batch_size=2",
     "talkers paper": f"{_TALKERS} recipe=paper",
 }
 _STUDY = (

@@ -86,7 +86,7 @@ class Chain(nn.Module):
             told = self.refiner.cues.told(talker_hints(cues, grouping, pitch_hz))
         return Answers(heard, grouping, self.refiner(Cells(given.cells, told)))
 
-    @torch.compiler.disable
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     @torch.no_grad()
     def _track(self, heard: NetworkOutput, audible: Tensor) -> Tensor:
         with no_autocast(audible.device):

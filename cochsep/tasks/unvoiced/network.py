@@ -14,6 +14,7 @@ from cochsep.learning.rendering import Script, render
 from cochsep.learning.trainer import Course, train_network
 from cochsep.learning.voices import Excerpt
 from cochsep.network.cues import Cues
+from cochsep.network.layers import halved
 from cochsep.network.network import NetworkOutput
 from cochsep.store.folder import Folder
 from cochsep.store.model_folder import StoredModel
@@ -69,4 +70,5 @@ def train_own_network(
         lambda: held_out,
     )
     train_network(course, settings.network, further_seed(settings.seed, start), output)
+    network.load_state_dict(halved(network.state_dict()))  # The SVMs must hear what is stored.
     return joined({"network": split.kept.describe()}, earlier)

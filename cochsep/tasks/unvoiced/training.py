@@ -25,6 +25,7 @@ from cochsep.errors import ConfigError
 from cochsep.learning import team
 from cochsep.learning.lineage import keep_network
 from cochsep.learning.material import Material
+from cochsep.network.layers import halved
 from cochsep.scoring.figures import save_figure
 from cochsep.settings.data import MORE
 from cochsep.store.digests import code_digest, digest
@@ -120,9 +121,10 @@ def fit_model(
     }
     scores = score_bank(store, svms, parts.development, tracked)
     workspace.until_written.enter_context(_removed_afterwards(checkpoints))
-    return Fitted(
-        settings, UnvoicedModel(analyser, svms).parts(), record, parts.development, scores
-    )
+    stored = dict(UnvoicedModel(analyser, svms).parts())
+    if settings.network.train:
+        stored["network"] = halved(stored["network"])
+    return Fitted(settings, stored, record, parts.development, scores)
 
 
 def _checkpoints(store: FeatureStore, parts: Partition, output: Path, shared: bool) -> Checkpoints:
