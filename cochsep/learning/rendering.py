@@ -68,9 +68,7 @@ def played(pace: Tensor, samples: Tensor) -> tuple[Tensor, Tensor]:
 def presence(turns: Tensor, samples: Tensor) -> Tensor:
     """Give each talker's gain at these samples of the scene."""
     gain, start, end = turns[..., None].unbind(-2)
-    inside = (samples - start).minimum(end - samples) / _TURN_FADE_SAMPLES
-    heard: Tensor = gain * inside.clamp(0, 1)
-    return heard
+    return gain * ((samples - start).minimum(end - samples) / _TURN_FADE_SAMPLES).clamp(0, 1)
 
 
 def _voices(script: Script, samples: Tensor) -> Tensor:
@@ -84,7 +82,8 @@ def _voices(script: Script, samples: Tensor) -> Tensor:
     finer = at_power_of(finer, speech) * _OVERSAMPLING**0.5
     place = _OVERSAMPLING * played(script.pace, samples)[0]
     before, after = (finer.gather(-1, place.long() + step) for step in (0, 1))
-    return before.lerp(after, place.frac().float())
+    voices: Tensor = before.lerp(after, place.frac().float())
+    return voices
 
 
 def render(script: Script) -> Scene:
