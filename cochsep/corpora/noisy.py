@@ -146,9 +146,20 @@ def cut_utterances(utterances: Iterable[Utterance], intake: Intake) -> list[Utte
     ]
 
 
-def read_stops(utterances: Iterable[Utterance]) -> dict[Utterance, list[Phone]]:
+def phones_of(utterance: Utterance, intake: Intake | None) -> list[Phone]:
+    """Read an utterance's labels. If the intake knows its audio, that is not decoded again."""
+    path = file_of(utterance.audio)
+    if survey := intake and intake.readable([path]).get(path):
+        return utterance.phones(survey.sample_rate, survey.duration_s)
+    return utterance.read()[1]
+
+
+def read_stops(
+    utterances: Iterable[Utterance], intake: Intake | None = None
+) -> dict[Utterance, list[Phone]]:
     """Give each utterance's stops, and refuse labels in which there are none at all."""
-    phones = {one: one.read()[1] for one in progress(dict.fromkeys(utterances), "Checking labels")}
+    listed = progress(dict.fromkeys(utterances), "Checking labels")
+    phones = {one: phones_of(one, intake) for one in listed}
     names = {phone.name for labels in phones.values() for phone in labels}
     if names.isdisjoint(STOPS):
         raise CorpusError(

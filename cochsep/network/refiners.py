@@ -137,9 +137,8 @@ class CellRefiner(Refiner):
             self._answer(part, bands[:, :, span.pairs], mask)[:, :, span.own].mT
             for span, part, mask in zip(spans, cells, masks, strict=True)
         ]
-        rows = torch.cat(answers, 2).view(*bands.shape[:2], 2 * pairs, _OUTPUTS + 1, -1)[
-            :, :, :frames
-        ]
+        rows = torch.cat(answers, 2).reshape(*bands.shape[:2], 2 * pairs, _OUTPUTS + 1, -1)
+        rows = rows[:, :, :frames]
         trust, outputs = 1 + rows[..., 0, :], _OUTPUT_SCALE * rows[..., 1:, :]
         log_odds = outputs[..., 0, :] + trust * cues.told[:, :, :, PITCH_CUES] + _SPEECH_LOG_ODDS
         return RefinerOutput(log_odds, outputs[..., 1:, :])

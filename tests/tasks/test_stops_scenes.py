@@ -31,7 +31,8 @@ def test_the_labels_follow_a_scenes_speed_and_place(tmp_path):
     soundfile.write(path, wave.numpy(), RATE)
     (tmp_path / "burst.phn").write_text("0 24000 tcl\n24000 24480 t\n24480 48000 h#\n")
     scenes = Material([tmp_path], {"ann": [path]}, {}, {}).scenes(SceneSettings(0, 0, 1, 0), 1)
-    labelled = LabelledScenes(scenes, {path: Utterance("ann", path, tmp_path / "burst.phn")})
+    phones = Utterance("ann", path, tmp_path / "burst.phn").read()[1]
+    labelled = LabelledScenes(scenes, lambda _: phones)
     batch = labelled.draw(6, Random(0))
     size = render(batch.script).talkers[:, 0].abs()
     starts = (size > 0.3 * size.amax(1, keepdim=True)).byte().argmax(1) / 160

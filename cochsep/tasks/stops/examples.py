@@ -1,7 +1,7 @@
 """Scenes of labelled speech and noise, for the network's training."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from random import Random
 from typing import NamedTuple
@@ -11,7 +11,6 @@ from torch import Tensor
 
 from cochsep.auditory.frames import FRAME_RATE
 from cochsep.corpora.corpus import Clip
-from cochsep.corpora.noisy import Utterance
 from cochsep.formats.labels import STOPS, Phone, stops_of
 from cochsep.learning.rendering import Script
 from cochsep.learning.scenes import Scenes, stack_scripts
@@ -56,9 +55,9 @@ class LabelledScene(NamedTuple):
 class LabelledScenes:
     """Scenes of one talker, with the phones of the recordings that they were cut from."""
 
-    def __init__(self, scenes: Scenes, utterances: Mapping[Clip, Utterance]) -> None:
+    def __init__(self, scenes: Scenes, phones: Callable[[Clip], Sequence[Phone]]) -> None:
         self._scenes = scenes
-        self._phones = lru_cache(_LABELS_HELD)(lambda clip: utterances[clip].read()[1])
+        self._phones = lru_cache(_LABELS_HELD)(phones)
 
     def draw(self, size: int, rng: Random) -> LabelledScene:
         """Make a batch."""

@@ -9,7 +9,9 @@ from torch import Tensor
 
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.periphery import Periphery
-from cochsep.corpora.noisy import Utterance
+from cochsep.corpora.corpus import Clip
+from cochsep.corpora.noisy import Utterance, phones_of
+from cochsep.formats.labels import Phone
 from cochsep.learning.losses import pitch_loss, weighted_loss
 from cochsep.learning.material import Split
 from cochsep.learning.rendering import render
@@ -17,7 +19,7 @@ from cochsep.learning.trainer import Course, train_network
 from cochsep.learning.voices import Excerpt
 from cochsep.network.cues import Cues
 from cochsep.network.network import Network, NetworkOutput
-from cochsep.store.folder import Folder
+from cochsep.tasks.interface import Workspace
 from cochsep.tasks.stops.examples import LabelledScene, LabelledScenes, NoisyBatch
 from cochsep.tasks.stops.settings import StopsSettings
 from cochsep.tasks.stops.target import RELEASE_MANNERS
@@ -48,7 +50,7 @@ def train_own_network(
     split: Split,
     settings: StopsSettings,
     seed: int,
-    output: Folder,
+    workspace: Workspace,
 ) -> dict[str, Any]:
     """Train on scenes of the labelled speech, and give the record."""
     labelled = {one.audio: one for one in utterances}
@@ -62,14 +64,17 @@ def train_own_network(
         truth = NoisyBatch(audio, drawn.manner, drawn.onset)
         return network.cues(Periphery(bank, audio.waveform)), truth
 
+    def phones(clip: Clip) -> list[Phone]:
+        return phones_of(labelled[clip], workspace.intake)
+
     labels = [one.labels for one in utterances]
     course = Course[LabelledScene, NoisyBatch](
         network,
-        lambda device: LabelledScenes(scenes.loaded(device), labelled),
+        lambda device: LabelledScenes(scenes.loaded(device), phones),
         prepare,
         network_loss,
         (settings.task, settings.bank, scenes.material, held_out.material, labels),
-        lambda: LabelledScenes(held_out, labelled),
+        lambda: LabelledScenes(held_out, phones),
     )
-    train_network(course, settings.network, seed, output)
+    train_network(course, settings.network, seed, workspace.folder)
     return split.kept.describe()

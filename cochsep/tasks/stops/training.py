@@ -72,7 +72,8 @@ def fit(settings: StopsSettings, data: Data, workspace: Workspace) -> Fitted:
     """Fit the paper's classifier; or a threshold and, if asked, the network and the last stage."""
     data.check(settings)
     utterances, noises = speech_and_noise(data, workspace.intake)
-    stops, rooms = read_stops(utterances), read_rooms(data.rooms, workspace.intake)
+    stops = read_stops(utterances, workspace.intake)
+    rooms = read_rooms(data.rooms, workspace.intake)
     if settings.method == "onsets":
         paper = OnsetModel(settings).to(workspace.device)
         return Fitted(settings, *_train_onsets(paper, utterances, noises, [*rooms.values()]))
@@ -163,7 +164,7 @@ def _provide_networks(
         split = _divide(labelled, settings, data, workspace.intake)
     if settings.network.train:
         stages["network"] = train_own_network(
-            network, model.bank, utterances, split, settings, seed, workspace.folder
+            network, model.bank, utterances, split, settings, seed, workspace
         )
     if refiner is not None and settings.refiner.train:
         below = settings.bank, network.state_dict()
