@@ -29,8 +29,7 @@ def take_part(network: nn.Module, stored: StoredModel, part: str) -> Stages:
             f"{stored.folder}: has no {part} of this task and these sizes. Train a new one, "
             f"with {remedy}."
         ) from error
-    if part == "network":
-        return network_stages(stored)
+    # A talkers model's pitch network may have learned with any grouping above it.
     return stages_named(stored, "network", *(_UPPER_PARTS if upper else ()))
 
 
@@ -73,12 +72,6 @@ def _levels(data: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
 
 def _named(data: Mapping[str, Any], *kinds: str) -> Stages:
     return {name: stage for name, stage in data.items() if stage and name.startswith(kinds)}
-
-
-def network_stages(stored: StoredModel) -> Stages:
-    """Give the entries of the runs of a model's first network, which talkers have from a base."""
-    *_, lowest = _levels(stored.card["data"])
-    return _named(lowest, "network")
 
 
 def stages_named(stored: StoredModel, *kinds: str) -> Stages:

@@ -14,6 +14,7 @@ from torch import Tensor
 from cochsep.auditory.frames import FRAME_SAMPLES, HOP_SAMPLES, SAMPLE_RATE
 from cochsep.corpora.clips import read_clip
 from cochsep.corpora.corpus import Clip, Corpus, file_of, speaker_key
+from cochsep.corpora.intake import LONGEST_S
 from cochsep.formats.tables import column_key, split_rows
 from cochsep.formats.text import read_lines
 from cochsep.inference.chunks import in_groups
@@ -93,6 +94,10 @@ class SpeechPool:
         self._held: dict[Clip, Recording] = {}
         self._room_samples = minutes * 60 * SAMPLE_RATE
 
+    @property
+    def _has_room(self) -> bool:
+        return self._room_samples >= LONGEST_S * SAMPLE_RATE
+
     def load(self, device: torch.device) -> None:
         """Fill the memory now if the device has workers. Each would otherwise fill its own."""
         if not worker_count(device):
@@ -101,9 +106,9 @@ class SpeechPool:
         made = progress(in_workers(self._arrays, groups, device), "Reading speech", len(groups))
         for clips, group in zip(groups, made, strict=True):
             for clip, (waveform, pitch_hz, quiet) in zip(clips, group, strict=True):
-                recording = Recording(torch.from_numpy(waveform), torch.from_numpy(pitch_hz), quiet)
-                if not self._hold(clip, recording):
+                if not self._has_room:
                     return
+                self._hold(clip, Recording(torch.tensor(waveform), torch.tensor(pitch_hz), quiet))
 
     def _arrays(self, clips: Sequence[Clip]) -> list[tuple[NDArray[Any], NDArray[Any], bool]]:
         """Tensors would arrive in pinned memory, which later workers cannot read."""
@@ -125,6 +130,8 @@ class SpeechPool:
         for clip in rng.choices(self.speech[speaker], k=_TRIES):
             if (recording := self._read(clip)).quiet:
                 break
+        if self.pitched and clip not in self._held:
+            recording = prepare_recording(clip, True)
         return clip, recording
 
     def bystander(self, rng: Random) -> Tensor:
@@ -132,13 +139,14 @@ class SpeechPool:
         return self._read(self.speech[self.speakers(1, rng)[0]][0]).waveform
 
     def _read(self, clip: Clip) -> Recording:
-        if (recording := self._held.get(clip)) is None:
-            self._hold(clip, recording := prepare_recording(clip, self.pitched))
-        return recording
+        """Pitch is slow to find, so a recording that cannot be held comes without it."""
+        if clip in self._held:
+            return self._held[clip]
+        if not self._has_room:
+            return prepare_recording(clip, False)
+        return self._hold(clip, prepare_recording(clip, self.pitched))
 
-    def _hold(self, clip: Clip, recording: Recording) -> bool:
-        """Keep a recording if there is room for it."""
-        if fits := len(recording.waveform) <= self._room_samples:
-            self._room_samples -= len(recording.waveform)
-            self._held[clip] = recording
-        return fits
+    def _hold(self, clip: Clip, recording: Recording) -> Recording:
+        self._room_samples -= len(recording.waveform)
+        self._held[clip] = recording
+        return recording

@@ -205,7 +205,7 @@ class _Training:
         count = max(fewest, max(1, count) * self._schedule.batch_size)
         count = min(count, _MOST_DEVELOPMENT_EXAMPLES)
         # Their groups do not depend on how the batches are divided, and are enough to compare.
-        size = max(1, count // _DEVELOPMENT_GROUPS)
+        size = min(max(1, count // _DEVELOPMENT_GROUPS), self._schedule.batch_size)
 
         def draw(number: int) -> Any:
             return examples.draw(size, piece_generator(self._seed, f"development/{number}", 0))

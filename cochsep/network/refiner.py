@@ -21,7 +21,7 @@ from cochsep.network.refiner_cues import Cells, Hints, RefinerCues, to_bins
 from cochsep.settings.refiner import RefinerSettings
 
 PLACES = 40
-_BAND_DILATIONS = ((1, 2), (1, 4, 2), (1, 3, 1))
+_BAND_DILATIONS = ((1,), (2, 4), (1, 3, 1))
 _FRAME_DILATIONS = ((1, 2, 4, 8), (1, 3, 9))
 
 TRUNK_REACH_FRAMES = 2 * sum(sum(_BAND_DILATIONS + _FRAME_DILATIONS, ())) + 1

@@ -17,7 +17,8 @@ from cochsep.settings.refiner import RefinerSettings
 _OUTPUTS = 3  # For each cell: log odds, and a correction's two parts.
 _LAYERS_BEFORE, _LAYERS_AFTER = 1, 3
 _CELL_REACH = _LAYERS_BEFORE + _LAYERS_AFTER
-_SPEECH_LOG_ODDS = 3.0  # Of a source against the rest, when the outputs are 0.
+# Of a source against the rest at first. With next to no share, the rest would have no gradient.
+_SPEECH_LOG_ODDS = 1.0
 _OUTPUT_SCALE = 4.0
 
 REACH_FRAMES = TRUNK_REACH_FRAMES + 2 * _CELL_REACH
@@ -116,8 +117,6 @@ class CellRefiner(Refiner):
         for layer in (self.context, self.output):
             layer.weight.data *= 0.05
             layer.bias.data.zero_()
-        # Where the rest has next to no share, it has next to no gradient either.
-        self.output.bias.data[1 :: _OUTPUTS + 1] = -0.5
 
     def forward(self, cues: Cells, valid_frames: Tensor | None = None) -> RefinerOutput:
         """See ``Refiner``."""

@@ -23,7 +23,7 @@ class RefinerSettings:
     enabled: bool = False
     train: bool = False
     window_samples: int = 640
-    band_width: int = 48
+    band_width: int = 32
     frame_width: int = 128
     cell_width: int = 0
     steps: int = 3000

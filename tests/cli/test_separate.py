@@ -58,7 +58,7 @@ def test_a_tree_gives_the_documented_files_and_a_bad_one_costs_only_itself(cochs
     np.testing.assert_allclose(unvoiced[0] + rest[0], wave, atol=1e-6)
     stored, expected = np.load("out/a/analysis.npz"), bundled(soundfile.read("in/a.wav")[0], RATE)
     np.testing.assert_array_equal(stored["mask_unvoiced"], expected.masks["unvoiced"])
-    np.testing.assert_array_equal(stored["pitch_hz"], expected.pitch_hz)
+    np.testing.assert_allclose(stored["pitch_hz"], expected.pitch_hz, rtol=1e-6)  # Another batch.
     assert (stored["format_version"], stored["model_id"]) == (1, bundled.card["id"])
     assert (stored["times_s"].shape, stored["center_hz_unvoiced"].shape) == ((77,), (128,))
 

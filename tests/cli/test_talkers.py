@@ -58,15 +58,14 @@ def test_two_voices_come_apart_and_each_pitch_row_is_one_voice(talkers, voices):
     assert ((result.pitch_hz / reference - 1).abs()[pitched] < 0.2).float().mean() > 0.8
 
 
-def test_each_track_goes_with_its_own_mask_and_the_rest_takes_more_noise_than_speech(voices):
+def test_each_track_goes_with_its_own_mask_and_most_noise_goes_to_neither(voices):
     separator, speech = Separator.load("talkers", device="cpu"), mix(*voices).waveform
     hiss = 0.3 * speech.std() * noise(len(speech)).float()
     result = separator(speech + hiss, RATE)
     tracks, masked = both(result.sources), separator.model.resynthesis(speech, both(result.masks))
     assert si_snr_db(masked, tracks).min() > 5
     speech_gain, hiss_gain = (tracks.sum(0) @ part / (part @ part) for part in (speech, hiss))
-    assert 0.9 < speech_gain < 1
-    assert 1 - hiss_gain > 2 * (1 - speech_gain)
+    assert hiss_gain < 0.5 < 0.9 < speech_gain < 1
 
 
 def test_one_talker_comes_out_on_the_first_track(talkers, voices):
@@ -192,7 +191,7 @@ def test_real_mixtures_of_unheard_speakers_come_apart(cochsep, recordings):
     keys = ["task=talkers", f"corpus={recordings / 'speech' / 'test'}", "mixing.count=6"]
     assert cochsep("evaluate", *keys, "output=out").status == 0
     scores = read_json("out/scores.json")
-    assert scores["si_snri_db"] > 5
+    assert scores["si_snri_db"] > 10
     assert "unknown" not in {group["pair"] for group in scores["by_pair"]}
 
 

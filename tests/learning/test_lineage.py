@@ -31,7 +31,7 @@ def test_joining_keeps_everyone_and_repeats_nothing():
 
 @pytest.mark.parametrize(
     ("part", "heard"),
-    [("network", "ann"), ("grouping", "ann bea fay"), ("refiner", "ann bea cy fay")],
+    [("network", "ann bea fay"), ("grouping", "ann bea fay"), ("refiner", "ann bea cy fay")],
 )
 def test_a_part_brings_the_record_of_all_that_it_may_have_heard(part, heard):
     front = {"data": {"network": stage("ann"), "training": stage("di")}}

@@ -95,8 +95,10 @@ def test_an_origin_says_where_the_speech_lies(scenes):
 
 def test_a_scenes_pitch_is_the_one_that_praat_finds_in_its_sound():
     speech = {str(n): [CLIPS / f"talker{n}.flac"] for n in (1, 2)}
-    pool = SpeechPool(speech, [[*speech]], 1, pitched=True)
-    script = Scenes(pool, [], [], replace(PLAIN, clean_share=1), 2).draw(4, Random(0))
+    pools = (SpeechPool(speech, [[*speech]], minutes, pitched=True) for minutes in (1, 0))
+    clean = replace(PLAIN, clean_share=1)
+    script, unheld = (Scenes(pool, [], [], clean, 2).draw(4, Random(0)) for pool in pools)
+    assert torch.equal(script.pitch_hz, unheld.pitch_hz)
     given = script.pitch_hz.flatten(0, 1)
     found = torch.stack([reference_pitch(one) for one in render(script).talkers.flatten(0, 1)])
     both = (given > 0) & (found > 0)

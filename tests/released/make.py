@@ -56,7 +56,6 @@ COMMANDS = {
     "sweep": "train -m corpus=speech recipe=paper features=pitch bank.channels=3 "
     f"pitch.one_pitch_bonus=-20,0 mixing.count=4 {_SVMS} output=sweep cache=cache",
 }
-TASKS = ("unvoiced", "stops", "talkers")
 
 
 def arguments(name):
@@ -113,7 +112,6 @@ def _write_inputs():
 
 def _write_expected():
     separators = {name: Separator.load(model=f"models/{name}", device="cpu") for name in MODELS}
-    separators |= {task: Separator.load(task, device="cpu") for task in TASKS}
     Path("expected").mkdir()
     for name, separator in separators.items():
         np.savez_compressed(f"expected/{name}.npz", **outputs(separator))

@@ -42,14 +42,10 @@ def assert_same(name, found, expected):
     assert moved.sum() <= 0.02 * telling, f"{name}: {moved.sum()} of {telling} values moved"
 
 
-@pytest.mark.parametrize("name", [name for name in IDS if name != "talkers"])  # It is a new one.
+@pytest.mark.parametrize("name", make.MODELS)
 def test_a_model_keeps_its_id_and_gives_the_same_results(name):
-    choice = {"task": name} if name in make.TASKS else {"model": STORED / "models" / name}
-    separator = Separator.load(**choice, device="cpu")
-    if name == "stops":  # It has gained a last stage, below which all is as it was.
-        separator.model.refiner = None
-    else:
-        assert separator.card["id"] == IDS[name]
+    separator = Separator.load(model=STORED / "models" / name, device="cpu")
+    assert separator.card["id"] == IDS[name]
     found = make.outputs(separator)
     with np.load(STORED / "expected" / f"{name}.npz") as expected:
         for key, values in expected.items():

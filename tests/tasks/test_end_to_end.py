@@ -1,5 +1,6 @@
 """Training the talkers' three networks as one."""
 
+from pathlib import Path
 from random import Random
 
 import torch
@@ -8,10 +9,11 @@ from safetensors.torch import load_file
 from cochsep import Separator
 from cochsep.auditory.periphery import Periphery
 from cochsep.corpora.corpus import read_corpus
+from cochsep.learning.lineage import take_part
 from cochsep.learning.material import Material
 from cochsep.learning.rendering import render
 from cochsep.settings.refiner import TWO_TALKERS
-from cochsep.store.model_folder import bundled
+from cochsep.store.model_folder import bundled, read_card, read_model, speakers_heard
 from cochsep.tasks.talkers.end_to_end import Chain
 
 BOTH = ["network.train=true", "refiner.train=true"]
@@ -34,7 +36,7 @@ def test_the_chain_computes_what_separation_does_and_the_waveform_teaches_every_
         assert layer.weight.grad.norm() > 1e-4
 
 
-def test_all_three_networks_move_and_the_voices_stay(cochsep, corpus):
+def test_all_three_networks_move_and_later_models_know_it(cochsep, corpus):
     keys = ["train", "task=talkers", f"corpus={corpus}", "mixing.count=1", "end_to_end=true", *BOTH]
     keys += ["network.steps=2", "network.batch_size=1", f"start={bundled('talkers')}"]
     outcome = cochsep(*keys, "output=m")
@@ -46,6 +48,17 @@ def test_all_three_networks_move_and_the_voices_stay(cochsep, corpus):
         moved = max((new[name] - old[name]).abs().max() for name in new if new[name].ndim > 1)
         assert moved == 0 if part == "voices" else 0 < moved < 0.02, part
 
+    front = Separator.load(model="m", device="cpu").model.front
+    stages = take_part(front, read_model(Path("m")), "network")
+    assert set(read_card(Path("m"))["data"]["network"]["speakers"]) < speakers_heard(
+        {"data": stages}
+    )
+    keys = ["train", "task=talkers", f"corpus={corpus}", "mixing.count=1"]
+    assert cochsep(*keys, "start=m", "network.adaptation_steps=0", "output=n").status == 0
+    for name in "mn":
+        refused = cochsep(*keys, "recipe=paper", f"unvoiced={name}", "output=p")
+        assert "its SVMs no longer fit" in refused.err
+
 
 def test_what_cannot_learn_as_one_is_refused(cochsep, corpus):
     keys = ["train", "task=talkers", f"corpus={corpus}", "output=m"]
@@ -53,5 +66,3 @@ def test_what_cannot_learn_as_one_is_refused(cochsep, corpus):
     outcome = cochsep(*keys, "end_to_end=true", *BOTH, "refiner.steps=5")
     assert "refiner.steps" in outcome.err
     assert "end_to_end=true" in outcome.err
-    # Its SVMs were fitted to an earlier state of its pitch network.
-    assert "not unvoiced" in cochsep(*keys, "recipe=paper", f"unvoiced={bundled('talkers')}").err

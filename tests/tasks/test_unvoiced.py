@@ -81,7 +81,10 @@ def test_training_lowers_the_loss_on_new_mixtures(pool, tmp_path):
 
 def test_bundled_model_is_small_and_keeps_its_speakers_apart(bundled):
     assert sum(path.stat().st_size for path in PRETRAINED.rglob("*")) < 20e6
-    groups = [part["speakers"] for part in bundled.card["data"].values()]
+    data = bundled.card["data"]
+    networks = {name: stage for name, stage in data.items() if name.startswith("network")}
+    groups = [speakers_heard({"data": networks})]
+    groups += [data[name]["speakers"] for name in data.keys() - networks.keys()]
     assert sum(map(len, groups)) == len(speakers_heard(bundled.card))
 
 

@@ -55,6 +55,7 @@ from cochsep.tasks.stops.voiced import VoicedSegregation
 
 CANDIDATE_LOG_ODDS = -5.0
 _MANNER_PROBABILITY = 0.25
+_LEAST_GAIN = 0.03  # Nothing is turned down by over 30 dB, which limits the harm of a mistake.
 
 
 class StopsModel(Model):
@@ -242,7 +243,8 @@ class NetworkModel(StopsModel):
         if self.refiner is not None:
             speech = self.refiner.refine(periphery, speech_hints(cues, output))
             gains = self.refiner.channel_gains(speech)[:, 0]
-            refined = speech.sources[:, 0], gains * _other_unvoiced(manner, pitch_hz)[:, None]
+            kept = speech.sources[:, 0].lerp(periphery.centred, _LEAST_GAIN)
+            refined = kept, gains * _other_unvoiced(manner, pitch_hz)[:, None]
         return self._join(periphery, voiced.sigmoid(), bursts, pitch_hz, events, refined)
 
 

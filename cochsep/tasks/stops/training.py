@@ -172,7 +172,8 @@ def _provide_networks(
             refiner, settings.refiner, settings.scenes, model.bank, model.hints, below
         )
         refining.run(split, seed, workspace.folder)
-        stages["refiner"] = split.kept.describe()
+        if data.more_speech or not settings.network.train:  # Or both have heard the same.
+            stages["refiner"] = split.kept.describe()
     return joined(stages, *earlier)
 
 

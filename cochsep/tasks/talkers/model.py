@@ -38,7 +38,7 @@ from cochsep.tasks.unvoiced.model import load as load_unvoiced
 
 _COEFFICIENTS = 30
 # No overlap makes a grouping independent of the chunks, so the costliest model takes a short one.
-_REFINED_CONTEXT_FRAMES = 200
+_REFINED_CONTEXT_FRAMES = 100
 _TIE = 1e-6  # Two equal pitches fit a unit equally well, and rounding must not choose between them.
 _CLUSTER_ODDS = 10.0  # Voices outweigh the shared samples once one order is a fifth nearer.
 

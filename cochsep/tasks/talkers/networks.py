@@ -42,8 +42,6 @@ def provide_networks(
         elif start is not None or not settings.network.train:
             earlier.append(take_part(network, start or read_model(bundled(settings.task)), part))
     seed = further_seed(settings.seed, start)
-    if model.voices is not None and settings.voices.train:
-        _train_voices(model.voices, settings, split, output, seed)
     if settings.end_to_end:
         _train_chain(model, split, output, seed)
     elif settings.network.train or settings.network.adaptation_steps:
@@ -54,6 +52,8 @@ def provide_networks(
             model.refiner, settings.refiner, settings.scenes, model.bank, model.hints, below
         )
         refining.run(split, seed, output)
+    if model.voices is not None and settings.voices.train:
+        _train_voices(model.voices, settings, split, output, seed)
     return joined({"network": split.kept.describe()}, *earlier)
 
 

@@ -15,7 +15,7 @@ from cochsep.tasks.unvoiced.settings import UnvoicedSettings
 _CONVERSATIONS = replace(
     TWO_TALKERS, reverberant_share=0.25, solo_share=0.1, turns_share=0.08, level_spread_db=2.2
 )
-_REFINER = RefinerSettings(window_samples=1024, band_width=32, cell_width=16, batch_size=2, uses=2)
+_REFINER = RefinerSettings(window_samples=1024, cell_width=16, batch_size=2, uses=2)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Build a separator of talkers on an unvoiced model, and train its network if it has one."""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +13,7 @@ from cochsep.corpora.premixed import Premixed
 from cochsep.corpora.sources import training_speech
 from cochsep.corpora.surroundings import Surroundings
 from cochsep.errors import ConfigError, CorpusError
-from cochsep.learning.lineage import joined, network_stages, stages_named
+from cochsep.learning.lineage import joined, stages_named
 from cochsep.learning.material import Material
 from cochsep.network.layers import halved
 from cochsep.settings.data import MORE
@@ -41,8 +41,13 @@ def fit(settings: TalkersSettings, data: Data, workspace: Workspace) -> Fitted:
         raise ConfigError(f"{data.start}: is a model for task={start.task}, not talkers.")
     given = data.unvoiced or data.start
     front, base = find_model("talkers" if learns and not given else None, None, given)
-    # A pitch network that has learned with a grouping no longer fits the SVMs beside it.
-    front = front.unvoiced if learns and isinstance(front, TalkersSettings) else front
+    retrained = _is_retrained(base.card)
+    if retrained and not learns:
+        raise ConfigError(
+            f"{given}: its pitch network has learned with a grouping, so its SVMs no longer fit "
+            "it. Give a model of task=unvoiced."
+        )
+    front = front.unvoiced if isinstance(front, TalkersSettings) else front
     if not isinstance(front, UnvoicedSettings):
         raise ConfigError(f"{given}: is a model for task={front.task}, not unvoiced.")
     settings = replace(settings, unvoiced=front)
@@ -50,8 +55,10 @@ def fit(settings: TalkersSettings, data: Data, workspace: Workspace) -> Fitted:
         model = build_talkers(settings, base.parts).to(workspace.device)
     stages, speakers = base.card["data"], sorted(speakers_heard(base.card))
     record: dict[str, Any] = {"base": {"id": base.card["id"], "speakers": speakers, "data": stages}}
+    if retrained:
+        record["base"]["retrained"] = True
     if learns and not adapts:  # A new grouping does not use the SVMs or their thresholds.
-        stages = joined(network_stages(base), stages_named(start, "network") if start else {})
+        stages = joined(*(stages_named(one, "network") for one in (base, start) if one))
     learned = workspace.intake.heard_by(stages)
     corpus, development = _divide(settings, speech, learned)
     if heard := learned.intersection(speakers_of(development)):
@@ -76,6 +83,11 @@ def fit(settings: TalkersSettings, data: Data, workspace: Workspace) -> Fitted:
         shared = {name: state for name, state in shared.items() if name != "network"}
     own = {name: halved(state) for name, state in model.parts().items() if name not in shared}
     return Fitted(settings, {**shared, **own}, {"data": record}, development, scores)
+
+
+def _is_retrained(card: Mapping[str, Any]) -> bool:
+    """Say whether a model, or one that it was built on, was trained end to end."""
+    return bool(card["settings"].get("end_to_end") or card["data"].get("base", {}).get("retrained"))
 
 
 def _divide(

@@ -16,12 +16,12 @@ _ROUTES = ((0, 1), (1, 0), (0, 0), (1, 1))
 
 # These were chosen on development speakers. Costs are in units of log likelihood.
 _CHANGE_COST = 1.0
-_INTERRUPTION_COST = 3.0
-_MERGING_COST_PER_S = 15.0
+_INTERRUPTION_COST = 1.5
+_MERGING_COST_PER_S = 30.0
 _DISTANCE = 0.72
 _DISTANCE_S = 0.585
-_OVERLAP = 25.0
-_ECHO_OVERLAP = 0.05  # One person and their own echoes can seem to overlap this much.
+_OVERLAP = 40.0
+_ECHO_OVERLAP = 0.02  # One person and their own echoes can seem to overlap this much.
 UNSURE = 0.2
 LEAST_THIRD_S = 2.0
 _THIRD_LEAD = 0.15
