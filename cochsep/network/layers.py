@@ -11,6 +11,13 @@ from cochsep.compute import product
 _SUMMARY_WIDTH = 6
 
 
+def padding_gains(valid_frames: Tensor | None) -> Tensor | None:
+    """Give what zeroes a batch's padding, or None if it has none. Only a CPU can tell at once."""
+    if valid_frames is None or (valid_frames.device.type == "cpu" and valid_frames.all()):
+        return None
+    return valid_frames.float()
+
+
 class Linear(nn.Linear):
     """torch's layer, through the faster ``product``."""
 
@@ -50,7 +57,7 @@ class FrameStack(nn.Module):
         for norm, kernel, step in zip(self.norms, self.kernels, self.dilations, strict=True):
             active = F.gelu(norm(state))
             if valid is not None:
-                active = active * valid[..., None, None]
+                active.mul_(valid[..., None, None])
             wide = F.pad(active, (0, 0, 0, 0, step, step))
             state = state + kernel(
                 torch.cat([wide[:, : -2 * step], active, wide[:, 2 * step :]], -1)

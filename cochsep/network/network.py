@@ -23,7 +23,7 @@ from cochsep.network.cues import (
     CueExtractor,
     Cues,
 )
-from cochsep.network.layers import FrameStack, Gather, Linear, Spread, Stack
+from cochsep.network.layers import FrameStack, Gather, Linear, Spread, Stack, padding_gains
 from cochsep.settings import NetworkSettings
 
 EMBEDDING_SIZE = 12
@@ -89,7 +89,7 @@ class Network(nn.Module):
 
     def forward(self, cues: Cues, valid_frames: Tensor | None = None) -> NetworkOutput:
         """Run on ``self.cues(periphery)``; ``valid_frames`` is needed if the batch is padded."""
-        valid = None if valid_frames is None else valid_frames.float()
+        valid = padding_gains(valid_frames)
         pitch = self.pitch_input(cues.candidates).add_(self.pitch_places.view(PITCH_BINS, -1))
         pitch = self.pitch_stacks[0](pitch, valid)
         bands = self.band_input(cues.bands).add_(self.band_places.view(cues.bands.shape[2], -1))

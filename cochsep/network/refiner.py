@@ -16,7 +16,7 @@ from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.periphery import Periphery
 from cochsep.auditory.spectrogram import power_of, spectrogram, to_waveform
 from cochsep.compute import product
-from cochsep.network.layers import FrameStack, Gather, Linear, Spread, Stack
+from cochsep.network.layers import FrameStack, Gather, Linear, Spread, Stack, padding_gains
 from cochsep.network.refiner_cues import Cells, Hints, RefinerCues, to_bins
 from cochsep.settings.refiner import RefinerSettings
 
@@ -87,9 +87,8 @@ class Refiner(nn.Module, ABC):
 
     def _valid_pairs(self, valid_frames: Tensor | None) -> Tensor | None:
         """Give ``(batch sources, pairs)``."""
-        if valid_frames is None:
-            return None
-        return valid_frames[:, ::2].float().repeat_interleave(self.sources, 0)
+        valid = padding_gains(valid_frames)
+        return None if valid is None else valid[:, ::2].repeat_interleave(self.sources, 0)
 
     def _trunk(self, patches: Tensor, valid: Tensor | None) -> Tensor:
         """Give each of ``(batch, sources, pairs, places, width)`` a view of all around it."""

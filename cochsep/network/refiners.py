@@ -153,7 +153,7 @@ class CellRefiner(Refiner):
 
     def _answer(self, cells: Tensor, bands: Tensor, valid: Tensor | None) -> Tensor:
         cells = self.context(bands).view_as(cells).add_(cells)
-        cells = cells + self.from_others(cells.mean(1, True))
+        cells += self.from_others(cells.mean(1, True))
         state = self.after(cells.flatten(0, 1), valid).view_as(cells)
         outputs: Tensor = self.output(state)
         return outputs

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from cochsep.auditory.periphery import CHANNELS_PER_BAND
 from cochsep.compute import no_autocast
 from cochsep.network.cues import PITCH_BINS, hz_to_bin
-from cochsep.network.layers import FrameStack, Gather, Linear, Spread, Stack
+from cochsep.network.layers import FrameStack, Gather, Linear, Spread, Stack, padding_gains
 from cochsep.tasks.talkers.settings import GroupingSettings
 from cochsep.tasks.talkers.streams import SHARED_CUES, STREAM_CUES, StreamCues
 
@@ -112,7 +112,7 @@ class GroupingNetwork(nn.Module):
 
     def forward(self, cues: StreamCues, valid_frames: Tensor | None = None) -> Grouping:
         """``valid_frames`` is needed if the batch is padded."""
-        valid = None if valid_frames is None else valid_frames.float()
+        valid = padding_gains(valid_frames)
         twice = None if valid is None else valid.repeat_interleave(2, 0)
         places = self.places.view(cues.shared.shape[2], -1)
         shared, later = self.shared_input(cues.shared).add_(places).chunk(2, -1)
