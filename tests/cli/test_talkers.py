@@ -12,8 +12,9 @@ from cochsep.auditory.resampling import resample
 from cochsep.corpora.demo import CLIPS
 from cochsep.corpora.mixing import mix
 from cochsep.formats.audio import read_speech
+from cochsep.learning.lineage import stages_named
 from cochsep.scoring.metrics import best_order, si_snr_db
-from cochsep.store.model_folder import bundled, read_card, speakers_heard
+from cochsep.store.model_folder import bundled, read_model, speakers_heard
 from cochsep.tasks.talkers.measures import both
 from tests.conftest import run_command
 from tests.signals import RATE, noise
@@ -180,9 +181,9 @@ def test_a_model_that_goes_on_from_another_knows_all_that_it_heard(cochsep, corp
     keys += ["network.train=true", "network.steps=1", "seed=3"]
     assert cochsep(*keys, "start=a", f"unvoiced={bundled('unvoiced')}", "output=b").status == 0
     first, second = (read_json(f"{name}/model.json") for name in "ab")
-    assert set(read_card(bundled("talkers"))["data"]["network"]["speakers"]) < speakers_heard(
-        second
-    )
+    learned = speakers_heard({"data": stages_named(read_model(bundled("talkers")), "network")})
+    assert len(learned) > 500
+    assert learned < speakers_heard(second)
     assert first["data"]["development"]["speakers"] == second["data"]["development"]["speakers"]
     assert "not talkers" in cochsep(*keys, f"start={bundled('stops')}", "output=c").err
 
