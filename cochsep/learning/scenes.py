@@ -16,6 +16,7 @@ from cochsep.corpora.corpus import Clip
 from cochsep.corpora.noises import random_noise
 from cochsep.corpora.rooms import another_place, place_in, reverberate
 from cochsep.inference.chunks import usual_count
+from cochsep.learning.batches import stacked
 from cochsep.learning.rendering import RUN_UP_SAMPLES, Script, played, presence
 from cochsep.learning.speech_pool import SpeechPool
 from cochsep.pitch.praat import CEILING_HZ, FLOOR_HZ
@@ -44,11 +45,6 @@ class _Voice(NamedTuple):
     pace: Tensor
     pitch_hz: Tensor
     origin: Origin
-
-
-def stack_scripts(scripts: Sequence[Script]) -> Script:
-    """Add a leading axis."""
-    return Script(*(torch.stack(parts) for parts in zip(*scripts, strict=True)))
 
 
 def _cut(values: Tensor, start: int, size: int) -> Tensor:
@@ -85,7 +81,7 @@ class Scenes:
 
     def draw(self, size: int, rng: Random) -> Script:
         """Make a batch, for ``render``."""
-        return stack_scripts([self.script(rng)[0] for _ in range(size)])
+        return stacked([self.script(rng)[0] for _ in range(size)])
 
     def script(self, rng: Random) -> tuple[Script, list[Origin]]:
         """Make one scene's choices, and say where each talker's speech came from."""
@@ -132,7 +128,8 @@ class Scenes:
         longest = _FASTEST * (1 + _DEEPEST_SWING) * (RUN_UP_SAMPLES + self.samples)
         size = usual_count(math.ceil(longest) + HOP_SAMPLES)  # Its FFT is quick.
         place, speeds = played(pace, frames + RUN_UP_SAMPLES)
-        heard_hz = speeds * _cut(pitch_hz, first, size)[(place / HOP_SAMPLES).round().long()]
+        pitch_hz = _cut(pitch_hz, first, frame_count(size))
+        heard_hz = speeds * pitch_hz[(place / HOP_SAMPLES).round().long()]
         return _Voice(
             _cut(waveform, first * HOP_SAMPLES, size) * rng.choice((-1, 1)),
             pace,

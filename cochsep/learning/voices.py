@@ -39,11 +39,6 @@ class Excerpt(NamedTuple):
         return Excerpt(*(part.to(device) for part in self))
 
 
-def stack_excerpts(excerpts: Sequence[Excerpt]) -> Excerpt:
-    """Add a leading axis."""
-    return Excerpt(*(torch.stack(parts) for parts in zip(*excerpts, strict=True)))
-
-
 class Voice(NamedTuple):
     """One variant of a speaker's utterance."""
 

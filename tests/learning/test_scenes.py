@@ -12,8 +12,9 @@ from cochsep.corpora.corpus import read_corpus
 from cochsep.corpora.demo import CLIPS
 from cochsep.corpora.rooms import place_in
 from cochsep.formats.audio import read_speech
+from cochsep.learning.batches import stacked
 from cochsep.learning.rendering import RUN_UP_SAMPLES, played, render
-from cochsep.learning.scenes import SCENE_SAMPLES, Scenes, stack_scripts
+from cochsep.learning.scenes import SCENE_SAMPLES, Scenes
 from cochsep.learning.speech_pool import SpeechPool, corpora_of
 from cochsep.pitch.praat import reference_pitch
 from cochsep.settings.refiner import SceneSettings
@@ -88,7 +89,7 @@ def test_an_origin_says_where_the_speech_lies(scenes):
     for seed in range(4):
         script, (origin,) = scenes(clean_share=1).script(Random(seed))
         times_s, length_s = origin.times_s[:-1], len(read_speech(origin.recording)) / RATE
-        power = render(stack_scripts([script])).talkers.view(-1, 160).square().mean(1)
+        power = render(stacked([script])).talkers.view(-1, 160).square().mean(1)
         assert power[(times_s < -0.02) | (times_s > length_s + 0.01)].sum() < 1e-4 * power.sum()
         assert power[(times_s > 0) & (times_s < length_s)].mean() == pytest.approx(1, abs=0.1)
 

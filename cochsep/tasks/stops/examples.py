@@ -12,8 +12,9 @@ from torch import Tensor
 from cochsep.auditory.frames import FRAME_RATE
 from cochsep.corpora.corpus import Clip
 from cochsep.formats.labels import STOPS, Phone, stops_of
+from cochsep.learning.batches import stacked
 from cochsep.learning.rendering import Script
-from cochsep.learning.scenes import Scenes, stack_scripts
+from cochsep.learning.scenes import Scenes
 from cochsep.learning.voices import Excerpt
 from cochsep.tasks.stops.target import MANNERS
 
@@ -61,8 +62,7 @@ class LabelledScenes:
 
     def draw(self, size: int, rng: Random) -> LabelledScene:
         """Make a batch."""
-        scripts, manners, onsets = zip(*(self._scene(rng) for _ in range(size)), strict=True)
-        return LabelledScene(stack_scripts(scripts), torch.stack(manners), torch.stack(onsets))
+        return stacked([self._scene(rng) for _ in range(size)])
 
     def _scene(self, rng: Random) -> LabelledScene:
         script, (origin,) = self._scenes.script(rng)

@@ -14,6 +14,7 @@ from cochsep.auditory.resampling import resample
 from cochsep.corpora.augmentation import limit_band, white_noise
 from cochsep.corpora.noises import excerpt
 from cochsep.corpora.rooms import another_place, reverberate
+from cochsep.learning.batches import stacked
 from cochsep.learning.scenes import Scenes
 from cochsep.tasks.talkers.voices import BANDS, VoiceNetwork, Voices
 
@@ -47,8 +48,7 @@ class Meetings(NamedTuple):
 
     def draw(self, size: int, rng: Random) -> Meeting:
         """Make a batch."""
-        meetings = [self._meeting(rng) for _ in range(size)]
-        return Meeting(*(torch.stack(parts) for parts in zip(*meetings, strict=True)))
+        return stacked([self._meeting(rng) for _ in range(size)])
 
     def _meeting(self, rng: Random) -> Meeting:
         scenes, settings = self.scenes, self.scenes.settings

@@ -11,7 +11,8 @@ from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.corpora.augmentation import colour, mild_noise, narrow_band
 from cochsep.corpora.mixing import Mixture
 from cochsep.corpora.surroundings import Surroundings
-from cochsep.learning.voices import Excerpt, cumulative_lengths, prepare_voices, stack_excerpts
+from cochsep.learning.batches import stacked
+from cochsep.learning.voices import Excerpt, cumulative_lengths, prepare_voices
 
 
 class VoicePool:
@@ -37,13 +38,13 @@ class VoicePool:
             Mixtures ``(size, samples)``, with their sources' cochleagrams
             ``(size, 2, channels, frames)`` and pitch ``(size, 2, frames)``.
         """
-        return stack_excerpts([self._mixture(rng) for _ in range(size)])
+        return stacked([self._mixture(rng) for _ in range(size)])
 
     def _mixture(self, rng: Random) -> Excerpt:
         first, *others = rng.choices(self._voices, cum_weights=self._cumulative_lengths, k=40)
         # Talkers in one recording nearly always share its bandwidth.
         second = min(others, key=lambda v: (v.speaker == first.speaker, v.narrow != first.narrow))
-        pair = stack_excerpts([voice.speech.crop(rng) for voice in (first, second)])
+        pair = stacked([voice.speech.crop(rng) for voice in (first, second)])
         alone = rng.random() < 0.03
         gains = torch.tensor([1.0, 0.0 if alone else 10 ** (rng.gauss(0, 4.0) / 20)])
         mixture, energy = gains @ pair.waveform, pair.energy * gains[:, None, None].square()
