@@ -150,7 +150,7 @@ def test_the_python_pages_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("demo").mkdir()
     soundfile.write("demo/mixture.wav", talker(0, 0.5).numpy(), RATE)
-    shutil.copytree(ROOT / "tests/released/stored/models/unvoiced_paper", "runs/tandem")
+    shutil.copytree(ROOT / "tests/released/stored/7a15495/models/unvoiced_paper", "runs/tandem")
     for code in blocks("python", "python"):
         exec(code, {})
     assert Path("results/mixture/unvoiced.flac").is_file()

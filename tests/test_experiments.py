@@ -129,7 +129,7 @@ def test_make_demo_clips(script, monkeypatch):
 
 
 def test_mark_model(script, data):
-    shutil.copytree(Path(__file__).parent / "released/stored", "stored")
+    shutil.copytree(Path(__file__).parent / "released/stored/7a15495", "stored")
     folder = Path("stored/models/unvoiced_paper")
     before = read_card(folder)
     script("mark_model.py", folder, "stored/speech")

@@ -1,10 +1,11 @@
-"""Write ``stored/``: a tiny one of each kind of folder that users keep, and what its models give.
+"""Write a tiny one of each kind of folder that users keep, and what its models give.
 
-It is for the released code (commit 7a15495), and uses only what that release documents:
+It is for released code, and uses only what that release documents. The folder's name is the
+release's commit:
 
-    PYTHONPATH=<a checkout of the release> python tests/released/make.py tests/released/stored
+    PYTHONPATH=<a checkout of it> python tests/released/make.py tests/released/stored/9695377
 
-Never run it with later code to make a test pass. With another folder it serves to compare
+Never run it with later code to make a test pass. Under another parent folder it serves to compare
 trainings, since a model's id is a hash of its weights and settings.
 """
 
@@ -12,6 +13,7 @@ import json
 import os
 import shutil
 import sys
+from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
@@ -31,24 +33,31 @@ HERE = "@HERE@"
 _SVMS = "svm.C=1 svm.gamma=0.01 svm.vectors=12 development_share=0.3"
 _NETWORK = (
     "bank.channels=32 network.train=true network.pitch_width=4 network.band_width=4 "
-    "network.frame_width=8 network.steps=120 network.batch_size=1 network.variants=2 "
+    "network.frame_width=8 network.steps=120 network.batch_size=1 "
     "network.uses=4 network.learning_rate=0.02"
 )
-_STOPS = "task=stops corpus=labelled noise=noise mixing.count=2 mixing.snr_db=[30,20]"
+_STOPS = "task=stops corpus=labelled noise=noise"
+_IN_NOISE = "mixing.count=2 mixing.snr_db=[30,20]"
 _TALKERS = "task=talkers corpus=speech unvoiced=models/unvoiced_default mixing.count=1"
-MODELS = {
+_REFINER = (
+    "refiner.train=true refiner.window_samples=384 refiner.band_width=4 refiner.frame_width=4 "
+    "refiner.steps=20 refiner.batch_size=1"
+)
+_VOICES = "voices.train=true voices.width=8 voices.steps=20 voices.batch_size=1"
+_MODELS = {
     "unvoiced_default": f"corpus=speech mixing.count=6 training_pitch=reference {_NETWORK} {_SVMS}",
     "unvoiced_paper": "corpus=speech recipe=paper features=all bank.channels=8 mixing.count=6 "
     "tandem.train=true tandem.mixtures=3 tandem.steps=200 tandem.coherence=0.2 "
     f"tandem.min_channels=2 {_SVMS}",
-    "stops_default": f"{_STOPS} {_NETWORK} false_stops_per_minute=120",
+    "stops_default": f"{_STOPS} {_IN_NOISE} {_NETWORK} false_stops_per_minute=120",
     "stops_paper": f"{_STOPS} recipe=paper bank.channels=50 onsets.min_channels=4",
     "talkers_default": f"{_TALKERS} network.train=true network.band_width=4 network.voice_width=8 "
     "network.steps=10 network.batch_size=1",
     "talkers_paper": f"{_TALKERS} recipe=paper",
 }
-COMMANDS = {
-    **{name: f"train {keys} output=models/{name} cache=cache" for name, keys in MODELS.items()},
+MODELS = tuple(_MODELS)
+_COMMANDS = {
+    **{name: f"train {keys} output=models/{name} cache=cache" for name, keys in _MODELS.items()},
     "separate": "separate input=speech/voice0 model=models/unvoiced_default output=separated "
     "save=[audio,analysis,decisions,pitchtier,textgrid]",
     "evaluate": "evaluate corpus=speech model=models/unvoiced_default mixing.count=2 "
@@ -58,8 +67,31 @@ COMMANDS = {
 }
 
 
-def arguments(name):
-    return [*COMMANDS[name].split(), "device=cpu"]
+def _with_keys(**more):
+    return {name: f"{command} {more.get(name, '')}" for name, command in _COMMANDS.items()}
+
+
+RELEASES = {
+    "7a15495": _with_keys(
+        unvoiced_default="network.variants=2",
+        stops_default="network.variants=2",
+        stops_paper=_IN_NOISE,
+    ),
+    "9695377": _with_keys(
+        stops_default=_REFINER, talkers_default=f"{_REFINER} refiner.cell_width=4 {_VOICES}"
+    )
+    | {
+        "turns": "separate input=speech/voice1 model=models/talkers_default output=turns "
+        "save=[audio,analysis,rttm] format=flac",
+        "evaluate_stops": f"evaluate {_STOPS} {_IN_NOISE} model=models/stops_default "
+        "allow_heard=true output=scores_stops cache=cache",
+    },
+}
+"""The commands that made each release's folders. 7a15495 is version 0.1.0."""
+
+
+def arguments(release, name):
+    return [*RELEASES[release][name].split(), "device=cpu"]
 
 
 def add_labelled_speech(folder):
@@ -120,23 +152,31 @@ def _write_expected():
 
 
 def replace_in_files(folder, old, new):
+    """Change a path in every text file, and the file's checksum in the ledgers."""
+    ledgers = list(folder.rglob("*.ledger"))
     for path in folder.rglob("*"):
         if path.suffix in (".json", ".jsonl", ".scp", ".yaml"):
+            before = sha256(path.read_bytes()).hexdigest()
             path.write_text(path.read_text().replace(old, new))
+            after = sha256(path.read_bytes()).hexdigest()
+            for ledger in ledgers if before != after else ():
+                ledger.write_text(ledger.read_text().replace(before, after))
 
 
 def main(folder):
     from cochsep.cli.main import main as command
 
-    folder.mkdir()
+    folder.mkdir(parents=True)
     os.chdir(folder)
     _write_inputs()
-    for name in COMMANDS:
-        sys.argv[1:] = arguments(name)
+    for name in RELEASES[folder.name]:
+        sys.argv[1:] = arguments(folder.name, name)
         assert command() == 0, name
     _write_expected()
     for scratch in ("cache", "labelled", *folder.glob("models/*/checkpoints")):
         shutil.rmtree(scratch)
+    for view in (*folder.glob("**/training/*.png"), *folder.glob("**/index.html")):
+        view.unlink()  # They are large, and no command reads them.
     replace_in_files(folder, str(folder), HERE)
     replace_in_files(folder, str(PACKAGE.parent), "/installed")
 

@@ -1,4 +1,4 @@
-"""What users stored with the first release opens whole, and its models give the same results."""
+"""What users stored with each release opens whole, and its models give the same results."""
 
 import json
 import shutil
@@ -13,16 +13,40 @@ from tests.cli.sweeps import read_json, read_report
 from tests.released import make
 
 STORED = Path(__file__).with_name("stored")
-IDS = read_json(STORED, "expected/ids.json")
+FIRST, SECOND = make.RELEASES
+UPGRADES = {
+    FIRST: {
+        "unvoiced_paper": "pitch=correlogram tandem.compete=false tandem.segments=false",
+        "stops_default": "refiner.enabled=false",
+        "talkers_default": "refiner.enabled=false voices.enabled=false full_band=false",
+    },
+    SECOND: {},
+}
+"""The changelog's steps for the commands whose recipes have changed since a release."""
+
+
+@pytest.fixture(params=make.RELEASES)
+def release(request):
+    return request.param
+
+
+def stored_id(release, name):
+    return read_json(STORED / release, "expected/ids.json")[name]
 
 
 @pytest.fixture
-def run_again(cochsep, tmp_path):
+def run_again(release, cochsep, tmp_path):
     """Work in a copy of the stored folders, and give a way to repeat the command that made one."""
-    shutil.copytree(STORED, tmp_path, dirs_exist_ok=True)
+    shutil.copytree(STORED / release, tmp_path, dirs_exist_ok=True)
     make.add_labelled_speech(tmp_path)
     make.replace_in_files(tmp_path, make.HERE, str(tmp_path))
-    return lambda name, *keys: cochsep(*make.arguments(name), *keys)
+
+    def run(name, *keys):
+        return cochsep(
+            *make.arguments(release, name), *UPGRADES[release].get(name, "").split(), *keys
+        )
+
+    return run
 
 
 def contents(folder, pattern="*"):
@@ -43,34 +67,30 @@ def assert_same(name, found, expected):
 
 
 @pytest.mark.parametrize("name", make.MODELS)
-def test_a_model_keeps_its_id_and_gives_the_same_results(name):
-    separator = Separator.load(model=STORED / "models" / name, device="cpu")
-    assert separator.card["id"] == IDS[name]
+def test_a_model_keeps_its_id_and_gives_the_same_results(release, name):
+    separator = Separator.load(model=STORED / release / "models" / name, device="cpu")
+    assert separator.card["id"] == stored_id(release, name)
     found = make.outputs(separator)
-    with np.load(STORED / "expected" / f"{name}.npz") as expected:
+    with np.load(STORED / release / "expected" / f"{name}.npz") as expected:
         for key, values in expected.items():
             assert_same(key, found[key], values)
 
 
 @pytest.mark.parametrize("name", make.MODELS)
-def test_every_stored_weight_is_loaded(name):
-    parts = Separator.load(model=STORED / "models" / name, device="cpu").model.parts()
-    files = {path.stem: load_file(path) for path in STORED.glob(f"models/{name}/*.safetensors")}
+def test_every_stored_weight_is_loaded(release, name):
+    parts = Separator.load(model=STORED / release / "models" / name, device="cpu").model.parts()
+    files = {
+        path.stem: load_file(path) for path in STORED.glob(f"{release}/models/{name}/*.safetensors")
+    }
     assert files.keys() == parts.keys()
     for part, tensors in files.items():
         assert [key for key, one in tensors.items() if not one.equal(parts[part][key])] == []
 
 
 @pytest.mark.parametrize("name", make.MODELS)
-def test_a_model_counts_as_already_trained(run_again, name):
-    # The upgrade steps for the recipes that have changed.
-    upgrades = {
-        "unvoiced_paper": ["pitch=correlogram", "tandem.compete=false", "tandem.segments=false"],
-        "stops_default": ["refiner.enabled=false"],
-        "talkers_default": ["refiner.enabled=false", "voices.enabled=false", "full_band=false"],
-    }
-    outcome = run_again(name, *upgrades.get(name, []))
-    assert f"Already trained: model {IDS[name]}" in outcome.out, outcome.err
+def test_a_model_counts_as_already_trained(release, run_again, name):
+    outcome = run_again(name)
+    assert f"Already trained: model {stored_id(release, name)}" in outcome.out, outcome.err
 
 
 def test_separated_files_count_as_already_done(run_again):
@@ -81,6 +101,27 @@ def test_separated_files_count_as_already_done(run_again):
     # The copy has other times, so the stamp is renewed.
     kept = {key: value for key, value in json.loads(row).items() if key != "stamp"}
     assert kept.items() <= read_json("separated/results.jsonl").items()
+
+
+@pytest.mark.parametrize("release", [SECOND])
+def test_separated_talkers_count_as_already_done(run_again):
+    results = contents("turns/take")
+    outcome = run_again("turns")
+    assert "1 already done" in outcome.out, outcome.err
+    assert contents("turns/take") == results
+
+
+@pytest.mark.parametrize("release", [SECOND])
+def test_an_evaluation_of_stops_comes_out_the_same_again(run_again, cochsep):
+    stored = read_json("scores_stops/scores.json")
+    assert cochsep("report", "input=scores_stops").status == 0
+    assert float(read_report("scores_stops")[0]["test_e_m"]) == stored["e_m"]
+    outcome = run_again("evaluate_stops")
+    assert outcome.status == 0, outcome.err
+    again = read_json("scores_stops/scores.json")
+    assert again.keys() >= stored.keys()
+    for key in ("e_m", "false_stops_per_minute"):
+        assert again[key] == pytest.approx(stored[key])
 
 
 def test_an_evaluation_is_reported_and_comes_out_the_same_again(run_again, cochsep):
@@ -109,13 +150,14 @@ def test_a_sweep_is_ranked(run_again, cochsep):
 
 
 @pytest.mark.parametrize("spelling", [[], ["svm.C=1.0", "seed=0"]])
-def test_a_sweeps_jobs_are_found_under_their_old_names(run_again, spelling):
+def test_a_sweeps_jobs_are_found_under_their_old_names(release, run_again, spelling):
     before = sorted(Path("sweep").glob("[!.]*"))
-    outcome = run_again("sweep", "pitch=correlogram", *spelling)
+    outcome = run_again("sweep", *["pitch=correlogram"] * (release == FIRST), *spelling)
     assert outcome.out.count("Already trained") == 2, outcome.err
     assert sorted(Path("sweep").glob("[!.]*")) == before
 
 
+@pytest.mark.parametrize("release", [FIRST])  # Later names depend on where the corpus lies.
 def test_an_unfinished_job_goes_on_under_its_old_name(run_again, monkeypatch):
     folders, outputs = sorted(Path("sweep").glob("*,*")), []
     for folder in folders:
