@@ -9,17 +9,17 @@ from typing import Any, cast
 import torch
 
 from cochsep.auditory.gammatone import GammatoneBank
-from cochsep.corpora.fingerprints import data_fingerprint
-from cochsep.corpora.heard import find_overlap
-from cochsep.corpora.intake import Intake
+from cochsep.corpora.check import CorpusCheck
+from cochsep.corpora.checksums import data_fingerprint
+from cochsep.corpora.leakage.overlap import find_overlap
 from cochsep.corpora.mixing import MixturePlan
 from cochsep.corpora.sexes import sex_tables
-from cochsep.devices import resolve_device, working_on
 from cochsep.features.feature_set import custom_code
 from cochsep.inference.model import Model
 from cochsep.pages.example import Example
-from cochsep.pages.page import HEARD_S, Listing, best_typical_worst, page_html
+from cochsep.pages.page import HEARD_S, LongTable, best_typical_worst, page_html
 from cochsep.runs import Product, Record, Run
+from cochsep.runtime.devices import resolve_device, working_on
 from cochsep.scoring.estimates import Estimates
 from cochsep.scoring.ranking import Ranking
 from cochsep.scoring.signal_metrics import Metrics
@@ -47,8 +47,8 @@ def evaluate(keys: EvaluateKeys, data: Data) -> tuple[Record, bool]:
     device = resolve_device(keys.device)
     metrics = Metrics(keys.metrics if isinstance(keys.metrics, list | tuple) else [keys.metrics])
     with open_cache(keys.cache) as cache:
-        intake = Intake(cache)
-        plans, model = Task(keys.task).scoring.mixtures(data, intake), None
+        corpus_check = CorpusCheck(cache)
+        plans, model = Task(keys.task).scoring.mixtures(data, corpus_check), None
     if data.estimates is None:
         settings, stored = find_model(keys.task, keys.recipe, keys.model)
         model = build_model(data.for_scoring(settings), stored.parts)
@@ -83,11 +83,14 @@ def evaluate(keys: EvaluateKeys, data: Data) -> tuple[Record, bool]:
         run.folder.protect([SCORES_TABLE, _LATEX, PAGE])
         config = run.config | ({"mixing": None} if data.mixtures is not None else {})
         about |= {"task": keys.task, "config": config, "request": run.request}
-        about |= {"data_fingerprint": run.fingerprint} | intake.record()
+        about |= {"data_fingerprint": run.fingerprint} | corpus_check.record()
         with open_cache(keys.cache, rereads=False) as cache, run.finishing(cache) as (new, record):
             with working_on(device):
                 summary = _score(keys, data, plans, model, metrics, cache, about, new, device)
-            record |= {"device": str(device), "model_id": about.get("model_id")} | intake.record()
+            record |= {
+                "device": str(device),
+                "model_id": about.get("model_id"),
+            } | corpus_check.record()
     return summary, False
 
 
@@ -124,7 +127,7 @@ def _score(
     task.scoring.draw(folder, scores, bank)
     title = f"task={keys.task}: {data.estimates or keys.model or 'the bundled model'}"
     order = _best_first(rows, task.settings.RANKING)
-    listing = Listing("Mixtures", [rows[place] for place in order])
+    listing = LongTable("Mixtures", [rows[place] for place in order])
     examples = _examples(scorer, system, rows, order, task.settings.RANKING.score)
     (folder / PAGE).write_bytes(page_html(title, shown, examples, listing))
     write_scores_json(folder, summary)

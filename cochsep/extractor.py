@@ -9,14 +9,14 @@ from torch import Tensor
 
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.periphery import Periphery
-from cochsep.devices import resolve_device
-from cochsep.features.feature_set import Feature, Scene
+from cochsep.features.feature_set import Feature, Frontend
 from cochsep.features.gfcc import gf_centers_hz
 from cochsep.features.pitch_based import single_pitch_hz
-from cochsep.host import usual_defaults
 from cochsep.inference.model import Model, Parts
 from cochsep.inference.separation import Separation
 from cochsep.outputs.kinds import center_arrays, feature_arrays
+from cochsep.runtime.devices import resolve_device
+from cochsep.runtime.precision import usual_defaults
 from cochsep.separator import Separator
 from cochsep.settings import BankSettings
 from cochsep.settings.features import DEFAULT_EXTRACTED, EXTRACTED, extracted_names
@@ -40,14 +40,14 @@ class _FeatureModel(Model):
 
     def forward(self, waveform: Tensor, lengths: Tensor, pitch_hz: Tensor | None) -> Separation:
         """See ``Model``."""
-        scene = Scene(Periphery(self.bank, waveform, lengths))
+        frontend = Frontend(Periphery(self.bank, waveform, lengths))
         if pitch_hz is None:
             with torch.no_grad():
                 heard = Periphery(self.analyser.bank, waveform, lengths)
-                pitch_hz = self.analyser.track(Scene(heard))
-        pitch_hz = pitch_hz * scene.periphery.valid_frames[:, None]
+                pitch_hz = self.analyser.track(Frontend(heard))
+        pitch_hz = pitch_hz * frontend.periphery.valid_frames[:, None]
         single_hz = single_pitch_hz(pitch_hz)
-        values = {name: feature(scene, single_hz) for name, feature in self.kinds.items()}
+        values = {name: feature(frontend, single_hz) for name, feature in self.kinds.items()}
         center_hz = {"": self.bank.center_hz} | ({"gf": gf_centers_hz()} if "gf" in values else {})
         return Separation({}, center_hz=center_hz, pitch_hz=pitch_hz, features=values)
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cochsep.corpora.fingerprints import data_fingerprint, sampled_fingerprint
+from cochsep.corpora.checksums import data_fingerprint, sampled_fingerprint
 from cochsep.errors import ConfigError, OwnershipError
 from cochsep.store.atomic import write_json
 from cochsep.store.cache import Cache

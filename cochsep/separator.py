@@ -14,13 +14,13 @@ from torch import Tensor
 
 from cochsep.auditory.frames import SAMPLE_RATE, frame_count, frame_times_s, within
 from cochsep.auditory.resampling import check_rate, resampled_length
-from cochsep.devices import resolve_device
 from cochsep.errors import AudioError, ConfigError
-from cochsep.host import usual_defaults
 from cochsep.inference.model import Model
 from cochsep.inference.separation import Separation
 from cochsep.inference.streaming import separate_each
 from cochsep.outputs.separated import Separated
+from cochsep.runtime.devices import resolve_device
+from cochsep.runtime.precision import usual_defaults
 from cochsep.settings import ModelSettings, PitchSettings
 from cochsep.settings.checks import require
 from cochsep.tasks.stored import build_model, find_model

@@ -6,13 +6,13 @@ from typing import Any
 
 import torch
 
-from cochsep.corpora.heard import development_heard
-from cochsep.corpora.intake import Intake
-from cochsep.devices import working_on
+from cochsep.corpora.check import CorpusCheck
+from cochsep.corpora.leakage.overlap import development_heard
 from cochsep.errors import ModelError
 from cochsep.features.feature_set import custom_code
-from cochsep.learning import team
 from cochsep.runs import Product, Record, Run
+from cochsep.runtime import distributed
+from cochsep.runtime.devices import working_on
 from cochsep.settings import TaskSettings
 from cochsep.settings.data import Data
 from cochsep.settings.verbs import TrainKeys
@@ -31,10 +31,10 @@ def train(keys: TrainKeys, data: Data, settings: TaskSettings) -> tuple[Card | N
     """Give the model's card, or None if another process will write it; and whether it was there."""
     settings = data.for_training(settings)
     run = Run("train", [keys, data, settings], _MODEL, custom_code(settings))
-    with team.joined(keys.device) as device, ExitStack() as claimed:
+    with distributed.joined(keys.device) as device, ExitStack() as claimed:
         claim = run.claim(finished=lambda record: _is_whole(keys.output, record))
-        if team.from_leader(team.leads() and claimed.enter_context(claim)):
-            return read_card(keys.output) if team.leads() else None, True
+        if distributed.from_leader(distributed.leads() and claimed.enter_context(claim)):
+            return read_card(keys.output) if distributed.leads() else None, True
         with working_on(device):
             return _train(keys, data, settings, run, device), False
 
@@ -49,19 +49,19 @@ def _train(
     keys: TrainKeys, data: Data, settings: TaskSettings, run: Run, device: torch.device
 ) -> Card | None:
     with open_cache(keys.cache) as cache, ExitStack() as until_written:
-        intake = Intake(cache)
-        workspace = Workspace(run.folder, device, cache, until_written, intake)
+        corpus_check = CorpusCheck(cache)
+        workspace = Workspace(run.folder, device, cache, until_written, corpus_check)
         fitted = Task(settings.task).training.fit(settings, data, workspace)
-        if fitted is None or not team.leads():
+        if fitted is None or not distributed.leads():
             return None
         with run.finishing(cache) as (new, record):
-            made = intake.card(with_development(fitted, new))
+            made = corpus_check.card(with_development(fitted, new))
             if fitted.development:
                 made["development_heard"] = development_heard(made["data"], fitted.development)
             card = write_model(new, fitted.settings, fitted.parts, made)
             record |= {
                 "device": str(device),
-                "processes": team.size(),
+                "processes": distributed.size(),
                 "model_id": card["id"],
-            } | intake.record()
+            } | corpus_check.record()
     return card

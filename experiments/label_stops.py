@@ -26,7 +26,7 @@ from cochsep.auditory.resampling import to_analysis_rate
 from cochsep.corpora.corpus import audio_files, utterance_name
 from cochsep.formats.audio import read_audio
 from cochsep.formats.labels import STOPS
-from cochsep.progress import progress
+from cochsep.runtime.progress import progress
 
 MS = 16  # Samples.
 BANK = GammatoneBank(16, 700, 7000)

@@ -8,10 +8,10 @@ import argparse
 from pathlib import Path
 
 from cochsep.corpora.corpus import read_corpus
-from cochsep.corpora.heard import describe_noises
+from cochsep.corpora.leakage.overlap import describe_noises
+from cochsep.corpora.leakage.speakers import stages_of
 from cochsep.corpora.mixing import Source, describe_sources
 from cochsep.corpora.noises import read_noises
-from cochsep.corpora.speakers import stages_of
 from cochsep.store.atomic import write_json
 from cochsep.store.model_folder import CARD, read_card
 

@@ -22,7 +22,7 @@ from wav2vec import load_reader
 
 from cochsep import Separator
 from cochsep.auditory.frames import SAMPLE_RATE
-from cochsep.corpora.intake import Intake
+from cochsep.corpora.check import CorpusCheck
 from cochsep.corpora.noises import read_noises
 from cochsep.corpora.noisy import plan_noisy, read_labelled_corpus
 from cochsep.corpora.rooms import read_rooms
@@ -43,7 +43,7 @@ def conditions(data: Path) -> Iterator[Condition]:
     """Make each row's recordings."""
     utterances = read_labelled_corpus([data / "phones" / "test"])
     noises, mixing = read_noises(data / "noise" / "test"), NoisyMixingSettings()
-    rooms = list(read_rooms(data / "rooms" / "test", Intake()).values())
+    rooms = list(read_rooms(data / "rooms" / "test", CorpusCheck()).values())
     sets = {
         "noise": plan_noisy(utterances, noises, mixing, 0),
         "room and babble": plan_noisy(utterances, {"bar": noises["bar.flac"]}, mixing, 0, rooms),

@@ -23,19 +23,18 @@ from cochsep.corpora.noises import read_noises
 from cochsep.corpora.noisy import plan_noisy, read_labelled_corpus
 from cochsep.formats.labels import stops_of
 from cochsep.inference.separation import Separation
-from cochsep.progress import progress
+from cochsep.runtime.progress import progress
 from cochsep.scoring.tables import print_tables
 from cochsep.settings import NoisyMixingSettings
 from cochsep.store.atomic import write_json
 from cochsep.store.files import write_csv
-from cochsep.tasks.stops.figures import draw_by_local_snr
 from cochsep.tasks.stops.fitting import fit_onset_model, listen, measure_noise, measure_stops
 from cochsep.tasks.stops.measures import Measure, summarise
 from cochsep.tasks.stops.model import OnsetModel
 from cochsep.tasks.stops.onsets import burst_mask, channel_onsets
+from cochsep.tasks.stops.report import draw_by_local_snr, tables
 from cochsep.tasks.stops.scoring import Scorer
 from cochsep.tasks.stops.settings import BayesSettings, OnsetSettings, StopsSettings
-from cochsep.tasks.stops.tables import tables
 
 PUBLISHED = {
     "e_m": (8.6, 24.8, 62.6, 84.0),

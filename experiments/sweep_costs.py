@@ -20,7 +20,7 @@ from cochsep.store.files import write_tensors
 from cochsep.svm.bank import Machine
 from cochsep.svm.checkpoints import Checkpoints
 from cochsep.svm.exact import ExactSolver
-from cochsep.svm.training import BankFit, Units
+from cochsep.svm.grid_search import BankFit, Units
 
 
 def wide(periphery, pitch_hz):

@@ -16,8 +16,8 @@ import torch.nn.functional as F
 
 from cochsep import Separator
 from cochsep.auditory.frames import SAMPLE_RATE
+from cochsep.corpora.check import CorpusCheck
 from cochsep.corpora.corpus import read_corpus
-from cochsep.corpora.intake import Intake
 from cochsep.corpora.mixing import Mixture, mix, plan_mixtures
 from cochsep.corpora.noises import read_noises
 from cochsep.corpora.rooms import in_room, read_rooms
@@ -56,7 +56,7 @@ def dialogue(voices: list[list[torch.Tensor]], turns: int, rng: Random) -> Mixtu
 
 def conditions(args: argparse.Namespace) -> Iterator[tuple[str, list[Mixture]]]:
     """Make each condition's recordings."""
-    corpus, rooms = read_corpus([args.corpus]), read_rooms(args.rooms, Intake())
+    corpus, rooms = read_corpus([args.corpus]), read_rooms(args.rooms, CorpusCheck())
     plans = plan_mixtures(corpus, MixingSettings(count=3 * args.count), 0)
     yield "Overlapped, dry", [plan.load() for plan in plans]
     yield "Overlapped, 300 to 3400 Hz", [telephone(plan.load()) for plan in plans]

@@ -49,7 +49,7 @@ def linear_readout(units, svms):
 
 def frame_by_frame(mixture):
     """Take the network's likeliest pitch count in each frame; the features need no pitch."""
-    count = mixture.scene.heard_by(mixture.store.analyser.network).pitch_count[0].argmax(-1)
+    count = mixture.frontend.heard_by(mixture.store.analyser.network).pitch_count[0].argmax(-1)
     return 100.0 * (count > torch.arange(2)[:, None])
 
 

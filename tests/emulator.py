@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from cochsep.compute import Compiled, Fused
+from cochsep.runtime.compute import Compiled, Fused
 
 GPU = torch.device("cuda", 0)
 _NO_VALUES = {"__set__", "__hash__", "__len__", "size", "dim", "numel", "untyped_storage", "device"}

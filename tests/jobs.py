@@ -11,7 +11,7 @@ from pathlib import Path
 
 import torch
 
-from cochsep.datasets.run import separate_files
+from cochsep.batch.run import separate_files
 from cochsep.outputs.layout import Layout
 from tests.models import Shares, separator_of
 
@@ -33,7 +33,7 @@ def rows(folder="out"):
 def start(function, *arguments, **keys):
     """Call a function in a process of its own, forked from one that has the imports."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["cochsep.datasets.run"])
+    context.set_forkserver_preload(["cochsep.batch.run"])
     process = context.Process(target=function, args=arguments, kwargs=keys, daemon=True)
     process.start()
     return process

@@ -23,17 +23,17 @@ CHECKS = all_checks(thorough=False)
 
 
 @pytest.fixture(scope="module")
-def material(tmp_path_factory):
+def depends_on(tmp_path_factory):
     write_material(folder := tmp_path_factory.mktemp("material"), 0.7)
     return folder
 
 
 @pytest.fixture
-def bench(material, tmp_path, monkeypatch):
+def bench(depends_on, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     # A GPU's batch of these few mixtures would be nearly all silence.
     monkeypatch.setattr(batched, "batch_samples", lambda device, heavy: 2 * RATE)
-    return Bench("cuda", material, thorough=False)
+    return Bench("cuda", depends_on, thorough=False)
 
 
 @pytest.mark.parametrize("name", CHECKS)

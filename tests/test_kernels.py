@@ -8,8 +8,8 @@ from importlib.util import find_spec
 import pytest
 import torch
 
-from cochsep.compute import Fused
 from cochsep.pitch.viterbi import best_path
+from cochsep.runtime.compute import Fused
 from tests.signals import noise
 
 needs_triton = pytest.mark.skipif(not find_spec("triton"), reason="needs Triton")

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from cochsep.corpora import fingerprints
-from cochsep.corpora.fingerprints import data_fingerprint, sampled_fingerprint
+from cochsep.corpora import checksums
+from cochsep.corpora.checksums import data_fingerprint, sampled_fingerprint
 from cochsep.errors import OwnershipError
 from cochsep.runs import Product, Run
 from cochsep.settings.keys import key
@@ -98,8 +98,8 @@ def test_any_other_value_makes_another_request(keys):
 
 @pytest.fixture
 def _as_if_large(monkeypatch):
-    monkeypatch.setattr(fingerprints, "_SAMPLED_BYTES", 0)
-    monkeypatch.setattr(fingerprints, "_LEAST_REMEMBERED_BYTES", 0)
+    monkeypatch.setattr(checksums, "_SAMPLED_BYTES", 0)
+    monkeypatch.setattr(checksums, "_LEAST_REMEMBERED_BYTES", 0)
 
 
 @pytest.mark.usefixtures("_as_if_large")
@@ -118,9 +118,9 @@ def test_the_first_releases_fingerprint_counts_until_a_file_is_modified(recordin
 @pytest.mark.usefixtures("_as_if_large")
 @pytest.mark.parametrize("settled_ns", [-(10**9), 10**12])
 def test_every_byte_counts_and_a_settled_file_is_read_once(recording, monkeypatch, settled_ns):
-    reads, sha256 = [], fingerprints.file_sha256
-    monkeypatch.setattr(fingerprints, "_SETTLED_NS", settled_ns)
-    monkeypatch.setattr(fingerprints, "file_sha256", lambda p: reads.append(p) or sha256(p))
+    reads, sha256 = [], checksums.file_sha256
+    monkeypatch.setattr(checksums, "_SETTLED_NS", settled_ns)
+    monkeypatch.setattr(checksums, "file_sha256", lambda p: reads.append(p) or sha256(p))
     found = set()
     for place in (0, 10_000, -1):
         before_ns = recording.stat().st_ctime_ns

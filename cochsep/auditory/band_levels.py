@@ -20,7 +20,7 @@ from cochsep.auditory.convolution import kaiser_lowpass
 from cochsep.auditory.ear import middle_ear_gain
 from cochsep.auditory.frames import FRAME_RATE, HOP_SAMPLES, SAMPLE_RATE, frame_count
 from cochsep.auditory.gammatone import TAPS, decay_per_sample
-from cochsep.compute import Compiled, large_empty, large_pad, no_autocast
+from cochsep.runtime.compute import Compiled, large_empty, large_pad, no_autocast
 
 REACH_HOPS = 10
 LOWPASS = (FRAME_RATE / 2, 2 * REACH_HOPS * HOP_SAMPLES + 1, 5.0)

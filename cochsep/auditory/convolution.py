@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from cochsep.auditory.frames import HOP_SAMPLES, SAMPLE_RATE
-from cochsep.compute import at_least_float32, cache_size, large_empty, no_autocast
+from cochsep.runtime.compute import at_least_float32, cache_size, large_empty, no_autocast
 
 Reduction = Callable[[Tensor, int], Sequence[Tensor]]
 """Maps ``(filters, blocks, samples)`` and their stride to tensors ``(rows, blocks, time)``.

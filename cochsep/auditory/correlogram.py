@@ -8,7 +8,7 @@ from torch import Tensor
 
 from cochsep.auditory.convolution import Filters, run_filters
 from cochsep.auditory.frames import HOP_SAMPLES, SAMPLE_RATE, frame_count, windows
-from cochsep.compute import at_least_float32, block_size, cache_size, no_autocast
+from cochsep.runtime.compute import at_least_float32, block_size, cache_size, no_autocast
 
 LAGS = 240
 _ENVELOPE_TAPS = 1321

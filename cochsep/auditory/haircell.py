@@ -9,7 +9,7 @@ from torch import Tensor
 
 from cochsep.auditory.ear import middle_ear_gain
 from cochsep.auditory.frames import SAMPLE_RATE
-from cochsep.compute import Compiled, at_least_float32, large_empty
+from cochsep.runtime.compute import Compiled, at_least_float32, large_empty
 
 RMS_AT_80_DB = 1e4
 """The cell's input scale: an RMS of 1 is 0 dB."""

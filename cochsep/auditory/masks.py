@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from cochsep.auditory.frames import FRAME_SAMPLES, SAMPLE_RATE, fade, frame_count, windows
 from cochsep.auditory.gammatone import TAPS, GammatoneBank
-from cochsep.compute import at_least_float32, cache_size, no_autocast, product
+from cochsep.runtime.compute import at_least_float32, cache_size, no_autocast, product
 
 _FFT_SIZE = 2048
 _REACH = (_FFT_SIZE - FRAME_SAMPLES) // 2  # The slowest channel has fallen 45 dB by then.

@@ -8,8 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from cochsep.auditory.frames import SAMPLE_RATE
-from cochsep.compute import block_size
 from cochsep.errors import AudioError, DependencyError
+from cochsep.runtime.compute import block_size
 
 LOWEST_RATE, HIGHEST_RATE = 4_000, 384_000
 REACH_SAMPLES = 320

@@ -1,11 +1,11 @@
 """``cochsep demo``."""
 
 from cochsep.auditory.frames import SAMPLE_RATE
-from cochsep.devices import working_on
 from cochsep.errors import OwnershipError
 from cochsep.formats.audio import write_audio
 from cochsep.pages.example import Example
 from cochsep.pages.page import page_html
+from cochsep.runtime.devices import working_on
 from cochsep.scoring.tables import print_tables
 from cochsep.separator import Separator
 from cochsep.settings.verbs import DemoKeys

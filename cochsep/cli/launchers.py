@@ -11,7 +11,7 @@ from hydra.core.utils import JobReturn, JobStatus
 from omegaconf import DictConfig, OmegaConf
 
 from cochsep.errors import CochsepError, ConfigError, DependencyError
-from cochsep.sweeps.machine import Machine, visible_gpus
+from cochsep.sweeps.shared_node import SharedNode, visible_gpus
 from cochsep.tasks import Task
 
 
@@ -48,7 +48,7 @@ def _outlive_killed_jobs(stack: ExitStack) -> None:
     stack.callback(setattr, Job, "results", results)
 
 
-def set_up(config: DictConfig, task: str, output: Path, stack: ExitStack) -> Machine | None:
+def set_up(config: DictConfig, task: str, output: Path, stack: ExitStack) -> SharedNode | None:
     """Complete the launcher and the sweeper. For joblib, give the machine that jobs share."""
     launcher, chosen = config.hydra.launcher, config.hydra.runtime.choices
     on_cpu = config.get("device", "cpu") == "cpu"
@@ -72,4 +72,4 @@ def set_up(config: DictConfig, task: str, output: Path, stack: ExitStack) -> Mac
     gpus, cores = [] if on_cpu else visible_gpus(), cpu_count()
     _fill(launcher, "n_jobs", len(gpus) or max(1, cores // 2))
     scratch = stack.enter_context(TemporaryDirectory(prefix="cochsep-", ignore_cleanup_errors=True))
-    return Machine(gpus, cores, launcher.n_jobs, Path(scratch), os.getpid())
+    return SharedNode(gpus, cores, launcher.n_jobs, Path(scratch), os.getpid())

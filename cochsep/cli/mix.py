@@ -1,6 +1,6 @@
 """``cochsep mix``."""
 
-from cochsep.corpora.intake import Intake
+from cochsep.corpora.check import CorpusCheck
 from cochsep.runs import Product, Run
 from cochsep.settings.data import Data
 from cochsep.settings.verbs import MixKeys
@@ -11,11 +11,11 @@ _MIXTURES = Product("metadata.csv", ("s1/*.phn",), "other mixtures")
 
 def run(keys: MixKeys, data: Data) -> None:
     """Write the mixtures that ``evaluate`` would make with the same keys."""
-    scoring, intake = Task(keys.task).scoring, Intake()
-    plans, job = scoring.mixtures(data, intake), Run("mix", [keys, data], _MIXTURES)
+    scoring, corpus_check = Task(keys.task).scoring, CorpusCheck()
+    plans, job = scoring.mixtures(data, corpus_check), Run("mix", [keys, data], _MIXTURES)
     # A set may grow. Audio that differs from what is there is refused as it is met.
     with job.claim(replaces=lambda record: True):
         scoring.write_mixtures(job.folder, plans)
         with job.finishing() as (_, record):
-            record |= intake.record()
+            record |= corpus_check.record()
     print(f"Wrote the mixtures to {keys.output}")

@@ -9,9 +9,9 @@ from urllib.parse import quote
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
-from cochsep.datasets.listening import folder_page, is_separated
+from cochsep.batch.page import folder_page, is_separated
 from cochsep.errors import ConfigError
-from cochsep.pages.page import Listing, page_html
+from cochsep.pages.page import LongTable, page_html
 from cochsep.scoring.figures import save_figure
 from cochsep.scoring.tables import latex, print_tables
 from cochsep.settings.checks import require
@@ -130,7 +130,7 @@ def _of_sweep(keys: ReportKeys, folder: Folder) -> list[str]:
         if p.is_file()
     }
     page = page_html(
-        str(keys.input), [table], (), Listing("Jobs", report.rows, links), [*figures.values()]
+        str(keys.input), [table], (), LongTable("Jobs", report.rows, links), [*figures.values()]
     )
     # The folder of a single evaluation has a page of its own.
     name = "report.html" if (folder.path / SCORES).exists() else PAGE

@@ -2,12 +2,12 @@
 
 from collections.abc import Collection
 
-from cochsep.datasets.journal import TABLE
-from cochsep.datasets.run import Summary, separate_files
-from cochsep.devices import working_on
+from cochsep.batch.resume_journal import TABLE
+from cochsep.batch.run import Summary, separate_files
 from cochsep.errors import AudioError, ConfigError
 from cochsep.outputs.kinds import OUTPUTS
 from cochsep.outputs.layout import Layout
+from cochsep.runtime.devices import working_on
 from cochsep.separator import Separator
 from cochsep.settings.verbs import DatasetKeys, SeparateKeys
 

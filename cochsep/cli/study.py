@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from cochsep.corpora.intake import Intake
+from cochsep.corpora.check import CorpusCheck
 from cochsep.corpora.mixing import count_mixtures
-from cochsep.devices import resolve_device, working_on
 from cochsep.runs import Product, Record, Run
+from cochsep.runtime.devices import resolve_device, working_on
 from cochsep.settings.data import folders_of
 from cochsep.settings.verbs import TrainKeys
 from cochsep.store.atomic import write_json
@@ -46,14 +46,14 @@ def run(keys: TrainKeys, corpora: StudyData, settings: StudySettings) -> float |
     """Run whatever is left of the study, and give the proposed system's development HIT-FA."""
     device, started = resolve_device(keys.device), time.process_time()
     with open_cache(keys.cache) as cache:
-        intake = Intake(cache)
+        corpus_check = CorpusCheck(cache)
         speakers = read_speakers(
             corpora.roots,
             folders_of(corpora.test_corpus),
             corpora.speaker_level,
             settings.test,
             settings.seed,
-            intake.speakers,
+            corpus_check.speakers,
         )
     protocol = plan_protocol(*speakers, settings, settings.test)
     data = {
@@ -70,7 +70,7 @@ def run(keys: TrainKeys, corpora: StudyData, settings: StudySettings) -> float |
         "data": data,
         "libraries": library_versions(),
         "device": str(device),
-        **intake.record(),
+        **corpus_check.record(),
     }
     with job.claim():
         job.folder.protect(outputs.FILES)

@@ -26,8 +26,8 @@ from cochsep.cli.verbs import resolved, run_verb
 from cochsep.errors import CochsepError, ConfigError, OwnershipError
 from cochsep.store.folder import Folder
 from cochsep.sweeps.jobs import JOBS, Job, SweepJobError, folder_of, label, summarise
-from cochsep.sweeps.machine import Machine
 from cochsep.sweeps.names import differences, flatten, job_name, with_option
+from cochsep.sweeps.shared_node import SharedNode
 from cochsep.tasks import DEFAULT_TASK
 
 _RECORD, _OPTIMUM = "multirun.yaml", "optimization_results.yaml"
@@ -39,7 +39,7 @@ class Sweep:
     """One run of a command under ``-m``. Launchers copy it to their jobs."""
 
     loader: Loader
-    machine: Machine | None
+    machine: SharedNode | None
     flat: bool
     """Whether the jobs write straight into ``output``."""
     swept: Collection[str]

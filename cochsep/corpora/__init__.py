@@ -1,1 +1,1 @@
-"""Speakers, mixtures, noises and partitions."""
+"""Find, check and mix recordings of speech and noise."""

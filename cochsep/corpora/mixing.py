@@ -16,9 +16,9 @@ from torch import Tensor
 from cochsep.corpora.augmentation import change_speed, colour, mild_noise, narrow_band
 from cochsep.corpora.clips import read_clip
 from cochsep.corpora.corpus import Clip, Corpus, file_of, utterance_name
-from cochsep.corpora.marks import NOISE_EVERY_S, mark
+from cochsep.corpora.leakage.audio_fingerprints import NOISE_EVERY_S, audio_fingerprints
+from cochsep.corpora.leakage.speakers import note_corpus
 from cochsep.corpora.pairs import Match, Pair, match_utterances, pair_up
-from cochsep.corpora.speakers import note_corpus
 from cochsep.errors import AudioError
 from cochsep.settings import MixingSettings
 from cochsep.store.digests import digest
@@ -241,11 +241,11 @@ def describe_sources(sources: Sequence[Source]) -> dict[str, Any]:
     speech, corpora = [source for source in sources if not source.is_noise], dict[str, str]()
     for source in speech:
         note_corpus(corpora, source.speaker, source.stem)
-    return {"corpora": corpora, "marks": mark(source.read() for source in speech)}
+    return {"corpora": corpora, "marks": audio_fingerprints(source.read() for source in speech)}
 
 
 def describe_mixtures(plans: Sequence[MixturePlan]) -> dict[str, Any]:
     """Give a card's entry for a stage that heard these mixtures."""
-    noises = mark((noise for _, noise in added_noises(plans)), NOISE_EVERY_S)
+    noises = audio_fingerprints((noise for _, noise in added_noises(plans)), NOISE_EVERY_S)
     entry = count_mixtures(plans) | describe_sources(sources_of(plans))
     return entry | ({"noise_marks": noises} if noises else {})

@@ -13,36 +13,38 @@ from torch import Tensor
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.auditory.resampling import resample
 from cochsep.corpora.augmentation import colour, white_noise
+from cochsep.corpora.check import LONGEST_S, CorpusCheck, pieces
 from cochsep.corpora.clips import read_clip
 from cochsep.corpora.corpus import Clip, audio_files
-from cochsep.corpora.intake import LONGEST_S, Intake, pieces
 from cochsep.errors import CorpusError
 
 _MOST_PIECES = 300 // LONGEST_S
 
 
-def usable_noises(files: Mapping[str, Path], intake: Intake, cut: bool) -> dict[str, Tensor]:
+def usable_noises(
+    files: Mapping[str, Path], corpus_check: CorpusCheck, cut: bool
+) -> dict[str, Tensor]:
     """Read noises at 16 kHz, without any offset, under the same names.
 
     With ``cut``, a long one gives up to five minutes, from places spread evenly over it.
     """
-    surveys, noises = intake.audible(files.values()), {}
+    surveys, noises = corpus_check.audible(files.values()), {}
     for name, path in ((name, path) for name, path in files.items() if path in surveys):
         clips: list[Clip] = [one for (one,) in pieces({path: surveys[path]})] if cut else [path]
         noise = torch.cat([read_clip(one) for one in clips[:: -(-len(clips) // _MOST_PIECES)]])
         noises[name] = noise - noise.mean()
-    intake.settle(noises, "noises")
+    corpus_check.settle(noises, "noises")
     return noises
 
 
 def read_noises(
-    folder: Path, intake: Intake | None = None, *, cut: bool = False
+    folder: Path, corpus_check: CorpusCheck | None = None, *, cut: bool = False
 ) -> dict[str, Tensor]:
     """Read a tree of noises, each under its path. See ``usable_noises``."""
     files = {path.relative_to(folder).as_posix(): path for path in audio_files(folder)}
     if not files:
         raise CorpusError(f"{folder}: holds no audio files.")
-    return usable_noises(files, intake or Intake(), cut)
+    return usable_noises(files, corpus_check or CorpusCheck(), cut)
 
 
 def fingerprint(noise: Tensor) -> str:

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.auditory.resampling import resample
+from cochsep.corpora.check import CorpusCheck
 from cochsep.corpora.clips import decode_clip
 from cochsep.corpora.corpus import (
     Clip,
@@ -23,14 +24,13 @@ from cochsep.corpora.corpus import (
     speaker_key,
     utterance_name,
 )
-from cochsep.corpora.intake import Intake
 from cochsep.corpora.mixing import Mixture, MixturePlan, Source, mix, utterance_label
 from cochsep.corpora.noises import excerpt, synthetic_noises
 from cochsep.corpora.premixed import Premixed, read_premixed, whole_mixtures
 from cochsep.corpora.rooms import in_room
 from cochsep.errors import AudioError, CorpusError
 from cochsep.formats.labels import LABEL_SUFFIXES, STOPS, Phone, read_labels, stops_of
-from cochsep.progress import progress
+from cochsep.runtime.progress import progress
 from cochsep.settings import NoisyMixingSettings
 
 _log = logging.getLogger(__name__)
@@ -92,20 +92,20 @@ class _LabelFinder:
 
 
 def _labelled(
-    recordings: Iterable[tuple[str, Path, Path]], intake: Intake, tier: str | None
+    recordings: Iterable[tuple[str, Path, Path]], corpus_check: CorpusCheck, tier: str | None
 ) -> dict[Path, Utterance]:
     """Keep those that sound and have labels, of triples of speaker, audio and labels' folder."""
     listed, find, utterances = list(recordings), _LabelFinder(), {}
-    surveys = intake.audible(path for _, path, _ in listed)
+    surveys = corpus_check.audible(path for _, path, _ in listed)
     for speaker, path, folder in (one for one in listed if one[1] in surveys):
         try:
             utterance = Utterance(speaker, path, find(path, folder), tier)
             utterance.phones(surveys[path].sample_rate, surveys[path].duration_s)
         except (CorpusError, OSError) as error:
-            intake.leave_out(path, error)
+            corpus_check.leave_out(path, error)
         else:
             utterances[path] = utterance
-    intake.settle(utterances, "labelled recordings")
+    corpus_check.settle(utterances, "labelled recordings")
     return utterances
 
 
@@ -113,7 +113,7 @@ def label_corpus(
     corpus: Corpus,
     roots: Sequence[Path],
     labels: Path | None,
-    intake: Intake,
+    corpus_check: CorpusCheck,
     tier: str | None = None,
 ) -> list[Utterance]:
     """List recordings with their labels, found beside them or in the same place in ``labels``."""
@@ -123,43 +123,49 @@ def label_corpus(
         return path.parent if labels is None else labels / path.parent.relative_to(root)
 
     files = ((speaker, file_of(clip)) for speaker in corpus for clip in corpus[speaker])
-    return list(_labelled(((s, path, folder(path)) for s, path in files), intake, tier).values())
+    return list(
+        _labelled(((s, path, folder(path)) for s, path in files), corpus_check, tier).values()
+    )
 
 
 def read_labelled_corpus(
     roots: Sequence[Path],
     labels: Path | None = None,
     level: int | None = None,
-    intake: Intake | None = None,
+    corpus_check: CorpusCheck | None = None,
     tier: str | None = None,
 ) -> list[Utterance]:
     """Read a corpus's tree, and give what ``label_corpus`` gives."""
-    return label_corpus(read_corpus(roots, level, least=1), roots, labels, intake or Intake(), tier)
+    return label_corpus(
+        read_corpus(roots, level, least=1), roots, labels, corpus_check or CorpusCheck(), tier
+    )
 
 
-def cut_utterances(utterances: Iterable[Utterance], intake: Intake) -> list[Utterance]:
+def cut_utterances(utterances: Iterable[Utterance], corpus_check: CorpusCheck) -> list[Utterance]:
     """Replace the long ones by their pieces."""
     return [
         one._replace(audio=clip)
         for one in utterances
-        for clip in intake.speakers({one.speaker: [one.audio]}, cut=True, least=1)[one.speaker]
+        for clip in corpus_check.speakers({one.speaker: [one.audio]}, cut=True, least=1)[
+            one.speaker
+        ]
     ]
 
 
-def phones_of(utterance: Utterance, intake: Intake | None) -> list[Phone]:
-    """Read an utterance's labels. If the intake knows its audio, that is not decoded again."""
+def phones_of(utterance: Utterance, corpus_check: CorpusCheck | None) -> list[Phone]:
+    """Read an utterance's labels. Audio that has been checked is not decoded again."""
     path = file_of(utterance.audio)
-    if survey := intake and intake.readable([path]).get(path):
+    if survey := corpus_check and corpus_check.readable([path]).get(path):
         return utterance.phones(survey.sample_rate, survey.duration_s)
     return utterance.read()[1]
 
 
 def read_stops(
-    utterances: Iterable[Utterance], intake: Intake | None = None
+    utterances: Iterable[Utterance], corpus_check: CorpusCheck | None = None
 ) -> dict[Utterance, list[Phone]]:
     """Give each utterance's stops, and refuse labels in which there are none at all."""
     listed = progress(dict.fromkeys(utterances), "Checking labels")
-    phones = {one: phones_of(one, intake) for one in listed}
+    phones = {one: phones_of(one, corpus_check) for one in listed}
     names = {phone.name for labels in phones.values() for phone in labels}
     if names.isdisjoint(STOPS):
         raise CorpusError(
@@ -252,17 +258,17 @@ class NoisyPremixed(Premixed):
 
 
 def read_noisy_premixed(
-    folder: Path, intake: Intake, tier: str | None = None
+    folder: Path, corpus_check: CorpusCheck, tier: str | None = None
 ) -> list[NoisyPremixed]:
     """List a set with labelled speech in ``s1``, and noise in ``s2`` or ``noise``."""
-    plans = whole_mixtures(read_premixed(folder, noisy=True), intake)
+    plans = whole_mixtures(read_premixed(folder, noisy=True), corpus_check)
     speech = [file_of(plan.paths[1]) for plan in plans]
     speakers = [
         plan.speakers[0] if plan.speakers else speaker_key(re.split("[-_]", path.stem)[0])
         for plan, path in zip(plans, speech, strict=True)
     ]
     folders = (path.parent for path in speech)
-    found = _labelled(zip(speakers, speech, folders, strict=True), intake, tier)
+    found = _labelled(zip(speakers, speech, folders, strict=True), corpus_check, tier)
     return [
         NoisyPremixed(plan.id, (found[path].speaker,), plan.paths, found[path])
         for plan, path in zip(plans, speech, strict=True)

@@ -12,14 +12,14 @@ from torch import Tensor
 
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.auditory.resampling import resampled_length
+from cochsep.corpora.check import CorpusCheck, pieces
 from cochsep.corpora.clips import read_clip
 from cochsep.corpora.corpus import Clip, Piece, audio_files, file_of, speaker_key
-from cochsep.corpora.intake import Intake, pieces
+from cochsep.corpora.leakage.speakers import note_corpus
 from cochsep.corpora.mixing import Mixture, MixturePlan, Source
-from cochsep.corpora.speakers import note_corpus
 from cochsep.errors import AudioError, CorpusError, OwnershipError
 from cochsep.formats.audio import read_speech, write_audio
-from cochsep.progress import progress
+from cochsep.runtime.progress import progress
 from cochsep.store.files import write_csv
 from cochsep.store.folder import Folder
 
@@ -143,9 +143,12 @@ def read_premixed(folder: Path, *, noisy: bool = False) -> list[Premixed]:
     return [Premixed(name, _speakers(name), paths(name)) for name in mixtures]
 
 
-def whole_mixtures(plans: Sequence[Premixed], intake: Intake) -> list[Premixed]:
+def whole_mixtures(plans: Sequence[Premixed], corpus_check: CorpusCheck) -> list[Premixed]:
     """Keep the mixtures whose three files can be read, and are of one length."""
-    surveys, kept = intake.readable(file_of(clip) for plan in plans for clip in plan.paths), []
+    surveys, kept = (
+        corpus_check.readable(file_of(clip) for plan in plans for clip in plan.paths),
+        [],
+    )
 
     def samples(path: Path) -> int:
         duration_s, rate, _ = surveys[path]
@@ -153,38 +156,40 @@ def whole_mixtures(plans: Sequence[Premixed], intake: Intake) -> list[Premixed]:
 
     for plan in plans:
         mixed, *sources = map(file_of, plan.paths)
-        if not surveys.keys() >= {mixed, *sources} or not intake.audible([mixed]):
+        if not surveys.keys() >= {mixed, *sources} or not corpus_check.audible([mixed]):
             continue
         if other := next((path for path in sources if samples(path) != samples(mixed)), None):
-            intake.leave_out(other, f"is not as long as its mixture, {mixed}.")
+            corpus_check.leave_out(other, f"is not as long as its mixture, {mixed}.")
         else:
             kept.append(plan)
     return kept
 
 
-def premixed_for_test(folder: Path, intake: Intake) -> list[Premixed]:
+def premixed_for_test(folder: Path, corpus_check: CorpusCheck) -> list[Premixed]:
     """List the mixtures that can be scored. One with a silent source is kept, and named."""
-    plans = whole_mixtures(read_premixed(folder), intake)
-    intake.settle(plans, "mixtures")
-    intake.name_silent(file_of(clip) for plan in plans for clip in plan.paths[1:])
+    plans = whole_mixtures(read_premixed(folder), corpus_check)
+    corpus_check.settle(plans, "mixtures")
+    corpus_check.name_silent(file_of(clip) for plan in plans for clip in plan.paths[1:])
     return plans
 
 
-def premixed_for_training(folder: Path, intake: Intake) -> list[Premixed]:
+def premixed_for_training(folder: Path, corpus_check: CorpusCheck) -> list[Premixed]:
     """List the mixtures of two named talkers who both sound, the long ones as pieces."""
-    plans, kept = whole_mixtures(read_premixed(folder), intake), []
+    plans, kept = whole_mixtures(read_premixed(folder), corpus_check), []
     any_named = any(plan.speakers for plan in plans)
     for plan in plans:
         files = [file_of(clip) for clip in plan.paths]
         if any_named and not plan.speakers:
-            intake.leave_out(files[0], "does not name its speakers, as the other mixtures do.")
-        elif len(surveys := intake.audible(files)) == len(files):
+            corpus_check.leave_out(
+                files[0], "does not name its speakers, as the other mixtures do."
+            )
+        elif len(surveys := corpus_check.audible(files)) == len(files):
             for speaker in plan.speakers:
-                note_corpus(intake.corpora, speaker, files[0].name)
+                note_corpus(corpus_check.corpora, speaker, files[0].name)
             for clips in pieces(surveys):
                 start = f"-{clips[0].start_s:.0f}s" if isinstance(clips[0], Piece) else ""
                 kept.append(Premixed(plan.id + start, plan.speakers, clips))
-    intake.settle(kept, "mixtures")
+    corpus_check.settle(kept, "mixtures")
     return kept
 
 

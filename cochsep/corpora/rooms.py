@@ -9,8 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from cochsep.auditory.frames import SAMPLE_RATE
+from cochsep.corpora.check import CorpusCheck
 from cochsep.corpora.corpus import audio_files
-from cochsep.corpora.intake import Intake
 from cochsep.corpora.mixing import Mixture
 from cochsep.errors import CorpusError
 from cochsep.formats.audio import read_speech
@@ -30,7 +30,7 @@ def _aligned(response: Tensor) -> Tensor:
     return unit
 
 
-def read_rooms(folder: Path | None, intake: Intake) -> dict[str, Tensor]:
+def read_rooms(folder: Path | None, corpus_check: CorpusCheck) -> dict[str, Tensor]:
     """Read a tree of impulse responses at 16 kHz, each under its path. Channels are averaged."""
     if folder is None:
         return {}
@@ -38,12 +38,12 @@ def read_rooms(folder: Path | None, intake: Intake) -> dict[str, Tensor]:
     if not paths:
         raise CorpusError(f"{folder}: holds no audio files.")
     rooms = {}
-    for path in intake.readable(paths):
+    for path in corpus_check.readable(paths):
         if (response := read_speech(path)).any():
             rooms[path.relative_to(folder).as_posix()] = _aligned(response)
         else:
-            intake.leave_out(path, "is silent.")
-    intake.settle(rooms, "rooms")
+            corpus_check.leave_out(path, "is silent.")
+    corpus_check.settle(rooms, "rooms")
     return rooms
 
 

@@ -3,8 +3,8 @@
 import logging
 from collections.abc import Sequence
 
+from cochsep.corpora.check import CorpusCheck
 from cochsep.corpora.corpus import Corpus, read_corpus, speakers_set_aside
-from cochsep.corpora.intake import Intake
 from cochsep.corpora.mixing import MixturePlan, plan_mixtures
 from cochsep.corpora.premixed import Premixed, premixed_for_test, premixed_for_training
 from cochsep.corpora.surroundings import Surroundings
@@ -22,17 +22,17 @@ def training_corpus(data: Data, *, least: int = 2) -> Corpus:
     return {name: paths for name, paths in corpus.items() if name not in aside}
 
 
-def training_speech(data: Data, intake: Intake) -> Corpus | Sequence[Premixed]:
+def training_speech(data: Data, corpus_check: CorpusCheck) -> Corpus | Sequence[Premixed]:
     """Give the speakers to mix for training, or the stored mixtures. Long files come as pieces."""
     if data.mixtures is not None:
-        return premixed_for_training(data.mixtures, intake)
-    return intake.speakers(training_corpus(data), cut=True)
+        return premixed_for_training(data.mixtures, corpus_check)
+    return corpus_check.speakers(training_corpus(data), cut=True)
 
 
-def talker_mixtures(data: Data, intake: Intake) -> Sequence[MixturePlan]:
+def talker_mixtures(data: Data, corpus_check: CorpusCheck) -> Sequence[MixturePlan]:
     """Plan two-talker test mixtures, or list the stored ones."""
     if data.mixtures is not None:
-        return premixed_for_test(data.mixtures, intake)
-    corpus = intake.speakers(read_corpus(data.roots, data.speaker_level))
+        return premixed_for_test(data.mixtures, corpus_check)
+    corpus = corpus_check.speakers(read_corpus(data.roots, data.speaker_level))
     plans = plan_mixtures(corpus, data.mixing, data.seed)
-    return Surroundings.of(data, intake).around(plans, data.mixing.noise_snr_db, data.seed)
+    return Surroundings.of(data, corpus_check).around(plans, data.mixing.noise_snr_db, data.seed)

@@ -7,8 +7,8 @@ from typing import Any
 
 from torch import Tensor
 
-from cochsep.corpora.heard import describe_noises
-from cochsep.corpora.intake import Intake
+from cochsep.corpora.check import CorpusCheck
+from cochsep.corpora.leakage.overlap import describe_noises
 from cochsep.corpora.mixing import Mixture, MixturePlan, Source, mix
 from cochsep.corpora.noises import excerpt, random_noise, read_noises
 from cochsep.corpora.rooms import another_place, in_room, read_rooms
@@ -67,10 +67,10 @@ class Surroundings:
     rooms: Mapping[str, Tensor] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, data: Data, intake: Intake, *, cut: bool = False) -> "Surroundings":
+    def of(cls, data: Data, corpus_check: CorpusCheck, *, cut: bool = False) -> "Surroundings":
         """Read what a job's keys name. With ``cut``, only parts of long noises are kept."""
-        noises = {} if data.noise is None else read_noises(data.noise, intake, cut=cut)
-        return cls(noises, read_rooms(data.rooms, intake))
+        noises = {} if data.noise is None else read_noises(data.noise, corpus_check, cut=cut)
+        return cls(noises, read_rooms(data.rooms, corpus_check))
 
     def __bool__(self) -> bool:
         return bool(self.noises or self.rooms)

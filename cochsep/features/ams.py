@@ -7,8 +7,8 @@ from torch import Tensor
 
 from cochsep.auditory.convolution import lowpass
 from cochsep.auditory.frames import HOP_SAMPLES, frame_count, windows, within
-from cochsep.compute import no_autocast
 from cochsep.features.deltas import channel_delta, time_delta
+from cochsep.runtime.compute import no_autocast
 
 _DECIMATION = 4
 _WINDOW = 128

@@ -11,10 +11,10 @@ from typing import Any
 from torch import Tensor, nn
 
 from cochsep.auditory.periphery import Periphery
-from cochsep.compute import true_float32
 from cochsep.errors import ConfigError, ModelError
 from cochsep.network.cues import Cues
 from cochsep.network.network import Network, NetworkOutput
+from cochsep.runtime.compute import true_float32
 from cochsep.settings import FeatureSettings, TaskSettings
 from cochsep.settings.features import FEATURES
 from cochsep.store.digests import code_digest, digest
@@ -23,7 +23,7 @@ from cochsep.store.model_folder import version_of
 TRUST_VARIABLE = "COCHSEP_TRUST"
 
 
-class Scene:
+class Frontend:
     """A batch, with each network's output computed when it is first needed."""
 
     def __init__(self, periphery: Periphery) -> None:
@@ -69,12 +69,12 @@ class Feature(nn.Module):
             built if inspect.isclass(target) else partial(target, **arguments)
         )
 
-    def forward(self, scene: Scene, pitch_hz: Tensor) -> Tensor:
+    def forward(self, frontend: Frontend, pitch_hz: Tensor) -> Tensor:
         """Give ``(batch, channels, frames, size)``."""
         with true_float32(pitch_hz.device):
             if self.network is not None:
-                return self.call(scene.heard_by(self.network))
-            return self.call(scene.periphery, pitch_hz * self.uses_pitch)
+                return self.call(frontend.heard_by(self.network))
+            return self.call(frontend.periphery, pitch_hz * self.uses_pitch)
 
     def key(self) -> str:
         """Digest all that the values depend on, apart from the audio, the bank and the pitch."""
@@ -112,10 +112,10 @@ class CustomFeature(Feature):
         super().__init__("custom", options)
         self._label = label
 
-    def forward(self, scene: Scene, pitch_hz: Tensor) -> Tensor:
+    def forward(self, frontend: Frontend, pitch_hz: Tensor) -> Tensor:
         """Give the values, if they have the right shape."""
-        values = super().forward(scene, pitch_hz)
-        shape = (len(pitch_hz), len(scene.periphery.bank.center_hz), pitch_hz.shape[1])
+        values = super().forward(frontend, pitch_hz)
+        shape = (len(pitch_hz), len(frontend.periphery.bank.center_hz), pitch_hz.shape[1])
         if not isinstance(values, Tensor) or values.shape[:-1] != shape or not values.numel():
             found = tuple(values.shape) if isinstance(values, Tensor) else type(values).__name__
             raise ConfigError(

@@ -12,8 +12,8 @@ from cochsep.auditory.ear import middle_ear_gain
 from cochsep.auditory.frames import FRAME_SAMPLES, HOP_SAMPLES, frame_count, windows
 from cochsep.auditory.gammatone import GammatoneBank, erb_spaced_hz, gammatone_taps
 from cochsep.auditory.spectrogram import power_of
-from cochsep.compute import at_least_float32, block_size, cache_size, no_autocast
 from cochsep.features.deltas import nine_frame_delta
+from cochsep.runtime.compute import at_least_float32, block_size, cache_size, no_autocast
 
 _COEFFICIENTS = 31
 _CHANNELS = 64

@@ -14,8 +14,8 @@ from cochsep.auditory.correlogram import (
     product_tiles,
 )
 from cochsep.auditory.frames import FRAME_SAMPLES, HOP_SAMPLES, SAMPLE_RATE, frame_count
-from cochsep.compute import at_least_float32, block_size
 from cochsep.features.deltas import channel_delta, time_delta
+from cochsep.runtime.compute import at_least_float32, block_size
 
 SILENCE = 1e-9  # Above the filterbank's rounding noise, for input at RMS 1.
 _SPACING_WITHOUT_CROSSINGS = 480.0

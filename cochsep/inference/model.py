@@ -9,18 +9,18 @@ from torch import Tensor, nn
 
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.masks import Resynthesis
-from cochsep.crew import Crew
 from cochsep.errors import ConfigError
 from cochsep.inference.chunks import Chunking
-from cochsep.inference.review import Review
+from cochsep.inference.second_pass import SecondPass
 from cochsep.inference.separation import Separation
+from cochsep.runtime.gpu_server import GpuServer
 from cochsep.settings.checks import require
 
 Parts = Mapping[str, Mapping[str, Tensor]]
 """A model's learned state, by file."""
 
 
-Follower = Callable[[Separation, slice], Separation]
+ChunkAligner = Callable[[Separation, slice], Separation]
 """Sees each chunk of one recording in turn, as a batch of one, with the frames that are kept."""
 
 
@@ -64,7 +64,7 @@ class Model(nn.Module, ABC):
     """A model that compares every pair of a chunk's frames sets a lower limit."""
 
     serves_on: torch.device | None = None
-    """For a worker's stand-in, the device on which its calls really run."""
+    """For a worker's proxy, the device on which its calls really run."""
 
     def __init__(self, bank: GammatoneBank, resynthesis: Resynthesis | None = None) -> None:
         super().__init__()
@@ -91,11 +91,11 @@ class Model(nn.Module, ABC):
         the masks' axes. Its ``event_times_s`` are ``(batch, frames)``: each frame's event, or NaN.
         """
 
-    def follower(self) -> Follower:
+    def chunk_aligner(self) -> ChunkAligner:
         """Start on a recording. The result makes each chunk agree with those before it."""
         return lambda result, kept: result
 
-    def review(self, sample_rate: int) -> Review | None:
+    def second_pass(self, sample_rate: int) -> SecondPass | None:
         """Start on a recording, if the model decides anything only when it has heard all of it."""
         return None
 
@@ -108,10 +108,10 @@ class Model(nn.Module, ABC):
             )
 
     def for_workers(
-        self, crew: Crew, keep: Callable[[Separation], Separation] = lambda result: result
+        self, server: GpuServer, keep: Callable[[Separation], Separation] = lambda result: result
     ) -> Self:
         """Give a copy on the CPU whose calls run here. ``keep`` drops what need not travel."""
-        double = crew.stand_in(self, lambda *batch: keep(self(*batch)))
+        double = server.proxy(self, lambda *batch: keep(self(*batch)))
         double.serves_on = self.device
         return double
 

@@ -26,8 +26,8 @@ class Separation:
         talkers: How many people were found, from 0 to 2: ``(...)``. None unless the model
             follows voices.
         doubts: Boolean ``(...)`` for each reason to distrust that: ``count`` and ``third_voice``.
-        traits: Only between a model and its ``review``: ``(..., sources, size, frames)``.
-        voices: Only between a model and its ``follower``: what is known of each source's voice.
+        traits: For a model's ``second_pass`` alone: ``(..., sources, size, frames)``.
+        voices: For a model's ``chunk_aligner`` alone: what is known of each source's voice.
         features: Only from a ``FeatureExtractor``: ``(..., channels, frames)``, or that by a size.
 
     Example:

@@ -18,8 +18,6 @@ from torch import Tensor
 from cochsep.auditory.frames import FRAME_RATE, HOP_SAMPLES, SAMPLE_RATE, frame_count
 from cochsep.auditory.resampling import resample, resampled_length, shared_instant, to_analysis_rate
 from cochsep.auditory.upper_band import at_samples, split_bands, upper_shares
-from cochsep.compute import true_float32
-from cochsep.devices import out_of_memory
 from cochsep.errors import CochsepError
 from cochsep.inference.chunks import (
     Chunk,
@@ -33,9 +31,11 @@ from cochsep.inference.chunks import (
     usual_samples,
 )
 from cochsep.inference.model import Model
-from cochsep.inference.review import Backlog
+from cochsep.inference.second_pass import Backlog
 from cochsep.inference.separation import Separation, concatenate
-from cochsep.workers import moved
+from cochsep.runtime.compute import true_float32
+from cochsep.runtime.devices import out_of_memory
+from cochsep.runtime.nested import moved
 
 _log = logging.getLogger(__name__)
 _BATCHES_IN_A_POOL = 8  # Enough to find chunks of similar length.
@@ -43,12 +43,12 @@ _LEAST_COST_SAMPLES = SAMPLE_RATE // 2  # The filters run in blocks of about thi
 _FADE_S = 0.02
 
 
-class Piece(NamedTuple):
+class ResultPiece(NamedTuple):
     """The next stretch of a recording's result, on the device of its audio."""
 
     recording: Recording
     result: Separation | None
-    """None while it waits for a review. Then all the pieces come at the recording's end."""
+    """None while it waits for a second pass. All the pieces then come at the recording's end."""
     final: bool
     analysed_samples: int
     """How much further the analysis has come."""
@@ -91,7 +91,7 @@ class _Joiner:
     """Turn one recording's results, which come in any order, into consecutive pieces."""
 
     def __init__(self, model: Model) -> None:
-        self._model, self._follow = model, model.follower()
+        self._model, self._follow = model, model.chunk_aligner()
         self._next_frame = 0
         self._early: dict[int, tuple[Chunk, Separation]] = {}
         self._overhang: Tensor | None = None
@@ -102,13 +102,15 @@ class _Joiner:
         twin._follow, twin._early = copy.copy(self._follow), dict(self._early)
         return twin
 
-    def add(self, chunk: Chunk, result: Separation) -> list[Piece]:
+    def add(self, chunk: Chunk, result: Separation) -> list[ResultPiece]:
         self._early[chunk.first] = chunk, result
         pieces = []
         while self._next_frame in self._early:
             chunk, result = self._early.pop(self._next_frame)
             kept = self._keep(chunk, result)
-            pieces.append(Piece(chunk.recording, kept, chunk.final, len(kept.sources["rest"])))
+            pieces.append(
+                ResultPiece(chunk.recording, kept, chunk.final, len(kept.sources["rest"]))
+            )
             self._next_frame = chunk.last
         return pieces
 
@@ -188,7 +190,7 @@ class Stream:
     """
 
     def __init__(self, model: Model, scratch: Path | None = None) -> None:
-        """Pieces that wait for a review are kept in ``scratch``, or else in memory."""
+        """Pieces that wait for a second pass are kept in ``scratch``, or else in memory."""
         self._model, self._device, self._scratch = model, model.device, scratch
         self._gradients = model.differentiable and torch.is_grad_enabled()
         self._engine = model.serves_on or model.device
@@ -216,7 +218,7 @@ class Stream:
         if pool:
             yield pool
 
-    def separate(self, pool: list[Chunk | Failure]) -> Iterator[Piece | Failure]:
+    def separate(self, pool: list[Chunk | Failure]) -> Iterator[ResultPiece | Failure]:
         """Separate the next pool. Each recording's pieces come in time order."""
         for item in pool:
             if isinstance(item, Failure):
@@ -226,7 +228,7 @@ class Stream:
             batch = [chunk for chunk in todo.popleft() if chunk.recording not in self._failed]
             outcomes = self._attempt(batch) if batch else []
             if outcomes is not None:
-                yield from (piece for joined in outcomes for piece in self._reviewed(joined))
+                yield from (piece for joined in outcomes for piece in self._revised(joined))
                 continue
             torch.cuda.empty_cache()  # Only here has the traceback let go of the batch's tensors.
             if len(batch) > 1:
@@ -242,13 +244,13 @@ class Stream:
                 )
                 yield from self._fail(Failure(batch[0].recording, error))
 
-    def _reviewed(self, piece: Piece) -> Iterator[Piece]:
+    def _revised(self, piece: ResultPiece) -> Iterator[ResultPiece]:
         recording = piece.recording
         if recording not in self._backlogs:
-            if (review := self._model.review(recording.sample_rate)) is None:
+            if (second_pass := self._model.second_pass(recording.sample_rate)) is None:
                 yield piece
                 return
-            self._backlogs[recording] = Backlog(review, self._scratch)
+            self._backlogs[recording] = Backlog(second_pass, self._scratch)
         assert piece.result is not None
         with true_float32(self._device):
             self._backlogs[recording].add(piece.result)
@@ -259,7 +261,7 @@ class Stream:
             for left in reversed(range(count)):
                 with true_float32(self._device):
                     result = next(revised)
-                yield Piece(recording, result, not left, 0)
+                yield ResultPiece(recording, result, not left, 0)
 
     def _cost(self, chunk: Chunk) -> int:
         if self._engine.type == "cpu":
@@ -273,7 +275,7 @@ class Stream:
             self._backlogs.pop(failure.recording, None)
             yield failure
 
-    def _attempt(self, batch: list[Chunk]) -> list[Piece] | None:
+    def _attempt(self, batch: list[Chunk]) -> list[ResultPiece] | None:
         """Run the model and join its results. If memory runs out, change nothing and give None."""
         recordings, earlier = dict.fromkeys(chunk.recording for chunk in batch), self._joiners
         joiners = {

@@ -1,1 +1,1 @@
-"""The one trainer of networks, its optimiser and its voices."""
+"""Optimise a network: the one trainer, its optimiser, losses and curves."""

@@ -2,23 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from random import Random
-from typing import Any, TypeVar, cast
-
-import torch
-from torch import Tensor
+from typing import TypeVar
 
 Batch = TypeVar("Batch")
 
 _REUSE_GAP = 40  # Fresh batches between two uses of one.
 _STEPS_PER_GAP = 50  # A shorter training has a shorter gap, or it would hold most of its batches.
-
-
-def stacked(examples: Sequence[Batch]) -> Batch:
-    """Join tensors, or nested named tuples of them, along a new leading axis."""
-    items: Sequence[Any] = examples
-    if isinstance(items[0], Tensor):
-        return cast(Batch, torch.stack(list(items)))
-    return cast(Batch, type(items[0])(*map(stacked, zip(*items, strict=True))))
 
 
 def batch_number(step: int, uses: int, gap: int) -> int:

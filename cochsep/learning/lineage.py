@@ -12,7 +12,7 @@ from cochsep.store.digests import digest
 from cochsep.store.model_folder import StoredModel, bundled, read_model
 
 Stages = dict[str, dict[str, Any]]
-"""Entries for a card's ``data``. Networks that learned from the same material share one."""
+"""Entries for a card's ``data``. Networks that learned from the same data share one."""
 
 _log = logging.getLogger(__name__)
 _UPPER_PARTS = ("voices", "refiner")

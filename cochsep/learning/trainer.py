@@ -10,18 +10,19 @@ from typing import Any, Generic, Protocol, TypeVar
 import torch
 from torch import Tensor, nn
 
-from cochsep.compute import true_float32
-from cochsep.devices import out_of_memory
 from cochsep.errors import CochsepError, ConfigError, ModelError
-from cochsep.learning import team
 from cochsep.learning.batches import piece_generator, piece_sizes, reused
 from cochsep.learning.curves import Curves
 from cochsep.learning.optimiser import Optimiser
-from cochsep.progress import progress
+from cochsep.runtime import distributed
+from cochsep.runtime.compute import true_float32
+from cochsep.runtime.devices import out_of_memory
+from cochsep.runtime.nested import each_tensor, moved
+from cochsep.runtime.prefetch import in_workers
+from cochsep.runtime.progress import progress
 from cochsep.store.checked import read_checked, read_unchecked, write_checked
 from cochsep.store.digests import digest
 from cochsep.store.folder import Folder
-from cochsep.workers import each_tensor, in_workers, moved
 
 _log = logging.getLogger(__name__)
 _CHECKPOINT_STEPS = 200
@@ -64,7 +65,7 @@ class Examples(Protocol[Drawn_co]):
 
 
 @dataclass(frozen=True)
-class Course(Generic[Drawn, Target]):
+class TrainingSpec(Generic[Drawn, Target]):
     """What a network is taught."""
 
     network: nn.Module
@@ -75,7 +76,7 @@ class Course(Generic[Drawn, Target]):
     """Makes the network's input and the target from a batch on the network's device."""
     loss: Callable[[Any, Target], Mapping[str, Tensor]]
     """Compares the network's output, in float32, with the target. The named terms are summed."""
-    material: object
+    depends_on: object
     """All that the batches depend on, in a form that has a ``digest``."""
     development: Callable[[], Examples[Drawn]] | None = None
     """Held-out examples. Earlier weights are kept if their loss on them is clearly lower."""
@@ -89,13 +90,15 @@ def copy_weights(network: nn.Module) -> dict[str, Tensor]:
     return {name: value.clone() for name, value in network.state_dict().items()}
 
 
-def train_network(course: Course[Any, Any], schedule: Schedule, seed: int, output: Folder) -> None:
+def train_network(
+    spec: TrainingSpec[Any, Any], schedule: Schedule, seed: int, output: Folder
+) -> None:
     """Train in place, continuing from the checkpoint that the same request left in ``output``.
 
     Each batch is divided among the job's processes. If a lone process runs out of memory, it
     takes each batch in smaller pieces and adds up their gradients.
     """
-    training, pieces = _Training(course, schedule, seed, output), team.size()
+    training, pieces = _Training(spec, schedule, seed, output), distributed.size()
     if schedule.batch_size < pieces:
         raise ConfigError(f"{pieces} processes need a batch_size of at least {pieces}.")
     while training.step < schedule.steps:
@@ -105,7 +108,7 @@ def train_network(course: Course[Any, Any], schedule: Schedule, seed: int, outpu
         except RuntimeError as error:
             if not out_of_memory(error):
                 raise
-            if team.size() > 1 or pieces == schedule.batch_size:
+            if distributed.size() > 1 or pieces == schedule.batch_size:
                 remedy = "Lower the batch_size or the uses, or give the job more GPUs."
                 raise CochsepError(f"Training ran out of memory. {remedy}") from error
             pieces = min(2 * pieces, schedule.batch_size)
@@ -113,33 +116,33 @@ def train_network(course: Course[Any, Any], schedule: Schedule, seed: int, outpu
         torch.cuda.empty_cache()  # Only here has a traceback let go of the batch's tensors.
     # The processes' running statistics differ, and only the leader knows the best weights.
     kept = training.chosen_weights()
-    course.network.load_state_dict(team.from_leader({k: v.cpu() for k, v in kept.items()}))
-    course.network.eval()
+    spec.network.load_state_dict(distributed.from_leader({k: v.cpu() for k, v in kept.items()}))
+    spec.network.eval()
 
 
 class _Training:
     """The state of one network's training, all of which goes into its checkpoint."""
 
     def __init__(
-        self, course: Course[Any, Any], schedule: Schedule, seed: int, output: Folder
+        self, spec: TrainingSpec[Any, Any], schedule: Schedule, seed: int, output: Folder
     ) -> None:
-        self._course, self._schedule, self._seed = course, schedule, seed
-        name = digest(seed, schedule, course.material)[:16]
+        self._spec, self._schedule, self._seed = spec, schedule, seed
+        name = digest(seed, schedule, spec.depends_on)[:16]
         self._path = output.path / "checkpoints" / f"network-{name}.safetensors"
         usual = min(_CHECKPOINT_STEPS, max(20, schedule.steps // 10))
         self._interval = max(usual, schedule.steps // _MOST_CHECKPOINTS)
-        self._optimiser = Optimiser(course.network.parameters(), bfloat16=schedule.bfloat16)
+        self._optimiser = Optimiser(spec.network.parameters(), bfloat16=schedule.bfloat16)
         self._examples: Examples[Any] | None = None
         self._development: list[Any] = []
         self._losses: list[Tensor] = []
-        self.device = next(course.network.parameters()).device
+        self.device = next(spec.network.parameters()).device
 
-        state = team.from_leader(self._read_checkpoint() if team.leads() else {})
+        state = distributed.from_leader(self._read_checkpoint() if distributed.leads() else {})
         self.step, self.best = int(state.pop("steps", 0)), _take(state, "best.")
         rows = state.pop("curves", None)
-        self._curves = Curves(output, course.name, schedule.steps, rows)
+        self._curves = Curves(output, spec.name, schedule.steps, rows)
         if state:
-            course.network.load_state_dict(_take(state, "network."))
+            spec.network.load_state_dict(_take(state, "network."))
             self._optimiser.restore(state)
 
     def _read_checkpoint(self) -> dict[str, Tensor]:
@@ -150,26 +153,26 @@ class _Training:
 
     def run(self, pieces: int) -> None:
         """Take the remaining steps."""
-        network, schedule = self._course.network.train(), self._schedule
+        network, schedule = self._spec.network.train(), self._schedule
         shared: Callable[[Any], Any] = network
-        if team.size() > 1:
+        if distributed.size() > 1:
             shared = nn.parallel.DistributedDataParallel(network, broadcast_buffers=False)
-        if self._course.compiles and self.device.type == "cuda" and schedule.steps >= _LONG_STEPS:
+        if self._spec.compiles and self.device.type == "cuda" and schedule.steps >= _LONG_STEPS:
             # Where nothing can be compiled, the plain form goes on.
             lenient = torch._dynamo.config.patch(suppress_errors=True)
             shared = lenient(torch.compile(shared, dynamic=False))
         steps, sizes = range(self.step, schedule.steps), piece_sizes(schedule.batch_size, pieces)
-        own = dict(list(enumerate(sizes))[team.rank() :: team.size()])
+        own = dict(list(enumerate(sizes))[distributed.rank() :: distributed.size()])
         self._development = self._development or self._draw_development()
         batches = reused(lambda numbers: self._make(numbers, own), steps, schedule.uses)
-        for batch in progress(batches, f"Training the {self._course.name}", len(steps)):
+        for batch in progress(batches, f"Training the {self._spec.name}", len(steps)):
             network.zero_grad()
             losses = []
             for size, piece in zip(own.values(), batch, strict=True):
                 terms = self._terms(shared, piece)
                 share = torch.stack(list(terms.values())) * (size / schedule.batch_size)
                 # The processes' gradients are averaged, and these shares must be added.
-                (share.sum() * team.size()).backward()
+                (share.sum() * distributed.size()).backward()
                 losses.append(share.detach())
             nn.utils.clip_grad_norm_(network.parameters(), 2.0)
             self._optimiser.step(self._rate(self.step))
@@ -184,10 +187,10 @@ class _Training:
 
     @torch.no_grad()
     def _prepared(self, drawn: Any) -> tuple[Any, Any]:
-        return self._course.prepare(moved(drawn, self.device))
+        return self._spec.prepare(moved(drawn, self.device))
 
     def _make(self, numbers: Sequence[int], sizes: Mapping[int, int]) -> Iterator[list[Any]]:
-        examples = self._examples = self._examples or self._course.examples(self.device)
+        examples = self._examples = self._examples or self._spec.examples(self.device)
 
         def draw(number: int) -> list[Any]:
             return [
@@ -198,9 +201,9 @@ class _Training:
             yield [self._prepared(piece) for piece in pieces]
 
     def _draw_development(self) -> list[Any]:
-        if self._course.development is None or not team.leads():
+        if self._spec.development is None or not distributed.leads():
             return []
-        examples, count = self._course.development(), self._interval // _STEPS_PER_DEVELOPMENT_BATCH
+        examples, count = self._spec.development(), self._interval // _STEPS_PER_DEVELOPMENT_BATCH
         fewest = min(_FEWEST_DEVELOPMENT_EXAMPLES, self._schedule.steps // 10)
         count = max(fewest, max(1, count) * self._schedule.batch_size)
         count = min(count, _MOST_DEVELOPMENT_EXAMPLES)
@@ -219,11 +222,11 @@ class _Training:
             self.device.type, torch.bfloat16, self._schedule.bfloat16, cache_enabled=False
         ):
             answer = network(inputs)
-        return self._course.loss(each_tensor(Tensor.float, answer), target)
+        return self._spec.loss(each_tensor(Tensor.float, answer), target)
 
     @torch.no_grad()
     def _held_out_losses(self) -> Tensor:
-        network = self._course.network.eval()
+        network = self._spec.network.eval()
         terms = (self._terms(network, one) for one in self._development)
         return torch.stack([torch.stack(list(one.values())).sum() for one in terms])
 
@@ -232,7 +235,7 @@ class _Training:
 
         The lowest of many noisy losses is often chance, and the last weights have settled.
         """
-        network = self._course.network
+        network = self._spec.network
         last = copy_weights(network)
         if not self.best or all(torch.equal(self.best[k].to(v), v) for k, v in last.items()):
             return last
@@ -248,11 +251,11 @@ class _Training:
     @torch.no_grad()
     def _pause(self, terms: Sequence[str]) -> None:
         """Score the development examples, report, and write the checkpoint."""
-        network, losses = self._course.network, team.total(torch.stack(self._losses)).cpu()
+        network, losses = self._spec.network, distributed.total(torch.stack(self._losses)).cpu()
         weights = copy_weights(network)
         if not torch.stack([value.isfinite().all() for value in weights.values()]).all():
             raise ModelError(f"Training diverged by step {self.step}. Lower the learning_rate.")
-        if team.leads():
+        if distributed.leads():
             development = float(self._held_out_losses().mean()) if self._development else math.nan
             network.train()
             self.best = weights if development < self._curves.best else self.best

@@ -17,7 +17,7 @@ from cochsep.auditory.frames import (
 )
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.periphery import CHANNELS_PER_BAND, ENVELOPE_HOP_SAMPLES, Periphery
-from cochsep.compute import cache_size, product
+from cochsep.runtime.compute import cache_size, product
 
 PITCH_BINS = 64
 LOWEST_PITCH_HZ = 73.0

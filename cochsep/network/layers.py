@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from cochsep.compute import product
+from cochsep.runtime.compute import product
 
 _SUMMARY_WIDTH = 6
 

@@ -15,9 +15,9 @@ from torch import Tensor, nn
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.periphery import Periphery
 from cochsep.auditory.spectrogram import power_of, spectrogram, to_waveform
-from cochsep.compute import product
 from cochsep.network.layers import FrameStack, Gather, Linear, Spread, Stack, padding_gains
-from cochsep.network.refiner_cues import Cells, Hints, RefinerCues, to_bins
+from cochsep.network.refiner_cues import Cells, Conditioning, RefinerCues, to_bins
+from cochsep.runtime.compute import product
 from cochsep.settings.refiner import RefinerSettings
 
 PLACES = 40
@@ -63,7 +63,7 @@ class Refined(NamedTuple):
 
 
 class Refiner(nn.Module, ABC):
-    """Map a mixture, and hints of one source or several, to each source's waveform."""
+    """Map a mixture, and the conditioning of one source or several, to each source's waveform."""
 
     def __init__(
         self, bank: GammatoneBank, settings: RefinerSettings, pitch_hz: Tensor, sources: int
@@ -83,7 +83,7 @@ class Refiner(nn.Module, ABC):
 
     @abstractmethod
     def forward(self, cues: Cells, valid_frames: Tensor | None = None) -> RefinerOutput:
-        """Run on ``self.cues(periphery, hints)``; a padded batch needs ``valid_frames``."""
+        """Run on ``self.cues(periphery, conditioning)``. Padding needs ``valid_frames``."""
 
     def _valid_pairs(self, valid_frames: Tensor | None) -> Tensor | None:
         """Give ``(batch sources, pairs)``."""
@@ -110,10 +110,10 @@ class Refiner(nn.Module, ABC):
         gains = self.cues.channel_gains
         return (product(refined.masks.real * power, gains) / product(power, gains)).clamp(0, 1).mT
 
-    def refine(self, periphery: Periphery, hints: Hints) -> Refined:
+    def refine(self, periphery: Periphery, conditioning: Conditioning) -> Refined:
         """Separate a batch, at its own level and without its offset."""
         valid, samples = periphery.valid_frames, periphery.centred.shape[-1]
-        masks = self(self.cues(periphery, hints), valid).masks()
+        masks = self(self.cues(periphery, conditioning), valid).masks()
         spectrum = spectrogram(periphery.centred, self.cues.window_samples)
         sources = to_waveform(masks * spectrum[:, None], samples, valid[:, None])
         return Refined(sources, masks, spectrum)

@@ -15,10 +15,10 @@ from cochsep.auditory.frames import HOP_SAMPLES, SAMPLE_RATE, local_mean
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.periphery import Periphery
 from cochsep.auditory.spectrogram import channel_gains, power_of, spectrogram
-from cochsep.compute import product
 from cochsep.network.cues import STATISTICS_RADIUS_FRAMES
+from cochsep.runtime.compute import product
 
-HEARD_CUES = 8
+MIXTURE_CUES = 8
 """Per cell of the mixture: four of level and four of phase."""
 PITCH_CUES = 2
 
@@ -26,11 +26,11 @@ _BINS_PER_WIDE_CELL = 4
 _FAINTEST = 1e-6  # 56 dB below the bins of white noise that is as loud as the recording.
 
 
-class Hints(NamedTuple):
+class Conditioning(NamedTuple):
     """What the auditory stages say of each source. Axes start ``(batch, sources, frames)``."""
 
     units: Tensor
-    """Values of about unit size for each channel, such as a mask: ``(..., hints, channels)``."""
+    """Values of about unit size for each channel, such as a mask: ``(..., size, channels)``."""
     pitch: Tensor
     """The probability of each of the pitches that ``RefinerCues`` was given, ``(..., pitches)``."""
 
@@ -38,10 +38,10 @@ class Hints(NamedTuple):
 class Cells(NamedTuple):
     """The last stage's inputs, with zeros in padding."""
 
-    heard: Tensor
-    """``(batch, frames, HEARD_CUES, cells)``."""
-    told: Tensor
-    """Each source's pitch, then its hints: ``(batch, sources, frames, cues, cells)``."""
+    mixture: Tensor
+    """``(batch, frames, MIXTURE_CUES, cells)``."""
+    sources: Tensor
+    """Each source's pitch, then its other cues: ``(batch, sources, frames, cues, cells)``."""
 
 
 def cell_count(window_samples: int) -> int:
@@ -74,7 +74,7 @@ class RefinerCues(nn.Module):
     hop_turn: Tensor
 
     def __init__(self, bank: GammatoneBank, window_samples: int, pitch_hz: Tensor) -> None:
-        """Prepare for hints on the channels of ``bank``, and on the pitches ``(pitches,)``."""
+        """Prepare for cues on the channels of ``bank``, and on the pitches ``(pitches,)``."""
         super().__init__()
         self.window_samples = window_samples
         hz = torch.fft.rfftfreq(window_samples, 1 / SAMPLE_RATE, dtype=torch.float64)
@@ -90,23 +90,23 @@ class RefinerCues(nn.Module):
         for name, value in buffers.items():
             self.register_buffer(name, value, persistent=False)
 
-    def forward(self, periphery: Periphery, hints: Hints) -> Cells:
-        """Describe the mixture's cells, and lay the hints on them."""
+    def forward(self, periphery: Periphery, conditioning: Conditioning) -> Cells:
+        """Describe the mixture's cells, and lay the conditioning on them."""
         valid = periphery.valid_frames[:, None, :, None]
-        padded = Hints(hints.units * valid[..., None], hints.pitch * valid)
-        return Cells(self.heard(periphery), self.told(padded))
+        padded = Conditioning(conditioning.units * valid[..., None], conditioning.pitch * valid)
+        return Cells(self.of_mixture(periphery), self.of_sources(padded))
 
-    def heard(self, periphery: Periphery) -> Tensor:
+    def of_mixture(self, periphery: Periphery) -> Tensor:
         """Give the part of ``Cells`` that depends on the mixture alone."""
         valid = periphery.valid_frames[..., None]
         spectrum = spectrogram(periphery.waveform, self.window_samples) * valid
-        heard = [*_levels(to_cells(power_of(spectrum)), valid[..., 0]), *self._phases(spectrum)]
-        return torch.stack(heard, 2).mul_(valid[..., None])
+        cues = [*_levels(to_cells(power_of(spectrum)), valid[..., 0]), *self._phases(spectrum)]
+        return torch.stack(cues, 2).mul_(valid[..., None])
 
-    def told(self, hints: Hints) -> Tensor:
+    def of_sources(self, conditioning: Conditioning) -> Tensor:
         """Give the other part."""
-        pitch = product(hints.pitch, self.combs).unflatten(-1, (PITCH_CUES, -1))
-        return torch.cat([pitch, product(hints.units, self.channel_weights)], 3)
+        pitch = product(conditioning.pitch, self.combs).unflatten(-1, (PITCH_CUES, -1))
+        return torch.cat([pitch, product(conditioning.units, self.channel_weights)], 3)
 
     def _phases(self, spectrum: Tensor) -> list[Tensor]:
         """Say how far from a cell's centre its energy lies, in frequency and in time.

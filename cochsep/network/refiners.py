@@ -8,10 +8,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from cochsep.auditory.gammatone import GammatoneBank
-from cochsep.compute import block_size, product
 from cochsep.network.layers import Linear, Stack
 from cochsep.network.refiner import PLACES, TRUNK_REACH_FRAMES, Refiner, RefinerOutput
-from cochsep.network.refiner_cues import HEARD_CUES, PITCH_CUES, Cells, cell_count
+from cochsep.network.refiner_cues import MIXTURE_CUES, PITCH_CUES, Cells, cell_count
+from cochsep.runtime.compute import block_size, product
 from cochsep.settings.refiner import RefinerSettings
 
 _OUTPUTS = 3  # For each cell: log odds, and a correction's two parts.
@@ -33,12 +33,12 @@ class PatchRefiner(Refiner):
         bank: GammatoneBank,
         settings: RefinerSettings,
         pitch_hz: Tensor,
-        hints: int,
+        conditioning: int,
         sources: int,
     ) -> None:
         super().__init__(bank, settings, pitch_hz, sources)
         band, cells = settings.band_width, 2 * cell_count(settings.window_samples) // PLACES
-        patch = cells * (HEARD_CUES + PITCH_CUES + hints)
+        patch = cells * (MIXTURE_CUES + PITCH_CUES + conditioning)
         self.input = Linear(patch, band)
         self.detail = Linear(patch, 2 * band)
         self.context = Linear(band, 2 * band, bias=False)
@@ -46,25 +46,25 @@ class PatchRefiner(Refiner):
 
     def forward(self, cues: Cells, valid_frames: Tensor | None = None) -> RefinerOutput:
         """See ``Refiner``."""
-        rows, frames = cues.told.shape[:2].numel(), cues.told.shape[2]
+        rows, frames = cues.sources.shape[:2].numel(), cues.sources.shape[2]
         # The widest layers see one patch at a time, so they run on spans that stay in the cache.
-        pairs = block_size(4 * rows * PLACES * self.output.in_features, cues.told.device)
-        read = self._read(cues.heard.split(2 * pairs, 1), cues.told.split(2 * pairs, 2))
+        pairs = block_size(4 * rows * PLACES * self.output.in_features, cues.sources.device)
+        read = self._read(cues.mixture.split(2 * pairs, 1), cues.sources.split(2 * pairs, 2))
         coarse, details = zip(*read, strict=True)
         bands = self._trunk(torch.cat(coarse, 2), self._valid_pairs(valid_frames))
         cells = torch.cat([*map(self._answer, bands.split(pairs, 2), details)], 2)[:, :, :frames]
         return RefinerOutput(cells[..., 0, :], cells[..., 1:, :])
 
-    def _read(self, heard: Sequence[Tensor], told: Sequence[Tensor]) -> Iterator[list[Tensor]]:
+    def _read(self, mixture: Sequence[Tensor], sources: Sequence[Tensor]) -> Iterator[list[Tensor]]:
         """Apply ``input`` and ``detail`` to each span's patches; to the mixture's only once."""
-        layers, counts = (self.input, self.detail), [HEARD_CUES, told[0].shape[3]]
+        layers, counts = (self.input, self.detail), [MIXTURE_CUES, sources[0].shape[3]]
         weight = torch.cat([layer.weight for layer in layers]).unflatten(1, (2, sum(counts), -1))
         # The weights have a patch's cells innermost, and are cheaper to reorder than the patches.
         shared, own = (part.movedim(3, 1).flatten(1).T for part in weight.split(counts, 2))
         bias = torch.cat([layer.bias for layer in layers])
-        for mixture, hints in zip(heard, told, strict=True):
-            both = product(_as_patches(_in_pairs(hints)), own)
-            both += product(_as_patches(_in_pairs(mixture[:, None])), shared, bias)
+        for span, conditioning in zip(mixture, sources, strict=True):
+            both = product(_as_patches(_in_pairs(conditioning)), own)
+            both += product(_as_patches(_in_pairs(span[:, None])), shared, bias)
             yield list(both.split_with_sizes([layer.out_features for layer in layers], -1))
 
     def _answer(self, bands: Tensor, detail: Tensor) -> Tensor:
@@ -93,7 +93,7 @@ def _spans(pairs: int, size: int) -> list[_Span]:
 class CellRefiner(Refiner):
     """Convolves the cells, so that what it learns of one harmonic holds for all of them.
 
-    It starts from each source's first hint, as log odds, and learns how far to trust that.
+    It starts from each source's first cue, as log odds, and learns how far to trust that.
     """
 
     def __init__(
@@ -101,14 +101,14 @@ class CellRefiner(Refiner):
         bank: GammatoneBank,
         settings: RefinerSettings,
         pitch_hz: Tensor,
-        hints: int,
+        conditioning: int,
         sources: int,
     ) -> None:
         super().__init__(bank, settings, pitch_hz, sources)
-        width, told = settings.cell_width, 2 * (PITCH_CUES + hints)
+        width, inputs = settings.cell_width, 2 * (PITCH_CUES + conditioning)
         patch = width * cell_count(settings.window_samples) // PLACES
-        self.heard_input = Linear(2 * HEARD_CUES, width)
-        self.told_input = Linear(2 * told, width, bias=False)
+        self.heard_input = Linear(2 * MIXTURE_CUES, width)
+        self.told_input = Linear(2 * inputs, width, bias=False)
         self.before, self.after = Stack(width, _LAYERS_BEFORE), Stack(width, _LAYERS_AFTER)
         self.input = Linear(patch, settings.band_width)
         self.context = Linear(settings.band_width, patch)
@@ -120,11 +120,11 @@ class CellRefiner(Refiner):
 
     def forward(self, cues: Cells, valid_frames: Tensor | None = None) -> RefinerOutput:
         """See ``Refiner``."""
-        valid, frames = self._valid_pairs(valid_frames), cues.told.shape[2]
+        valid, frames = self._valid_pairs(valid_frames), cues.sources.shape[2]
         pairs = (frames + 1) // 2
-        size = cues.told[:, :, 0, 0].numel() * self.output.in_features
+        size = cues.sources[:, :, 0, 0].numel() * self.output.in_features
         # In training, each batch norm must see the whole batch.
-        spans = _spans(pairs, pairs if self.training else block_size(size, cues.told.device))
+        spans = _spans(pairs, pairs if self.training else block_size(size, cues.sources.device))
         masks = [None if valid is None else valid[:, span.pairs] for span in spans]
         cells = [self._read(cues, span, mask) for span, mask in zip(spans, masks, strict=True)]
         patches = [
@@ -139,15 +139,15 @@ class CellRefiner(Refiner):
         rows = torch.cat(answers, 2).reshape(*bands.shape[:2], 2 * pairs, _OUTPUTS + 1, -1)
         rows = rows[:, :, :frames]
         trust, outputs = 1 + rows[..., 0, :], _OUTPUT_SCALE * rows[..., 1:, :]
-        log_odds = outputs[..., 0, :] + trust * cues.told[:, :, :, PITCH_CUES] + _SPEECH_LOG_ODDS
+        log_odds = outputs[..., 0, :] + trust * cues.sources[:, :, :, PITCH_CUES] + _SPEECH_LOG_ODDS
         return RefinerOutput(log_odds, outputs[..., 1:, :])
 
     def _read(self, cues: Cells, span: _Span, valid: Tensor | None) -> Tensor:
-        """Give ``(batch, sources, pairs, cells, width)``, each with its rival's hints too."""
+        """Give ``(batch, sources, pairs, cells, width)``, each with its rival's cues too."""
         frames = slice(2 * span.pairs.start, 2 * span.pairs.stop)
-        told = _in_pairs(cues.told[:, :, frames])
-        cells = self.told_input(torch.cat([told, told.roll(1, 1)], -1))
-        cells += self.heard_input(_in_pairs(cues.heard[:, None, frames]).contiguous())
+        sources = _in_pairs(cues.sources[:, :, frames])
+        cells = self.told_input(torch.cat([sources, sources.roll(1, 1)], -1))
+        cells += self.heard_input(_in_pairs(cues.mixture[:, None, frames]).contiguous())
         read: Tensor = self.before(cells.flatten(0, 1), valid)
         return read.view_as(cells)
 
@@ -164,12 +164,12 @@ def build_refiner(
     settings: RefinerSettings,
     pitch_hz: Tensor,
     *,
-    hints: int,
+    conditioning: int,
     sources: int = 1,
 ) -> Refiner:
-    """Make a last stage for ``Hints`` with so many values per unit, and with these pitches."""
+    """Make a last stage for ``Conditioning`` with so many values per unit, and these pitches."""
     kind = CellRefiner if settings.cell_width else PatchRefiner
-    return kind(bank, settings, pitch_hz, hints, sources).eval()
+    return kind(bank, settings, pitch_hz, conditioning, sources).eval()
 
 
 def _in_pairs(cells: Tensor) -> Tensor:

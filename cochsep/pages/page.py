@@ -30,7 +30,7 @@ _TEMPLATES = Environment(
 )
 
 
-class Listing(NamedTuple):
+class LongTable(NamedTuple):
     """Rows for a sortable table. ``links`` gives the address for a text in their cells."""
 
     name: str
@@ -89,7 +89,7 @@ def _encoded(example: Example) -> dict[str, Any]:
     }
 
 
-def _bounded(listing: Listing) -> dict[str, Any]:
+def _bounded(listing: LongTable) -> dict[str, Any]:
     """Keep the first and last thirds of the room whole, and spread the rest over the middle."""
     rows, third = list(listing.rows), MOST_ROWS // 3
     if len(rows) > MOST_ROWS:
@@ -108,7 +108,7 @@ def page_html(
     title: str,
     tables: Sequence[TextTable] = (),
     examples: Sequence[Example] = (),
-    listing: Listing | None = None,
+    listing: LongTable | None = None,
     figures: Sequence[Figure] = (),
 ) -> bytes:
     """Give a whole page. Its size does not depend on the number of rows or the examples' length."""

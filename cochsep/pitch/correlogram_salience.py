@@ -11,9 +11,9 @@ from cochsep.auditory.frames import HOP_SAMPLES, SAMPLE_RATE, frame_sums, hop_su
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.haircell import at_80_db, hair_cell
 from cochsep.auditory.periphery import Periphery
-from cochsep.compute import cache_size
 from cochsep.pitch.contour import LONGEST_LAG, SHORTEST_LAG
 from cochsep.pitch.tracker import Salience
+from cochsep.runtime.compute import cache_size
 from cochsep.settings import PitchSettings
 
 _STRIP_LAGS = 13

@@ -7,8 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from cochsep.compute import block_size
 from cochsep.pitch.viterbi import best_path
+from cochsep.runtime.compute import block_size
 from cochsep.settings import PitchSettings
 
 BLOCK_FRAMES = 50

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cochsep.compute import Fused
+from cochsep.runtime.compute import Fused
 
 _Scores = tuple[Tensor, Tensor, Tensor]
 

@@ -77,7 +77,7 @@ class Data:
                 raise ConfigError(f"{name}= goes with corpus=. A premixed set is used as it is.")
 
     def refuse(self, *names: str, unless: bool, remedy: str) -> None:
-        """Refuse material that a training would not use."""
+        """Refuse data that a training would not use."""
         for name in () if unless else names:
             if getattr(self, name) is not None:
                 raise ConfigError(f"{name}= would not be used. Add {remedy}.")

@@ -21,11 +21,12 @@ from cochsep.store.sha256 import file_sha256
 _INERT = (
     "cochsep.settings",
     "cochsep.errors",
-    "cochsep.progress",
-    "cochsep.host",
-    "cochsep.devices",
-    "cochsep.crew",
-    "cochsep.workers",
+    "cochsep.runtime.progress",
+    "cochsep.runtime.precision",
+    "cochsep.runtime.devices",
+    "cochsep.runtime.gpu_server",
+    "cochsep.runtime.prefetch",
+    "cochsep.runtime.nested",
     "cochsep.store.files",
     "cochsep.store.atomic",
 )

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from cochsep.progress import progress
+from cochsep.runtime.progress import progress
 from cochsep.scoring.metrics import count_units
 from cochsep.store.cache import Entry
 from cochsep.store.digests import code_digest, digest

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from cochsep.compute import seeded
-from cochsep.corpora.intake import Intake
+from cochsep.corpora.check import CorpusCheck
 from cochsep.corpora.mixing import describe_mixtures, fingerprint_of
 from cochsep.errors import ModelError
+from cochsep.runtime.compute import seeded
 from cochsep.scoring.metrics import PitchCounts, UnitCounts
 from cochsep.settings import FeatureSettings
 from cochsep.store.cache import Cache, Entry
@@ -34,7 +34,7 @@ from cochsep.study.paper import (
 from cochsep.study.protocol import Protocol
 from cochsep.study.settings import FEATURE_LABELS, StudySettings
 from cochsep.svm.bank import SvmBank
-from cochsep.svm.training import choose_solver
+from cochsep.svm.grid_search import choose_solver
 from cochsep.tasks.interface import Workspace
 from cochsep.tasks.summary import with_development
 from cochsep.tasks.unvoiced.cached import (
@@ -171,7 +171,9 @@ class Study:
         if stored is None:
             folder.protect([CARD])
             with ExitStack() as until_written:
-                workspace = Workspace(folder, store.device, store.cache, until_written, Intake())
+                workspace = Workspace(
+                    folder, store.device, store.cache, until_written, CorpusCheck()
+                )
                 fitted = fit_model(store, parts, workspace, {"network": None} | earlier)
                 assert fitted is not None
                 with folder.writing(last=CARD) as new:
@@ -211,7 +213,7 @@ class Study:
         def compute() -> Entry:
             tandem, entry = self._store.analyser.tandem, dict[str, Tensor]()
             assert tandem is not None
-            observation = tandem.observe(mixture.scene.periphery)
+            observation = tandem.observe(mixture.frontend.periphery)
             hmm_hz = mixture.pitch(self._hmm).pitch_hz[None].to(self._store.device)
             for pitch, start_hz in ((HMM_TANDEM, hmm_hz), (TANDEM, None)):
                 voices = tandem(observation, start_hz)

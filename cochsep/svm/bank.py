@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from cochsep.compute import block_size, true_float32
+from cochsep.runtime.compute import block_size, true_float32
 
 _VECTORS_PER_BLOCK = 1024
 

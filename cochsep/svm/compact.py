@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cochsep.compute import block_size
+from cochsep.runtime.compute import block_size
 from cochsep.svm.bank import Machine, rbf_kernel
 
 # Weaker directions would need weights too large for the float32 predictor.

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cochsep.compute import true_float32
+from cochsep.runtime.compute import true_float32
 
 _BESIDE_IN_TIME = 0.5
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from cochsep.corpora.speakers import heard_counts
+from cochsep.corpora.leakage.speakers import heard_counts
 from cochsep.errors import ConfigError
 from cochsep.scoring.ranking import Ranking
 from cochsep.settings.checks import require_choice

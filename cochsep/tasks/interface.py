@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import torch
 
 from cochsep.auditory.gammatone import GammatoneBank
-from cochsep.corpora.intake import Intake
+from cochsep.corpora.check import CorpusCheck
 from cochsep.corpora.mixing import Mixture, MixturePlan
 from cochsep.inference.model import Model, Parts
 from cochsep.inference.separation import Separation
@@ -30,7 +30,7 @@ class Workspace(NamedTuple):
     cache: Cache
     until_written: ExitStack
     """Holds what must last until the model is on disk, such as a lock."""
-    intake: Intake
+    corpus_check: CorpusCheck
     """Checks the recordings, and notes those that are left out."""
 
     @property
@@ -46,7 +46,7 @@ class Fitted(NamedTuple):
     parts: Parts
     record: Mapping[str, Any]
     """For its card. ``data`` gives what each stage heard, from ``describe_mixtures``,
-    ``Material.describe`` or ``describe_noises``. One stage is named ``development``."""
+    ``TrainingData.describe`` or ``describe_noises``. One stage is named ``development``."""
     development: Sequence[MixturePlan] = ()
     """The mixtures that were kept back, if any were."""
     scores: Sequence[Any] = ()
@@ -95,7 +95,7 @@ class ScoringModule(Protocol):
 
     Scorer: type[SharedScorer[Any, Any]]
 
-    def mixtures(self, data: Any, intake: Intake) -> Sequence[MixturePlan]:
+    def mixtures(self, data: Any, corpus_check: CorpusCheck) -> Sequence[MixturePlan]:
         """Plan the test mixtures, or list the stored ones."""
 
     def write_mixtures(self, folder: Folder, plans: Sequence[Any]) -> None:

@@ -16,14 +16,14 @@ from torch import Tensor
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.corpora.mixing import Mixture, MixturePlan
-from cochsep.crew import Crew
 from cochsep.errors import CorpusError, DependencyError
 from cochsep.inference.chunks import in_groups
 from cochsep.inference.model import Model
 from cochsep.inference.separation import Separation
 from cochsep.inference.streaming import separate_each
 from cochsep.pitch.praat import reference_pitch
-from cochsep.progress import progress
+from cochsep.runtime.gpu_server import GpuServer
+from cochsep.runtime.progress import progress
 from cochsep.scoring.estimates import Estimates
 from cochsep.scoring.signal_metrics import Metrics
 from cochsep.settings.data import Data
@@ -97,15 +97,15 @@ class Scorer(ABC, Generic[Plan, Score]):
         self, system: Model | Estimates, metrics: Metrics | None
     ) -> list[tuple[Score, _Columns]]:
         """Score every mixture. A GPU only runs the model, and workers do all the rest."""
-        crew = Crew(self.bank.taps.device)
-        if not crew.size or not self.plans:
+        server = GpuServer(self.bank.taps.device)
+        if not server.size or not self.plans:
             return [self._one(metrics, *case) for case in self.cases(system)]
         on_host = type(self)(deepcopy(self.bank).cpu(), self.plans, self.data)
         if isinstance(system, Model):
-            system = system.for_workers(crew, lambda result: replace(result, decisions={}))
+            system = system.for_workers(server, lambda result: replace(result, decisions={}))
         measure: _Metrics | None = metrics
         if metrics and metrics.code:  # A user's own may need the GPU, which a worker cannot use.
-            measure = crew.lend(lambda *signals: metrics(*(part.cpu() for part in signals)))
+            measure = server.remote(lambda *signals: metrics(*(part.cpu() for part in signals)))
 
         def work(group: Sequence[int]) -> Iterator[tuple[int, tuple[Score, _Columns]]]:
             cases = on_host.cases(system, [self.plans[place] for place in group])
@@ -117,7 +117,7 @@ class Scorer(ABC, Generic[Plan, Score]):
             getattr(on_host, name)
         first = list(work([0])) if isinstance(system, Estimates) else []
         others = in_groups(range(len(first), len(self.plans)), _WORKERS_GROUP)
-        with crew.at_work(work, others) as results:
+        with server.at_work(work, others) as results:
             scored = dict(progress(chain(first, results), "Scoring", len(self.plans)))
         return [scored[place] for place in range(len(self.plans))]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from cochsep.corpora.speakers import Learned
+from cochsep.corpora.leakage.speakers import Learned
 from cochsep.errors import ConfigError, ModelError
 from cochsep.inference.model import Model, Parts
 from cochsep.settings import TaskSettings

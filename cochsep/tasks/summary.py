@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from cochsep.corpora.leakage.speakers import heard_counts
 from cochsep.corpora.mixing import MixturePlan
-from cochsep.corpora.speakers import heard_counts
 from cochsep.errors import ConfigError
 from cochsep.scoring.intervals import FEWEST_MIXTURES, limits, pooled_draws
 from cochsep.scoring.means import defined_count, defined_mean, undefined_notes

@@ -19,10 +19,10 @@ from stages import filterbank_table, launch_table, memory_table, stage_table
 from svms import svm_table
 
 from cochsep.auditory.frames import SAMPLE_RATE
-from cochsep.compute import true_float32
 from cochsep.corpora.corpus import read_corpus
 from cochsep.corpora.mixing import plan_mixtures
-from cochsep.devices import resolve_device
+from cochsep.runtime.compute import true_float32
+from cochsep.runtime.devices import resolve_device
 from cochsep.settings import MixingSettings
 from cochsep.tasks import TASKS
 

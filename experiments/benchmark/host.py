@@ -19,20 +19,20 @@ from torch import Tensor
 
 from cochsep import Separator
 from cochsep.auditory.frames import SAMPLE_RATE
+from cochsep.batch.run import separate_files
 from cochsep.cli.main import prefer_huge_pages
 from cochsep.corpora.mixing import MixturePlan
-from cochsep.crew import Crew
-from cochsep.datasets.run import separate_files
 from cochsep.formats.audio import FORMATS, encode_audio
 from cochsep.inference.chunks import batch_samples
 from cochsep.inference.model import Model
 from cochsep.learning.optimiser import Optimiser
 from cochsep.outputs.layout import Layout
+from cochsep.runtime.gpu_server import GpuServer
+from cochsep.runtime.ipc import pack, unpack
 from cochsep.store.cache import open_cache
 from cochsep.tasks import TASKS, Task
 from cochsep.tasks.unvoiced.cached import FeatureStore, tracked_pitch
 from cochsep.tasks.unvoiced.units import StoredUnits
-from cochsep.wire import pack, unpack
 
 _GPU = torch.device("cuda")
 _WORKERS = 2
@@ -58,9 +58,9 @@ class _Stored:
 @contextmanager
 def _as_for_a_gpu() -> Iterator[_Stored]:
     """Work as for a GPU, with its workers and its batches."""
-    stored, lend, for_workers = _Stored(), Crew.lend, Model.for_workers
+    stored, remote, for_workers = _Stored(), GpuServer.remote, Model.for_workers
 
-    def stand_in(*arguments: object) -> Model:
+    def proxy(*arguments: object) -> Model:
         double = for_workers(*arguments)
         double.serves_on = _GPU
         return double
@@ -70,9 +70,11 @@ def _as_for_a_gpu() -> Iterator[_Stored]:
 
     with ExitStack() as stack:
         for target, value in {
-            "crew.worker_count": lambda device: _WORKERS,
-            "crew.Crew.lend": lambda crew, function: lend(crew, partial(stored, function)),
-            "inference.model.Model.for_workers": stand_in,
+            "runtime.gpu_server.worker_count": lambda device: _WORKERS,
+            "runtime.gpu_server.GpuServer.remote": lambda server, function: remote(
+                server, partial(stored, function)
+            ),
+            "inference.model.Model.for_workers": proxy,
             "tasks.unvoiced.batched.batch_samples": gpus_batch,
         }.items():
             stack.enter_context(patch(f"cochsep.{target}", value))

@@ -15,7 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import flop_registry
 
-from cochsep.compute import Compiled, Fused
+from cochsep.runtime.compute import Compiled, Fused
 
 _NO_WORK = ("empty", "new_empty", "empty_like", "empty_strided", "_unsafe_view")
 _LAUNCHES_WHEN_FUSED = 5  # The kernel, and copies of its arguments.
@@ -134,7 +134,7 @@ def tally(work: Callable[[], object]) -> Tally:
         return result
 
     # Or NumPy would hold large results, and large products would have no known count.
-    by_torch = patch.multiple("cochsep.compute", _REUSED_BYTES=math.inf, _HAS_ONEDNN=False)
+    by_torch = patch.multiple("cochsep.runtime.compute", _REUSED_BYTES=math.inf, _HAS_ONEDNN=False)
     with patch.object(Fused, "__call__", plain), compiled(False), by_torch, counted:
         work()
     return counted

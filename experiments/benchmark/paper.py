@@ -14,7 +14,7 @@ from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.haircell import hair_cell
 from cochsep.auditory.periphery import Periphery
 from cochsep.features.ams import ams_features
-from cochsep.features.feature_set import Scene
+from cochsep.features.feature_set import Frontend
 from cochsep.features.gfcc import SpectralGfcc, UnitGfcc
 from cochsep.features.pitch_based import pitch_features
 from cochsep.pitch.correlogram_salience import CorrelogramSalience
@@ -29,14 +29,18 @@ def _stages(batch: Tensor) -> Iterator[tuple[str, bool, Callable[[], object]]]:
     device = batch.device
     model = Separator.load(recipe="paper", device=device).model
     bank, periphery = model.bank, Periphery(model.bank, batch)
-    response, (pitch_hz, frames, features) = periphery.response, model.analyser(Scene(periphery))
+    response, (pitch_hz, frames, features) = periphery.response, model.analyser(Frontend(periphery))
     gfcc, spectral, units = UnitGfcc().to(device), SpectralGfcc().to(device), features[:, frames]
     salience = CorrelogramSalience(PitchSettings()).to(device)
     tracker = PitchTracker(salience.bins, PitchSettings()).to(device)
     everywhere, loud = torch.full_like(pitch_hz[:, 0], 150.0), 1e4 * response
     share = f"{frames.float().mean():.0%}"
     yield "Filterbank", True, lambda: bank(batch)
-    yield "Tracker, pitch=fitted", True, lambda: model.analyser.track(Scene(Periphery(bank, batch)))
+    yield (
+        "Tracker, pitch=fitted",
+        True,
+        lambda: model.analyser.track(Frontend(Periphery(bank, batch))),
+    )
     yield (
         f"Pitch-based features, {share} of frames",
         True,

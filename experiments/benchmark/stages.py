@@ -17,7 +17,7 @@ from cochsep import Separator
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.periphery import Periphery
-from cochsep.features.feature_set import Scene
+from cochsep.features.feature_set import Frontend
 from cochsep.features.learned import learned_features
 from cochsep.inference.chunks import batch_samples
 from cochsep.pitch.network_salience import network_salience
@@ -35,7 +35,7 @@ def _stages(batch: Tensor) -> Iterator[_Stage]:
     periphery = Periphery(bank, batch)
     cues = network.cues(periphery)
     output = network(cues, periphery.valid_frames)
-    pitch_hz = analyser.track(Scene(periphery))
+    pitch_hz = analyser.track(Frontend(periphery))
     units = learned_features(output).transpose(0, 1)[:, (pitch_hz > 0).sum(1) == 1]
     yield "Offset and level", lambda: Periphery(bank, batch)
     yield "Energies and envelopes", lambda: Periphery.powers.func(periphery)
@@ -48,7 +48,7 @@ def _stages(batch: Tensor) -> Iterator[_Stage]:
     yield "SVMs", lambda: model.svms(units)
     yield "Resynthesis", lambda: model.resynthesis(batch, output.dominance[..., 0].mT)
     talkers = Separator.load("talkers", device=batch.device).model
-    streams = talkers.describe(Scene(periphery))
+    streams = talkers.describe(Frontend(periphery))
     yield "Grouping network", lambda: talkers.network(streams)
 
 

@@ -21,7 +21,7 @@ from pathlib import Path
 
 import torch
 
-from cochsep.devices import describe_device, resolve_device
+from cochsep.runtime.devices import describe_device, resolve_device
 from cochsep.store.folder import Folder
 from experiments.gpu_check.checks import Bench, Figure, all_checks
 from experiments.gpu_check.material import write_material
@@ -97,8 +97,8 @@ def main() -> int:
     ]
     with tempfile.TemporaryDirectory(prefix="cochsep-") as scratch:
         os.environ["COCHSEP_CACHE"] = f"{scratch}/cache"
-        write_material(material := Path(scratch, "material"), 1.5)
-        bench = Bench(args.device, material, thorough=True)
+        write_material(depends_on := Path(scratch, "material"), 1.5)
+        bench = Bench(args.device, depends_on, thorough=True)
         for jobs, side_by_side, threads, share in phases:
             until = started + 60 * args.minutes * share
             for outcome in run_all(jobs, bench, side_by_side, threads, until):

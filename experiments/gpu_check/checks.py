@@ -20,8 +20,8 @@ from torch import Tensor
 from cochsep import Separator
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.cli.main import main
-from cochsep.compute import Compiled
 from cochsep.formats.audio import read_audio, read_speech
+from cochsep.runtime.compute import Compiled
 from cochsep.settings.features import EXTRACTED
 from cochsep.store.model_folder import PRETRAINED
 from cochsep.tasks import TASKS, Task
@@ -72,12 +72,12 @@ class Bench(NamedTuple):
     """Where checks run. Unless ``thorough``, they leave out what only real hardware can tell."""
 
     device: str
-    material: Path
+    depends_on: Path
     thorough: bool
 
     def run(self, command: str, device: str, output: str) -> Path:
         """Run the command line in this process. ``{}`` stands for the material's folder."""
-        words = [word.format(self.material) for word in command.split()]
+        words = [word.format(self.depends_on) for word in command.split()]
         keys = dict(word.split("=", 1) for word in words[1:]) | {"device": device, "output": output}
         with patch.object(sys, "argv", ["cochsep", words[0], *map("=".join, keys.items())]):
             if main():
@@ -91,7 +91,7 @@ class Bench(NamedTuple):
     @property
     def speech(self) -> Tensor:
         """A mixture of two talkers."""
-        return read_speech(self.material / f"files/{SAMPLE_RATE}.wav")
+        return read_speech(self.depends_on / f"files/{SAMPLE_RATE}.wav")
 
 
 def apart(found: Tensor, expected: Tensor) -> float:
@@ -133,7 +133,7 @@ def kernels(bench: Bench) -> Iterator[Figure]:
     stages, given = Stages().to(bench.device), wave.to(bench.device)
     with (
         patch.object(Compiled, "wanted", lambda *_: True),
-        patch.object(logging.getLogger("cochsep.compute"), "warning") as warning,
+        patch.object(logging.getLogger("cochsep.runtime.compute"), "warning") as warning,
     ):
         found = [stages(given), stages(given)][1]  # The first call only tries Triton's kernel out.
     for call in warning.call_args_list:

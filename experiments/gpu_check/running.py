@@ -52,7 +52,7 @@ def _run(check: Check, bench: Bench, home: Path, threads: int) -> None:
 class _Job:
     def __init__(self, name: str, check: Check, bench: Bench, threads: int, until: float) -> None:
         self.name, self.until, self._started = name, until, time.monotonic()
-        self._home = bench.material.with_name(name.replace(" ", "_"))
+        self._home = bench.depends_on.with_name(name.replace(" ", "_"))
         self._home.mkdir()
         (self._home / "log").touch()
         context = multiprocessing.get_context("fork")

@@ -71,7 +71,7 @@ def paper(bench: Bench) -> Iterator[Figure]:
 
 def stage_table(bench: Bench) -> Iterator[Figure]:
     """The benchmark's table of stages against the device's ceilings."""
-    command = [sys.executable, _ROOT / "experiments/benchmark", bench.material / "split"]
+    command = [sys.executable, _ROOT / "experiments/benchmark", bench.depends_on / "split"]
     command += ["--device", bench.device, "--parts", "stages"]
     command += ["--files", str(_sized(bench, 100, 2)), "--repeats", str(_sized(bench, 3, 1))]
     paths = os.pathsep.join([str(_ROOT), *sys.path])

@@ -8,7 +8,6 @@ from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.haircell import hair_cell
 from cochsep.auditory.masks import Resynthesis
 from cochsep.auditory.periphery import Periphery
-from cochsep.compute import seeded, true_float32
 from cochsep.features.ams import ams_features
 from cochsep.features.gfcc import UnitGfcc
 from cochsep.features.pitch_based import pitch_features
@@ -16,6 +15,7 @@ from cochsep.network.network import Network
 from cochsep.pitch.correlogram_salience import CorrelogramSalience
 from cochsep.pitch.network_salience import network_salience
 from cochsep.pitch.tracker import PitchTracker
+from cochsep.runtime.compute import seeded, true_float32
 from cochsep.settings import BankSettings, NetworkSettings, PitchSettings
 
 

@@ -11,7 +11,7 @@ import pytest
 import torch
 
 from cochsep.sweeps.jobs import read_jobs
-from cochsep.sweeps.machine import Machine
+from cochsep.sweeps.shared_node import SharedNode
 from tests.cli.sweeps import TINY, WATCHED, held, read_json, read_report, started, wait_for, written
 
 OUTPUT = "~it's a, b=[é]"
@@ -21,7 +21,7 @@ def test_a_job_takes_a_free_gpu_and_its_share_of_the_cores(tmp_path, monkeypatch
     monkeypatch.setenv("OMP_NUM_THREADS", "16")
 
     def share(jobs):
-        with Machine(["4", "7"], 16, jobs, tmp_path, os.getpid()).share() as variables:
+        with SharedNode(["4", "7"], 16, jobs, tmp_path, os.getpid()).share() as variables:
             return variables["CUDA_VISIBLE_DEVICES"], variables["OMP_NUM_THREADS"]
 
     with held(tmp_path / "0"):

@@ -8,9 +8,9 @@ from threading import Event
 import torch
 
 from cochsep import runs
+from cochsep.corpora.check import CorpusCheck
+from cochsep.corpora.checksums import data_fingerprint
 from cochsep.corpora.demo import CLIPS
-from cochsep.corpora.fingerprints import data_fingerprint
-from cochsep.corpora.intake import Intake
 from cochsep.corpora.sources import training_corpus
 from cochsep.settings.data import Data
 from cochsep.settings.verbs import EvaluateKeys, default_cache
@@ -48,7 +48,7 @@ def test_training_leaves_out_a_corpuss_own_test_folder_unless_it_is_listed(tmp_p
     assert set(training_corpus(Data(corpus=tmp_path))) == {"fcjf0", "mdab0"}
     assert len(training_corpus(Data(corpus=[tmp_path / "TRAIN", tmp_path / "TEST"]))) == 3
     job = Task("stops").settings.Data(corpus=tmp_path, noise=Path(labelled[2].partition("=")[2]))
-    assert {one.speaker for one in speech_and_noise(job, Intake())[0]} == {"fcjf0", "mdab0"}
+    assert {one.speaker for one in speech_and_noise(job, CorpusCheck())[0]} == {"fcjf0", "mdab0"}
 
 
 def test_scores_do_not_replace_a_trainings_record(cochsep, corpus):

@@ -8,7 +8,7 @@ import pytest
 from rich.console import Console
 
 from cochsep.cli.terminal import escaping_controls
-from cochsep.progress import progress
+from cochsep.runtime.progress import progress
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems have only Unicode names")

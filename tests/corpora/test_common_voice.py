@@ -1,7 +1,7 @@
 import pytest
 
+from cochsep.corpora.checksums import data_fingerprint
 from cochsep.corpora.corpus import read_corpus
-from cochsep.corpora.fingerprints import data_fingerprint
 from cochsep.corpora.sexes import read_sexes
 
 

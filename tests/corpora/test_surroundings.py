@@ -7,7 +7,7 @@ import pytest
 import soundfile
 import torch
 
-from cochsep.corpora.intake import Intake
+from cochsep.corpora.check import CorpusCheck
 from cochsep.corpora.mixing import mix
 from cochsep.corpora.rooms import read_rooms, reverberate
 from cochsep.corpora.surroundings import Surroundings
@@ -27,11 +27,11 @@ def read_set(folder, *names):
 def test_a_room_is_a_convolution_without_delay_and_a_silent_file_is_left_out(rooms, tmp_path):
     (tmp_path / "echo.wav").write_bytes((rooms / "echo.wav").read_bytes())
     soundfile.write(tmp_path / "empty.wav", np.zeros(99), RATE)
-    intake, wave = Intake(), talker(0, 0.2)
-    (response,) = read_rooms(tmp_path, intake).values()
+    corpus_check, wave = CorpusCheck(), talker(0, 0.2)
+    (response,) = read_rooms(tmp_path, corpus_check).values()
     expected = with_echo(wave.numpy()) / 1.25**0.5
     np.testing.assert_allclose(reverberate(wave - wave.mean(), response), expected, atol=1e-6)
-    assert [path.name for path in intake.left_out] == ["empty.wav"]
+    assert [path.name for path in corpus_check.left_out] == ["empty.wav"]
 
 
 @pytest.mark.parametrize("task", ["unvoiced", "talkers", "stops"])
@@ -50,7 +50,7 @@ def test_mix_puts_the_same_mixtures_in_a_room_and_in_noise(cochsep, corpus, labe
 
 
 def test_half_of_a_networks_examples_get_a_room_and_half_get_noise(rooms):
-    around = Surroundings({"hiss": noise(RATE).float()}, read_rooms(rooms, Intake()))
+    around = Surroundings({"hiss": noise(RATE).float()}, read_rooms(rooms, CorpusCheck()))
     dry, rng = mix(talker(0, 0.1), talker(1, 0.1)), Random(0)
     varied = [around.vary(dry, rng) for _ in range(40)]
     echoing = [not torch.allclose(one.sources, dry.sources) for one in varied]

@@ -66,7 +66,7 @@ def test_supplied_pitch_reaches_each_chunk():
 class Counting(Shares):
     """Its follower multiplies a recording's n-th chunk by n."""
 
-    def follower(self):
+    def chunk_aligner(self):
         seen = []
 
         def follow(estimate, kept):

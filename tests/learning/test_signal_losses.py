@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from cochsep.auditory.frames import frame_count
-from cochsep.learning.refining import Wanted, refiner_loss
+from cochsep.learning.refiner_training import Wanted, refiner_loss
 from cochsep.learning.signal_losses import listening_losses, waveform_loss
 from cochsep.network.refiner import RefinerOutput
 from tests.signals import noise, talker

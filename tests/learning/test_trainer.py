@@ -7,10 +7,10 @@ import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from cochsep import workers
 from cochsep.errors import AudioError, CochsepError
 from cochsep.learning import trainer
 from cochsep.learning.batches import piece_sizes, reused
+from cochsep.runtime import prefetch
 from cochsep.store.files import read_tensors, write_tensors
 from tests.learning import toy
 from tests.learning.toy import Curve, Fit, trained
@@ -114,7 +114,7 @@ def test_running_out_of_memory_on_one_example_is_an_error(tmp_path):
 
 def test_workers_change_no_weight(tmp_path, monkeypatch):
     alone = trained(tmp_path / "alone", steps=8)
-    monkeypatch.setattr(workers, "worker_count", lambda device: 2)
+    monkeypatch.setattr(prefetch, "worker_count", lambda device: 2)
     examples = Curve()
     torch.testing.assert_close(trained(tmp_path / "helped", examples, steps=8), alone)
     assert examples.draws == 0
@@ -124,9 +124,9 @@ def test_a_workers_error_keeps_its_message(monkeypatch):
     def read(name):
         raise AudioError(f"{name}: is silent.")
 
-    monkeypatch.setattr(workers, "worker_count", lambda device: 1)
+    monkeypatch.setattr(prefetch, "worker_count", lambda device: 1)
     with pytest.raises(AudioError, match=r"^a\.wav: is silent\.$"):
-        list(workers.in_workers(read, ["a.wav"], torch.device("cpu")))
+        list(prefetch.in_workers(read, ["a.wav"], torch.device("cpu")))
 
 
 def test_divergence_is_an_error(tmp_path):

@@ -1,4 +1,4 @@
-"""A small course. As a script, it trains under torchrun and stores the weights."""
+"""A small network to train. As a script, it trains under torchrun and stores the weights."""
 
 import sys
 from dataclasses import dataclass
@@ -8,8 +8,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from cochsep.compute import seeded
-from cochsep.learning import team, trainer
+from cochsep.learning import trainer
+from cochsep.runtime import distributed
+from cochsep.runtime.compute import seeded
 from cochsep.store.folder import Folder
 
 
@@ -61,16 +62,18 @@ def loss(answer, y):
 
 def trained(output, examples=None, development=None, room=None, **schedule):
     network, held_out = Fit(room), development and (lambda: development)
-    course = trainer.Course(network, lambda _: examples or Curve(), tuple, loss, "toy", held_out)
-    trainer.train_network(course, Schedule(**schedule), 0, Folder(Path(output), "train"))
+    spec = trainer.TrainingSpec(
+        network, lambda _: examples or Curve(), tuple, loss, "toy", held_out
+    )
+    trainer.train_network(spec, Schedule(**schedule), 0, Folder(Path(output), "train"))
     return network.state_dict()
 
 
 if __name__ == "__main__":
-    with team.joined("cpu"):
+    with distributed.joined("cpu"):
         try:
             trained(sys.argv[1], Curve(failing_draw=14))
         except KeyboardInterrupt:
             resumed = Curve()
             weights = trained(sys.argv[1], resumed)
-            torch.save((weights, resumed.draws), Path(sys.argv[1], f"{team.rank()}.pt"))
+            torch.save((weights, resumed.draws), Path(sys.argv[1], f"{distributed.rank()}.pt"))

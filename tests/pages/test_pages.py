@@ -98,7 +98,9 @@ def test_the_page_plays_sorts_and_needs_no_other_file(evaluation, browser, tmp_p
 
 def test_names_stay_text(browser, tmp_path):
     table, listing = TextTable([HOSTILE], [[HOSTILE]], [HOSTILE]), [{HOSTILE: HOSTILE}]
-    html = page.page_html(HOSTILE, [table], (), page.Listing(HOSTILE, listing, {HOSTILE: HOSTILE}))
+    html = page.page_html(
+        HOSTILE, [table], (), page.LongTable(HOSTILE, listing, {HOSTILE: HOSTILE})
+    )
     (tmp_path / "index.html").write_bytes(html)
     browser.get((tmp_path / "index.html").as_uri())
     assert browser.find_element("tag name", "body").text.count(HOSTILE) == 7
@@ -107,7 +109,7 @@ def test_names_stay_text(browser, tmp_path):
 
 def test_a_page_is_bounded_and_keeps_both_ends():
     rows = [{"id": f"<{n}>", "score": n / 7} for n in range(100_000)]
-    html = page.page_html("\udcff", listing=page.Listing("Mixtures", rows))
+    html = page.page_html("\udcff", listing=page.LongTable("Mixtures", rows))
     assert len(html) < 100_000
     assert all(f"&lt;{n}&gt;".encode() in html for n in (0, 199, 99_800, 99_999))
 

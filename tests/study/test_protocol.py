@@ -7,7 +7,7 @@ import pytest
 import soundfile
 import torch
 
-from cochsep.corpora.intake import Intake
+from cochsep.corpora.check import CorpusCheck
 from cochsep.corpora.mixing import plan_mixtures, speakers_of
 from cochsep.corpora.pairs import match_utterances
 from cochsep.corpora.partition import partition_corpus
@@ -147,7 +147,7 @@ def test_development_takes_more_pairs_when_speakers_have_few_recordings():
 def test_a_bad_file_changes_no_speaker_and_no_recording(corpus, tmp_path):
     root = shutil.copytree(corpus, tmp_path / "corpus")
     arguments = [root], [], None, MixingSettings(pairs=1), 0
-    clean, intake = read_speakers(*arguments), Intake()
+    clean, corpus_check = read_speakers(*arguments), CorpusCheck()
     write(root, ["voice0/bad.wav", "other/bad.wav"])
-    assert read_speakers(*arguments, intake.speakers) == clean
-    assert intake.record()["files_left_out"] == 2
+    assert read_speakers(*arguments, corpus_check.speakers) == clean
+    assert corpus_check.record()["files_left_out"] == 2

@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 import torch
 
 from cochsep.svm.checkpoints import Checkpoints
-from cochsep.svm.training import BankFit, Units
+from cochsep.svm.grid_search import BankFit, Units
 from tests.signals import noise
 
 CPU = torch.device("cpu")

@@ -5,8 +5,8 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 from cochsep.errors import CorpusError
 from cochsep.svm.bank import Machine, SvmBank, stack_machines
+from cochsep.svm.grid_search import fold_masks
 from cochsep.svm.thresholds import best_thresholds, graded_mask
-from cochsep.svm.training import fold_masks
 from tests.signals import noise
 
 MACHINES = [

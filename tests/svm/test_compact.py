@@ -7,7 +7,7 @@ from sklearn.svm import SVC
 
 from cochsep.svm.bank import decision_values, stack_machines
 from cochsep.svm.compact import CompactSolver
-from cochsep.svm.training import fold_masks
+from cochsep.svm.grid_search import fold_masks
 from tests.svm.problems import rings
 
 

@@ -11,7 +11,7 @@ from sklearn.svm import SVC
 
 from cochsep.errors import ConfigError, DependencyError, ModelError
 from cochsep.settings import SvmSettings
-from cochsep.svm.training import choose_solver
+from cochsep.svm.grid_search import choose_solver
 from tests.svm.problems import CPU, fit_bank, rings
 
 

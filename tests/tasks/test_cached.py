@@ -10,7 +10,7 @@ from cochsep.auditory.periphery import Periphery
 from cochsep.corpora.corpus import read_corpus
 from cochsep.corpora.mixing import plan_mixtures
 from cochsep.errors import CacheError
-from cochsep.features.feature_set import Scene
+from cochsep.features.feature_set import Frontend
 from cochsep.settings import BankSettings, FeatureSettings, MixingSettings
 from cochsep.store.cache import Cache
 from cochsep.tasks.unvoiced import scoring
@@ -41,7 +41,7 @@ def test_stored_units_are_the_analysers_own(tmp_path, plans):
     for mixture in (plan.load() for plan in plans):
         truth = find_truth(analyser.bank, mixture.sources)
         described = analyser(
-            Scene(Periphery(analyser.bank, mixture.waveform[None])), truth.pitch_hz[None]
+            Frontend(Periphery(analyser.bank, mixture.waveform[None])), truth.pitch_hz[None]
         )
         features.append(described.features[:, described.frames])
         labels.append(truth.mask[:, described.frames[0]])

@@ -10,8 +10,8 @@ from cochsep import Separator
 from cochsep.auditory.periphery import Periphery
 from cochsep.corpora.corpus import read_corpus
 from cochsep.learning.lineage import take_part
-from cochsep.learning.material import Material
-from cochsep.learning.rendering import render
+from cochsep.scenes.rendering import render
+from cochsep.scenes.training_data import TrainingData
 from cochsep.settings.refiner import TWO_TALKERS
 from cochsep.store.model_folder import bundled, read_card, read_model, speakers_heard
 from cochsep.tasks.talkers.end_to_end import Chain
@@ -21,12 +21,12 @@ BOTH = ["network.train=true", "refiner.train=true"]
 
 def test_the_chain_computes_what_separation_does_and_the_waveform_teaches_every_network(corpus):
     model = Separator.load("talkers", device="cpu").model
-    scenes = Material([corpus], read_corpus([corpus]), {}, {}).scenes(TWO_TALKERS, 1, 2)
-    script, chain = scenes.draw(1, Random(0)), Chain(model).requires_grad_()
+    scenes = TrainingData([corpus], read_corpus([corpus]), {}, {}).scenes(TWO_TALKERS, 1, 2)
+    spec, chain = scenes.draw(1, Random(0)), Chain(model).requires_grad_()
     with torch.no_grad():
-        given, truth = chain.prepare(script)
-        periphery = Periphery(model.bank, render(script).mixture)
-        expected = model.refiner.refine(periphery, model.hints(periphery)).masks
+        given, truth = chain.prepare(spec)
+        periphery = Periphery(model.bank, render(spec).mixture)
+        expected = model.refiner.refine(periphery, model.conditioning(periphery)).masks
 
     answers = chain(given)
     chain.loss(answers, truth)["last_waveform"].backward()

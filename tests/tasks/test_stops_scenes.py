@@ -10,8 +10,8 @@ import torch
 from safetensors.torch import load_file
 
 from cochsep.corpora.noisy import Utterance
-from cochsep.learning.material import Material
-from cochsep.learning.rendering import render
+from cochsep.scenes.rendering import render
+from cochsep.scenes.training_data import TrainingData
 from cochsep.settings.refiner import SceneSettings
 from cochsep.tasks.stops.examples import LabelledScenes
 from tests.signals import RATE, noise
@@ -30,11 +30,11 @@ def test_the_labels_follow_a_scenes_speed_and_place(tmp_path):
     wave[24000:24480] = 0.2 * noise(480)
     soundfile.write(path, wave.numpy(), RATE)
     (tmp_path / "burst.phn").write_text("0 24000 tcl\n24000 24480 t\n24480 48000 h#\n")
-    scenes = Material([tmp_path], {"ann": [path]}, {}, {}).scenes(SceneSettings(0, 0, 1, 0), 1)
+    scenes = TrainingData([tmp_path], {"ann": [path]}, {}, {}).scenes(SceneSettings(0, 0, 1, 0), 1)
     phones = Utterance("ann", path, tmp_path / "burst.phn").read()[1]
     labelled = LabelledScenes(scenes, lambda _: phones)
     batch = labelled.draw(6, Random(0))
-    size = render(batch.script).talkers[:, 0].abs()
+    size = render(batch.spec).talkers[:, 0].abs()
     starts = (size > 0.3 * size.amax(1, keepdim=True)).byte().argmax(1) / 160
     assert (batch.onset.argmax(1) - starts).abs().max() < 0.7
     assert not batch.manner.gather(1, batch.onset.argmax(1, keepdim=True) + 1).any()

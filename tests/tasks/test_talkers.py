@@ -11,8 +11,8 @@ from cochsep.corpora.mixing import Mixture
 from cochsep.inference.model import Model
 from cochsep.inference.separation import Separation
 from cochsep.scoring.metrics import best_order
+from cochsep.tasks.talkers.chunk_alignment import TALKERS, TalkerAligner
 from cochsep.tasks.talkers.clustering import cluster_streams, number_streams
-from cochsep.tasks.talkers.following import TALKERS, TalkerFollower
 from cochsep.tasks.talkers.grouping import agree
 from cochsep.tasks.talkers.measures import Measure, summarise
 from cochsep.tasks.talkers.settings import ClusteringSettings
@@ -103,7 +103,7 @@ def chunk_estimate(tracks, voices):
 def test_a_swapped_chunk_is_put_back(cue):
     tracks, size = noise(2, 160 * 5 * Model.context_frames).float(), Model.context_frames
     follow, voices = (
-        TalkerFollower(lambda now, before: now[0] @ before[0], size),
+        TalkerAligner(lambda now, before: now[0] @ before[0], size),
         torch.tensor([[2.0], [-2.0]]) * (cue == "voices"),
     )
     follow(chunk_estimate(tracks[:, : 160 * 3 * size], voices), slice(0, 2 * size))

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 
 from cochsep.formats.rttm import rttm
-from cochsep.inference.review import Backlog
+from cochsep.inference.second_pass import Backlog
 from cochsep.inference.separation import Separation, concatenate
 from cochsep.tasks.talkers.conversation import Conversation
 from cochsep.tasks.talkers.turns import Stretches, divide, has_third_voice, posteriors

@@ -14,11 +14,11 @@ from cochsep.network.network import Network
 from cochsep.settings import MixingSettings, NetworkSettings
 from cochsep.store.folder import Folder
 from cochsep.store.model_folder import PRETRAINED, speakers_heard
-from cochsep.tasks.unvoiced.examples import VoicePool
 from cochsep.tasks.unvoiced.measures import Measure, find_truth, summarise
 from cochsep.tasks.unvoiced.network import network_loss
 from cochsep.tasks.unvoiced.scoring import Scorer
 from cochsep.tasks.unvoiced.target import ideal_unvoiced_mask
+from cochsep.tasks.unvoiced.tracker_data import VoicePool
 from tests.signals import talker
 
 BANK = GammatoneBank(16)
@@ -66,9 +66,9 @@ def trained(pool, steps, output):
     def prepare(batch):
         return network.cues(Periphery(BANK, batch.waveform)), batch
 
-    course = trainer.Course(network, lambda _: pool, prepare, network_loss, "voices")
+    spec = trainer.TrainingSpec(network, lambda _: pool, prepare, network_loss, "voices")
     trainer.train_network(
-        course, replace(SMALL, steps=steps, uses=1, batch_size=1), 0, Folder(output, "train")
+        spec, replace(SMALL, steps=steps, uses=1, batch_size=1), 0, Folder(output, "train")
     )
     return network
 

@@ -11,7 +11,7 @@ from cochsep.pitch.fitted.counts import CountScores, statistics
 from cochsep.pitch.fitted.evidence import BINS, hz_to_bin
 from cochsep.pitch.fitted.salience import FittedSalience, FittedTracker
 from cochsep.pitch.fitted.search import PitchSearch
-from cochsep.progress import progress
+from cochsep.runtime.progress import progress
 
 Draw = Callable[[], tuple[Periphery, Tensor]]
 """Gives fresh mixtures of one length, and their talkers' pitch in Hz, ``(batch, 2, frames)``."""

@@ -7,7 +7,6 @@ from torch import Tensor, nn
 
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.auditory.periphery import Periphery
-from cochsep.compute import true_float32
 from cochsep.pitch.tandem import contours as slots
 from cochsep.pitch.tandem.contours import SAME_PERIOD, STEP_LIMIT, Contours, Pitches
 from cochsep.pitch.tandem.estimation import (
@@ -21,6 +20,7 @@ from cochsep.pitch.tandem.estimation import (
 from cochsep.pitch.tandem.evidence import LONGEST_LAG, SHORTEST_LAG, measure, pitch_lags, to_lag
 from cochsep.pitch.tandem.networks import TandemNetworks
 from cochsep.pitch.tandem.segments import Segments, find_segments, join_segments
+from cochsep.runtime.compute import true_float32
 from cochsep.settings import TandemSettings
 
 _VOTE = 0.5  # An output that stands for a probability of 0.75.

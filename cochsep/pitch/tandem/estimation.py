@@ -7,10 +7,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cochsep.compute import block_size
 from cochsep.pitch.tandem.contours import along
 from cochsep.pitch.tandem.evidence import LONGEST_LAG, SHORTEST_LAG, Evidence
 from cochsep.pitch.tandem.networks import REACH_FRAMES, Perceptrons
+from cochsep.runtime.compute import block_size
 
 CHALLENGE_MARGIN = 0.1
 _CHALLENGERS = 4

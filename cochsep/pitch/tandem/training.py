@@ -8,7 +8,6 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from cochsep.auditory.periphery import Periphery
-from cochsep.compute import true_float32
 from cochsep.errors import CorpusError
 from cochsep.pitch.tandem.contours import SAME_PERIOD, STEP_LIMIT, later, near
 from cochsep.pitch.tandem.estimation import (
@@ -20,6 +19,7 @@ from cochsep.pitch.tandem.estimation import (
 )
 from cochsep.pitch.tandem.evidence import SHORTEST_LAG, Evidence, measure, to_lag
 from cochsep.pitch.tandem.networks import Perceptrons, TandemNetworks
+from cochsep.runtime.compute import true_float32
 
 OCTAVE_FRAMES = 1200
 """Whole correlograms take 0.25 MB a frame, so the octave network learns from about this many."""

@@ -12,10 +12,10 @@ from torch import Tensor
 from cochsep.auditory.frames import FRAME_RATE
 from cochsep.corpora.corpus import Clip
 from cochsep.formats.labels import STOPS, Phone, stops_of
-from cochsep.learning.batches import stacked
-from cochsep.learning.rendering import Script
-from cochsep.learning.scenes import Scenes
-from cochsep.learning.voices import Excerpt
+from cochsep.runtime.nested import stacked
+from cochsep.scenes.excerpt import Excerpt
+from cochsep.scenes.generator import Scenes
+from cochsep.scenes.rendering import SceneSpec
 from cochsep.tasks.stops.target import MANNERS
 
 _MANNER_OF = {name: kind for kind, names in enumerate(MANNERS) for name in names}
@@ -48,7 +48,7 @@ def _frame_labels(times_s: Tensor, phones: Sequence[Phone]) -> tuple[Tensor, Ten
 class LabelledScene(NamedTuple):
     """A scene, with ``NoisyBatch``'s labels."""
 
-    script: Script
+    spec: SceneSpec
     manner: Tensor
     onset: Tensor
 
@@ -65,6 +65,6 @@ class LabelledScenes:
         return stacked([self._scene(rng) for _ in range(size)])
 
     def _scene(self, rng: Random) -> LabelledScene:
-        script, (origin,) = self._scenes.script(rng)
-        phones = self._phones(origin.recording) if script.turns.any() else []
-        return LabelledScene(script, *_frame_labels(origin.times_s, phones))
+        spec, (origin,) = self._scenes.spec(rng)
+        phones = self._phones(origin.recording) if spec.turns.any() else []
+        return LabelledScene(spec, *_frame_labels(origin.times_s, phones))

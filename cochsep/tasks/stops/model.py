@@ -30,12 +30,12 @@ from cochsep.inference.separation import Separation
 from cochsep.network.cues import PITCH_BINS
 from cochsep.network.network import Network
 from cochsep.network.refiner import Refiner
-from cochsep.network.refiner_cues import Hints
+from cochsep.network.refiner_cues import Conditioning
 from cochsep.network.refiners import build_refiner
 from cochsep.pitch.network_salience import network_salience
 from cochsep.pitch.tracker import PitchTracker
 from cochsep.tasks.stops.bayes import BurstFeatures, StopClassifier
-from cochsep.tasks.stops.hints import HINTS, speech_hints
+from cochsep.tasks.stops.conditioning import CONDITIONING_SIZE, speech_conditioning
 from cochsep.tasks.stops.onsets import (
     PUBLISHED_RISE_STEPS,
     average_firing_rate,
@@ -204,13 +204,15 @@ class NetworkModel(StopsModel):
         self.refiner: Refiner | None = None
         if settings.refiner.enabled:
             pitches = self.network.cues.fine_hz
-            self.refiner = build_refiner(self.bank, settings.refiner, pitches, hints=HINTS)
+            self.refiner = build_refiner(
+                self.bank, settings.refiner, pitches, conditioning=CONDITIONING_SIZE
+            )
             self.full_band_names = ("speech",)
 
-    def hints(self, periphery: Periphery) -> Hints:
+    def conditioning(self, periphery: Periphery) -> Conditioning:
         """Run the network on a batch without padding, for the last stage's training."""
         cues = self.network.cues(periphery)
-        return speech_hints(cues, self.network(cues))
+        return speech_conditioning(cues, self.network(cues))
 
     def parts(self) -> Parts:
         """See ``Model``."""
@@ -241,7 +243,7 @@ class NetworkModel(StopsModel):
         )
         bursts, refined = (leads > 0) & release[:, None], None
         if self.refiner is not None:
-            speech = self.refiner.refine(periphery, speech_hints(cues, output))
+            speech = self.refiner.refine(periphery, speech_conditioning(cues, output))
             gains = self.refiner.channel_gains(speech)[:, 0]
             kept = speech.sources[:, 0].lerp(periphery.centred, _LEAST_GAIN)
             refined = kept, gains * _other_unvoiced(manner, pitch_hz)[:, None]

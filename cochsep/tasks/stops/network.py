@@ -13,12 +13,12 @@ from cochsep.corpora.corpus import Clip
 from cochsep.corpora.noisy import Utterance, phones_of
 from cochsep.formats.labels import Phone
 from cochsep.learning.losses import pitch_loss, weighted_loss
-from cochsep.learning.material import Split
-from cochsep.learning.rendering import render
-from cochsep.learning.trainer import Course, train_network
-from cochsep.learning.voices import Excerpt
+from cochsep.learning.trainer import TrainingSpec, train_network
 from cochsep.network.cues import Cues
 from cochsep.network.network import Network, NetworkOutput
+from cochsep.scenes.excerpt import Excerpt
+from cochsep.scenes.rendering import render
+from cochsep.scenes.training_data import Split
 from cochsep.tasks.interface import Workspace
 from cochsep.tasks.stops.examples import LabelledScene, LabelledScenes, NoisyBatch
 from cochsep.tasks.stops.settings import StopsSettings
@@ -58,23 +58,23 @@ def train_own_network(
     scenes, held_out = split.scenes(settings.scenes, settings.network.minutes, pitched=True)
 
     def prepare(drawn: LabelledScene) -> tuple[Cues, NoisyBatch]:
-        scene = render(drawn.script)
+        scene = render(drawn.spec)
         energy = bank.cochleagram(torch.stack([scene.talkers[:, 0], scene.noise], 1))
-        audio = Excerpt(scene.mixture, energy, drawn.script.pitch_hz)
+        audio = Excerpt(scene.mixture, energy, drawn.spec.pitch_hz)
         truth = NoisyBatch(audio, drawn.manner, drawn.onset)
         return network.cues(Periphery(bank, audio.waveform)), truth
 
     def phones(clip: Clip) -> list[Phone]:
-        return phones_of(labelled[clip], workspace.intake)
+        return phones_of(labelled[clip], workspace.corpus_check)
 
     labels = [one.labels for one in utterances]
-    course = Course[LabelledScene, NoisyBatch](
+    spec = TrainingSpec[LabelledScene, NoisyBatch](
         network,
         lambda device: LabelledScenes(scenes.loaded(device), phones),
         prepare,
         network_loss,
-        (settings.task, settings.bank, scenes.material, held_out.material, labels),
+        (settings.task, settings.bank, scenes.depends_on, held_out.depends_on, labels),
         lambda: LabelledScenes(held_out, phones),
     )
-    train_network(course, settings.network, seed, workspace.folder)
+    train_network(spec, settings.network, seed, workspace.folder)
     return split.kept.describe()

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.auditory.gammatone import GammatoneBank
+from cochsep.corpora.check import CorpusCheck
 from cochsep.corpora.demo import CLIPS
-from cochsep.corpora.intake import Intake
 from cochsep.corpora.mixing import Mixture, mix
 from cochsep.corpora.noises import synthetic_noises
 from cochsep.corpora.noisy import (
@@ -30,19 +30,19 @@ from cochsep.store.folder import Folder
 from cochsep.tasks import scorer
 from cochsep.tasks.interface import Demo
 from cochsep.tasks.stops.measures import Measure, MixtureScore, as_row, ideal_result, summarise
+from cochsep.tasks.stops.report import draw_by_local_snr, tables
 from cochsep.tasks.stops.settings import Data
-from cochsep.tasks.stops.tables import tables
 
 __all__ = ["Scorer", "as_row", "demo", "draw", "mixtures", "summarise", "tables", "write_mixtures"]
 
 
-def mixtures(data: Data, intake: Intake) -> Sequence[NoisyPlan]:
+def mixtures(data: Data, corpus_check: CorpusCheck) -> Sequence[NoisyPlan]:
     """Plan mixtures of labelled speech and noise, or list the stored ones."""
     if data.mixtures is not None:
-        return read_noisy_premixed(data.mixtures, intake, data.tier)
-    around = Surroundings.of(data, intake)
+        return read_noisy_premixed(data.mixtures, corpus_check, data.tier)
+    around = Surroundings.of(data, corpus_check)
     utterances = read_labelled_corpus(
-        data.roots, data.labels, data.speaker_level, intake, data.tier
+        data.roots, data.labels, data.speaker_level, corpus_check, data.tier
     )
     return plan_noisy(utterances, around.noises, data.mixing, data.seed, [*around.rooms.values()])
 
@@ -131,7 +131,5 @@ def demo(bank: GammatoneBank, seed: int) -> Demo:
 
 def draw(folder: Path, scores: Sequence[MixtureScore], bank: GammatoneBank) -> None:
     """Draw ``local_snr.png``."""
-    from cochsep.tasks.stops.figures import draw_by_local_snr  # Slow to import.
-
     rows = summarise(scores)["by_local_snr"]
     draw_by_local_snr(folder / "local_snr.png", {"estimate": rows}, ("e_m", "p_el"))

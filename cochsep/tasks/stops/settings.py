@@ -120,7 +120,7 @@ class Data(data.Data):
         self._only_with_corpus("labels")
 
     def check(self, settings: StopsSettings) -> None:
-        """Refuse material that a training with these settings would not use."""
+        """Refuse data that a training with these settings would not use."""
         refines, learns = settings.refiner.train, settings.refiner.train or settings.network.train
         self.refuse("more_speech", unless=refines, remedy="refiner.train=true")
         self.refuse("more_noise", "more_rooms", unless=learns, remedy="refiner.train=true")

@@ -7,10 +7,10 @@ from torch import Tensor
 
 from cochsep.auditory.frames import FRAME_RATE, SAMPLE_RATE
 from cochsep.auditory.periphery import Periphery
-from cochsep.compute import true_float32
 from cochsep.corpora.noisy import NoisyPairing, Utterance
 from cochsep.formats.labels import Phone
-from cochsep.progress import progress
+from cochsep.runtime.compute import true_float32
+from cochsep.runtime.progress import progress
 from cochsep.scoring.metrics import match_times
 from cochsep.tasks.stops.model import CANDIDATE_LOG_ODDS, NetworkModel
 

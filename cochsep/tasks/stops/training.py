@@ -8,10 +8,9 @@ import torch
 from torch import Tensor
 
 from cochsep.auditory.frames import SAMPLE_RATE
-from cochsep.compute import seeded, true_float32
+from cochsep.corpora.check import LONGEST_S, CorpusCheck
 from cochsep.corpora.corpus import Corpus, file_of
-from cochsep.corpora.heard import Memory, describe_noises
-from cochsep.corpora.intake import LONGEST_S, Intake
+from cochsep.corpora.leakage.overlap import HeardSounds, describe_noises
 from cochsep.corpora.mixing import Source, describe_sources
 from cochsep.corpora.noises import read_noises, usable_noises
 from cochsep.corpora.noisy import (
@@ -36,13 +35,14 @@ from cochsep.learning.lineage import (
     stages_named,
     take_part,
 )
-from cochsep.learning.material import Material, Split
-from cochsep.learning.refining import Refining
+from cochsep.learning.refiner_training import RefinerTraining
 from cochsep.network.layers import halved
-from cochsep.progress import progress
+from cochsep.runtime.compute import seeded, true_float32
+from cochsep.runtime.progress import progress
+from cochsep.scenes.training_data import Split, TrainingData
 from cochsep.store.digests import digest
 from cochsep.store.model_folder import bundled, read_model
-from cochsep.svm.training import evenly_spread
+from cochsep.svm.grid_search import evenly_spread
 from cochsep.tasks.interface import Fitted, Workspace
 from cochsep.tasks.stops.fitting import TIMED_UTTERANCES, Heard, fit_onset_model, listen
 from cochsep.tasks.stops.model import NetworkModel, OnsetModel
@@ -54,26 +54,30 @@ from cochsep.tasks.stops.threshold import Stops, choose_threshold
 _log = logging.getLogger(__name__)
 
 
-def speech_and_noise(data: Data, intake: Intake) -> tuple[list[Utterance], dict[str, Tensor]]:
+def speech_and_noise(
+    data: Data, corpus_check: CorpusCheck
+) -> tuple[list[Utterance], dict[str, Tensor]]:
     """Give the labelled speech and the noises to train on, which a premixed set holds apart."""
     if data.mixtures is not None:
-        plans = read_noisy_premixed(data.mixtures, intake, data.tier)
-        noises = usable_noises({plan.id: file_of(plan.paths[2]) for plan in plans}, intake, True)
-        return cut_utterances((plan.utterance for plan in plans), intake), noises
+        plans = read_noisy_premixed(data.mixtures, corpus_check, data.tier)
+        noises = usable_noises(
+            {plan.id: file_of(plan.paths[2]) for plan in plans}, corpus_check, True
+        )
+        return cut_utterances((plan.utterance for plan in plans), corpus_check), noises
     utterances = label_corpus(
-        training_corpus(data, least=1), data.roots, data.labels, intake, data.tier
+        training_corpus(data, least=1), data.roots, data.labels, corpus_check, data.tier
     )
     if data.noise is None:
         raise ConfigError("noise= is required: a folder of noise recordings.")
-    return cut_utterances(utterances, intake), read_noises(data.noise, intake, cut=True)
+    return cut_utterances(utterances, corpus_check), read_noises(data.noise, corpus_check, cut=True)
 
 
 def fit(settings: StopsSettings, data: Data, workspace: Workspace) -> Fitted:
     """Fit the paper's classifier; or a threshold and, if asked, the network and the last stage."""
     data.check(settings)
-    utterances, noises = speech_and_noise(data, workspace.intake)
-    stops = read_stops(utterances, workspace.intake)
-    rooms = read_rooms(data.rooms, workspace.intake)
+    utterances, noises = speech_and_noise(data, workspace.corpus_check)
+    stops = read_stops(utterances, workspace.corpus_check)
+    rooms = read_rooms(data.rooms, workspace.corpus_check)
     if settings.method == "onsets":
         paper = OnsetModel(settings).to(workspace.device)
         return Fitted(settings, *_train_onsets(paper, utterances, noises, [*rooms.values()]))
@@ -82,9 +86,9 @@ def fit(settings: StopsSettings, data: Data, workspace: Workspace) -> Fitted:
     speech: Corpus = {}
     for one in utterances:
         speech.setdefault(one.speaker, []).append(one.audio)
-    labelled = Material(data.roots, speech, noises, rooms)
+    labelled = TrainingData(data.roots, speech, noises, rooms)
     stages = _provide_networks(model, utterances, labelled, data, workspace)
-    return _develop(model, stops, labelled, stages, workspace.intake)
+    return _develop(model, stops, labelled, stages, workspace.corpus_check)
 
 
 def _describe(utterances: Sequence[Utterance], noises: Mapping[str, Tensor]) -> dict[str, Any]:
@@ -128,17 +132,19 @@ def _hold_out(names: Iterable[str], settings: StopsSettings, kind: str) -> set[s
     )
 
 
-def _divide(labelled: Material, settings: StopsSettings, data: Data, intake: Intake) -> Split:
+def _divide(
+    labelled: TrainingData, settings: StopsSettings, data: Data, corpus_check: CorpusCheck
+) -> Split:
     """Add the further speech and noise, and hold some of all out."""
     speakers = _hold_out(labelled.speech, settings, "speaker")
     held = _hold_out(labelled.noises, settings, "noise recording")
-    return labelled.divide(speakers, held, data, intake)
+    return labelled.divide(speakers, held, data, corpus_check)
 
 
 def _provide_networks(
     model: NetworkModel,
     utterances: Sequence[Utterance],
-    labelled: Material,
+    labelled: TrainingData,
     data: Data,
     workspace: Workspace,
 ) -> Stages:
@@ -161,15 +167,15 @@ def _provide_networks(
         anew = settings.refiner.train
         earlier.append(provide_part(refiner, "refiner", settings.task, start, train=anew))
     if settings.network.train or settings.refiner.train:
-        split = _divide(labelled, settings, data, workspace.intake)
+        split = _divide(labelled, settings, data, workspace.corpus_check)
     if settings.network.train:
         stages["network"] = train_own_network(
             network, model.bank, utterances, split, settings, seed, workspace
         )
     if refiner is not None and settings.refiner.train:
         below = settings.bank, network.state_dict()
-        refining = Refining(
-            refiner, settings.refiner, settings.scenes, model.bank, model.hints, below
+        refining = RefinerTraining(
+            refiner, settings.refiner, settings.scenes, model.bank, model.conditioning, below
         )
         refining.run(split, seed, workspace.folder)
         if data.more_speech or not settings.network.train:  # Or both have heard the same.
@@ -178,11 +184,15 @@ def _provide_networks(
 
 
 def _develop(
-    model: NetworkModel, stops: Stops, labelled: Material, stages: Stages, intake: Intake
+    model: NetworkModel,
+    stops: Stops,
+    labelled: TrainingData,
+    stages: Stages,
+    corpus_check: CorpusCheck,
 ) -> Fitted:
     """Choose the threshold and score the model, on sounds that it has not learned, if any."""
     settings, noises = model.settings, labelled.noises
-    seen, learned = intake.heard_by(stages), Memory(stages)
+    seen, learned = corpus_check.heard_by(stages), HeardSounds(stages)
     unseen = [one for one in stops if one.speaker not in seen]
     unheard = {name: noise for name, noise in noises.items() if noise not in learned}
     if not (unseen and unheard):

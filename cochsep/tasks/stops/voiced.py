@@ -22,7 +22,6 @@ from cochsep.auditory.regions import (
     run_lengths,
     touches,
 )
-from cochsep.compute import block_size
 from cochsep.features.modulation import modulation_error
 from cochsep.pitch.contour import (
     LONGEST_LAG,
@@ -33,6 +32,7 @@ from cochsep.pitch.contour import (
     smooth_contour,
 )
 from cochsep.pitch.tracker import BLOCK_FRAMES
+from cochsep.runtime.compute import block_size
 
 _MARGIN_FRAMES = 25
 _SIMILAR = 0.985

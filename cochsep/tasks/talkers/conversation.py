@@ -10,13 +10,13 @@ from torch import Tensor
 from cochsep.auditory.frames import FRAME_RATE, local_mean
 from cochsep.auditory.regions import local_best, run_lengths
 from cochsep.auditory.upper_band import at_samples
-from cochsep.inference.review import Review
+from cochsep.inference.second_pass import SecondPass
 from cochsep.inference.separation import Separation
 from cochsep.tasks.talkers import turns
-from cochsep.tasks.talkers.following import TALKERS
+from cochsep.tasks.talkers.chunk_alignment import TALKERS
+from cochsep.tasks.talkers.speaker_embedding import VoiceNetwork
 from cochsep.tasks.talkers.streams import swap_where
 from cochsep.tasks.talkers.turns import Stretches, divide, has_third_voice
-from cochsep.tasks.talkers.voices import VoiceNetwork
 
 _DIP_REACH_FRAMES = 14
 _SHARE_RADIUS_FRAMES = 8
@@ -49,7 +49,7 @@ def describe_tracks(
     return torch.cat([torch.stack([total.sqrt(), overlap], -1), heard], -1).mT
 
 
-class Conversation(Review):
+class Conversation(SecondPass):
     """Keeps about 5 MB for each hour of a recording."""
 
     def __init__(self, sample_rate: int, talkers: int | None) -> None:

@@ -6,23 +6,23 @@ import torch
 from torch import Tensor, nn
 
 from cochsep.auditory.periphery import Periphery
-from cochsep.compute import no_autocast
 from cochsep.corpora.mixing import Mixture
 from cochsep.errors import ConfigError
 from cochsep.learning.losses import pitch_loss
-from cochsep.learning.refining import Wanted, refiner_loss
-from cochsep.learning.rendering import Script, render
+from cochsep.learning.refiner_training import Wanted, refiner_loss
 from cochsep.network.cues import Cues
 from cochsep.network.network import NetworkOutput
 from cochsep.network.refiner import RefinerOutput
 from cochsep.network.refiner_cues import Cells
 from cochsep.pitch.network_salience import network_salience
+from cochsep.runtime.compute import no_autocast
+from cochsep.runtime.nested import each_tensor
+from cochsep.scenes.rendering import SceneSpec, render
+from cochsep.tasks.talkers.conditioning import talker_conditioning
 from cochsep.tasks.talkers.grouping import Grouping
-from cochsep.tasks.talkers.hints import talker_hints
 from cochsep.tasks.talkers.losses import Target, grouping_loss, make_target
 from cochsep.tasks.talkers.model import GroupingModel
 from cochsep.tasks.talkers.streams import describe_streams, follow_contours, swap_where
-from cochsep.workers import each_tensor
 
 _PITCH_WEIGHT = 3.0  # No gradient passes the tracker, so this term alone looks after it.
 _WEIGHT_PER_DB = 0.5
@@ -64,13 +64,13 @@ class Chain(nn.Module):
         self.bank, self.resynthesis = model.bank, model.resynthesis
         self.tracker = model.unvoiced.analyser.tracker
 
-    def prepare(self, script: Script) -> tuple[Given, Truth]:
+    def prepare(self, spec: SceneSpec) -> tuple[Given, Truth]:
         """Give the input and the target."""
-        scene = render(script)
+        scene = render(spec)
         mixture = Mixture(scene.mixture, scene.talkers)
         periphery = Periphery(self.bank, mixture.waveform)
-        cues, cells = self.front.cues(periphery), self.refiner.cues.heard(periphery)
-        truth = Truth(make_target(mixture, self.bank), script.pitch_hz)
+        cues, cells = self.front.cues(periphery), self.refiner.cues.of_mixture(periphery)
+        truth = Truth(make_target(mixture, self.bank), spec.pitch_hz)
         return Given(cues, cells, periphery.audible_frames), truth
 
     def forward(self, given: Given) -> Answers:
@@ -83,8 +83,8 @@ class Chain(nn.Module):
         grouping = each_tensor(Tensor.float, self.grouping(streams))
         with no_autocast(device):
             pitch_hz = swap_where(pitch_hz, grouping.order[:, None] < 0)
-            told = self.refiner.cues.told(talker_hints(cues, grouping, pitch_hz))
-        return Answers(heard, grouping, self.refiner(Cells(given.cells, told)))
+            sources = self.refiner.cues.of_sources(talker_conditioning(cues, grouping, pitch_hz))
+        return Answers(heard, grouping, self.refiner(Cells(given.cells, sources)))
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     @torch.no_grad()

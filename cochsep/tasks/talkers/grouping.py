@@ -12,9 +12,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from cochsep.auditory.periphery import CHANNELS_PER_BAND
-from cochsep.compute import no_autocast
 from cochsep.network.cues import PITCH_BINS, hz_to_bin
 from cochsep.network.layers import FrameStack, Gather, Linear, Spread, Stack, padding_gains
+from cochsep.runtime.compute import no_autocast
 from cochsep.tasks.talkers.settings import GroupingSettings
 from cochsep.tasks.talkers.streams import SHARED_CUES, STREAM_CUES, StreamCues
 

@@ -14,7 +14,7 @@ from cochsep.corpora.mixing import Mixture
 from cochsep.inference.separation import Separation
 from cochsep.scoring.means import defined_count, defined_mean
 from cochsep.scoring.metrics import best_order, finite, si_snr_db, stoi
-from cochsep.tasks.talkers.following import TALKERS
+from cochsep.tasks.talkers.chunk_alignment import TALKERS
 
 PAIRS = ("same sex", "different sex", "unknown")
 _REFERENCES = ("voiced_only", "ideal_binary_mask", "mixture")

@@ -9,22 +9,23 @@ from torch import Tensor, nn
 
 from cochsep.auditory.periphery import Periphery
 from cochsep.errors import ConfigError
-from cochsep.features.feature_set import Scene
+from cochsep.features.feature_set import Frontend
 from cochsep.features.gfcc import cosine_transform, gammatone_feature
-from cochsep.inference.model import Follower, Model, Parts
-from cochsep.inference.review import Review
+from cochsep.inference.model import ChunkAligner, Model, Parts
+from cochsep.inference.second_pass import SecondPass
 from cochsep.inference.separation import Separation
 from cochsep.network.cues import CueExtractor
 from cochsep.network.network import Network
 from cochsep.network.refiner import Refiner
-from cochsep.network.refiner_cues import Hints
+from cochsep.network.refiner_cues import Conditioning
 from cochsep.network.refiners import build_refiner
+from cochsep.tasks.talkers.chunk_alignment import TALKERS, TalkerAligner
 from cochsep.tasks.talkers.clustering import cluster_streams, number_streams
+from cochsep.tasks.talkers.conditioning import CONDITIONING_SIZE, talker_conditioning
 from cochsep.tasks.talkers.conversation import Conversation, describe_tracks
-from cochsep.tasks.talkers.following import TALKERS, TalkerFollower
 from cochsep.tasks.talkers.grouping import GroupingNetwork, same_order
-from cochsep.tasks.talkers.hints import HINTS, talker_hints
 from cochsep.tasks.talkers.settings import TalkersSettings
+from cochsep.tasks.talkers.speaker_embedding import VoiceNetwork
 from cochsep.tasks.talkers.streams import (
     StreamCues,
     describe_streams,
@@ -32,7 +33,6 @@ from cochsep.tasks.talkers.streams import (
     harmonic_lead,
     swap_where,
 )
-from cochsep.tasks.talkers.voices import VoiceNetwork
 from cochsep.tasks.unvoiced.model import UnvoicedModel
 from cochsep.tasks.unvoiced.model import load as load_unvoiced
 
@@ -57,12 +57,12 @@ def _cluster_voices(labels: Tensor, vectors: Tensor, pitch_hz: Tensor, alone: Te
 
 
 class Shares(NamedTuple):
-    """The first talker's mask, each talker's pitch, the result's ``voices``, and any ``Hints``."""
+    """The first talker's mask, each one's pitch, the ``voices``, and any ``Conditioning``."""
 
     mask: Tensor
     pitch_hz: Tensor
     voices: Tensor
-    hints: Hints | None = None
+    conditioning: Conditioning | None = None
 
 
 class TalkersModel(Model):
@@ -81,33 +81,33 @@ class TalkersModel(Model):
         """See ``Model``."""
         return self.unvoiced.parts()
 
-    def follower(self) -> Follower:
+    def chunk_aligner(self) -> ChunkAligner:
         """See ``Model``."""
-        return TalkerFollower(self._likeness, self.context_frames)
+        return TalkerAligner(self._likeness, self.context_frames)
 
     def forward(self, waveform: Tensor, lengths: Tensor, pitch_hz: Tensor | None) -> Separation:
         """See ``Model``."""
-        scene = Scene(Periphery(self.bank, waveform, lengths))
-        share, pitch_hz, voices, hints = self._share(scene, pitch_hz)
-        masks = torch.stack([share, 1 - share]) * scene.periphery.audible_frames[:, None]
-        if self.refiner is None or hints is None:
-            sources = self.resynthesis(scene.periphery.centred, masks)
+        frontend = Frontend(Periphery(self.bank, waveform, lengths))
+        share, pitch_hz, voices, conditioning = self._share(frontend, pitch_hz)
+        masks = torch.stack([share, 1 - share]) * frontend.periphery.audible_frames[:, None]
+        if self.refiner is None or conditioning is None:
+            sources = self.resynthesis(frontend.periphery.centred, masks)
         else:
-            sources = self.refiner.refine(scene.periphery, hints).sources.transpose(0, 1)
+            sources = self.refiner.refine(frontend.periphery, conditioning).sources.transpose(0, 1)
         named = (dict(zip(TALKERS, pair, strict=True)) for pair in (sources, masks))
-        traits = self._traits(sources.transpose(0, 1), pitch_hz, scene.periphery.valid_frames)
+        traits = self._traits(sources.transpose(0, 1), pitch_hz, frontend.periphery.valid_frames)
         return Separation(next(named), next(named), pitch_hz=pitch_hz, voices=voices, traits=traits)
 
     def _traits(self, tracks: Tensor, pitch_hz: Tensor, valid: Tensor) -> Tensor | None:
         return None
 
-    def _contours(self, scene: Scene, pitch_hz: Tensor | None) -> Tensor:
+    def _contours(self, frontend: Frontend, pitch_hz: Tensor | None) -> Tensor:
         if pitch_hz is None:
-            pitch_hz = self.unvoiced.analyser.track(scene)
-        return follow_contours(pitch_hz * scene.periphery.valid_frames[:, None])
+            pitch_hz = self.unvoiced.analyser.track(frontend)
+        return follow_contours(pitch_hz * frontend.periphery.valid_frames[:, None])
 
     @abstractmethod
-    def _share(self, scene: Scene, pitch_hz: Tensor | None) -> Shares:
+    def _share(self, frontend: Frontend, pitch_hz: Tensor | None) -> Shares:
         """Run the auditory stages."""
 
     @abstractmethod
@@ -130,11 +130,11 @@ class ClusteringModel(TalkersModel):
         transform = cosine_transform(channels, _COEFFICIENTS).float()
         self.register_buffer("transform", transform, persistent=False)
 
-    def _share(self, scene: Scene, pitch_hz: Tensor | None) -> Shares:
-        periphery, pitch_hz = scene.periphery, self._contours(scene, pitch_hz)
+    def _share(self, frontend: Frontend, pitch_hz: Tensor | None) -> Shares:
+        periphery, pitch_hz = frontend.periphery, self._contours(frontend, pitch_hz)
         pitched = pitch_hz > 0
         first, second = pitched[:, :, None].unbind(1)
-        unvoiced = (self.unvoiced.decide(scene, pitch_hz)[0] > 0).float()
+        unvoiced = (self.unvoiced.decide(frontend, pitch_hz)[0] > 0).float()
         voiced = (harmonic_lead(self.cues, self.cues(periphery), pitch_hz) > _TIE).mT.float()
         share = torch.where(first, voiced.where(second, 1 - unvoiced), unvoiced.where(second, 0.5))
         feature = gammatone_feature(periphery.response, self.bank.center_hz)
@@ -180,7 +180,7 @@ class GroupingModel(TalkersModel):
         if settings.refiner.enabled:
             pitches = unvoiced.analyser.network.cues.fine_hz
             self.refiner = build_refiner(
-                self.bank, settings.refiner, pitches, hints=HINTS, sources=2
+                self.bank, settings.refiner, pitches, conditioning=CONDITIONING_SIZE, sources=2
             )
             self.context_frames = _REFINED_CONTEXT_FRAMES
         self.heavy = front.pitch.salience != "network"
@@ -196,13 +196,13 @@ class GroupingModel(TalkersModel):
         own = {name: network.state_dict() for name, network in self.networks().items()}
         return {**super().parts(), **own}
 
-    def hints(self, periphery: Periphery) -> Hints:
+    def conditioning(self, periphery: Periphery) -> Conditioning:
         """Run the auditory stages, for the last stage's training."""
-        hints = self._share(Scene(periphery), None).hints
-        assert hints is not None
-        return hints
+        conditioning = self._share(Frontend(periphery), None).conditioning
+        assert conditioning is not None
+        return conditioning
 
-    def review(self, sample_rate: int) -> Review | None:
+    def second_pass(self, sample_rate: int) -> SecondPass | None:
         """See ``Model``."""
         return Conversation(sample_rate, self.talkers) if self.follows_voices else None
 
@@ -217,19 +217,25 @@ class GroupingModel(TalkersModel):
         assert self.unvoiced.analyser.network is not None
         return self.unvoiced.analyser.network
 
-    def describe(self, scene: Scene, pitch_hz: Tensor | None = None) -> StreamCues:
+    def describe(self, frontend: Frontend, pitch_hz: Tensor | None = None) -> StreamCues:
         """Run everything before the grouping network."""
-        front, pitch_hz = self.front, self._contours(scene, pitch_hz)
-        return describe_streams(front.cues, scene.cues_of(front), scene.heard_by(front), pitch_hz)
+        front, pitch_hz = self.front, self._contours(frontend, pitch_hz)
+        return describe_streams(
+            front.cues, frontend.cues_of(front), frontend.heard_by(front), pitch_hz
+        )
 
-    def _share(self, scene: Scene, pitch_hz: Tensor | None) -> Shares:
-        cues = self.describe(scene, pitch_hz)
-        output = self.network(cues, scene.periphery.valid_frames)
+    def _share(self, frontend: Frontend, pitch_hz: Tensor | None) -> Shares:
+        cues = self.describe(frontend, pitch_hz)
+        output = self.network(cues, frontend.periphery.valid_frames)
         pitch_hz = swap_where(cues.pitch_hz, output.order[:, None] < 0)
         voices = F.pad(torch.stack([output.voices, -output.voices], 1), (0, 1), value=1.0)
         voices = voices * (pitch_hz > 0).sum((1, 2), True)
-        hints = talker_hints(scene.cues_of(self.front), output, pitch_hz) if self.refiner else None
-        return Shares(output.talkers.sigmoid().mT, pitch_hz, voices, hints)
+        conditioning = (
+            talker_conditioning(frontend.cues_of(self.front), output, pitch_hz)
+            if self.refiner
+            else None
+        )
+        return Shares(output.talkers.sigmoid().mT, pitch_hz, voices, conditioning)
 
     def _likeness(self, voices: Tensor, earlier: Tensor) -> Tensor:
         return same_order(_means(voices), _means(earlier))[0, 0]

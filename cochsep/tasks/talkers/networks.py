@@ -8,19 +8,19 @@ from cochsep.auditory.periphery import Periphery
 from cochsep.corpora.mixing import Mixture
 from cochsep.features import feature_set
 from cochsep.learning.lineage import Stages, further_seed, joined, provide_part, take_part
-from cochsep.learning.material import Split
-from cochsep.learning.refining import Refining
-from cochsep.learning.rendering import Script, render
-from cochsep.learning.trainer import Course, copy_weights, train_network
+from cochsep.learning.refiner_training import RefinerTraining
+from cochsep.learning.trainer import TrainingSpec, copy_weights, train_network
+from cochsep.scenes.rendering import SceneSpec, render
+from cochsep.scenes.training_data import Split
 from cochsep.store.folder import Folder
 from cochsep.store.model_folder import StoredModel, bundled, read_model
 from cochsep.tasks.talkers.end_to_end import Chain
 from cochsep.tasks.talkers.losses import Target, grouping_loss, make_target
-from cochsep.tasks.talkers.meetings import Meetings, hear, voice_loss
 from cochsep.tasks.talkers.model import GroupingModel
 from cochsep.tasks.talkers.settings import TalkersSettings
+from cochsep.tasks.talkers.speaker_embedding import VoiceNetwork
+from cochsep.tasks.talkers.speaker_training import Meetings, hear, voice_loss
 from cochsep.tasks.talkers.streams import StreamCues
-from cochsep.tasks.talkers.voices import VoiceNetwork
 
 _SCENE_SAMPLES = 399 * HOP_SAMPLES  # Four seconds, so that a voice must be followed over pauses.
 _ADAPTATION_RATE = 0.1
@@ -48,8 +48,8 @@ def provide_networks(
         _train_grouping(model, split, output, seed)
     if model.refiner is not None and settings.refiner.train and not settings.end_to_end:
         below = settings.unvoiced, model.unvoiced.parts()["network"], model.network.state_dict()
-        refining = Refining(
-            model.refiner, settings.refiner, settings.scenes, model.bank, model.hints, below
+        refining = RefinerTraining(
+            model.refiner, settings.refiner, settings.scenes, model.bank, model.conditioning, below
         )
         refining.run(split, seed, output)
     if model.voices is not None and settings.voices.train:
@@ -61,16 +61,16 @@ def _train_voices(
     network: VoiceNetwork, settings: TalkersSettings, split: Split, output: Folder, seed: int
 ) -> None:
     scenes, held_out = split.scenes(settings.scenes, settings.voices.minutes)
-    course = Course(
+    spec = TrainingSpec(
         network,
         lambda device: Meetings(scenes.loaded(device)),
         partial(hear, network),
         voice_loss,
-        (scenes.material, held_out.material),
+        (scenes.depends_on, held_out.depends_on),
         partial(Meetings, held_out),
         "voices",
     )
-    train_network(course, settings.voices, seed, output)
+    train_network(spec, settings.voices, seed, output)
 
 
 def _train_chain(model: GroupingModel, split: Split, output: Folder, seed: int) -> None:
@@ -78,11 +78,16 @@ def _train_chain(model: GroupingModel, split: Split, output: Folder, seed: int) 
     scenes, held_out = split.scenes(
         settings.scenes, settings.network.minutes, 2, _SCENE_SAMPLES, pitched=True
     )
-    material = settings.unvoiced.pitch, copy_weights(chain), scenes.material, held_out.material
-    course = Course(
-        chain, scenes.loaded, chain.prepare, chain.loss, material, lambda: held_out, compiles=True
+    depends_on = (
+        settings.unvoiced.pitch,
+        copy_weights(chain),
+        scenes.depends_on,
+        held_out.depends_on,
     )
-    train_network(course, settings.network, seed, output)
+    spec = TrainingSpec(
+        chain, scenes.loaded, chain.prepare, chain.loss, depends_on, lambda: held_out, compiles=True
+    )
+    train_network(spec, settings.network, seed, output)
 
 
 def _train_grouping(model: GroupingModel, split: Split, output: Folder, seed: int) -> None:
@@ -92,18 +97,18 @@ def _train_grouping(model: GroupingModel, split: Split, output: Folder, seed: in
         schedule = replace(schedule, steps=schedule.adaptation_steps, learning_rate=rate)
     scenes, held_out = split.scenes(settings.scenes, schedule.minutes, 2, _SCENE_SAMPLES)
 
-    def prepare(script: Script) -> tuple[StreamCues, Target]:
-        scene = render(script)
-        cues = model.describe(feature_set.Scene(Periphery(model.bank, scene.mixture)))
+    def prepare(spec: SceneSpec) -> tuple[StreamCues, Target]:
+        scene = render(spec)
+        cues = model.describe(feature_set.Frontend(Periphery(model.bank, scene.mixture)))
         return cues, make_target(Mixture(scene.mixture, scene.talkers), model.bank)
 
     front = model.unvoiced.parts()["network"], settings.unvoiced.pitch
-    course = Course(
+    spec = TrainingSpec(
         model.network,
         scenes.loaded,
         prepare,
         partial(grouping_loss, resynthesis=model.resynthesis),
-        (*front, scenes.material, held_out.material),
+        (*front, scenes.depends_on, held_out.depends_on),
         lambda: held_out,
     )
-    train_network(course, schedule, seed, output)
+    train_network(spec, schedule, seed, output)

@@ -18,7 +18,7 @@ from cochsep.inference.separation import Separation
 from cochsep.scoring.estimates import Estimates
 from cochsep.tasks import scorer
 from cochsep.tasks.interface import Demo
-from cochsep.tasks.talkers.following import TALKERS
+from cochsep.tasks.talkers.chunk_alignment import TALKERS
 from cochsep.tasks.talkers.measures import (
     PAIRS,
     Measure,
@@ -27,8 +27,8 @@ from cochsep.tasks.talkers.measures import (
     matched_sources,
     summarise,
 )
+from cochsep.tasks.talkers.report import draw_improvements, tables
 from cochsep.tasks.talkers.settings import Data
-from cochsep.tasks.talkers.tables import tables
 
 __all__ = ["Scorer", "as_row", "demo", "draw", "mixtures", "summarise", "tables", "write_mixtures"]
 
@@ -94,6 +94,4 @@ def demo(bank: GammatoneBank, seed: int) -> Demo:
 
 def draw(folder: Path, scores: Sequence[MixtureScore], bank: GammatoneBank) -> None:
     """Draw ``si_snri.png``."""
-    from cochsep.tasks.talkers.figures import draw_improvements  # Slow to import.
-
     draw_improvements(folder / "si_snri.png", [as_row(score) for score in scores])

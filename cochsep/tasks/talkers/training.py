@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from cochsep.compute import seeded
 from cochsep.corpora.corpus import Corpus
 from cochsep.corpora.mixing import MixturePlan, describe_mixtures, plan_mixtures, speakers_of
 from cochsep.corpora.partition import partition_premixed, shuffled
@@ -14,8 +13,9 @@ from cochsep.corpora.sources import training_speech
 from cochsep.corpora.surroundings import Surroundings
 from cochsep.errors import ConfigError, CorpusError
 from cochsep.learning.lineage import joined, stages_named
-from cochsep.learning.material import Material
 from cochsep.network.layers import halved
+from cochsep.runtime.compute import seeded
+from cochsep.scenes.training_data import TrainingData
 from cochsep.settings.data import MORE
 from cochsep.store.model_folder import read_model, speakers_heard
 from cochsep.tasks.interface import Fitted, Workspace
@@ -33,7 +33,10 @@ def fit(settings: TalkersSettings, data: Data, workspace: Workspace) -> Fitted:
     """Build on ``data.unvoiced``, ``data.start`` or a bundled model. Stored sources are remixed."""
     learns = settings.method == "grouping"
     data.refuse(*MORE, "start", unless=learns, remedy="recipe=default")
-    speech, adapts = training_speech(data, workspace.intake), learns and not settings.network.train
+    speech, adapts = (
+        training_speech(data, workspace.corpus_check),
+        learns and not settings.network.train,
+    )
     if adapts and data.unvoiced is not None:
         raise ConfigError("An earlier grouping does not fit unvoiced=. Add network.train=true.")
     start = None if data.start is None else read_model(data.start)
@@ -59,19 +62,19 @@ def fit(settings: TalkersSettings, data: Data, workspace: Workspace) -> Fitted:
         record["base"]["retrained"] = True
     if learns and not adapts:  # A new grouping does not use the SVMs or their thresholds.
         stages = joined(*(stages_named(one, "network") for one in (base, start) if one))
-    learned = workspace.intake.heard_by(stages)
+    learned = workspace.corpus_check.heard_by(stages)
     corpus, development = _divide(settings, speech, learned)
     if heard := learned.intersection(speakers_of(development)):
         _log.warning("The model has heard %d development speakers, so they flatter.", len(heard))
-    surroundings = Surroundings.of(data, workspace.intake, cut=True)
+    surroundings = Surroundings.of(data, workspace.corpus_check, cut=True)
     if isinstance(model, GroupingModel):
         held = speakers_of(development)
         if len(corpus.keys() - held) < 2:
             raise CorpusError(
                 "Training needs two speakers besides the two or more for development."
             )
-        whole = Material(data.roots, corpus, surroundings.noises, surroundings.rooms)
-        split = whole.divide(held, (), data, workspace.intake)
+        whole = TrainingData(data.roots, corpus, surroundings.noises, surroundings.rooms)
+        split = whole.divide(held, (), data, workspace.corpus_check)
         heard_now = provide_networks(model, split, workspace.folder, start)
         record |= joined(heard_now, known=stages_named(base, "network").values())
         record |= surroundings.stages()

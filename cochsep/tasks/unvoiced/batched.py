@@ -12,11 +12,11 @@ from torch import Tensor
 from cochsep.auditory.frames import frame_count
 from cochsep.auditory.periphery import Periphery
 from cochsep.corpora.mixing import MixturePlan
-from cochsep.crew import Crew
-from cochsep.features.feature_set import Feature, Scene
+from cochsep.features.feature_set import Feature, Frontend
 from cochsep.features.pitch_based import single_pitch_hz
 from cochsep.inference.chunks import batch_samples, in_groups, pad_together, usual_samples
-from cochsep.progress import progress
+from cochsep.runtime.gpu_server import GpuServer
+from cochsep.runtime.progress import progress
 from cochsep.store.digests import digest
 from cochsep.tasks.unvoiced.cached import CachedMixture, FeatureStore, PitchSource
 from cochsep.tasks.unvoiced.model import Analyser
@@ -34,10 +34,10 @@ class _Analysis(NamedTuple):
 
 def _analyse(analyser: Analyser, audio: Tensor, lengths: Tensor, pitch: Tensor | None) -> _Analysis:
     periphery = Periphery(analyser.bank, audio, lengths)
-    scene = Scene(periphery)
-    pitch = analyser.track(scene) * periphery.valid_frames[:, None] if pitch is None else pitch
+    frontend = Frontend(periphery)
+    pitch = analyser.track(frontend) * periphery.valid_frames[:, None] if pitch is None else pitch
     single_hz = single_pitch_hz(pitch)
-    values = [feature(scene, single_hz) for feature in analyser.each_feature()]
+    values = [feature(frontend, single_hz) for feature in analyser.each_feature()]
     return _Analysis(pitch, periphery.audible_frames, values)
 
 
@@ -69,8 +69,8 @@ class _Batcher:
     A mixture's values are then the same whichever others the cache already holds.
     """
 
-    def __init__(self, store: FeatureStore, source: PitchSource, crew: Crew) -> None:
-        self._source, self._analyse = source, crew.lend(partial(_analyse, store.analyser))
+    def __init__(self, store: FeatureStore, source: PitchSource, server: GpuServer) -> None:
+        self._source, self._analyse = source, server.remote(partial(_analyse, store.analyser))
         self._limit = batch_samples(store.device, heavy=True)
 
     def prepare(self, mixtures: Sequence[_OneOfBatch]) -> Iterator[_OneOfBatch]:
@@ -117,20 +117,20 @@ def over_mixtures(
     plans: Sequence[MixturePlan],
     source: PitchSource,
     description: str,
-    set_up: Callable[[Crew | None], Callable[[CachedMixture], Made]],
+    set_up: Callable[[GpuServer | None], Callable[[CachedMixture], Made]],
 ) -> list[Made]:
     """Give what a function makes of each mixture, with the features for ``source`` at hand.
 
-    ``set_up`` gives that function. If it is handed a crew, the function will run in workers, and
-    may use the device only through what the crew lends.
+    ``set_up`` gives that function. If it is given a server, the function will run in workers, and
+    may use the device only through the server's ``remote`` functions.
     """
-    crew = Crew(store.device)
-    if not crew.size or source.key not in (store.truth_key, store.analyser.tracker_key()):
+    server = GpuServer(store.device)
+    if not server.size or source.key not in (store.truth_key, store.analyser.tracker_key()):
         function = set_up(None)
         made = {index: function(mixture) for index, mixture in store.each(plans, description)}
         return [made[index] for index in range(len(plans))]
 
-    function, batcher, cache = set_up(crew), _Batcher(store, source, crew), store.cache
+    function, batcher, cache = set_up(server), _Batcher(store, source, server), store.cache
     on_host = copy.copy(store)
     on_host.analyser, on_host.device = copy.deepcopy(store.analyser).cpu(), torch.device("cpu")
 
@@ -146,8 +146,8 @@ def over_mixtures(
                 cache.computed, counted_bytes = Counter(), cache.added_bytes
 
     made = {}
-    groups = in_groups(range(len(plans)), min(_GROUP, 1 + len(plans) // crew.size))
-    with cache.timed(), crew.at_work(work, groups) as results:
+    groups = in_groups(range(len(plans)), min(_GROUP, 1 + len(plans) // server.size))
+    with cache.timed(), server.at_work(work, groups) as results:
         for index, result, computed, added_bytes in progress(results, description, len(plans)):
             made[index] = result
             cache.computed += computed

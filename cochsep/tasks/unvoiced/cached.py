@@ -10,10 +10,10 @@ from torch import Tensor
 
 from cochsep.auditory.periphery import Periphery
 from cochsep.corpora.mixing import Mixture, MixturePlan, plan_digest
-from cochsep.features.feature_set import CustomFeature, Feature, Scene
+from cochsep.features.feature_set import CustomFeature, Feature, Frontend
 from cochsep.features.pitch_based import single_pitch_hz
 from cochsep.pitch.praat import reference_pitch
-from cochsep.progress import progress
+from cochsep.runtime.progress import progress
 from cochsep.store.cache import Cache, Entry
 from cochsep.store.digests import code_digest, digest
 from cochsep.store.libraries import installed_version
@@ -36,7 +36,7 @@ class PitchSource(NamedTuple):
     """If the mixtures will get no other pitch, features are kept for its one-pitch frames only."""
 
 
-class Track(NamedTuple):
+class PitchTrack(NamedTuple):
     """A mixture's pitch, on the CPU."""
 
     pitch_hz: Tensor
@@ -51,7 +51,7 @@ class Known:
 
     plan_key: str
     audio_key: str | None = None
-    tracks: dict[str, Track] = field(default_factory=dict)
+    tracks: dict[str, PitchTrack] = field(default_factory=dict)
 
 
 def _truth_key() -> str:
@@ -66,7 +66,7 @@ def praat_pitch() -> PitchSource:
 
 def tracked_pitch(analyser: Analyser) -> PitchSource:
     """Take the pitch that an analyser's tracker finds in the mixture."""
-    return PitchSource(analyser.tracker_key(), lambda mixture: analyser.track(mixture.scene)[0])
+    return PitchSource(analyser.tracker_key(), lambda mixture: analyser.track(mixture.frontend)[0])
 
 
 def training_pitch(analyser: Analyser) -> PitchSource:
@@ -138,10 +138,10 @@ class CachedMixture:
         return Mixture(**entry)
 
     @cached_property
-    def scene(self) -> Scene:
+    def frontend(self) -> Frontend:
         """The front end's view, as a batch of one on the analyser's device."""
         waveform = self.audio.waveform[None].to(self.store.device)
-        return Scene(Periphery(self.store.analyser.bank, waveform))
+        return Frontend(Periphery(self.store.analyser.bank, waveform))
 
     def fetch(
         self,
@@ -166,23 +166,23 @@ class CachedMixture:
 
         return Truth(**self.fetch("truth", self.store.truth_key, compute))
 
-    def pitch(self, source: PitchSource) -> Track:
+    def pitch(self, source: PitchSource) -> PitchTrack:
         """Give the track from one source."""
 
         def compute() -> Entry:
             pitch_hz, audible = self._tracked(source)
-            return Track(pitch_hz, one_pitch_frames(pitch_hz) & audible)._asdict()
+            return PitchTrack(pitch_hz, one_pitch_frames(pitch_hz) & audible)._asdict()
 
         if source.key not in self.known.tracks:
-            self.known.tracks[source.key] = Track(**self.fetch("track", source.key, compute))
+            self.known.tracks[source.key] = PitchTrack(**self.fetch("track", source.key, compute))
         return self.known.tracks[source.key]
 
     def _tracked(self, source: PitchSource) -> tuple[Tensor, Tensor]:
         """Give the pitch, and the audible frames."""
-        return source.track(self).cpu(), self.scene.periphery.audible_frames[0].cpu()
+        return source.track(self).cpu(), self.frontend.periphery.audible_frames[0].cpu()
 
     def _described(self, feature: Feature, pitch_hz: Tensor) -> Tensor:
-        values: Tensor = feature(self.scene, pitch_hz[None].to(self.store.device))
+        values: Tensor = feature(self.frontend, pitch_hz[None].to(self.store.device))
         return values[0].cpu()
 
     def features(self, source: PitchSource, channels: Sequence[int] | None = None) -> Tensor:
@@ -214,7 +214,12 @@ class CachedMixture:
             vars(self).pop(name, None)
 
     def _values(
-        self, feature: Feature, key: str, track: Track, cut: bool, channels: Sequence[int] | None
+        self,
+        feature: Feature,
+        key: str,
+        track: PitchTrack,
+        cut: bool,
+        channels: Sequence[int] | None,
     ) -> Tensor:
         """Give a feature in all frames or, if ``cut``, in the track's one-pitch frames."""
 

@@ -9,12 +9,11 @@ from torch import Tensor, nn
 
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.periphery import Periphery
-from cochsep.compute import true_float32
 from cochsep.errors import ConfigError, ModelError
 from cochsep.features.feature_set import (
     CustomFeature,
     Feature,
-    Scene,
+    Frontend,
     build_features,
     require_trust,
 )
@@ -27,6 +26,7 @@ from cochsep.pitch.correlogram_salience import CorrelogramSalience
 from cochsep.pitch.fitted.salience import FittedSalience, FittedTracker
 from cochsep.pitch.network_salience import network_salience
 from cochsep.pitch.tracker import PitchTracker
+from cochsep.runtime.compute import true_float32
 from cochsep.settings import PitchSettings
 from cochsep.store.digests import code_digest, digest
 from cochsep.store.model_folder import version_of
@@ -80,37 +80,37 @@ class Analyser(nn.Module):
         self.features = build_features(settings.features, self.network)
         self.eval()
 
-    def forward(self, scene: Scene, pitch_hz: Tensor | None = None) -> Description:
+    def forward(self, frontend: Frontend, pitch_hz: Tensor | None = None) -> Description:
         """Track the pitch unless it is given, and describe the units of the one-pitch frames."""
-        periphery = scene.periphery
+        periphery = frontend.periphery
         if pitch_hz is None:
-            pitch_hz = self.track(scene)
+            pitch_hz = self.track(frontend)
         pitch_hz = pitch_hz * periphery.valid_frames[:, None]
         frames = one_pitch_frames(pitch_hz)
         single_hz = pitch_hz.sum(1) * frames
         frames = frames & periphery.audible_frames
-        parts = [feature(scene, single_hz) for feature in self.features]
+        parts = [feature(frontend, single_hz) for feature in self.features]
         features = parts[0] if len(parts) == 1 else torch.cat(parts, -1)
         return Description(pitch_hz, frames, features.transpose(0, 1))
 
-    def track(self, scene: Scene) -> Tensor:
+    def track(self, frontend: Frontend) -> Tensor:
         """Find the pitch, ``(batch, 2, frames)``."""
         pitch = self.settings.pitch
         if not pitch.uses_tandem:
-            return self._decode(scene)
+            return self._decode(frontend)
         assert self.tandem is not None
-        start_hz = self._decode(scene) if pitch.refine else None
-        pitch_hz: Tensor = self.tandem(self.tandem.observe(scene.periphery), start_hz).pitch_hz
+        start_hz = self._decode(frontend) if pitch.refine else None
+        pitch_hz: Tensor = self.tandem(self.tandem.observe(frontend.periphery), start_hz).pitch_hz
         return pitch_hz
 
-    def _decode(self, scene: Scene) -> Tensor:
-        periphery = scene.periphery
+    def _decode(self, frontend: Frontend) -> Tensor:
+        periphery = frontend.periphery
         with true_float32(periphery.waveform.device):
             if self.salience is not None:
                 salience = self.salience(periphery)
             else:
                 assert self.network is not None
-                salience = network_salience(scene.heard_by(self.network), self.settings.pitch)
+                salience = network_salience(frontend.heard_by(self.network), self.settings.pitch)
             pitch_hz: Tensor = self.tracker(salience, periphery.audible_frames)
         return pitch_hz
 
@@ -187,7 +187,7 @@ class UnvoicedModel(Model):
         """See ``Model``. Only the tracker needs what lies far from the ``kept`` frames."""
         periphery = Periphery(self.bank, waveform, lengths)
         if kept is None or len(kept) == periphery.valid_frames.shape[1]:
-            margins, pitch_hz = self.decide(Scene(periphery), pitch_hz)
+            margins, pitch_hz = self.decide(Frontend(periphery), pitch_hz)
         else:
             margins, pitch_hz = self._decide_near(kept, periphery, pitch_hz)
         mask = graded_mask(margins, self.svms.threshold, self.analyser.settings.mask_levels)
@@ -201,18 +201,18 @@ class UnvoicedModel(Model):
     ) -> tuple[Tensor, Tensor]:
         """Equal ``decide`` in and just around the ``kept`` frames, and give NaN far from them."""
         if pitch_hz is None:
-            pitch_hz = self.analyser.track(Scene(periphery))
+            pitch_hz = self.analyser.track(Frontend(periphery))
         first = max(0, kept.start - _FEATURE_REACH_FRAMES)
         last = kept.stop + _FEATURE_REACH_FRAMES
-        near = Scene(periphery.between(first, last))
+        near = Frontend(periphery.between(first, last))
         margins, _ = self.decide(near, pitch_hz[..., first : last + 1])
         rest = pitch_hz.shape[-1] - first - margins.shape[-1]
         margins = F.pad(margins, (first, rest), value=torch.nan)
         return margins, pitch_hz * periphery.valid_frames[:, None]
 
-    def decide(self, scene: Scene, pitch_hz: Tensor | None) -> tuple[Tensor, Tensor]:
+    def decide(self, frontend: Frontend, pitch_hz: Tensor | None) -> tuple[Tensor, Tensor]:
         """Give a result's ``decisions``, and the pitch, which is tracked unless it is given."""
-        described = self.analyser(scene, pitch_hz)
+        described = self.analyser(frontend, pitch_hz)
         if (size := described.features.shape[-1]) != self.svms.mean.shape[1]:
             raise ModelError(
                 f"The model was trained on {self.svms.mean.shape[1]} features, and its "

@@ -9,13 +9,13 @@ from cochsep.corpora.partition import shuffled, speakers_needed
 from cochsep.errors import CorpusError
 from cochsep.learning.lineage import Stages, further_seed, joined, take_part
 from cochsep.learning.losses import pitch_loss
-from cochsep.learning.material import Split
-from cochsep.learning.rendering import Script, render
-from cochsep.learning.trainer import Course, train_network
-from cochsep.learning.voices import Excerpt
+from cochsep.learning.trainer import TrainingSpec, train_network
 from cochsep.network.cues import Cues
 from cochsep.network.layers import halved
 from cochsep.network.network import NetworkOutput
+from cochsep.scenes.excerpt import Excerpt
+from cochsep.scenes.rendering import SceneSpec, render
+from cochsep.scenes.training_data import Split
 from cochsep.store.folder import Folder
 from cochsep.store.model_folder import StoredModel
 from cochsep.tasks.unvoiced.model import Analyser
@@ -56,19 +56,19 @@ def train_own_network(
     earlier = {} if start is None else take_part(network, start, "network")
     scenes, held_out = split.scenes(settings.scenes, settings.network.minutes, 2, pitched=True)
 
-    def prepare(script: Script) -> tuple[Cues, Excerpt]:
-        scene = render(script)
-        truth = Excerpt(scene.mixture, bank.cochleagram(scene.talkers), script.pitch_hz)
+    def prepare(spec: SceneSpec) -> tuple[Cues, Excerpt]:
+        scene = render(spec)
+        truth = Excerpt(scene.mixture, bank.cochleagram(scene.talkers), spec.pitch_hz)
         return network.cues(Periphery(bank, truth.waveform)), truth
 
-    course = Course[Script, Excerpt](
+    spec = TrainingSpec[SceneSpec, Excerpt](
         network,
         scenes.loaded,
         prepare,
         network_loss,
-        (settings.task, settings.bank, scenes.material, held_out.material),
+        (settings.task, settings.bank, scenes.depends_on, held_out.depends_on),
         lambda: held_out,
     )
-    train_network(course, settings.network, further_seed(settings.seed, start), output)
+    train_network(spec, settings.network, further_seed(settings.seed, start), output)
     network.load_state_dict(halved(network.state_dict()))  # The SVMs must hear what is stored.
     return joined({"network": split.kept.describe()}, earlier)

@@ -12,15 +12,15 @@ from torch import Tensor
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.masks import ideal_binary_mask
-from cochsep.compute import true_float32
 from cochsep.corpora.demo import CLIPS, TWO_VOICES, two_voices
 from cochsep.corpora.mixing import Mixture, MixturePlan
 from cochsep.corpora.premixed import write_premixed as write_mixtures
 from cochsep.corpora.sources import talker_mixtures as mixtures
-from cochsep.crew import Crew
 from cochsep.errors import CorpusError
 from cochsep.inference.model import Model
 from cochsep.inference.separation import Separation
+from cochsep.runtime.compute import true_float32
+from cochsep.runtime.gpu_server import GpuServer
 from cochsep.scoring.estimates import Estimates
 from cochsep.svm.bank import SvmBank
 from cochsep.svm.thresholds import graded_mask
@@ -44,8 +44,8 @@ from cochsep.tasks.unvoiced.measures import (
     summarise,
 )
 from cochsep.tasks.unvoiced.model import UnvoicedModel
+from cochsep.tasks.unvoiced.report import draw_channel_scores, draw_snr, tables
 from cochsep.tasks.unvoiced.settings import Data
-from cochsep.tasks.unvoiced.tables import tables
 from cochsep.tasks.unvoiced.target import ideal_unvoiced_mask
 
 __all__ = ["Scorer", "as_row", "demo", "draw", "mixtures", "summarise", "tables", "write_mixtures"]
@@ -123,12 +123,12 @@ def score_bank(
 ) -> list[MixtureScore]:
     """Score SVMs and their thresholds on the store's features, with the pitch from ``source``."""
 
-    def set_up(crew: Crew | None) -> Callable[[CachedMixture], MixtureScore]:
+    def set_up(server: GpuServer | None) -> Callable[[CachedMixture], MixtureScore]:
         bank = (
-            GammatoneBank(**asdict(store.analyser.bank.settings)) if crew else store.analyser.bank
+            GammatoneBank(**asdict(store.analyser.bank.settings)) if server else store.analyser.bank
         )
         return partial(
-            score_cached, Measure(bank), crew.stand_in(svms) if crew else svms, source=source
+            score_cached, Measure(bank), server.proxy(svms) if server else svms, source=source
         )
 
     return over_mixtures(store, plans, source, "Scoring", set_up)
@@ -153,7 +153,7 @@ def score_mask(
     device = mixture.store.device
     mask, truth = mask.to(device).float(), Truth(*(part.to(device) for part in mixture.truth))
     with true_float32(device):
-        waveform = measure.resynthesis(mixture.scene.periphery.centred[0], mask)
+        waveform = measure.resynthesis(mixture.frontend.periphery.centred[0], mask)
     result = Separation({"unvoiced": waveform}, {"unvoiced": mask}, pitch_hz=pitch_hz)
     score: MixtureScore = measure(mixture.plan.id, mixture.audio, truth, result)
     return score
@@ -171,8 +171,6 @@ def demo(bank: GammatoneBank, seed: int) -> Demo:
 
 def draw(folder: Path, scores: Sequence[MixtureScore], bank: GammatoneBank) -> None:
     """Draw ``channels.png`` and ``snr.png``."""
-    from cochsep.tasks.unvoiced.figures import draw_channel_scores, draw_snr  # Slow to import.
-
     draw_channel_scores(folder / "channels.png", bank.center_hz, channel_counts(scores))
     before, after = [s.input_snr_db for s in scores], [s.output_snr_db for s in scores]
     draw_snr(folder / "snr.png", before, after)

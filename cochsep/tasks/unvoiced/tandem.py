@@ -7,10 +7,10 @@ from cochsep.auditory.periphery import Periphery
 from cochsep.corpora.augmentation import mild_noise
 from cochsep.corpora.mixing import MixturePlan, fingerprint_of, mix
 from cochsep.pitch.tandem.training import OCTAVE_FRAMES, Lesson, prepare_lesson, train_networks
-from cochsep.progress import progress
+from cochsep.runtime.progress import progress
 from cochsep.store.cache import Entry
 from cochsep.store.digests import code_digest, digest
-from cochsep.svm.training import evenly_spread
+from cochsep.svm.grid_search import evenly_spread
 from cochsep.tasks.unvoiced.cached import CachedMixture, FeatureStore
 
 

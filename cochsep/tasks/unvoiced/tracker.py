@@ -8,16 +8,16 @@ from torch import Tensor
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.periphery import Periphery
-from cochsep.compute import true_float32
 from cochsep.corpora.mixing import MixturePlan, fingerprint_of
 from cochsep.corpora.surroundings import Surroundings
 from cochsep.pitch.fitted.fitting import fit_tracker
 from cochsep.pitch.fitted.salience import FittedSalience, FittedTracker
+from cochsep.runtime.compute import true_float32
 from cochsep.store.cache import Entry
 from cochsep.store.digests import code_digest, digest
-from cochsep.svm.training import evenly_spread
+from cochsep.svm.grid_search import evenly_spread
 from cochsep.tasks.unvoiced.cached import FeatureStore
-from cochsep.tasks.unvoiced.examples import VoicePool
+from cochsep.tasks.unvoiced.tracker_data import VoicePool
 
 _MOST_MIXTURES = 200
 _VARIANTS = 2

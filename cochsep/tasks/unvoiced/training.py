@@ -10,7 +10,6 @@ from typing import Any
 
 import torch
 
-from cochsep.compute import seeded
 from cochsep.corpora.corpus import Corpus
 from cochsep.corpora.mixing import MixturePlan, describe_mixtures, fingerprint_of, speakers_of
 from cochsep.corpora.partition import (
@@ -22,10 +21,11 @@ from cochsep.corpora.partition import (
 from cochsep.corpora.sources import training_speech
 from cochsep.corpora.surroundings import Surroundings
 from cochsep.errors import ConfigError
-from cochsep.learning import team
 from cochsep.learning.lineage import keep_network
-from cochsep.learning.material import Material
 from cochsep.network.layers import halved
+from cochsep.runtime import distributed
+from cochsep.runtime.compute import seeded
+from cochsep.scenes.training_data import TrainingData
 from cochsep.scoring.figures import save_figure
 from cochsep.settings.data import MORE
 from cochsep.store.digests import code_digest, digest
@@ -33,8 +33,8 @@ from cochsep.store.files import write_csv
 from cochsep.store.locks import locked
 from cochsep.store.model_folder import bundled, read_model
 from cochsep.svm.checkpoints import Checkpoints
+from cochsep.svm.grid_search import BankFit, choose_solver
 from cochsep.svm.search_record import draw_search, search_rows
-from cochsep.svm.training import BankFit, choose_solver
 from cochsep.tasks.interface import Fitted, Workspace
 from cochsep.tasks.unvoiced.cached import FeatureStore, tracked_pitch, training_pitch
 from cochsep.tasks.unvoiced.model import Analyser, UnvoicedModel
@@ -54,18 +54,18 @@ def fit(settings: UnvoicedSettings, data: Data, workspace: Workspace) -> Fitted 
     """Fit those of a shard's channels that are not finished. The last shard gives the model."""
     output, device = workspace.output, workspace.device
     data.refuse(*MORE, "start", unless=settings.network.train, remedy="network.train=true")
-    speech = training_speech(data, workspace.intake)
-    surroundings = Surroundings.of(data, workspace.intake, cut=True)
+    speech = training_speech(data, workspace.corpus_check)
+    surroundings = Surroundings.of(data, workspace.corpus_check, cut=True)
     choose_solver(settings.svm, settings.seed, device)  # A missing library fails now.
     with seeded(settings.seed):
         analyser = Analyser(settings).to(device)
     output.mkdir(parents=True, exist_ok=True)
     # One shard trains the network, and the others load it.
-    with locked(output / _LOCK) if team.leads() else nullcontext():
+    with locked(output / _LOCK) if distributed.leads() else nullcontext():
         network = _provide_network(analyser, speech, surroundings, data, workspace)
-    if not team.leads():
+    if not distributed.leads():
         return None
-    parts = _partition(settings, speech, workspace.intake.heard_by(network))
+    parts = _partition(settings, speech, workspace.corpus_check.heard_by(network))
     store = FeatureStore(analyser, workspace.cache)
     earlier = network | surroundings.stages()
     if analyser.fitted_values():
@@ -161,8 +161,8 @@ def _provide_network(
         raise ConfigError("network.train=true draws fresh mixtures, so it needs corpus=.")
     # A trial partition, so that too few speakers or mixtures fail now and not in an hour.
     _partition(settings, speech, ())
-    whole = Material(data.roots, speech, surroundings.noises, surroundings.rooms)
-    split = whole.divide(held_out_speakers(speech, settings), (), data, workspace.intake)
+    whole = TrainingData(data.roots, speech, surroundings.noises, surroundings.rooms)
+    split = whole.divide(held_out_speakers(speech, settings), (), data, workspace.corpus_check)
     start = None if data.start is None else read_model(data.start)
     return train_own_network(analyser, split, workspace.folder, start)
 

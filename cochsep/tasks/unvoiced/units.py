@@ -9,7 +9,7 @@ from cochsep.corpora.mixing import MixturePlan
 from cochsep.errors import CorpusError
 from cochsep.store.digests import digest
 from cochsep.svm.bank import SvmBank
-from cochsep.svm.training import Units, evenly_spread
+from cochsep.svm.grid_search import Units, evenly_spread
 from cochsep.tasks.unvoiced.batched import over_mixtures
 from cochsep.tasks.unvoiced.cached import CachedMixture, FeatureStore, Known, PitchSource
 

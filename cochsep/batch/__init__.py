@@ -1,0 +1,1 @@
+"""Run a model over many files, into an output folder that can be resumed."""

@@ -1,0 +1,126 @@
+"""Name a job's recordings and labels by their content, wherever they are kept."""
+
+import hashlib
+import os
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from cochsep.corpora.common_voice import client_tables
+from cochsep.corpora.corpus import audio_files
+from cochsep.errors import CacheError
+from cochsep.formats.folders import MEDIA_SUFFIXES
+from cochsep.formats.labels import LABEL_SUFFIXES
+from cochsep.runtime.progress import progress
+from cochsep.settings.data import folders_of
+from cochsep.store.cache import Cache
+from cochsep.store.digests import digest
+from cochsep.store.sha256 import file_sha256
+
+_DATA_SUFFIXES = MEDIA_SUFFIXES | {*LABEL_SUFFIXES, ".npz"}
+_KIND = "file-digests"
+_READERS = 8  # A network file system serves several files at once.
+_SETTLED_NS = 3 * 10**9  # FAT's clock ticks every 2 s, so a later change could keep a file's times.
+_LEAST_REMEMBERED_BYTES = 2**24  # Less is read in a moment.
+_SAMPLED_BYTES = 2**30
+
+
+def _places(key: str, root: Path) -> list[Path]:
+    """Give a folder, and if it is one kind of mixture, the sources that lie beside it."""
+    inside = chain(root.glob("[sS]1"), root.glob("[sS]1_*"))
+    if key != "mixtures" or not root.is_dir() or any(map(Path.is_dir, inside)):
+        return [root]
+    root = root if root.name else root.absolute()  # It may be the working directory.
+    beside = root.parent.glob
+    sources = sorted(beside("[sS][12]")) or sorted([*beside("[sS][12]*"), *beside("noise")])
+    if root.name.lower() == "mix_single":
+        sources += beside("noise")
+    return [root, *filter(Path.is_dir, sources)]
+
+
+def _trees(data: Mapping[str, object]) -> Iterator[tuple[Path, dict[Path, str]]]:
+    """Give each folder that the keys name, with its files and their names in a fingerprint."""
+    for key, roots in data.items():
+        for place in (place for root in folders_of(roots) for place in _places(key, root)):
+            paths = sorted(audio_files(place, _DATA_SUFFIXES))
+            names = {path: f"{key}/{path.relative_to(place).as_posix()}" for path in paths}
+            yield place, names | {table: f"{key}/{table.name}" for table in client_tables(place)}
+
+
+def _stamp(path: Path, status: os.stat_result) -> bytes:
+    """No program can change a file's bytes and keep its change time, as it can the others."""
+    times = status.st_mtime_ns, status.st_ctime_ns
+    return hashlib.sha256(
+        ascii((str(path), status.st_ino, status.st_size, times)).encode()
+    ).digest()
+
+
+def _contents(
+    place: Path, paths: Sequence[Path], cache: Cache | None
+) -> dict[Path, tuple[int, str]]:
+    """Give the size and SHA-256 of each file, reading only those that the cache does not know.
+
+    A file that cannot be read is left out, and is reported if it is ever used.
+    """
+    key = digest(str(place.absolute()))
+    entry = cache.read(_KIND, key) if cache else None
+    rows = [row.tobytes() for row in entry["rows"].numpy()] if entry else []
+    known, remembered = {row[:32]: row[32:].hex() for row in rows}, {}
+    found, unknown = {}, []
+    for path in paths:
+        with suppress(OSError):
+            status = path.stat()
+            if (stamp := _stamp(path, status)) in known:
+                found[path], remembered[stamp] = (status.st_size, known[stamp]), known[stamp]
+            else:
+                unknown.append(path)
+
+    def read(path: Path) -> None:
+        with suppress(OSError):
+            started_ns, status = time.time_ns(), path.stat()
+            found[path] = status.st_size, file_sha256(path)
+            # Were it changed while being read, this stamp would never be seen again.
+            if status.st_ctime_ns < started_ns - _SETTLED_NS:
+                remembered[_stamp(path, status)] = found[path][1]
+
+    with ThreadPoolExecutor(_READERS) as readers:
+        for _ in progress(readers.map(read, unknown), "Reading the data", len(unknown)):
+            pass
+    large = sum(size for size, _ in found.values()) >= _LEAST_REMEMBERED_BYTES
+    if cache and large and remembered != known:
+        joined = bytearray(b"".join(s + bytes.fromhex(sha) for s, sha in remembered.items()))
+        table = torch.from_numpy(np.frombuffer(joined, np.uint8).reshape(-1, 64))
+        with suppress(CacheError):  # It only saves time.
+            cache.write(_KIND, key, {"rows": table})
+    return found
+
+
+def data_fingerprint(data: Mapping[str, object], cache: Path | None = None) -> str:
+    """Hash the name and every byte of each file. ``cache`` remembers those of untouched files."""
+    parts = []
+    for place, names in _trees(data):
+        found = _contents(place, list(names), None if cache is None else Cache(cache))
+        parts += [(name, *found[path]) for path, name in names.items() if path in found]
+    return digest(parts)[:16]
+
+
+def sampled_fingerprint(data: Mapping[str, object], taken_s: float) -> str | None:
+    """Give what version 0.1.0 stored at a time: a hash of 1 GB, from the middles of the files.
+
+    That misses most changes to a large set, so there is none if a file was modified since.
+    """
+    files = [(name, path) for _, names in _trees(data) for path, name in names.items()]
+    share, parts = max(4096, _SAMPLED_BYTES // max(1, len(files))), []
+    for name, path in files:
+        with suppress(OSError), path.open("rb") as file:
+            if (status := os.fstat(file.fileno())).st_mtime > taken_s:
+                return None
+            file.seek(max(0, (status.st_size - share) // 2))
+            parts.append((name, status.st_size, hashlib.sha256(file.read(share)).hexdigest()))
+    return digest(parts)[:16]

@@ -1,0 +1,1 @@
+"""What a model has heard in training, so that it is not tested on that."""

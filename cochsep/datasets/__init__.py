@@ -1,1 +1,0 @@
-"""Separate audio files into an output folder."""

@@ -1,0 +1,1 @@
+"""Read what `separate` is given: folders, lists, tables and manifests of recordings."""

@@ -1,0 +1,150 @@
+"""Manifests in JSON or YAML: lhotse's recordings, supervisions and cuts, or rows with a path."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+import yaml
+
+from cochsep.errors import AudioError
+from cochsep.formats.tables import Row
+from cochsep.inputs.columns import read_rows
+from cochsep.inputs.kaldi import part_of, read_command
+from cochsep.inputs.lists import Entry, ListFile, Segment, is_file
+
+Item = dict[str, Any]
+
+
+class _UnusableError(Exception):
+    """Says why one item cannot be separated."""
+
+
+def _parse(text: str) -> Any:
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    return None
+
+
+def _parse_yaml(text: str) -> Any:
+    with suppress(yaml.YAMLError, ValueError, RecursionError):
+        return yaml.safe_load(text)
+    return None
+
+
+def _items(source: ListFile) -> list[tuple[int, Item]]:
+    """Read an object from each line, or one array, or one object that holds each under its id.
+
+    What is no object is given as an empty one. Without lines, an item's place stands for its line.
+    """
+    is_yaml = source.path.name.lower().removesuffix(".gz").endswith((".yaml", ".yml"))
+    whole = (_parse_yaml if is_yaml else _parse)("\n".join(source.lines))
+    if isinstance(whole, dict) and all(isinstance(item, dict) for item in whole.values()):
+        whole = [item | {"id": key} for key, item in whole.items()]
+    if isinstance(whole, list | dict):
+        items = list(enumerate(whole if isinstance(whole, list) else [whole], 1))
+    else:
+        items = [(line, _parse(text)) for line, text in source.numbered()]
+    if not any(isinstance(item, dict) for _, item in items):
+        form = "YAML" if is_yaml else "JSON"
+        raise AudioError(f"{source.path}: is not {form} that lists recordings.")
+    return [(line, item if isinstance(item, dict) else {}) for line, item in items]
+
+
+def _audio(source: ListFile, line: int, key: str, recording: Item, place: Item) -> Entry:
+    """Find one of a recording's sources."""
+    for name in (transform["name"] for transform in recording.get("transforms") or ()):
+        if name != "Resample":
+            raise _UnusableError(
+                f"asks for the transform {name}. Have lhotse save that audio first"
+            )
+        source.pass_over_rate()
+    if place["type"] == "command":
+        return read_command(source, line, key, place["source"])
+    if place["type"] != "file":
+        raise _UnusableError(f"has its audio in a {place['type']}, and only files are read")
+    return source.locate(place["source"], key)
+
+
+def _whole(source: ListFile, line: int, key: str, recording: Item) -> list[Entry]:
+    """Where each channel has a file of its own, each is named as lhotse names it for Kaldi."""
+    places = recording["sources"]
+    keys = [key] if len(places) <= 1 else [f"{key}_{place['channels'][0]}" for place in places]
+    return [_audio(source, line, k, recording, one) for k, one in zip(keys, places, strict=True)]
+
+
+def _part(source: ListFile, line: int, key: str, item: Item, recording: Item) -> Entry:
+    channel = item.get("channel", 0)
+    wanted = set(channel if isinstance(channel, list) else [channel])
+    start_s = float(item["start"])
+    for place in recording["sources"]:
+        held = place["channels"]
+        if wanted == set(held) or (len(wanted) == 1 and wanted <= set(held)):
+            index = None if wanted == set(held) else held.index(min(wanted))
+            part = Segment(start_s, start_s + float(item["duration"]), index)
+            return part_of(source, line, _audio(source, line, key, recording, place), part)
+    raise _UnusableError("needs one channel of its recording, or all those of one file")
+
+
+def _entries(
+    source: ListFile, line: int, item: Item, recordings: Mapping[str, Item]
+) -> list[Entry]:
+    key = item["id"] if isinstance(item.get("id"), str) else ""
+    try:
+        if not key:
+            raise _UnusableError("is not a JSON object with an id")
+        if "sources" in item:
+            return _whole(source, line, key, item)
+        if "recording_id" in item and item["recording_id"] not in recordings:
+            raise _UnusableError(f"names the recording {item['recording_id']}, which is not listed")
+        if "recording_id" in item:
+            return [_part(source, line, key, item, recordings[item["recording_id"]])]
+        if "recording" not in item:
+            raise _UnusableError(
+                "is a cut with no recording of its own. Have lhotse save its audio"
+            )
+        return [_part(source, line, key, item, item["recording"])]
+    except _UnusableError as error:
+        return [source.refuse(line, key, str(error))]
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError):
+        return [source.refuse(line, key, "lacks a field that lhotse writes, or has a wrong one")]
+
+
+def _recordings_beside(source: ListFile) -> dict[str, Item]:
+    path = source.path.with_name(source.path.name.replace("supervisions", "recordings"))
+    if path == source.path or not is_file(path):
+        raise AudioError(
+            f"{source.path}: holds supervisions, which name no files. They need a manifest beside "
+            "them whose name has 'recordings' in place of 'supervisions'."
+        )
+    return {str(item.get("id")): item for _, item in _items(ListFile(path, source.passed_over))}
+
+
+def _is_lhotse(item: Item) -> bool:
+    return (
+        item.keys() >= {"sources", "sampling_rate"}
+        or item.keys() >= {"recording_id", "start", "duration"}
+        or str(item.get("type")).endswith("Cut")
+        or isinstance(item.get("recording"), dict)
+    )
+
+
+def _rows(items: list[tuple[int, Item]], names: list[str]) -> Iterator[Row]:
+    for line, item in items:
+        values = map(item.get, names)
+        yield Row(
+            line, [str(v).strip() if isinstance(v, str | int | float) else "" for v in values]
+        )
+
+
+def read_manifest(source: ListFile, column: str | None) -> list[Entry]:
+    """Read a manifest of lhotse's, or take other objects for the rows of a table."""
+    items = _items(source)
+    if not any(_is_lhotse(item) for _, item in items):
+        names = list(dict.fromkeys(name for _, item in items for name in item))
+        return read_rows(source, list(map(str, names)), list(_rows(items, names)), column)
+    is_supervisions = any("recording_id" in item for _, item in items)
+    recordings = _recordings_beside(source) if is_supervisions else {}
+    return source.unique(
+        (line, entry) for line, item in items for entry in _entries(source, line, item, recordings)
+    )

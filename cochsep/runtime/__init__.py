@@ -1,0 +1,1 @@
+"""Devices, precision, worker processes and progress."""

@@ -1,0 +1,71 @@
+"""The processes that train one network together, under ``torchrun`` or the Slurm preset.
+
+The first one leads: it alone writes files, and it does whatever follows the network's training.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from cochsep.runtime.devices import resolve_device
+
+Value = TypeVar("Value")
+
+_PATIENCE = timedelta(hours=4)  # The others wait while the leader reads a large corpus.
+
+
+def size() -> int:
+    """Count the processes."""
+    return dist.get_world_size() if dist.is_initialized() else 1
+
+
+def rank() -> int:
+    """Give this process's number, from 0."""
+    return dist.get_rank() if dist.is_initialized() else 0
+
+
+def leads() -> bool:
+    """Whether this process is the first, or alone."""
+    return rank() == 0
+
+
+def from_leader(value: Value) -> Value:
+    """Give every process the leader's value."""
+    box = [value]
+    if size() > 1:
+        dist.broadcast_object_list(box)
+    return box[0]
+
+
+def total(values: Tensor) -> Tensor:
+    """Sum a tensor over the processes, in place."""
+    if size() > 1:
+        dist.all_reduce(values)
+    return values
+
+
+@contextmanager
+def joined(name: str) -> Iterator[torch.device]:
+    """Join the job's other processes, if it has any, and yield this one's own device."""
+    if os.environ.get("SUBMITIT_EXECUTOR") == "slurm" and os.environ.get("SLURM_NTASKS") != "1":
+        from submitit.helpers import TorchDistributedEnvironment
+
+        TorchDistributedEnvironment().export(set_cuda_visible_devices=False, overwrite=True)
+    if int(os.environ.get("WORLD_SIZE", "1")) == 1:
+        yield resolve_device(name)
+        return
+    if name.partition(":")[0] in ("auto", "cuda") and (gpus := torch.cuda.device_count()):
+        name = f"cuda:{int(os.environ['LOCAL_RANK']) % gpus}"  # Slurm may show each only its own.
+    if (device := resolve_device(name)).type == "cuda":
+        torch.cuda.set_device(device)
+    dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE)
+    try:
+        yield device
+    finally:
+        dist.destroy_process_group()

@@ -1,0 +1,1 @@
+"""Random training audio: talkers in rooms, with noise."""

@@ -1,0 +1,77 @@
+"""The network that says of one track, frame by frame, whether it is speech and whose voice it is.
+
+A stretch of any length is described by the sum of its frames' traits. The direction of that sum is
+the voice. Its product with a voice of unit length is the log likelihood of that voice, up to a
+constant.
+"""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from cochsep.auditory.frames import SAMPLE_RATE, local_mean
+from cochsep.auditory.level import LEVEL_RADIUS_FRAMES
+from cochsep.auditory.spectrogram import power_of, spectrogram
+from cochsep.network.layers import FrameStack, Linear
+from cochsep.tasks.talkers.settings import VoiceSettings
+
+BANDS = 80
+TRAITS = 48
+
+_WINDOW_SAMPLES = 512
+_DILATIONS = (1, 2, 3, 1, 4)
+_FAINTEST = 3e-5  # 45 dB below the mean band.
+_TRAIT_SCALE = 0.1
+
+
+class SpeakerFrames(NamedTuple):
+    """Both start with the axes ``(batch, frames)``."""
+
+    speech: Tensor
+    """The log odds that a frame is speech."""
+    traits: Tensor
+    """``(..., TRAITS)``, near 0 where it is not."""
+
+
+def _mel_bands() -> Tensor:
+    """Give triangles that are evenly spaced in mels up to 7.6 kHz: ``(bins, BANDS)``."""
+    place = torch.log1p(torch.fft.rfftfreq(_WINDOW_SAMPLES, 1 / SAMPLE_RATE) / 700)
+    place = place * (BANDS + 1) / torch.log1p(torch.tensor(7600 / 700))
+    return (1 - (place[:, None] - torch.arange(1, BANDS + 1)).abs()).clamp_min(0)
+
+
+class VoiceNetwork(nn.Module):
+    """Map a track's band powers to ``SpeakerFrames``. It works on pairs of frames."""
+
+    bands: Tensor
+
+    def __init__(self, settings: VoiceSettings) -> None:
+        super().__init__()
+        width = settings.width
+        self.register_buffer("bands", _mel_bands(), persistent=False)
+        self.input = Linear(2 * BANDS, width)
+        self.stack = FrameStack(width, _DILATIONS)
+        self.output = nn.Sequential(
+            nn.LayerNorm(width),
+            Linear(width, 3 * width),
+            nn.GELU(),
+            Linear(3 * width, 1 + TRAITS),
+        )
+
+    def powers(self, waveform: Tensor) -> Tensor:
+        """Turn ``(..., samples)`` into ``(..., frames, BANDS)``."""
+        return power_of(spectrogram(waveform, _WINDOW_SAMPLES)) @ self.bands
+
+    def forward(self, powers: Tensor, valid_frames: Tensor | None = None) -> SpeakerFrames:
+        """Run on ``(batch, frames, BANDS)`` at any level; a padded batch needs ``valid_frames``."""
+        frames, loudness = powers.shape[1], powers.mean(-1)
+        valid = torch.ones_like(loudness) if valid_frames is None else valid_frames.float()
+        around = local_mean(loudness * valid, valid, LEVEL_RADIUS_FRAMES).float().clamp_min(1e-20)
+        levels = (0.25 * (powers / around[..., None] + _FAINTEST).log() + 1) * valid[..., None]
+        pairs = F.pad(levels, (0, 0, 0, frames % 2)).reshape(len(levels), -1, 1, 2 * BANDS)
+        state = self.stack(self.input(pairs), valid[:, ::2])
+        answer = self.output(state[:, :, 0]).float().repeat_interleave(2, 1)[:, :frames]
+        speech, traits = answer[..., 0], answer[..., 1:]
+        return SpeakerFrames(speech, _TRAIT_SCALE * traits * speech.detach().sigmoid()[..., None])
