@@ -14,7 +14,7 @@ from cochsep.corpora.mixing import mix
 from cochsep.formats.labels import STOPS, stops_of
 from cochsep.scoring.figures import save_figure
 from cochsep.tasks.stops.bayes import BurstFeatures
-from cochsep.tasks.stops.model import OnsetModel
+from cochsep.tasks.stops.paper_model import OnsetModel
 
 
 def spectrogram(axes, waveform: torch.Tensor, title: str, top_db: float | None = None) -> float:

@@ -30,8 +30,8 @@ from cochsep.store.atomic import write_json
 from cochsep.store.files import write_csv
 from cochsep.tasks.stops.fitting import fit_onset_model, listen, measure_noise, measure_stops
 from cochsep.tasks.stops.measures import Measure, summarise
-from cochsep.tasks.stops.model import OnsetModel
 from cochsep.tasks.stops.onsets import burst_mask, channel_onsets
+from cochsep.tasks.stops.paper_model import OnsetModel
 from cochsep.tasks.stops.report import draw_by_local_snr, tables
 from cochsep.tasks.stops.scoring import Scorer
 from cochsep.tasks.stops.settings import BayesSettings, OnsetSettings, StopsSettings

@@ -10,7 +10,7 @@ from cochsep.auditory.masks import Resynthesis
 from cochsep.svm.compact import CompactSolver
 from cochsep.svm.thresholds import best_thresholds
 from cochsep.tasks import TASKS
-from cochsep.tasks.stops.model import OnsetModel
+from cochsep.tasks.stops.paper_model import OnsetModel
 from cochsep.tasks.stops.settings import OnsetSettings, StopsSettings
 from cochsep.tasks.unvoiced import batched
 from experiments.gpu_check.checks import Bench, all_checks

@@ -10,7 +10,6 @@ from cochsep.auditory.periphery import Periphery
 from cochsep.pitch.contour import smooth_contour
 from cochsep.tasks.stops.bayes import BurstFeatures, StopClassifier
 from cochsep.tasks.stops.fitting import listen
-from cochsep.tasks.stops.model import OnsetModel
 from cochsep.tasks.stops.onsets import (
     average_firing_rate,
     burst_mask,
@@ -18,6 +17,7 @@ from cochsep.tasks.stops.onsets import (
     find_candidates,
     rise_durations,
 )
+from cochsep.tasks.stops.paper_model import OnsetModel
 from cochsep.tasks.stops.settings import BayesSettings, OnsetSettings, StopsSettings
 from cochsep.tasks.stops.voiced import final_grouping
 from tests.signals import RATE, harmonic, noise

@@ -12,13 +12,13 @@ from cochsep.errors import CorpusError
 from cochsep.formats.labels import STOPS, Phone
 from cochsep.scoring.metrics import MATCH_S
 from cochsep.tasks.stops.bayes import BurstFeatures
-from cochsep.tasks.stops.model import Hearing, OnsetModel
 from cochsep.tasks.stops.onsets import (
     PUBLISHED_RISE_STEPS,
     average_firing_rate,
     channel_onsets,
     rise_durations,
 )
+from cochsep.tasks.stops.paper_model import Hearing, OnsetModel
 
 TIMED_UTTERANCES = 100
 """Their stops give tens of thousands of onsets, which fix a mean and a median to the step."""

@@ -1,14 +1,12 @@
 """Train a separator of stops from phone-labelled speech and noise recordings."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
 
-from cochsep.auditory.frames import SAMPLE_RATE
-from cochsep.corpora.check import LONGEST_S, CorpusCheck
+from cochsep.corpora.check import CorpusCheck
 from cochsep.corpora.corpus import Corpus, file_of
 from cochsep.corpora.leakage.overlap import HeardSounds, describe_noises
 from cochsep.corpora.mixing import Source, describe_sources
@@ -22,10 +20,9 @@ from cochsep.corpora.noisy import (
     read_stops,
 )
 from cochsep.corpora.partition import shuffled
-from cochsep.corpora.rooms import read_rooms, reverberate
+from cochsep.corpora.rooms import read_rooms
 from cochsep.corpora.sources import training_corpus
 from cochsep.errors import ConfigError, CorpusError
-from cochsep.formats.labels import stops_of
 from cochsep.learning.lineage import (
     Stages,
     further_seed,
@@ -37,16 +34,15 @@ from cochsep.learning.lineage import (
 )
 from cochsep.learning.refiner_training import RefinerTraining
 from cochsep.network.layers import halved
-from cochsep.runtime.compute import seeded, true_float32
-from cochsep.runtime.progress import progress
+from cochsep.runtime.compute import seeded
 from cochsep.scenes.training_data import Split, TrainingData
 from cochsep.store.digests import digest
 from cochsep.store.model_folder import bundled, read_model
-from cochsep.svm.grid_search import evenly_spread
 from cochsep.tasks.interface import Fitted, Workspace
-from cochsep.tasks.stops.fitting import TIMED_UTTERANCES, Heard, fit_onset_model, listen
-from cochsep.tasks.stops.model import NetworkModel, OnsetModel
+from cochsep.tasks.stops.model import NetworkModel
 from cochsep.tasks.stops.network import train_own_network
+from cochsep.tasks.stops.paper_model import OnsetModel
+from cochsep.tasks.stops.paper_training import train_onsets
 from cochsep.tasks.stops.scoring import Scorer
 from cochsep.tasks.stops.settings import Data, StopsSettings
 from cochsep.tasks.stops.threshold import Stops, choose_threshold
@@ -80,7 +76,10 @@ def fit(settings: StopsSettings, data: Data, workspace: Workspace) -> Fitted:
     rooms = read_rooms(data.rooms, workspace.corpus_check)
     if settings.method == "onsets":
         paper = OnsetModel(settings).to(workspace.device)
-        return Fitted(settings, *_train_onsets(paper, utterances, noises, [*rooms.values()]))
+        fitted = train_onsets(paper, utterances, noises, [*rooms.values()])
+        # The paper keeps nothing back for development, so there is no score to record.
+        record = {"fitted": fitted, "data": {"training": _describe(utterances, noises)}}
+        return Fitted(settings, paper.parts(), record)
     with seeded(settings.seed):
         model = NetworkModel(settings).to(workspace.device)
     speech: Corpus = {}
@@ -95,32 +94,6 @@ def _describe(utterances: Sequence[Utterance], noises: Mapping[str, Tensor]) -> 
     speakers = sorted({utterance.speaker for utterance in utterances})
     heard = describe_sources([Source.of(one.audio, one.speaker) for one in utterances])
     return {"utterances": len(utterances), "speakers": speakers} | heard | describe_noises(noises)
-
-
-def _train_onsets(
-    model: OnsetModel,
-    utterances: Sequence[Utterance],
-    noises: Mapping[str, Tensor],
-    rooms: Sequence[Tensor],
-) -> tuple[Any, dict[str, Any]]:
-    def speech(voiced: bool) -> Iterator[Heard]:
-        chosen = evenly_spread(len(utterances), None if voiced else TIMED_UTTERANCES).tolist()
-        for index in progress(chosen, "Measuring stops" if voiced else "Timing onsets"):
-            waveform, phones = utterances[index].read()
-            waveform = reverberate(waveform, rooms[index % len(rooms)]) if rooms else waveform
-            yield listen(model, waveform, stops_of(phones), voiced=voiced)
-
-    pieces = [piece for noise in noises.values() for piece in noise.split(LONGEST_S * SAMPLE_RATE)]
-    heard = (
-        listen(model, piece, [], voiced=False) for piece in progress(pieces, "Measuring noise")
-    )
-    with torch.no_grad(), true_float32(model.bank.taps.device):
-        fitted = fit_onset_model(model, list(speech(False)), speech(True), heard)
-    # The paper keeps nothing back for development, so there is no score to record.
-    return model.parts(), {
-        "fitted": fitted,
-        "data": {"training": _describe(utterances, noises)},
-    }
 
 
 def _hold_out(names: Iterable[str], settings: StopsSettings, kind: str) -> set[str]:
