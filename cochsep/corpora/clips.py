@@ -20,7 +20,7 @@ def sounding(samples: Tensor) -> Tensor:
 def decode_clip(clip: Clip) -> tuple[Tensor, int]:
     """Give ``(samples,)`` and their rate. Silence is zeros, whatever its offset or dither."""
     if isinstance(clip, Piece):
-        with AudioFile(clip.path) as file:
+        with AudioFile(clip.path, length_s=clip.whole_s) as file:
             blocks = file.read(start_s=clip.start_s, end_s=clip.end_s)
             waveform, rate = torch.cat(list(blocks)), file.sample_rate
     else:

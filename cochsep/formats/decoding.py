@@ -24,6 +24,7 @@ _LARGEST_SAMPLE = 1e15  # Past this, squares overflow float32.
 _OVERSHOOT_S = 0.5  # Kaldi lets a segment end this far past its recording.
 _BLOCK_VALUES = 2**18
 _BLOCKS_KEPT = 8  # So that overlapping segments need no second pass.
+_NEAR_S = 10  # Decoding this much is about as quick as a seek.
 _AAC_PADDING = 2048
 # Formats that name themselves in their first bytes, so that no other file is mistaken for one.
 _SIGNED = "aiff,amr,ape,asf,au,avi,caf,flac,flv,matroska,mov,nistsphere,ogg,voc,w64,wav,wv"
@@ -70,12 +71,13 @@ class AudioFile:
         duration_s: As the header has it, if it does.
     """
 
-    def __init__(self, path: Path, track: int | None = None) -> None:
+    def __init__(self, path: Path, track: int | None = None, length_s: float | None = None) -> None:
         """Read the header, and refuse a file that is past a limit.
 
-        A file with several audio tracks needs ``track``, which counts them from 0.
+        A file with several audio tracks needs ``track``, which counts them from 0. ``length_s`` is
+        the length that a whole pass has found. With it, lossy formats can seek too.
         """
-        self.path, self._track = path, track
+        self.path, self._track, self._length_s = path, track, length_s
         self._resources = ExitStack()
         self._open()
 
@@ -103,7 +105,8 @@ class AudioFile:
         except OSError as error:
             raise self._refuse(f"cannot be read ({error.strerror}).") from error
 
-    def _open(self) -> None:
+    def _open(self, start: int = 0) -> None:
+        """Open the file, to decode from the sample ``start`` or an earlier one."""
         self._resources.close()
         with self._explaining(), ExitStack() as resources:
             status = self.path.stat()
@@ -116,15 +119,21 @@ class AudioFile:
             if track.channels > MOST_CHANNELS:
                 raise AudioError(f"has {track.channels} channels; the limit is {MOST_CHANNELS}.")
             _check_duration(track.longest_s)
+            self._can_seek = track.can_seek(self._length_s)
+            is_far = self._can_seek and start > _NEAR_S * track.sample_rate
+            first = track.seek(start) if is_far else 0
             self._resources = resources.pop_all()
+        if first is None:
+            self._open()
+            return
         self.channels, self.duration_s = track.channels, track.duration_s
         self.sample_rate = check_rate(track.sample_rate, self.path)
-        self._blocks, self._position = self._decode(track), 0
+        self._blocks, self._position = self._decode(track, first), first
         self._recent: deque[Block] = deque(maxlen=_BLOCKS_KEPT)
         self._broken: str | None = None
 
-    def _decode(self, track: Track) -> Iterator[Block]:
-        to_float, total, given = av.AudioResampler(format="flt"), 0, 0
+    def _decode(self, track: Track, first: int) -> Iterator[Block]:
+        to_float, total, given = av.AudioResampler(format="flt"), first, first
         parts: list[Block] = []
         with self._explaining():
             for frame in track.frames():
@@ -146,9 +155,11 @@ class AudioFile:
             yield np.concatenate(parts)[: total - given]
 
     def _span(self, start: int, stop: float) -> Iterator[Block]:
-        """Decode onwards, since few formats can seek to a sample. Going far back starts anew."""
-        if start < self._position - sum(map(len, self._recent)):
-            self._open()
+        """Seek if that is exact. Otherwise decode onwards, or from the start to go far back."""
+        near, last = (s * self.sample_rate for s in (_NEAR_S, self.duration_s or 0))
+        is_ahead = self._can_seek and self._position + near < start < last
+        if is_ahead or start < self._position - sum(map(len, self._recent)):
+            self._open(start)
         again = list(self._recent)
         place = self._position - sum(map(len, again))
         while place < stop and (block := again.pop(0) if again else self._next()) is not None:

@@ -5,6 +5,7 @@ Errors here give a cause alone. ``AudioFile`` adds the path.
 
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
+from functools import cached_property
 from itertools import chain
 from typing import Any, BinaryIO, cast
 
@@ -29,6 +30,9 @@ _ROUNDING_S = 0.002  # Matroska and QuickTime count in milliseconds.
 _CODEC_FRAMES = 3  # A lossy codec's delay and padding, which a stated length may include.
 _LAST_PICTURE_S = 0.25  # A video's last packet may not say how long it lasts.
 _MP3_SEARCH_BYTES = 2**15  # FFmpeg looks for a first frame twice this far.
+# The timestamps of these count samples. Matroska's, for one, are rounded to milliseconds.
+_COUNTED = {"aiff", "au", "caf", "flac", "mov", "mp3", "nistsphere", "ogg", "w64", "wav"}
+_SETTLING_S = 1  # Decoded and dropped after a seek, since a lossy decoder starts without its state.
 
 
 def _choose(media: InputContainer, number: int | None) -> av.AudioStream:
@@ -85,6 +89,7 @@ class Track:
         self._others_end_s = 0.0
         self._clock = Clock(self.container == "ogg")
         self._skipped_at_s: float | None = None
+        self._has_jumped = False
 
     def _open(self, offset: int, container: str | None = None) -> InputContainer:
         self._file.seek(0)
@@ -92,6 +97,7 @@ class Track:
         media = av.open(self._file, "r", container, options, metadata_errors="ignore")
         return self._resources.enter_context(media)
 
+    @cached_property
     def _decoder(self) -> av.AudioCodecContext:
         own = self._stream.codec_context
         if not (self._is_big_endian and own.name.endswith("le")):
@@ -147,8 +153,50 @@ class Track:
         if skipped_much and self._skipped_at_s is None:
             self._skipped_at_s = self._clock.decoded_s
         # A length that FFmpeg has estimated never needs more bytes than there are.
-        if _length_s(stream) * (stream.bit_rate or 0) / 8 > self._size - place + 8:
+        needed_bytes = _length_s(stream) * (stream.bit_rate or 0) / 8
+        if needed_bytes > self._size - place + 8 and not self._has_jumped:
             self._promised_s = self._clock.decoded_s + _length_s(stream)
+
+    def can_seek(self, length_s: float | None) -> bool:
+        """Say whether a timestamp tells the place of a sample.
+
+        That holds for plain samples and FLAC. Other codings may be several files joined, or have
+        holes, unless a whole pass found the ``length_s`` that the header states.
+        """
+        codec = self._decoder.name
+        if self.container not in _COUNTED or not self.duration_s:
+            return False
+        if self.container not in ("mov", "ogg") and codec.startswith(("pcm", "flac")):
+            return True
+        delay_s = self._decoder.delay / self.sample_rate  # Opus's stated length includes it.
+        return bool(length_s and -_ROUNDING_S < self.duration_s - length_s < delay_s + _ROUNDING_S)
+
+    def seek(self, sample: int) -> int | None:
+        """Make ``frames`` start at or before a sample, and give the sample at which it starts.
+
+        None means that this failed, and that the track must be opened anew.
+        """
+        rate, unit_s = self.sample_rate, self._stream.time_base
+        with suppress(av.FFmpegError, StopIteration):
+            first = next(chain.from_iterable(map(self._decoder.decode, self._packets())))
+            if first.time is None or not unit_s:
+                return None
+            self._clock.advance(first)
+            goal = sample - first.samples - _SETTLING_S * rate
+            place_s = first.time + (goal - first.samples) / rate - _SETTLING_S
+            self._media.seek(int(place_s / unit_s), stream=self._stream)
+            before = (0, 0)
+            for *_, last in filter(None, map(self._decoder.decode, self._packets())):
+                end = round(((last.time or 0) - first.time) * rate) + last.samples
+                # Vorbis's timestamps stray where the size of its frames changes.
+                is_steady = before == (end - last.samples, last.samples)
+                if end > sample:
+                    break
+                if is_steady and end >= goal:
+                    self._clock.decoded_s, self._has_jumped = end / rate, True
+                    return end
+                before = end, last.samples
+        return None
 
     def frames(self) -> Iterator[av.AudioFrame]:
         """Decode the track. Some faults only show at its end."""
@@ -160,7 +208,7 @@ class Track:
             raise AudioError(f"is damaged or cut short at {at_s:.2f} s. Copy it again.") from error
 
     def _checked_frames(self) -> Iterator[av.AudioFrame]:
-        decoder, longest, first_form = self._decoder(), 0, None
+        decoder, longest, first_form = self._decoder, 0, None
         packets = self._mp3_packets() if self.container == "mp3" else self._packets()
         for packet in chain(packets, [None]):
             for frame in decoder.decode(packet):
