@@ -52,6 +52,9 @@ def version_of(computation: str) -> int:
     """Give the version of a computation that weights depend on.
 
     Each starts at 1. When its values change, raise it in ``_VERSIONS``, or in a feature's row.
+    Cached values are then computed again, and older releases refuse the models trained from now
+    on. Stored models still open and get the new values, so a change that would spoil their results
+    needs a setting instead, whose default is the old behaviour.
     """
     return _VERSIONS.get(computation, 1)
 
@@ -110,7 +113,7 @@ def read_card(folder: Path) -> dict[str, Any]:
                 f"version {FORMAT_VERSION}. Upgrade cochsep."
             )
         for name, stored in card["definitions"].items():
-            if version_of(name) != stored:
+            if version_of(name) < stored:
                 raise ModelError(f"{path}: needs version {stored} of '{name}'. Upgrade cochsep.")
         if card["id"] != _identity(card):
             raise ModelError(f"{path}: is damaged or was edited (it does not match its id).")
@@ -124,13 +127,14 @@ def speakers_heard(card: Mapping[str, Any]) -> set[str]:
     return {speaker for part in card["data"].values() if part for speaker in part["speakers"]}
 
 
-def _part_file(folder: Path, card: Mapping[str, Any], name: str) -> Path:
-    """Find a part. A model built on a bundled one may leave out the files that they share."""
-    if not (folder / name).exists() and (base := card["data"].get("base")):
-        for other in PRETRAINED.glob(f"*/{name}"):
-            if read_card(other.parent)["id"] == base["id"]:
-                return other
-    return folder / name
+def _part_file(folder: Path, name: str, sha256: str) -> Path:
+    """Find a part's file. A model may leave out one whose checksum a bundled file has."""
+    own = folder / f"{name}.safetensors"
+    for card in [] if own.exists() else sorted(PRETRAINED.glob(f"*/{CARD}")):
+        for part, digest in read_card(card.parent)["sha256"].items():
+            if digest == sha256 and (shared := card.with_name(f"{part}.safetensors")).exists():
+                return shared
+    return own
 
 
 def read_model(folder: Path) -> StoredModel:
@@ -138,7 +142,7 @@ def read_model(folder: Path) -> StoredModel:
     card = read_card(folder)
     parts = {}
     for name, digest in card["sha256"].items():
-        path = _part_file(folder, card, f"{name}.safetensors")
+        path = _part_file(folder, name, digest)
         parts[name] = read_tensors(path)
         if file_sha256(path) != digest:
             raise ModelError(f"{path}: is damaged (its checksum differs). Copy or train it again.")

@@ -224,7 +224,6 @@ def test_a_mistake_gives_one_line_with_its_cause(cochsep, clip, arguments, cause
     [
         ("svm.safetensors", lambda data: data[:-100]),
         ("network.safetensors", lambda data: data[:-1] + bytes([data[-1] ^ 1])),
-        ("network.safetensors", None),
         ("model.json", lambda data: data[:200]),
         ("model.json", lambda data: b"[]"),
         ("model.json", lambda data: data.replace(b'"channels": 128', b'"channels": 64')),
@@ -234,7 +233,7 @@ def test_a_mistake_gives_one_line_with_its_cause(cochsep, clip, arguments, cause
 )
 def test_a_damaged_model_gives_one_line_that_names_the_file(cochsep, clip, name, damage):
     path = shutil.copytree(PRETRAINED / "unvoiced", Path("model")) / name
-    path.write_bytes(damage(path.read_bytes())) if damage else path.unlink()
+    path.write_bytes(damage(path.read_bytes()))
     outcome = cochsep("separate", f"input={clip('a.wav')}", "output=o", "model=model")
     (line,) = complaints(outcome.err)
     assert outcome.status == 1
