@@ -1,8 +1,8 @@
 """The verbs, and the dataclasses whose fields make up the keys of each."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import Field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import Field, fields
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -11,14 +11,11 @@ from omegaconf import OmegaConf
 from cochsep.errors import ConfigError
 from cochsep.settings import verbs
 from cochsep.settings.checks import parse
-from cochsep.settings.keys import is_path, keys_of, role_of
+from cochsep.settings.keys import is_path, keys_of, not_taken, role_of
 from cochsep.store.requests import Keys, plain
 from cochsep.study.settings import StudyData, StudySettings
-from cochsep.sweeps.names import flatten
+from cochsep.sweeps.names import below, flatten, replaced
 from cochsep.tasks import DEFAULT_TASK, TASKS, Task
-
-_CHOICES = ("experiment", "recipe", "features", "features.names", "pitch", "svm")
-"""The keys that switch whole stages on and off."""
 
 
 class Verb(NamedTuple):
@@ -73,14 +70,20 @@ def _owners(verb: str, task: str) -> dict[str, type]:
     return owners
 
 
-def _left_out(verb: str, task: str) -> list[str]:
-    """A task's ``NO_KEYS`` names the fields that one of its verbs would never read."""
-    return list(getattr(Task(task).settings, "NO_KEYS", {}).get(verb, ()))
+@cache
+def _left_out(verb: str, task: str) -> dict[str, bool]:
+    """Give the fields of a verb's schemas that are no keys, and for each whether it is retired."""
+    schemas, found = VERBS[verb].schemas(Task(task)), {}
+    for schema in [*schemas, Task(task).settings.Settings]:
+        # A schema that withholds a field of its own leaves that name to the next schema.
+        own = {one.name for one in fields(schema)} if schema in schemas else set()
+        found |= {name: gone for name, gone in not_taken(schema, verb).items() if name not in own}
+    return found | dict.fromkeys(getattr(Task(task).settings, "NO_KEYS", {}).get(verb, ()), False)
 
 
 @cache
-def defaults(verb: str, task: str) -> dict[str, Any]:
-    """Give a verb's keys as plain values, since Hydra cannot override frozen dataclasses."""
+def _fields(verb: str, task: str) -> dict[str, Any]:
+    """Give the defaults as plain values, since Hydra cannot override frozen dataclasses."""
     owners = _owners(verb, task)
     nodes: dict[type, Any] = {
         schema: OmegaConf.to_container(OmegaConf.structured(schema))
@@ -89,12 +92,18 @@ def defaults(verb: str, task: str) -> dict[str, Any]:
     values = {name: nodes[schema][name] for name, schema in owners.items()}
     if values.get("task", task) not in (task, "???"):
         raise ConfigError(f"task={task} has no verb {verb}.")
-    values |= {"task": task} if "task" in values else {}
-    keys: dict[str, Any] = plain(values)
-    for name in _left_out(verb, task):
-        group, _, leaf = name.rpartition(".")
-        del (keys[group] if group else keys)[leaf]
-    return keys
+    return dict(plain(values | ({"task": task} if "task" in values else {})))
+
+
+def keys_only(verb: str, task: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Take the fields that are no keys of a verb out of a config."""
+    return replaced(values, _left_out(verb, task), {})
+
+
+@cache
+def defaults(verb: str, task: str) -> dict[str, Any]:
+    """Give a verb's keys, with their defaults."""
+    return keys_only(verb, task, _fields(verb, task))
 
 
 def literal(value: Any) -> Any:
@@ -109,9 +118,11 @@ def literal(value: Any) -> Any:
 def parse_keys(verb: str, values: Mapping[str, Any]) -> list[Any]:
     """Check a job's keys, and give an instance of each of the verb's schemas."""
     task, values = values.get("task", DEFAULT_TASK), literal(values)
-    owners = _owners(verb, task)
-    given = {*values, *flatten(values)}
-    for name in values.keys() - owners.keys() | given.intersection(_left_out(verb, task)):
+    owners, usual = _owners(verb, task), flatten(_fields(verb, task))
+    # The config that an earlier release stored may list fields that are no longer keys.
+    changed = [name for name, value in flatten(values).items() if value != usual.get(name)]
+    left_out = [name for name, is_retired in _left_out(verb, task).items() if not is_retired]
+    for name in [*values.keys() - owners.keys(), *below(changed, left_out).values()]:
         raise ConfigError(f"{name} is not a setting.")
     return [
         parse(schema, {name: value for name, value in values.items() if owners[name] is schema})
@@ -125,17 +136,6 @@ def checked_values(verb: str, values: Mapping[str, Any]) -> dict[str, Any]:
     if verb == "train":
         parts[2] = parts[1].for_training(parts[2])
     return dict(plain(Keys(verb, parts).values))
-
-
-def refuse_unused(job: Sequence[Any], changed: Iterable[str], swept: Collection[str]) -> None:
-    """Refuse a changed key that a schema's ``unused`` names, unless other jobs may need it."""
-    unused = {key: why for part in job for key, why in getattr(part, "unused", {}).items()}
-    for name in changed:
-        for prefix, reason in unused.items():
-            deciding = re.findall(r"[\w.]+", reason)
-            varies = "no effect" in reason and not {*deciding, *_CHOICES}.isdisjoint(swept)
-            if f"{name}.".startswith(f"{prefix}.") and not varies:
-                raise ConfigError(f"{name} {reason}.")
 
 
 def _every_key() -> Iterator[Field[Any]]:

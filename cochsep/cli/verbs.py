@@ -2,7 +2,7 @@
 
 import gc
 import logging
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
@@ -12,13 +12,11 @@ from typing import Any, cast
 
 from omegaconf import DictConfig, OmegaConf
 
-from cochsep.cli.keys import defaults, literal, parse_keys, refuse_unused
+from cochsep.cli.keys import literal, parse_keys
 from cochsep.cli.terminal import escaping_controls
+from cochsep.cli.unused import refuse_unused
 from cochsep.settings.verbs import Writing
 from cochsep.store.folder import Folder
-from cochsep.store.requests import RUN, read_record
-from cochsep.sweeps.names import differences, flatten
-from cochsep.tasks import DEFAULT_TASK
 
 
 @cache
@@ -30,9 +28,21 @@ def _load(verb: str) -> ModuleType:
     return module
 
 
+def _is_switched_off(value: object) -> bool:
+    return isinstance(value, dict) and str(value.get("_target_", "")).lower() == "none"
+
+
+def _in_use(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: _in_use(value) if isinstance(value, dict) else value
+        for name, value in values.items()
+        if not _is_switched_off(value)
+    }
+
+
 def resolved(config: DictConfig) -> dict[str, Any]:
-    """Give a job's keys as plain values."""
-    return cast(dict[str, Any], OmegaConf.to_container(config, resolve=True))
+    """Give a job's keys as plain values. ``_target_=null`` drops the group that it is in."""
+    return _in_use(cast(dict[str, Any], OmegaConf.to_container(config, resolve=True)))
 
 
 def _store_config(verb: str, values: Mapping[str, Any]) -> None:
@@ -50,16 +60,11 @@ def run_verb(
     verb: str,
     values: Mapping[str, Any],
     recipe: Mapping[str, Any],
-    swept: Collection[str] = (),
     load: Callable[[str], ModuleType] = _load,
 ) -> object:
     """Check a job's keys against its ``recipe``'s, run it, and give its score if it has one."""
     job = parse_keys(verb, values)
-    # A finished run that recorded such a key is only found again with it.
-    stored = read_record(Path(str(values.get("output")), RUN)).get("config")
-    usual = flatten(defaults(verb, values.get("task", DEFAULT_TASK)))
-    asked = differences(values, usual | flatten(stored)) if isinstance(stored, dict) else values
-    refuse_unused(job, differences(asked, recipe), swept)
+    refuse_unused(verb, job, values, recipe)
     log = logging.getLogger("cochsep")
     log.setLevel(logging.INFO)
     log.handlers, log.propagate = [logging.StreamHandler()], False

@@ -1,6 +1,6 @@
 """Which scores rank each task's models. Nothing here imports torch."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ class Ranking(NamedTuple):
     """The scores that a report shows."""
 
     higher_is_better: dict[str, bool]
-    """For each key of a summary. The first ranks a sweep, and is what a job returns."""
+    """For each key of a summary. The first is what a job returns, and usually ranks a sweep."""
     baseline: str
     """The name of the trivial baseline."""
     baseline_prefix: str
@@ -27,8 +27,24 @@ class Ranking(NamedTuple):
     """The column whose values, rounded, divide the mixtures into a summary's ``groups``."""
     groups: str | None = None
     """The key of that list in a summary."""
+    errors: tuple[str, ...] = ()
+    """Further scores of which lower is better. Of any other, higher is."""
+    score_of_keys: Mapping[str, str] = MappingProxyType({})
+    """For each key that cannot change the first score, the one that ranks a sweep over it."""
 
     @property
     def score(self) -> str:
         """The key that ranks."""
         return next(iter(self.higher_is_better))
+
+    def score_for(self, swept: Collection[str]) -> str:
+        """Choose a score that these keys can change. A listed key stands for those below it."""
+        for name, score in self.score_of_keys.items():
+            if any(f"{key}.".startswith(f"{name}.") for key in swept):
+                return score
+        return self.score
+
+    def prefers_higher(self, score: str) -> bool:
+        """Say whether more of a score is better."""
+        name = score.rpartition(".")[2]
+        return self.higher_is_better.get(name, name not in self.errors)

@@ -1,13 +1,32 @@
-"""What a key means to a run, beyond its value: its role, and which verbs take it."""
+"""What a key means to a run, beyond its value: its role, and when it is not used.
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import Field, field, fields
+A dataclass of keys lists those that it does not use in one property, ``unused``. That joins the
+results of the functions below with ``|``, and may name any key of the job. A name stands for all
+the keys below it. The command then refuses such a key, so that none is silently ignored.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import MISSING, Field, field, fields
+from functools import cache
 from typing import Any, Literal
 
 Role = Literal["setting", "data", "system", "circumstance"]
 """``data`` names recordings or labels, and ``system`` the model or estimates that are scored: both
 count by their content. A ``circumstance`` says where or how a job runs, and not what it computes.
 """
+
+VERB_NAMES = (
+    "demo",
+    "separate",
+    "features",
+    "mix",
+    "train",
+    "evaluate",
+    "study",
+    "report",
+    "cache",
+)
+_NO_SETTING, _RETIRED = "is not a setting", "is no longer a setting"
 
 
 def key(
@@ -25,19 +44,61 @@ def key(
 
 
 def no_effect(cause: str, *names: str, when: bool = True) -> dict[str, str]:
-    """Make entries of a schema's ``unused``: the keys that the command refuses to change, and why.
+    """Declare keys that this job's other settings leave unused. ``cause`` ends the message.
 
-    A name stands for all the keys below it. ``cause`` names the key that decides.
+    A sweep accepts such a key if another of its jobs uses it.
     """
     return dict.fromkeys(names if when else (), f"has no effect {cause}")
+
+
+def not_for(verbs: Collection[str], *names: str) -> dict[str, str]:
+    """Declare keys that these verbs never use, and so neither list nor accept."""
+    return {f"{verb} {name}": _NO_SETTING for verb in verbs for name in names}
+
+
+def only_for(verbs: Collection[str], *names: str) -> dict[str, str]:
+    """Declare keys that no other verbs list or accept."""
+    return not_for([verb for verb in VERB_NAMES if verb not in verbs], *names)
+
+
+def retired(*names: str) -> dict[str, str]:
+    """Declare fields that nothing reads. They stay because they are part of stored models' ids."""
+    return dict.fromkeys(not_for(VERB_NAMES, *names), _RETIRED)
 
 
 BY_RECIPE = {"method": "is the recipe's own. Choose another recipe"}
 
 
+def default_of(one: Field[Any]) -> Any:
+    """Give a field's default, whether it is a value or a factory's."""
+    return one.default if one.default_factory is MISSING else one.default_factory()
+
+
+@cache
+def _declared(schema: Any) -> dict[str, str]:
+    """Read ``unused`` with every key at its default, skipping the checks for required keys."""
+    blank = object.__new__(schema)
+    vars(blank).update({one.name: default_of(one) for one in fields(schema)})
+    return dict(getattr(blank, "unused", {}))
+
+
+def not_taken(schema: Any, verb: str) -> dict[str, bool]:
+    """Give the keys that a dataclass keeps from a verb, and for each whether it is retired."""
+    return {
+        entry.removeprefix(f"{verb} "): reason == _RETIRED
+        for entry, reason in _declared(schema).items()
+        if entry.startswith(f"{verb} ")
+    }
+
+
 def keys_of(schema: Any, verb: str) -> Iterator[Field[Any]]:
-    """List the fields of a dataclass, or of an instance, that a verb takes."""
-    return (one for one in fields(schema) if verb in (one.metadata.get("verbs") or (verb,)))
+    """List the fields of a dataclass that a verb takes."""
+    return (
+        one
+        for one in fields(schema)
+        if one.name not in not_taken(schema, verb)
+        and verb in (one.metadata.get("verbs") or (verb,))
+    )
 
 
 def role_of(one: Field[Any]) -> Role:

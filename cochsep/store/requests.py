@@ -7,11 +7,11 @@ default, as it does in a stored model. Nothing here imports torch.
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import MISSING, Field, asdict, fields, is_dataclass
+from dataclasses import asdict, fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
-from cochsep.settings.keys import Role, keys_of, role_of
+from cochsep.settings.keys import Role, default_of, keys_of, not_taken, role_of
 
 RUN = "run.json"
 
@@ -33,16 +33,12 @@ def plain(value: Any) -> Any:
     return json.loads(json.dumps(value, default=fallback))
 
 
-def _default(one: Field[Any]) -> Any:
-    return one.default if one.default_factory is MISSING else one.default_factory()
-
-
 def _as_stored(value: Any, default: Any, stored: Any) -> Any:
     """Give a value in the shape of a stored one, where the keys that differ allow that."""
     if not (is_dataclass(value) and isinstance(stored, dict)):
         return plain(value)
     keys = {
-        one.name: (getattr(value, one.name), getattr(default, one.name, _default(one)))
+        one.name: (getattr(value, one.name), getattr(default, one.name, default_of(one)))
         for one in fields(value)
     }
     return _keys_as_stored(keys, stored)
@@ -69,10 +65,12 @@ class Keys:
         self.values: dict[str, Any] = {}
         self.roles: dict[str, Role] = {}
         self._defaults: dict[str, Any] = {}
+        self._retired: list[str] = []
         for part in job:
-            for one in (one for one in keys_of(part, verb) if one.name not in self.values):
+            self._retired += [name for name, gone in not_taken(type(part), verb).items() if gone]
+            for one in (one for one in keys_of(type(part), verb) if one.name not in self.values):
                 self.values[one.name] = getattr(part, one.name)
-                self.roles[one.name], self._defaults[one.name] = role_of(one), _default(one)
+                self.roles[one.name], self._defaults[one.name] = role_of(one), default_of(one)
 
     def having(self, *roles: Role) -> dict[str, Any]:
         """Give the values of the keys with these roles."""
@@ -82,7 +80,11 @@ class Keys:
         """Give the keys with these roles as the version that stored ``config`` would have."""
         own = {name: (value, self._defaults[name]) for name, value in self.having(*roles).items()}
         stored = config if isinstance(config, dict) else {}
-        return _keys_as_stored(own, {name: stored[name] for name in own if name in stored})
+        found = _keys_as_stored(own, {name: stored[name] for name in own if name in stored})
+        for group, _, leaf in (name.partition(".") for name in self._retired):
+            if group in found and leaf in stored.get(group, ()):  # Its value changed no result.
+                found[group][leaf] = stored[group][leaf]
+        return found
 
     def match(self, config: object) -> bool:
         """Say whether a record's ``config`` has these keys, circumstances aside.

@@ -11,6 +11,8 @@ from typing import Any
 from cochsep.errors import CochsepError
 from cochsep.store.atomic import write_json
 from cochsep.store.locks import locked
+from cochsep.store.requests import RUN
+from cochsep.sweeps.names import short_hash
 
 JOBS = ".jobs"
 UNFINISHED = "It was killed, or is still running."
@@ -32,25 +34,25 @@ def read_jobs(output: Path) -> list[dict[str, Any]]:
     return records
 
 
-def folder_of(
-    output: Path, identity: str, keys: Mapping[str, str], name_of: Callable[[Any], str]
-) -> str:
-    """Find a job that is in ``output`` under another name, as after a move or an upgrade.
+def find_folder(
+    output: Path, identity: str, keys: Mapping[str, str], identify: Callable[[Any], str]
+) -> str | None:
+    """Name the folder in which a job was started before, by any sweep and any release.
 
-    A finished one is known by the config that it stores, which ``name_of`` names. One that
-    cochsep 0.1 left unfinished is known by its typed ``keys``.
+    A finished job is known by the config that it stores, whose identity ``identify`` gives. One
+    that cochsep 0.1 left unfinished is known by its typed ``keys``.
     """
     if (output / identity).exists():
         return identity
+    for folder in sorted(output.glob(f"[!.]*_{short_hash(identity)}")):
+        return folder.name
     for record in read_jobs(output):
         known = record["identity"] or (identity if record["keys"] == keys else None)
         with suppress(OSError, ValueError, LookupError, TypeError, AttributeError, CochsepError):
-            known = name_of(
-                json.loads((output / record["name"] / "run.json").read_bytes())["config"]
-            )
+            known = identify(json.loads((output / record["name"] / RUN).read_bytes())["config"])
         if known == identity and Path(record["name"]).name == record["name"]:
             return str(record["name"])
-    return identity
+    return None
 
 
 @dataclass(frozen=True)

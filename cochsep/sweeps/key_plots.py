@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from cochsep.scoring.figures import BLUE, GREY
+from cochsep.sweeps.names import rounded
 from cochsep.sweeps.ranking import Report, Row
-from cochsep.sweeps.views import short
 
 _MOST_KEYS = 8
 _MOST_VALUES = 16
@@ -28,7 +28,7 @@ def _values(rows: Sequence[Row], key: str) -> list[str]:
 
 
 def _labels(values: Sequence[str]) -> list[str]:
-    return [text if len(text) <= 24 else f"...{text[-21:]}" for text in map(short, values)]
+    return [text if len(text) <= 24 else f"...{text[-21:]}" for text in map(rounded, values)]
 
 
 def _best(report: Report, rows: Sequence[Row]) -> float:

@@ -1,14 +1,15 @@
-"""Name a job by how its composed config differs from its recipe's, however it was spelled."""
+"""Know a job by how its config differs from its recipe's, however it was spelled, and name it."""
 
 import hashlib
 import json
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-_LONGEST = 200  # Bytes. File systems allow 255, and a job's record adds to its name.
+_LONGEST = 200  # Bytes of an identity, which earlier releases took as the folder's name.
+_LONGEST_LABEL, _LONGEST_VALUE = 48, 24
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -18,6 +19,26 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         nested = isinstance(value, Mapping)
         flat |= flatten(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
     return flat
+
+
+def below(keys: Iterable[str], names: Collection[str]) -> dict[str, str]:
+    """Pick the dotted keys that are among ``names`` or below one, each with the first such name."""
+    pairs = ((key, name) for key in keys for name in reversed([*names]))
+    return {key: name for key, name in pairs if f"{key}.".startswith(f"{name}.")}
+
+
+def replaced(values: Mapping[str, Any], keys: Collection[str], source: Any) -> dict[str, Any]:
+    """Give dotted keys the values that they have in ``source``, and drop those that it lacks."""
+    result, source = {}, source if isinstance(source, Mapping) else {}
+    for name, value in values.items():
+        inner = [key.removeprefix(f"{name}.") for key in keys if key.startswith(f"{name}.")]
+        if name in keys:
+            result |= {name: source[name]} if name in source else {}
+        elif inner and isinstance(value, Mapping):
+            result[name] = replaced(value, inner, source.get(name))
+        else:
+            result[name] = value
+    return result
 
 
 def as_text(value: object) -> str:
@@ -52,8 +73,11 @@ def with_option(
     return dict(sorted(min([*spellings, dict(changed)], key=len).items()))
 
 
-def job_name(changed: Mapping[str, Any], path_keys: Collection[str]) -> str:
-    """Give the name of a folder. A path counts by the place that it leads to."""
+def job_identity(changed: Mapping[str, Any], path_keys: Collection[str]) -> str:
+    """Spell out what a job changes. A path counts by the place that it leads to.
+
+    Jobs' records store this text, so its form must stay as it is.
+    """
     parts = []
     for key, value in changed.items():
         text = as_text(value)
@@ -61,14 +85,39 @@ def job_name(changed: Mapping[str, Any], path_keys: Collection[str]) -> str:
             listed = value if isinstance(value, list) else [value]
             text = as_text([os.path.realpath(str(one)) for one in listed])
         if not re.fullmatch(r"[\w.,\[\]+-]*", text):
-            readable = re.sub(r"[^\w.-]", "", Path(text).name)[:24]
-            text = f"{readable}-{_short_hash(text)}"
+            text = f"{_last_word(text)[:24]}-{short_hash(text)}"
         parts.append(f"{key.replace('/', '.')}={text}")
     name = ",".join(parts) or "default"
     if len(name.encode()) <= _LONGEST:
         return name
-    return f"{name.encode()[: _LONGEST - 9].decode(errors='ignore')}-{_short_hash(name)}"
+    return f"{name.encode()[: _LONGEST - 9].decode(errors='ignore')}-{short_hash(name)}"
 
 
-def _short_hash(text: str) -> str:
+def folder_name(identity: str, swept: Mapping[str, str]) -> str:
+    """Name a new job's folder by the keys that are swept, and a hash of all its settings."""
+    parts = [f"{key.removesuffix('._target_')}={_label_of(value)}" for key, value in swept.items()]
+    label = re.sub(r"[^\w.,=-]", "", ",".join(parts))[:_LONGEST_LABEL].lstrip(".-")
+    return f"{label or 'job'}_{short_hash(identity)}"
+
+
+def rounded(value: str) -> str:
+    """Round the long numbers that a sampler draws, and leave other text as it is."""
+    try:
+        return f"{float(value):.4g}" if "." in value else value
+    except ValueError:
+        return value
+
+
+def _label_of(value: str) -> str:
+    """Shorten a typed value. Of a path only the end is kept."""
+    return _last_word(re.sub("[,=]", "-", rounded(value)))[-_LONGEST_VALUE:]
+
+
+def _last_word(text: str) -> str:
+    """Give the end of a path, without the characters that a shell or Hydra would mind."""
+    return re.sub(r"[^\w.-]", "", Path(text).name)
+
+
+def short_hash(text: str) -> str:
+    """Give eight hexadecimal digits."""
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:8]

@@ -3,21 +3,14 @@
 from matplotlib.figure import Figure
 
 from cochsep.scoring.tables import TextTable
+from cochsep.sweeps.names import rounded
 from cochsep.sweeps.ranking import Report, Row
 
 _MOST_PLOTTED = 60
 
 
-def short(value: str) -> str:
-    """Round the long numbers that a sampler draws; the CSV keeps them whole."""
-    try:
-        return f"{float(value):.4g}" if "." in value else value
-    except ValueError:
-        return value
-
-
 def _label(report: Report, row: Row) -> str:
-    return ", ".join(f"{key}={short(row[key])}" for key in report.keys) or row["job"]
+    return ", ".join(f"{key}={rounded(row[key])}" for key in report.keys) or row["job"]
 
 
 def _with_limits(value: float | None, low: float | None, high: float | None) -> str:
@@ -34,7 +27,7 @@ def report_table(report: Report) -> TextTable:
     scores = [name for name in report.scores if name == report.by or name.startswith(last)]
     paired, rows = any(row.get("differs") for row in report.rows), []
     for row in report.rows:
-        keys = [short(row[key]) for key in report.keys] or [row["job"]]
+        keys = [rounded(row[key]) for key in report.keys] or [row["job"]]
         places = [str(row[name] or "") for name in numbers]
         if row["status"] == "baseline":
             keys[0] = row["job"]

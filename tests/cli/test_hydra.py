@@ -191,8 +191,6 @@ def test_a_sweeps_record_follows_the_sweep_until_it_is_edited(mix, has_ledger):
 
 def test_a_job_is_known_by_its_config_and_not_its_spelling(cochsep, mix, corpus):
     mix("-m", "mixing.snr_db=5", "output=grid")
-    (name,) = [path.parent.name for path in Path("grid").glob("*/run.json")]
-    assert name.split(",")[1:] == ["mixing.count=1", "mixing.snr_db=5"]
     write("experiment/a", f"corpus: [{os.path.relpath(corpus)}/]\nmixing: {{count: 1}}")
     keys = ["-m", "-cd", "mine", "experiment=a", "mixing.snr_db=5.0", "seed=0,1", "output=grid"]
     assert "2 finished" in cochsep("mix", *keys).out

@@ -1,5 +1,6 @@
 """Sweeps in one process: resuming, sharing work, dividing channels, and the presets' keys."""
 
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -181,14 +182,14 @@ def test_a_sweeps_output_may_come_from_a_config_file(cochsep, corpus):
     [
         ("shards=2 shard=range(2) save=[audio,plot]", ["a,b", "a,b"]),
         ("shards=2 shard=1 chunk_s=5,10", ["chunk_s=5", "chunk_s=10"]),
-        ("chunk_s=5", ["chunk_s=5"]),
+        ("chunk_s=5", ["job"]),
     ],
 )
 def test_shards_alone_need_no_folder_of_their_own(cochsep, monkeypatch, keys, folders):
     outputs = []
     monkeypatch.setattr(separate, "run", lambda keys: outputs.append(keys.output.name))
     assert cochsep("separate", "-m", "input=in", "output=a,b", *keys.split()).status == 0
-    assert [name.partition(",input=")[0] for name in outputs] == folders
+    assert [re.sub("_[0-9a-f]{8}$", "", name) for name in outputs] == folders
 
 
 def test_a_sweep_may_carry_a_key_that_only_some_of_its_jobs_use(train, monkeypatch):
