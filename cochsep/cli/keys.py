@@ -73,7 +73,7 @@ def _owners(verb: str, task: str) -> dict[str, type]:
 @cache
 def _left_out(verb: str, task: str) -> dict[str, bool]:
     """Give the fields of a verb's schemas that are no keys, and for each whether it is retired."""
-    schemas, found = VERBS[verb].schemas(Task(task)), {}
+    schemas, found = VERBS[verb].schemas(Task(task)), dict[str, bool]()
     for schema in [*schemas, Task(task).settings.Settings]:
         # A schema that withholds a field of its own leaves that name to the next schema.
         own = {one.name for one in fields(schema)} if schema in schemas else set()

@@ -29,7 +29,8 @@ def below(keys: Iterable[str], names: Collection[str]) -> dict[str, str]:
 
 def replaced(values: Mapping[str, Any], keys: Collection[str], source: Any) -> dict[str, Any]:
     """Give dotted keys the values that they have in ``source``, and drop those that it lacks."""
-    result, source = {}, source if isinstance(source, Mapping) else {}
+    result: dict[str, Any] = {}
+    source = source if isinstance(source, Mapping) else {}
     for name, value in values.items():
         inner = [key.removeprefix(f"{name}.") for key in keys if key.startswith(f"{name}.")]
         if name in keys:
