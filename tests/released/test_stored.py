@@ -23,6 +23,8 @@ UPGRADES = {
     SECOND: {},
 }
 """The changelog's steps for the commands whose recipes have changed since a release."""
+RETIRED = ("network.variants=",)
+"""The keys that the changelog says to leave out."""
 
 
 @pytest.fixture(params=make.RELEASES)
@@ -42,9 +44,8 @@ def run_again(release, cochsep, tmp_path):
     make.replace_in_files(tmp_path, make.HERE, str(tmp_path))
 
     def run(name, *keys):
-        return cochsep(
-            *make.arguments(release, name), *UPGRADES[release].get(name, "").split(), *keys
-        )
+        typed = [one for one in make.arguments(release, name) if not one.startswith(RETIRED)]
+        return cochsep(*typed, *UPGRADES[release].get(name, "").split(), *keys)
 
     return run
 
@@ -165,3 +166,11 @@ def test_an_unfinished_job_goes_on_under_its_old_name(run_again, monkeypatch):
     monkeypatch.setattr("cochsep.cli.train.run", lambda keys, *_: outputs.append(keys.output))
     run_again("sweep")
     assert sorted(outputs) == folders
+
+
+@pytest.mark.parametrize("release", [SECOND])
+@pytest.mark.parametrize("name", ["stops_default", "unvoiced_default"])
+def test_a_stored_config_that_lists_retired_keys_still_runs(release, run_again, cochsep, name):
+    keys = UPGRADES[release].get(name, "").split()
+    outcome = cochsep("train", "--config-name", f"models/{name}/.hydra/config.yaml", *keys)
+    assert f"Already trained: model {stored_id(release, name)}" in outcome.out, outcome.err
