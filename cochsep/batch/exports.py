@@ -17,17 +17,19 @@ class Stored(NamedTuple):
     path: str
     sample_rate: int
     samples: int
+    channels: int = 1
 
 
 def _recording(one: Stored) -> str:
+    channels = list(range(one.channels))
     return json.dumps(
         {
             "id": one.id,
-            "sources": [{"type": "file", "channels": [0], "source": one.path}],
+            "sources": [{"type": "file", "channels": channels, "source": one.path}],
             "sampling_rate": one.sample_rate,
             "num_samples": one.samples,
             "duration": one.samples / one.sample_rate,
-            "channel_ids": [0],
+            "channel_ids": channels,
         }
     )
 

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections import deque
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
@@ -85,8 +85,15 @@ def _rate_if_sound(path: Path) -> int | None:
 class Planner:
     """Compare the inputs that ``source`` lists with the rows of an output folder."""
 
-    def __init__(self, source: Path, journal: Journal, layout: Layout) -> None:
-        self._source, self._journal, self._layout = source, journal, layout
+    def __init__(
+        self,
+        source: Path,
+        journal: Journal,
+        layout: Layout,
+        holds: Callable[[Row, Entry], bool] = lambda row, entry: True,
+    ) -> None:
+        """``holds`` says whether a row's files, of the same audio, are what this run would make."""
+        self._source, self._journal, self._layout, self._holds = source, journal, layout, holds
         self._output, self._rows = journal.output.resolve(), journal.rows
         self.source_name = str(source.resolve()) if source.is_dir() else full_path(source)
         self._stamp = lru_cache(1)(stamp)  # A recording's segments follow one another.
@@ -169,7 +176,8 @@ class Planner:
             now = None if entry.problem else self._same(entry, row)
             described = describe(name, entry, self.source_name)
             rate = now and (row.get("sample_rate") or self._rate_if_sound(entry.path))
-            if rate and set(items) <= set(row["saved"]) and self._whole(row):
+            is_saved = rate and set(items) <= set(row["saved"])
+            if is_saved and self._whole(row) and self._holds(row, entry):
                 fresh = row | described | {"status": "ok", "cause": None, "stamp": now}
                 fresh |= {"sample_rate": rate}
                 if fresh != row:  # The input was touched or moved, or was away and is back.

@@ -86,16 +86,22 @@ def encode_audio(
     sample_rate: int,
     form: Format = FORMATS["wav32"],
     gain: float = 1.0,
+    channels: int = 1,
 ) -> None:
-    """Write mono blocks, ``samples`` in all. For 16 bits, ``gain`` must be ``form.gain``."""
-    is_huge = form.container == "WAV" and samples * form.bits // 8 > _LARGEST_WAV_BYTES
+    """Write blocks ``(samples,)`` or ``(samples, channels)``, with ``samples`` in all.
+
+    For 16 bits, ``gain`` must be ``form.gain``.
+    """
+    is_huge = form.container == "WAV" and channels * samples * form.bits // 8 > _LARGEST_WAV_BYTES
     container, subtype = (
         "RF64" if is_huge else form.container,
         {32: "FLOAT", 16: "PCM_16"}[form.bits],
     )
     sink = _Sink(file)
     try:
-        with soundfile.SoundFile(sink, "w", sample_rate, 1, subtype, format=container) as sound:
+        with soundfile.SoundFile(
+            sink, "w", sample_rate, channels, subtype, format=container
+        ) as sound:
             for block in blocks:
                 sound.write(
                     block if form.bits == 32 else np.rint(32768 * gain * block).astype(np.int16)
@@ -103,7 +109,8 @@ def encode_audio(
                 sink.check()
     except soundfile.LibsndfileError as error:
         sink.check()
-        raise AudioError(f"{container} cannot hold audio at {sample_rate} Hz.") from error
+        audio = "audio" if channels == 1 else f"{channels} channels"
+        raise AudioError(f"{container} cannot hold {audio} at {sample_rate} Hz.") from error
     sink.check()
 
 

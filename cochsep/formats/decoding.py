@@ -181,10 +181,16 @@ class AudioFile:
         return block
 
     def read(
-        self, channel: int | None = None, start_s: float = 0.0, end_s: float | None = None
+        self,
+        channel: int | None = None,
+        start_s: float = 0.0,
+        end_s: float | None = None,
+        *,
+        average: bool = True,
     ) -> Iterator[Tensor]:
         """Give consecutive mono float32 blocks: the channels' mean, or the one counted from 0.
 
+        Without ``average``, several channels give blocks ``(channels, samples)`` instead.
         Some faults only show at the end, so the blocks are good once the iteration has ended.
         """
         if channel is not None and channel >= self.channels:
@@ -199,6 +205,9 @@ class AudioFile:
             count += len(chosen)
             if chosen.shape[1] == 1:
                 yield torch.from_numpy(np.ascontiguousarray(chosen[:, 0]))
+                continue
+            if not average:
+                yield torch.from_numpy(np.ascontiguousarray(chosen.T))
                 continue
             rows = chosen.T.astype(np.float64, order="C")
             of_channels += len(chosen) * rows.var(1).sum()
