@@ -5,11 +5,13 @@ from functools import partial
 
 from cochsep.auditory.frames import HOP_SAMPLES
 from cochsep.auditory.periphery import Periphery
+from cochsep.corpora.corpus import Clip, Corpus
 from cochsep.corpora.mixing import Mixture
 from cochsep.features import feature_set
 from cochsep.learning.lineage import Stages, further_seed, joined, provide_part, take_part
 from cochsep.learning.refiner_training import RefinerTraining
 from cochsep.learning.trainer import TrainingSpec, copy_weights, train_network
+from cochsep.runtime.compute import seeded
 from cochsep.scenes.rendering import SceneSpec, render
 from cochsep.scenes.training_data import Split
 from cochsep.store.folder import Folder
@@ -19,11 +21,13 @@ from cochsep.tasks.talkers.losses import Target, grouping_loss, make_target
 from cochsep.tasks.talkers.model import GroupingModel
 from cochsep.tasks.talkers.settings import TalkersSettings
 from cochsep.tasks.talkers.speaker_embedding import VoiceNetwork
-from cochsep.tasks.talkers.speaker_training import Meetings, hear, voice_loss
+from cochsep.tasks.talkers.speaker_examples import VoiceExamples, hear
+from cochsep.tasks.talkers.speaker_training import VoiceClassifier, voice_loss
 from cochsep.tasks.talkers.streams import StreamCues
 
 _SCENE_SAMPLES = 399 * HOP_SAMPLES  # Four seconds, so that a voice must be followed over pauses.
 _ADAPTATION_RATE = 0.1
+_CLIPS_PER_VOICE = 56
 
 
 def provide_networks(
@@ -36,6 +40,8 @@ def provide_networks(
         # Recording a large corpus in the card would take far longer than adapting to it.
         drawn = 2 * settings.network.batch_size * max(1, settings.network.adaptation_steps)
         split = split._replace(kept=split.kept.at_most(max(drawn, len(split.kept.speech))))
+    elif not (settings.network.train or settings.refiner.train):
+        split = split._replace(kept=split.kept.only(_spread_over(split.kept.speech)))
     for part, network in model.networks().items():
         if part in trained:
             earlier.append(provide_part(network, part, settings.task, start, train=trained[part]))
@@ -57,17 +63,28 @@ def provide_networks(
     return joined({"network": split.kept.describe()}, *earlier)
 
 
+def _spread_over(speech: Corpus) -> set[Clip]:
+    """Choose recordings evenly from all of each speaker's. Voices gain little from any more."""
+    return {
+        clips[place * len(clips) // _CLIPS_PER_VOICE]
+        for clips in speech.values()
+        for place in range(_CLIPS_PER_VOICE)
+    }
+
+
 def _train_voices(
     network: VoiceNetwork, settings: TalkersSettings, split: Split, output: Folder, seed: int
 ) -> None:
     scenes, held_out = split.scenes(settings.scenes, settings.voices.minutes)
+    with seeded(seed):
+        classifier = VoiceClassifier(network, len(scenes.speech.speech))
     spec = TrainingSpec(
-        network,
-        lambda device: Meetings(scenes.loaded(device)),
-        partial(hear, network),
+        classifier,
+        lambda device: VoiceExamples(scenes.loaded(device)),
+        hear,
         voice_loss,
         (scenes.depends_on, held_out.depends_on),
-        partial(Meetings, held_out),
+        partial(VoiceExamples, held_out, known=False),
         "voices",
     )
     train_network(spec, settings.voices, seed, output)

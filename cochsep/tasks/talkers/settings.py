@@ -16,6 +16,7 @@ _CONVERSATIONS = replace(
     TWO_TALKERS, reverberant_share=0.25, solo_share=0.1, turns_share=0.08, level_spread_db=2.2
 )
 _REFINER = RefinerSettings(window_samples=1024, cell_width=16, batch_size=2, uses=2)
+VOICE_SIZES = ("width", "planes", "traits")
 
 
 @dataclass(frozen=True)
@@ -42,12 +43,16 @@ class GroupingSettings:
 class VoiceSettings:
     """The network that follows people through a recording, and its training if ``train`` is set.
 
-    A model has this stage only if it is ``enabled``. A batch's example is a whole meeting.
+    A model has this stage only if it is ``enabled``. A batch's example is a group of 16 people.
+    ``planes`` is the number of channels in its convolutions over time and frequency, if it has
+    them, and ``traits`` the size of its speaker embedding.
     """
 
     enabled: bool = False
     train: bool = False
     width: int = 128
+    planes: int = 0
+    traits: int = 48
     steps: int = 5000
     batch_size: int = 2
     uses: int = 2
@@ -56,7 +61,8 @@ class VoiceSettings:
     minutes: int = 300
 
     def __post_init__(self) -> None:
-        require_schedule("voices.", self, "width")
+        require_schedule("voices.", self, "width", "traits")
+        require_range("voices.", self, 0, math.inf, "planes")
         trainable = self.enabled or not self.train
         require(trainable, "voices.train", "true", "false unless voices.enabled=true")
 
@@ -113,6 +119,7 @@ class TalkersSettings(TaskSettings):
             names = "network", "voices", "refiner", "scenes", "development_share"
             return BY_RECIPE | no_effect("with recipe=paper", *names)
         anew, schedule = self.network.train, [f"voices.{name}" for name in SCHEDULE]
+        sizes = [f"voices.{name}" for name in VOICE_SIZES]
         last = [f"refiner.{name}" for name in SCHEDULE]
         return (
             BY_RECIPE
@@ -120,7 +127,7 @@ class TalkersSettings(TaskSettings):
             | no_effect("with network.train=true", "network.adaptation_steps", when=anew)
             | no_effect("without network.train=true", "network.steps", when=not anew)
             | no_effect("without voices.train=true", *schedule, when=not self.voices.train)
-            | no_effect("without voices.enabled=true", "voices.width", when=not self.voices.enabled)
+            | no_effect("without voices.enabled=true", *sizes, when=not self.voices.enabled)
             | no_effect("with end_to_end=true", *last, when=self.end_to_end)
             | self.refiner.unused
         )
