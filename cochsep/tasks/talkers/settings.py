@@ -16,7 +16,6 @@ _CONVERSATIONS = replace(
     TWO_TALKERS, reverberant_share=0.25, solo_share=0.1, turns_share=0.08, level_spread_db=2.2
 )
 _REFINER = RefinerSettings(window_samples=1024, cell_width=16, batch_size=2, uses=2)
-VOICE_SIZES = ("width", "planes", "traits")
 
 
 @dataclass(frozen=True)
@@ -119,7 +118,7 @@ class TalkersSettings(TaskSettings):
             names = "network", "voices", "refiner", "scenes", "development_share"
             return BY_RECIPE | no_effect("with recipe=paper", *names)
         anew, schedule = self.network.train, [f"voices.{name}" for name in SCHEDULE]
-        sizes = [f"voices.{name}" for name in VOICE_SIZES]
+        schedule += ["voices.width", "voices.planes", "voices.traits"]
         last = [f"refiner.{name}" for name in SCHEDULE]
         return (
             BY_RECIPE
@@ -127,7 +126,6 @@ class TalkersSettings(TaskSettings):
             | no_effect("with network.train=true", "network.adaptation_steps", when=anew)
             | no_effect("without network.train=true", "network.steps", when=not anew)
             | no_effect("without voices.train=true", *schedule, when=not self.voices.train)
-            | no_effect("without voices.enabled=true", *sizes, when=not self.voices.enabled)
             | no_effect("with end_to_end=true", *last, when=self.end_to_end)
             | self.refiner.unused
         )

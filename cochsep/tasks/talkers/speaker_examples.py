@@ -26,6 +26,7 @@ from cochsep.corpora.noises import excerpt
 from cochsep.corpora.rooms import at_power_of, place_in
 from cochsep.runtime.nested import stacked
 from cochsep.scenes.generator import Scenes
+from cochsep.scenes.speech_pool import DecodedSpeech
 from cochsep.tasks.talkers.speaker_embedding import band_centres_hz, bin_powers, mel_bands
 
 SPEEDS = (0.9, 1.0, 1.1)
@@ -126,7 +127,7 @@ class VoiceExamples:
 
     def _turn(self, speaker: str, rng: Random) -> tuple[Tensor, bool]:
         """Give an excerpt, joined from several recordings if they are short, and if it is quiet."""
-        samples, recordings = self._scenes.samples, []
+        samples, recordings = self._scenes.samples, list[DecodedSpeech]()
         while not recordings or sum(len(one.waveform) for one in recordings) < samples:
             recordings.append(self._scenes.speech.recording(speaker, rng)[1])
         whole = torch.cat([one.waveform for one in recordings])

@@ -17,13 +17,13 @@ from cochsep.network.layers import halved
 from cochsep.runtime.compute import seeded
 from cochsep.scenes.training_data import TrainingData
 from cochsep.settings.data import MORE
-from cochsep.store.model_folder import read_model, speakers_heard
+from cochsep.store.model_folder import StoredModel, bundled, read_model, speakers_heard
 from cochsep.tasks.interface import Fitted, Workspace
 from cochsep.tasks.stored import find_model
 from cochsep.tasks.talkers.model import GroupingModel, build_talkers
 from cochsep.tasks.talkers.networks import provide_networks
 from cochsep.tasks.talkers.scoring import Scorer
-from cochsep.tasks.talkers.settings import Data, TalkersSettings
+from cochsep.tasks.talkers.settings import Data, TalkersSettings, VoiceSettings
 from cochsep.tasks.unvoiced.settings import UnvoicedSettings
 
 _log = logging.getLogger(__name__)
@@ -53,7 +53,7 @@ def fit(settings: TalkersSettings, data: Data, workspace: Workspace) -> Fitted:
     front = front.unvoiced if isinstance(front, TalkersSettings) else front
     if not isinstance(front, UnvoicedSettings):
         raise ConfigError(f"{given}: is a model for task={front.task}, not unvoiced.")
-    settings = replace(settings, unvoiced=front)
+    settings = replace(settings, unvoiced=front, voices=_voice_settings(settings.voices, start))
     with seeded(settings.seed):
         model = build_talkers(settings, base.parts).to(workspace.device)
     stages, speakers = base.card["data"], sorted(speakers_heard(base.card))
@@ -86,6 +86,15 @@ def fit(settings: TalkersSettings, data: Data, workspace: Workspace) -> Fitted:
         shared = {name: state for name, state in shared.items() if name != "network"}
     own = {name: halved(state) for name, state in model.parts().items() if name not in shared}
     return Fitted(settings, {**shared, **own}, {"data": record}, development, scores)
+
+
+def _voice_settings(voices: VoiceSettings, start: StoredModel | None) -> VoiceSettings:
+    """Give a voice network that is kept, from ``start`` or the bundled model, the sizes it has."""
+    if voices.train or not voices.enabled:
+        return voices
+    source = start if start and "voices" in start.parts else read_model(bundled("talkers"))
+    kept = source.settings(TalkersSettings).voices
+    return replace(voices, width=kept.width, planes=kept.planes, traits=kept.traits)
 
 
 def _is_retrained(card: Mapping[str, Any]) -> bool:
