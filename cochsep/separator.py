@@ -1,5 +1,6 @@
 """The Python entry point: a loaded model that takes waveforms at any rate."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Real
@@ -15,11 +16,13 @@ from torch import Tensor
 from cochsep.auditory.frames import SAMPLE_RATE, frame_count, frame_times_s, within
 from cochsep.auditory.resampling import check_rate, resampled_length
 from cochsep.errors import AudioError, ConfigError
+from cochsep.formats.decoding import MOST_CHANNELS
 from cochsep.inference.model import Model
 from cochsep.inference.separation import Separation
 from cochsep.inference.streaming import separate_each
 from cochsep.outputs.separated import Separated
 from cochsep.runtime.devices import resolve_device
+from cochsep.runtime.nested import moved
 from cochsep.runtime.precision import usual_defaults
 from cochsep.settings import ModelSettings, PitchSettings
 from cochsep.settings.checks import require
@@ -65,17 +68,21 @@ class Separator:
         chunk_s: float | None = None,
         pitch: PitchSettings | None = None,
         talkers: int | None = None,
+        max_attenuation_db: float | None = None,
     ) -> Self:
         """Load a bundled model, or one that ``cochsep train`` wrote.
 
         Args:
-            task: ``unvoiced``, ``stops`` or ``talkers``. By default the model's, or ``unvoiced``.
+            task: ``unvoiced``, ``speech``, ``stops`` or ``talkers``. By default the model's, or
+                ``unvoiced``.
             model: A model's folder. Without it, the bundled model of ``task`` and ``recipe``.
             device: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
             recipe: ``default`` or ``paper``.
             chunk_s: The length of the pieces in which long recordings are analysed.
             pitch: Replaces the tracker that the model was trained with.
-            talkers: For ``task=talkers``, 1 or 2 if you know how many people talk.
+            talkers: For ``task=talkers``, how many people talk, if you know.
+            max_attenuation_db: For a model that gives ``speech``, the most by which any sound is
+                turned down. That much of the input is mixed back in, and ``rest`` is what remains.
 
         Returns:
             The separator, on ``device``.
@@ -95,9 +102,13 @@ class Separator:
             settings = replace(settings, pitch=pitch)
         built = build_model(settings, stored.parts)
         if talkers is not None:
-            require(talkers in (1, 2) and talkers is not True, "talkers", talkers, "1 or 2")
             built.require_voices("talkers=")
+            most = len(built.source_names + built.optional_names)
+            fits = talkers in range(1, most + 1) and talkers is not True
+            require(fits, "talkers", talkers, f"a whole number from 1 to {most}")
             built.talkers = int(talkers)
+        if max_attenuation_db is not None:
+            built.max_attenuation_db = _checked_limit(max_attenuation_db, built)
         return cls(built.to(target), stored.card, chunk_s)
 
     @property
@@ -107,7 +118,7 @@ class Separator:
 
     @property
     def source_names(self) -> tuple[str, ...]:
-        """The keys of a result's ``sources``."""
+        """The keys that every result's ``sources`` has. More than two talkers add their own."""
         return (*self.model.source_names, "rest")
 
     @torch.no_grad()
@@ -118,6 +129,7 @@ class Separator:
         sample_rate: int,
         *,
         pitch_hz: Sequence[Tensor] | None = None,
+        channels: bool = False,
     ) -> list[Separated]:
         """Separate recordings of different lengths, in batches.
 
@@ -125,6 +137,7 @@ class Separator:
             waveforms: Tensors or arrays, each ``(samples,)``.
             sample_rate: Of them all, in Hz.
             pitch_hz: Replaces the tracker's: ``(2, frames)`` for each recording, with 0 for none.
+            channels: Each recording is ``(audio channels, samples)`` instead. See ``__call__``.
 
         Returns:
             A result for each recording, of its own length.
@@ -139,17 +152,23 @@ class Separator:
             [800, 1600]
         """
         rate = _checked_rate(sample_rate)
-        audio = [_tensor(waveform).to(self.device) for waveform in waveforms]
-        if any(waveform.ndim != 1 for waveform in audio):
-            raise AudioError("each takes recordings of the shape (samples,).")
-        audio = [_checked_audio(waveform, None)[0][0] for waveform in audio]
+        audio = [_tensor(waveform) for waveform in waveforms]
+        if any(waveform.ndim != 1 + channels for waveform in audio):
+            raise AudioError(
+                "each takes recordings of the shape (samples,), or (channels, samples) with "
+                "channels=True."
+            )
+        for waveform in audio:
+            _check_shape(waveform, channels, has_lengths=False)
+        audio = [moved(waveform, self.device).float() for waveform in audio]
+        _check_samples(audio)
         if pitch_hz is not None:
             if len(pitch_hz) != len(audio):
                 raise AudioError(
                     f"pitch_hz has {len(pitch_hz)} tracks for {len(audio)} recordings."
                 )
             pitch_hz = [
-                _checked_pitch(given, (), _frames(len(waveform), rate))[0].to(waveform)
+                _checked_pitch(given, (), _frames(waveform.shape[-1], rate))[0].to(waveform)
                 for waveform, given in zip(audio, pitch_hz, strict=True)
             ]
         results = separate_each(self.model, audio, rate, pitch_hz, self.chunking)
@@ -163,14 +182,18 @@ class Separator:
         *,
         lengths: Tensor | ArrayLike | None = None,
         pitch_hz: Tensor | ArrayLike | None = None,
+        channels: bool = False,
     ) -> Separated:
-        """Separate ``(..., samples)``. Leading axes are a batch, never audio channels.
+        """Separate ``(..., samples)``. Leading axes are a batch, unless ``channels`` is true.
 
         Args:
             waveform: A tensor or an array, of integers or floats, at any level up to 1e30.
             sample_rate: In Hz, a whole number from 4,000 to 384,000.
             lengths: Valid samples of each recording, ``(...)``. The padding is ignored.
             pitch_hz: Replaces the tracker's: ``(..., 2, frames)``, with 0 for none.
+            channels: The waveform is ``(..., audio channels, samples)``, and is treated as a file's
+                channels are. The sources of ``speech`` keep that axis, ``talkers`` uses it to tell
+                people apart, and other models separate the channels' mean.
 
         Returns:
             The sources, masks and pitch, with the waveform's leading axes, on ``device``.
@@ -188,13 +211,13 @@ class Separator:
             False
         """
         rate = _checked_rate(sample_rate)
-        audio, sizes, shape = _checked_audio(_tensor(waveform).to(self.device), lengths)
-        samples, frames = audio.shape[1], _frames(audio.shape[1], rate)
+        audio, sizes, shape = _checked_audio(_tensor(waveform).to(self.device), lengths, channels)
+        samples, frames = audio.shape[-1], _frames(audio.shape[-1], rate)
         given = None if pitch_hz is None else [*_checked_pitch(pitch_hz, shape, frames).to(audio)]
-        rows = [audio[row, :size] for row, size in enumerate(sizes.tolist())]
+        rows = [audio[row, ..., :size] for row, size in enumerate(sizes.tolist())]
         results = separate_each(self.model, rows, rate, given, self.chunking)
         stacked = _stack(results, shape, samples, frames)
-        return self._with_input(stacked, audio.reshape(*shape, samples), rate)
+        return self._with_input(stacked, audio.reshape(*shape, *audio.shape[1:]), rate)
 
     def _with_input(self, result: Separation, mixture: Tensor, rate: int) -> Separated:
         return Separated(
@@ -208,7 +231,10 @@ class Separator:
 def _stack(
     results: Sequence[Separation], shape: Sequence[int], samples: int, frames: int
 ) -> Separation:
-    """Pad the results of single recordings, and give them the batch's axes."""
+    """Pad the results of single recordings, and give them the batch's axes.
+
+    A recording with fewer talkers than another gets silent ones.
+    """
 
     def stack(rows: list[Tensor], size: int | None, fill: float) -> Tensor:
         size = max(row.shape[-1] for row in rows) if size is None else size
@@ -216,7 +242,10 @@ def _stack(
         return padded.reshape(*shape, *padded.shape[1:])
 
     def each(groups: list[dict[str, Tensor]], size: int | None, fill: float) -> dict[str, Tensor]:
-        return {name: stack([group[name] for group in groups], size, fill) for name in groups[0]}
+        return {
+            name: stack([group.get(name, like[..., :0]) for group in groups], size, fill)
+            for name, like in max(groups, key=len).items()
+        }
 
     def features(name: str) -> Tensor:
         rows = [result.features[name] for result in results]
@@ -229,11 +258,14 @@ def _stack(
         return torch.stack(values).reshape(tuple(shape))
 
     counts = [result.talkers for result in results if result.talkers is not None]
+    fullest = max(results, key=lambda result: len(result.sources))
+    rows = max(len(result.pitch_hz) for result in results)
+    pitch_hz = [F.pad(one.pitch_hz, (0, 0, 0, rows - len(one.pitch_hz))) for one in results]
     return Separation(
         sources=each([result.sources for result in results], samples, 0.0),
         masks=each([result.masks for result in results], frames, 0.0),
-        center_hz=results[0].center_hz,
-        pitch_hz=stack([result.pitch_hz for result in results], frames, 0.0),
+        center_hz=fullest.center_hz,
+        pitch_hz=stack(pitch_hz, frames, 0.0),
         times_s=frame_times_s(frames, results[0].times_s.device),
         event_times_s=each([result.event_times_s for result in results], None, torch.nan),
         decisions=each([result.decisions for result in results], frames, torch.nan),
@@ -258,19 +290,50 @@ def _tensor(values: Tensor | ArrayLike) -> Tensor:
     return values if isinstance(values, Tensor) else torch.from_numpy(np.array(values, order="C"))
 
 
-def _checked_audio(
-    waveform: Tensor, lengths: Tensor | ArrayLike | None
-) -> tuple[Tensor, Tensor, torch.Size]:
-    """Give float32 ``(batch, samples)`` with zeroed padding, the lengths and the batch shape."""
-    if waveform.ndim == 0 or waveform.numel() == 0 or waveform.is_complex():
-        raise AudioError(f"The waveform, of shape {tuple(waveform.shape)}, has no real samples.")
-    shape, samples = waveform.shape[:-1], waveform.shape[-1]
-    if samples <= _MOST_MICROPHONES < max(shape, default=0) and lengths is None:
-        raise AudioError(
-            f"The waveform's shape {tuple(waveform.shape)} looks like (samples, channels). "
-            "Time must be the last axis; average the channels first. For a batch of such short "
-            "recordings, give lengths."
+def _checked_limit(limit_db: object, model: Model) -> float:
+    if "speech" not in model.extracted_names:
+        raise ConfigError(
+            "max_attenuation_db needs a model that gives speech, such as task=speech."
         )
+    is_number = isinstance(limit_db, Real) and not isinstance(limit_db, bool)
+    value = float(limit_db) if is_number else math.nan  # type: ignore[arg-type]
+    require(0 <= value < math.inf, "max_attenuation_db", limit_db, "0 or more decibels, such as 12")
+    return value
+
+
+def _check_shape(waveform: Tensor, channels: bool, has_lengths: bool) -> None:
+    shape = tuple(waveform.shape)
+    if waveform.ndim == 0 or waveform.numel() == 0 or waveform.is_complex():
+        raise AudioError(f"The waveform, of shape {shape}, has no real samples.")
+    if shape[-1] <= _MOST_MICROPHONES < max(shape[:-1], default=0) and not has_lengths:
+        raise AudioError(
+            f"The waveform's shape {shape} looks like (samples, channels). Time must be the last "
+            "axis: transpose it and give channels=True, or average the channels first. For a batch "
+            "of such short recordings, give lengths."
+        )
+    if channels and not (len(shape) > 1 and shape[-2] <= MOST_CHANNELS):
+        raise AudioError(
+            f"With channels=True, the waveform must be (..., channels, samples), with at most "
+            f"{MOST_CHANNELS} channels. Its shape is {shape}."
+        )
+
+
+def _check_samples(waveforms: Sequence[Tensor]) -> None:
+    """Look at them all at once, so that a GPU is waited for once."""
+    peaks = [waveform.abs().max() for waveform in waveforms]
+    if peaks and not torch.stack(peaks).max() <= _LARGEST_SAMPLE:
+        raise AudioError(
+            f"The waveform has NaN or infinite samples, or some beyond {_LARGEST_SAMPLE:g}. "
+            "Full scale is usually 1."
+        )
+
+
+def _checked_audio(
+    waveform: Tensor, lengths: Tensor | ArrayLike | None, channels: bool
+) -> tuple[Tensor, Tensor, torch.Size]:
+    """Give float32 ``(batch, ..., samples)`` with zeroed padding, the lengths and batch shape."""
+    _check_shape(waveform, channels, lengths is not None)
+    shape, samples = waveform.shape[: -1 - channels], waveform.shape[-1]
     sizes = torch.full(shape, samples) if lengths is None else _tensor(lengths)
     if sizes.shape != shape or not ((sizes >= 1) & (sizes <= samples) & (sizes % 1 == 0)).all():
         raise AudioError(
@@ -278,12 +341,9 @@ def _checked_audio(
             f"from 1 to {samples}."
         )
     sizes = sizes.to(waveform.device, torch.long).flatten()
-    audio = waveform.reshape(-1, samples).float().where(within(sizes, samples), 0.0)
-    if not audio.abs().max() <= _LARGEST_SAMPLE:
-        raise AudioError(
-            f"The waveform has NaN or infinite samples, or some beyond {_LARGEST_SAMPLE:g}. "
-            "Full scale is usually 1."
-        )
+    valid = within(sizes[:, None] if channels else sizes, samples)
+    audio = waveform.reshape(-1, *waveform.shape[len(shape) :]).float().where(valid, 0.0)
+    _check_samples([audio])
     return audio, sizes, shape
 
 

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from cochsep.auditory.frames import SAMPLE_RATE
+from cochsep.auditory.frames import HOP_SAMPLES, SAMPLE_RATE
 from cochsep.errors import AudioError, DependencyError
 from cochsep.runtime.compute import block_size
 
@@ -36,11 +36,13 @@ def resampled_length(samples: int, from_rate: int, to_rate: int) -> int:
 
 
 def shared_instant(sample: int, sample_rate: int) -> tuple[int, int]:
-    """Go back from a 16 kHz sample to one that ``sample_rate`` has too; give its index in both.
+    """Go back from a 16 kHz sample to a frame's centre on which both rates have a sample.
 
-    A stretch that starts there is converted exactly as it is within the whole recording.
+    Give its index in both. A stretch that starts there is converted exactly as it is within the
+    whole recording.
     """
-    shared = sample - sample % (SAMPLE_RATE // math.gcd(sample_rate, SAMPLE_RATE))
+    step = math.lcm(SAMPLE_RATE // math.gcd(sample_rate, SAMPLE_RATE), HOP_SAMPLES)
+    shared = sample - sample % step
     return shared, shared * sample_rate // SAMPLE_RATE
 
 
@@ -92,15 +94,26 @@ def resample(waveform: Tensor, from_rate: int, to_rate: int) -> Tensor:
     return converted[..., : resampled_length(waveform.shape[-1], from_rate, to_rate)]
 
 
-def to_analysis_rate(waveform: Tensor, sample_rate: int) -> Tensor:
-    """Bring ``(samples,)`` to 16 kHz, holding the first and the last sample beyond the ends.
+def margin(sample_rate: int, reach_samples: int) -> tuple[int, int]:
+    """Count the samples that ``hold_ends`` puts first: at 16 kHz, and at ``sample_rate``."""
+    lower, own = shared_instant(-reach_samples, sample_rate)
+    return -lower, -own
 
-    Zeros there would turn an offset into a click.
+
+def hold_ends(waveform: Tensor, sample_rate: int, reach_samples: int) -> Tensor:
+    """Repeat the first and the last of ``(..., samples)``, for ``reach_samples`` at 16 kHz.
+
+    The zeros that ``resample`` assumes there would turn an offset into a click.
     """
+    before = waveform[..., :1].expand(*waveform.shape[:-1], margin(sample_rate, reach_samples)[1])
+    size = resampled_length(reach_samples, SAMPLE_RATE, sample_rate)
+    return torch.cat([before, waveform, waveform[..., -1:].expand(*waveform.shape[:-1], size)], -1)
+
+
+def to_analysis_rate(waveform: Tensor, sample_rate: int) -> Tensor:
+    """Bring ``(..., samples)`` to 16 kHz, holding the first and the last sample beyond the ends."""
     if sample_rate == SAMPLE_RATE:
         return waveform
-    skipped, before = (-index for index in shared_instant(-REACH_SAMPLES, sample_rate))
-    after = resampled_length(REACH_SAMPLES, SAMPLE_RATE, sample_rate)
-    held = torch.cat([waveform[:1].expand(before), waveform, waveform[-1:].expand(after)])
-    count = resampled_length(len(waveform), sample_rate, SAMPLE_RATE)
-    return resample(held, sample_rate, SAMPLE_RATE).narrow(0, skipped, count)
+    lower = resample(hold_ends(waveform, sample_rate, REACH_SAMPLES), sample_rate, SAMPLE_RATE)
+    count = resampled_length(waveform.shape[-1], sample_rate, SAMPLE_RATE)
+    return lower.narrow(-1, margin(sample_rate, REACH_SAMPLES)[0], count)

@@ -2,20 +2,22 @@
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, TypeVar
 
+import torch
 from torch import Tensor
 
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.batch.plan import FileJob, stamp
+from cochsep.batch.resume_journal import Row
 from cochsep.errors import AudioError
 from cochsep.formats.decoding import AudioFile
 from cochsep.inference.chunks import Chunk, Chunking, Recording, cut
 from cochsep.inference.streaming import Failure
-from cochsep.inputs.lists import Segment
+from cochsep.inputs.lists import Entry, Segment
 from cochsep.outputs.result import PLOTTED_S
 
 Item = TypeVar("Item")
@@ -28,25 +30,34 @@ class FileRecording(Recording):
     job: FileJob
     stamp: dict[str, Any] | None = None
     expected_s: float | None = None
+    channels: int | None = None
+    """The number of audio channels that the model is given, if it hears channels."""
     start: list[Tensor] = field(default_factory=list)
     """The first blocks, if they are to be drawn."""
 
 
-def _blocks(file: AudioFile, recording: FileRecording, channel: int | None) -> Iterator[Tensor]:
+def _blocks(
+    file: AudioFile, recording: FileRecording, channel: int | None, average: bool
+) -> Iterator[Tensor]:
     segment = recording.job.entry.segment or Segment(0.0, None)
     end_s = segment.end_s or file.duration_s
     recording.expected_s = end_s and end_s - segment.start_s
     wanted = PLOTTED_S * file.sample_rate if "plot" in recording.job.items else 0
     chosen = channel if segment.channel is None else segment.channel
-    for block in file.read(chosen, segment.start_s, segment.end_s):
+    recording.channels = None if average else file.channels if chosen is None else 1
+    for block in file.read(chosen, segment.start_s, segment.end_s, average=average):
         if wanted > 0:
-            recording.start.append(block[:wanted])
-            wanted -= len(block)
+            recording.start.append(torch.atleast_2d(block)[:, :wanted].mean(0))
+            wanted -= block.shape[-1]
         yield block
 
 
 def read_chunks(
-    jobs: Iterable[FileJob], channel: int | None, chunking: Chunking, track: int | None = None
+    jobs: Iterable[FileJob],
+    channel: int | None,
+    chunking: Chunking,
+    track: int | None = None,
+    average: bool = True,
 ) -> Iterator[Chunk | Failure]:
     """Decode each job's audio. A file stays open for as long as its segments follow one another."""
     for path, group in groupby(jobs, lambda job: job.entry.path):
@@ -61,12 +72,21 @@ def read_chunks(
                     # Stamped first: if it changes while we decode, the next run will redo it.
                     stamped = stamped or stamp(path)
                     recording.sample_rate, recording.stamp = file.sample_rate, stamped
-                    yield from cut(recording, _blocks(file, recording, channel), chunking)
+                    yield from cut(recording, _blocks(file, recording, channel, average), chunking)
                 except AudioError as error:
                     yield Failure(recording, AudioError(str(error)))  # Without its traceback.
                 except OSError as error:
                     cause = f"{path}: cannot be read ({error.strerror})."
                     yield Failure(recording, AudioError(cause))
+
+
+def has_same_channels(row: Row, entry: Entry, track: int | None) -> bool:
+    """Say whether a result is of all its input's audio channels. Earlier releases averaged them."""
+    if "channels" in row or (entry.segment and entry.segment.channel is not None):
+        return True
+    with suppress(AudioError), AudioFile(entry.path, track) as file:
+        return file.channels == 1
+    return True
 
 
 def ahead(items: Iterator[Item]) -> Iterator[Item]:

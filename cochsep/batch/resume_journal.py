@@ -28,6 +28,8 @@ from cochsep.store.folder import STATE, Folder, read_lines
 
 TABLE, SETTINGS = "results.jsonl", "settings.json"
 _RESTORED = "000000.jsonl"
+_LATER_SETTINGS = {"track": None, "talkers": None, "max_attenuation_db": None}
+"""What a folder's results were made with, if it is older than these keys."""
 _ROW_KEYS = {"id", "path", "segment", "status", "outputs", "input", "saved", "stamp"}
 
 Row = dict[str, Any]
@@ -94,19 +96,21 @@ class Journal:
     def protect_tables(self, items: Iterable[str]) -> None:
         """Refuse now if the tables could not be written once these items are saved."""
         saved = {*items, *(item for row in self.rows.values() for item in row["saved"])}
-        sources = [source for source in self._layout.sources if source in saved]
-        scps = [self._scp(source).name for source in sources]
-        self.folder.protect([TABLE, *scps, *export_names(self._manifests, sources)])
+        sources = self._layout.all_sources
+        stems = [self._stems(s)[0] for s in self._layout.items_of(saved, sources) if s in sources]
+        scps = [f"{stem}.scp" for stem in stems]
+        self.folder.protect([TABLE, *scps, *export_names(self._manifests, stems)])
 
     @property
     def reserved(self) -> set[str]:
         """The names of the folder's own files."""
-        scps = (self._scp(name).name for name in self._layout.sources)
-        exports = (name.partition("/")[0] for name in export_names(EXPORTS, self._layout.sources))
-        return {STATE, TABLE, SETTINGS, *scps, *exports}
+        stems = [stem for source in self._layout.all_sources for stem in self._stems(source)]
+        exports = (name.partition("/")[0] for name in export_names(EXPORTS, stems))
+        return {STATE, TABLE, SETTINGS, *(f"{stem}.scp" for stem in stems), *exports}
 
-    def _scp(self, source: str) -> Path:
-        return self.output / f"{source}.scp"
+    def _stems(self, source: str) -> list[str]:
+        """Name a source's lists, and then any that an earlier release may have left of it."""
+        return list(dict.fromkeys([self._layout.folder_of(source), source]))
 
     def _has_settings(self) -> bool:
         """Say whether the folder is claimed for our settings, and refuse it if for others."""
@@ -114,7 +118,7 @@ class Journal:
         if not path.exists():
             return False
         try:
-            stored = {"track": None, "talkers": None} | json.loads(path.read_bytes())
+            stored = _LATER_SETTINGS | json.loads(path.read_bytes())
             keys = self._settings if stored["task"] == self._settings["task"] else ["task"]
             other = [key for key in keys if stored[key] != self._settings[key]]
         except (ValueError, KeyError, TypeError) as error:
@@ -181,7 +185,7 @@ class Journal:
             return
         latest_ns = max(journal.stat().st_mtime_ns for journal in _journals(self.output))
         own = []
-        for name, lines in self._tables(self.rows, "").items():
+        for name, lines in self._tables(self.rows, "", every_stem=True).items():
             if (path := self.output / name).is_file():
                 found = path.read_text("utf-8", "surrogateescape").split("\n")[:-1]
                 if name != TABLE and found and lines:  # The folder may have been moved.
@@ -258,19 +262,22 @@ class Journal:
             self._write_tables(read_rows(self.output))
             before, after = after, self._finished_runs()
 
-    def _tables(self, latest: Mapping[str, Row], root: str) -> dict[str, list[str]]:
+    def _tables(
+        self, latest: Mapping[str, Row], root: str, *, every_stem: bool = False
+    ) -> dict[str, list[str]]:
         """Give the lines of each table. A list that no longer has any is emptied."""
         rows = [latest[name] for name in sorted(latest) if latest[name]["status"] != "writing"]
         tables = {TABLE: list(map(json.dumps, rows))}
-        for source in self._layout.sources if self._has_settings() else ():
-            (file,), name = self._layout.files([source]), self._scp(source).name
+        for source in self._layout.all_sources if self._has_settings() else ():
+            (file,), names = self._layout.files([source]), [f"{s}.scp" for s in self._stems(source)]
             lines = sorted(
                 f"{without_blanks(row['id'])} {root}/{self._layout.path(row['id'], file)}"
                 for row in rows
                 if row["status"] == "ok" and source in row["saved"]
             )
-            if lines or self.folder.is_own(name):
-                tables[name] = lines
+            for name in names:
+                if (lines and (every_stem or name == names[0])) or self.folder.is_own(name):
+                    tables[name] = lines
         return tables
 
     def _stored(self, latest: Mapping[str, Row], source: str, root: str) -> Iterator[Stored]:
@@ -281,18 +288,19 @@ class Journal:
                     soundfile.LibsndfileError
                 ):  # It was deleted, and its row has no rate.
                     rate = row.get("sample_rate") or soundfile.info(os.fsencode(path)).samplerate
-                    yield Stored(
-                        name, without_blanks(name), path, rate, round(rate * row["duration_s"])
-                    )
+                    samples = round(rate * row["duration_s"])
+                    channels = row.get("channels", {}).get(source, 1)
+                    yield Stored(name, without_blanks(name), path, rate, samples, channels)
 
     def _exports(self, latest: Mapping[str, Row], root: str) -> dict[str, list[str]]:
         """Give the manifests that are asked for, and bring up to date those written before."""
         tables: dict[str, list[str]] = {}
-        for source, toolkit in product(self._layout.sources, EXPORTS):
-            own = list(filter(self.folder.is_own, export_names([toolkit], [source])))
-            is_asked = toolkit in self._manifests
+        lists = [(one, stem) for one in self._layout.all_sources for stem in self._stems(one)]
+        for (source, stem), toolkit in product(lists, EXPORTS):
+            own = list(filter(self.folder.is_own, export_names([toolkit], [stem])))
+            is_asked = toolkit in self._manifests and stem == self._stems(source)[0]
             stored = list(self._stored(latest, source, root)) if own or is_asked else []
-            made = export_tables(toolkit, source, stored)
+            made = export_tables(toolkit, stem, stored)
             tables |= made if is_asked and stored else {name: made[name] for name in own}
         return tables
 

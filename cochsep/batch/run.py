@@ -3,11 +3,12 @@
 import time
 from collections.abc import Collection, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cochsep.batch.exports import check_exports
 from cochsep.batch.plan import Planner
+from cochsep.batch.reading import has_same_channels
 from cochsep.batch.resume_journal import Journal, Row
 from cochsep.batch.work import Step, Work
 from cochsep.errors import CochsepError, ConfigError, OwnershipError
@@ -73,7 +74,8 @@ def separate_files(
 
     An input that cannot be used costs only itself. An output that cannot be written ends the run.
     """
-    items = layout.items(save)
+    layout = replace(layout, optional=separator.model.optional_names)
+    items = layout.items_of(layout.items(save), layout.sources)  # What every result has.
     if "decisions" in items and not separator.model.has_decisions:
         raise ConfigError("save=decisions needs a model with SVMs that decide its masks.")
     if "rttm" in items:
@@ -88,6 +90,7 @@ def separate_files(
         "channel": channel,
         "track": track,
         "talkers": separator.model.talkers,
+        "max_attenuation_db": separator.model.max_attenuation_db,
         "layout": layout.layout,
         "format": layout.format,
         **extracts,
@@ -97,7 +100,13 @@ def separate_files(
     try:
         journal = Journal(output, layout, settings, overwrite=overwrite, manifests=manifests)
         journal.protect_tables(items)
-        planner = Planner(source, journal, layout)
+        is_mono = channel is not None or not separator.model.hears_channels
+        planner = Planner(
+            source,
+            journal,
+            layout,
+            lambda row, entry: is_mono or has_same_channels(row, entry, track),
+        )
         plan = planner.plan(listing, items, shard, shards)
         summary, started = (
             Summary(already_done=plan.done, passed_over=plan.passed_over),

@@ -74,7 +74,9 @@ class Work:
         batches = _weight(jobs) / batch_weight
         if server.size:
             items = {item for job in jobs for item in job.items}
-            model = model.for_workers(server, partial(_needed, items - set(self.layout.sources)))
+            model = model.for_workers(
+                server, partial(_needed, items - set(self.layout.all_sources))
+            )
             # Less than a batch is not worth a worker.
             shares = _shares(jobs, min(server.size, 1 + int(batches)))
         elif shares := _shares_for_the_cpu(model, jobs, batches):
@@ -99,7 +101,9 @@ class Work:
             Step(),
             time.monotonic() + _STEP_S,
         )
-        chunks = read_chunks(jobs, self.channel, self.separator.chunking, self.track)
+        chunks = read_chunks(
+            jobs, self.channel, self.separator.chunking, self.track, not model.hears_channels
+        )
         model_id = self.separator.card["id"]
         with Writer(model_id, journal, self.layout, self.source, self.shared) as writer:
             for pool in ahead(stream.pools(chunks)):

@@ -24,7 +24,7 @@ _BAD_NAMES = (errno.ENAMETOOLONG, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, err
 """Errors that one id is to blame for. Any other would strike every file, and stops the run."""
 _OF_THE_FILES = (
     *("path", "segment", "stamp", "saved", "duration_s", "sample_rate", "gain"),
-    *("output_bytes", "output_sha256", "edited", "talkers", "doubts"),
+    *("output_bytes", "output_sha256", "edited", "talkers", "doubts", "channels"),
 )
 """What a row must keep for its files to count again when their input comes back."""
 
@@ -55,9 +55,10 @@ class Writer:
     def add(self, recording: FileRecording, piece: Separation, final: bool) -> None:
         """Take the next stretch of a result."""
         if recording not in self._open:
+            items = self._layout.items_of(recording.job.items, piece.sources)
             self._open[recording] = Result(
                 recording.job.id,
-                self._layout.outputs(recording.job.items),
+                self._layout.outputs(items, len(piece.pitch_hz)),
                 self._model_id,
                 recording.sample_rate,
                 self._layout.format,
@@ -149,11 +150,14 @@ class Writer:
 
     def _write(self, recording: FileRecording, result: Result) -> Row:
         job, journal = recording.job, self._journal
-        names = self._layout.paths(job.id, job.items)
+        names = [self._layout.path(job.id, file) for file in result.arrays]
         partials = {name: partial_path(journal.output / name, journal.run) for name in names}
         self._clear_partials(job.earlier)
         row = self._row(recording, "writing", names)
+        row["saved"] = self._layout.items_of(job.items, result.channels)
         self._check_unclaimed(row, job.earlier)
+        if job.earlier:  # It may have had more talkers.
+            journal.folder.remove(set(job.earlier["outputs"]).difference(names))
         journal.append(row | {"run": journal.run}, sync=self._shared)
         try:
             for home in {partial.parent for partial in partials.values()}:
@@ -168,6 +172,8 @@ class Writer:
             self._remove(list(partials.values()))
         row |= {"status": "ok", "duration_s": result.duration_s, "gain": result.gain}
         row |= {"sample_rate": recording.sample_rate} | result.findings
+        if recording.channels:
+            row["channels"] = {"input": recording.channels} | result.channels
         row |= {"output_bytes": sizes, "output_sha256": [digests.get(name) for name in names]}
         row |= {"edited": edited} if edited else {}
         journal.append(row)

@@ -41,6 +41,7 @@ def run(keys: SeparateKeys) -> None:
         recipe=keys.recipe,
         chunk_s=keys.chunk_s,
         talkers=keys.talkers,
+        max_attenuation_db=keys.max_attenuation_db,
     )
     layout = Layout(separator.source_names, keys.layout, keys.format)
     if keys.format != SeparateKeys.format and {name.lower() for name in keys.saved} <= {*OUTPUTS}:

@@ -49,14 +49,22 @@ class Chunk(NamedTuple):
     last: int
     samples: int
     audio: Tensor
-    """All that it takes to make those samples, at the recording's own rate."""
+    """All that it takes to make those samples, at the recording's own rate.
+
+    It is ``(samples,)``, or ``(audio channels, samples)``.
+    """
     origin: int
-    """The place of ``audio`` in the recording: a sample that the two rates share."""
+    """The place of ``audio`` in the recording: a frame's centre, and a sample of both rates."""
     final: bool
+
+    @property
+    def channels(self) -> int:
+        """The number of audio channels."""
+        return self.audio.shape[:-1].numel()
 
 
 def cut(recording: Recording, blocks: Iterable[Tensor], chunking: Chunking) -> Iterator[Chunk]:
-    """Cut consecutive blocks ``(samples,)``, holding no more of them than the next chunk needs.
+    """Cut consecutive blocks ``(..., samples)``, holding no more of them than the next chunk needs.
 
     The chunks do not depend on the blocks' sizes, and the length need not be known.
     """
@@ -69,18 +77,19 @@ def cut(recording: Recording, blocks: Iterable[Tensor], chunking: Chunking) -> I
         needed = resampled_length(stop + REACH_SAMPLES, SAMPLE_RATE, rate)
         while arrived < needed and (block := next(stream, None)) is not None:
             held.append(block)
-            arrived += len(block)
-        audio = held[0] if len(held) == 1 else torch.cat(held)
+            arrived += block.shape[-1]
+        audio = held[0] if len(held) == 1 else torch.cat(held, -1)
         length = resampled_length(arrived, rate, SAMPLE_RATE)
         samples = min(length, stop) - start * HOP_SAMPLES
         # A remainder within this chunk's context is analysed anyway, so it needs no chunk.
         if frame_count(length) <= last + context:
             yield Chunk(recording, start, first, frame_count(length), samples, audio, origin, True)
             return
-        yield Chunk(recording, start, first, last, samples, audio[: needed - origin], origin, False)
+        own = audio[..., : needed - origin]
+        yield Chunk(recording, start, first, last, samples, own, origin, False)
         wanted = max(0, (last - context) * HOP_SAMPLES - REACH_SAMPLES)
         _, moved = shared_instant(wanted, rate)
-        held, origin, first = [audio[moved - origin :]], moved, last
+        held, origin, first = [audio[..., moved - origin :]], moved, last
 
 
 def batch_samples(device: torch.device, heavy: bool = False) -> int:

@@ -11,6 +11,7 @@ from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.masks import Resynthesis
 from cochsep.errors import ConfigError
 from cochsep.inference.chunks import Chunking
+from cochsep.inference.rates import Conversions
 from cochsep.inference.second_pass import SecondPass
 from cochsep.inference.separation import Separation
 from cochsep.runtime.gpu_server import GpuServer
@@ -21,7 +22,10 @@ Parts = Mapping[str, Mapping[str, Tensor]]
 
 
 ChunkAligner = Callable[[Separation, slice], Separation]
-"""Sees each chunk of one recording in turn, as a batch of one, with the frames that are kept."""
+"""Sees each chunk of one recording in turn, as a batch of one, with the frames that are kept.
+
+It keeps its state in attributes, which it replaces and never changes in place: see ``state_of``.
+"""
 
 
 class Model(nn.Module, ABC):
@@ -30,11 +34,26 @@ class Model(nn.Module, ABC):
     source_names: ClassVar[tuple[str, ...]]
     """The signals that it gives."""
 
+    optional_names: ClassVar[tuple[str, ...]] = ()
+    """The signals that its second pass may add after those, such as a third talker's.
+
+    They are divided from the others, so ``rest`` stays as it is.
+    """
+
     extracted_names: ClassVar[tuple[str, ...]]
-    """Those of them that sum, with ``rest``, to the input."""
+    """Those of ``source_names`` that sum, with ``rest``, to the input."""
 
     full_band_names: tuple[str, ...] = ()
     """Those of them that get their share of what the input holds above 8 kHz."""
+
+    hears_channels = False
+    """Whether ``forward`` takes ``(batch, audio channels, samples)``, in place of their mean.
+
+    Each source may keep that axis. If no extracted one does, they are sources of the mean.
+    """
+
+    max_attenuation_db: float | None = None
+    """If the user has set a limit, the input is mixed back into ``speech`` this far down."""
 
     heavy = False
     """Whether it holds correlograms, which take about 130 MB for each second of audio."""
@@ -65,6 +84,9 @@ class Model(nn.Module, ABC):
 
     serves_on: torch.device | None = None
     """For a worker's proxy, the device on which its calls really run."""
+
+    conversions = Conversions()
+    """How its chunks are resampled. A worker's proxy has that done on ``serves_on``."""
 
     def __init__(self, bank: GammatoneBank, resynthesis: Resynthesis | None = None) -> None:
         super().__init__()
@@ -113,6 +135,7 @@ class Model(nn.Module, ABC):
         """Give a copy on the CPU whose calls run here. ``keep`` drops what need not travel."""
         double = server.proxy(self, lambda *batch: keep(self(*batch)))
         double.serves_on = self.device
+        double.conversions = self.conversions.each(server.remote)
         return double
 
     @abstractmethod

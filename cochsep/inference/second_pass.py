@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryFile
+from typing import Any
 from weakref import finalize
 
 import torch
@@ -26,10 +27,27 @@ class SecondPass(ABC):
         """Decide, and change each of the same pieces to suit."""
 
 
+def state_of(owner: object) -> dict[str, Any]:
+    """Give the attributes that a second pass or an aligner needs to go on after a kill.
+
+    They must be made of tensors, Python's basic types, named tuples and dataclasses. Modules and
+    functions are left out, since a new one has them too.
+    """
+    return {name: value for name, value in vars(owner).items() if not callable(value)}
+
+
+def _completed(piece: Separation) -> Separation:
+    """Put ``rest`` after any sources that were added, and give their masks the same channels."""
+    sources = {name: signal for name, signal in piece.sources.items() if name != "rest"}
+    usual_hz = next(iter(piece.center_hz.values()), torch.empty(0))
+    center_hz = dict.fromkeys(piece.masks, usual_hz) | piece.center_hz
+    return replace(piece, sources=sources | piece.sources, center_hz=center_hz)
+
+
 class Backlog:
     """A recording's pieces, held for its second pass."""
 
-    def __init__(self, second_pass: SecondPass, scratch: Path | None) -> None:
+    def __init__(self, second_pass: SecondPass, scratch: Path | None = None) -> None:
         """They wait in memory, or in a nameless file in ``scratch``."""
         self._second_pass, self._scratch = second_pass, scratch
         self._file: io.BufferedRandom | None = None
@@ -53,7 +71,7 @@ class Backlog:
 
     def revised(self) -> Iterator[Separation]:
         """Give all the pieces in order, as the second pass changes them."""
-        return self._second_pass.revise(self._pieces())
+        return map(_completed, self._second_pass.revise(self._pieces()))
 
     def _pieces(self) -> Iterator[Separation]:
         if self._file is not None:

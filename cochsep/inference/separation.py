@@ -13,19 +13,20 @@ class Separation:
 
     Attributes:
         sources: Each extracted signal, and ``rest``: float32 ``(..., samples)`` at the input's
-            rate and level. ``rest`` is the input minus all that was extracted.
+            rate and level. ``rest`` is the input minus all that was extracted. A model
+            that keeps audio channels gives ``(..., audio channels, samples)``.
         masks: For each extracted signal, float32 ``(..., channels, frames)``.
         center_hz: For each mask, ``(channels,)``.
-        pitch_hz: ``(..., 2, frames)``, with 0 for none.
+        pitch_hz: ``(..., 2, frames)``, with 0 for none. ``talkers`` has a row for each talker.
         times_s: The centre of each frame, ``(frames,)``.
         event_times_s: For ``stops``, the ``stop`` and ``candidate`` times: ascending
             ``(..., events)``, filled out with NaN where a recording has fewer than another.
         decisions: For each mask that SVMs decide, their outputs less their thresholds, shaped
             like it. Frames that were not classified hold NaN.
         speaking: For each of the ``talkers``, the frames of their turns: boolean ``(..., frames)``.
-        talkers: How many people were found, from 0 to 2: ``(...)``. None unless the model
+        talkers: How many people were found: ``(...)``. None unless the model
             follows voices.
-        doubts: Boolean ``(...)`` for each reason to distrust that: ``count`` and ``third_voice``.
+        doubts: Boolean ``(...)`` for each reason to distrust that.
         traits: For a model's ``second_pass`` alone: ``(..., sources, size, frames)``.
         voices: For a model's ``chunk_aligner`` alone: what is known of each source's voice.
         features: Only from a ``FeatureExtractor``: ``(..., channels, frames)``, or that by a size.
@@ -57,6 +58,11 @@ class Separation:
     traits: Tensor | None = None
 
     @property
+    def samples(self) -> int:
+        """The length of the sources."""
+        return self.sources["rest"].shape[-1]
+
+    @property
     def stop_times_s(self) -> Tensor:
         """The detected stops, for ``task=stops``."""
         return self.event_times_s["stop"]
@@ -70,7 +76,8 @@ def from_arrays(arrays: Mapping[str, Tensor]) -> Separation:
         return {name.removeprefix(prefix).removesuffix(suffix): arrays[name] for name in names}
 
     pitch_hz, events = arrays.get("pitch_hz", torch.empty(0)), named(suffix="_times_s")
-    return Separation({}, named("mask_"), named("center_hz_"), pitch_hz, event_times_s=events)
+    masks, center_hz, speaking = named("mask_"), named("center_hz_"), named("speaking_")
+    return Separation({}, masks, center_hz, pitch_hz, event_times_s=events, speaking=speaking)
 
 
 def concatenate(parts: Sequence[Separation]) -> Separation:

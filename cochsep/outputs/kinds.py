@@ -1,5 +1,6 @@
 """The kinds of output that ``save=`` offers. To add one, add a row to ``OUTPUTS``."""
 
+import math
 import threading
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -19,7 +20,6 @@ from cochsep.outputs.result import ANALYSIS_FORMAT_VERSION, PLOTTED_S, Output, R
 from cochsep.pages.example import Example
 
 _Array = TypeVar("_Array")
-_PITCH_TIERS = ("pitch1.PitchTier", "pitch2.PitchTier")
 _DRAWING = threading.Lock()  # matplotlib shares its fonts between threads.
 
 
@@ -29,9 +29,12 @@ def audio_output(source: str, suffix: str) -> Output:
 
 
 def _write_audio(result: Result, file: str, path: Path) -> None:
-    blocks = result.arrays[file]["audio"].blocks()
+    spool = result.arrays[file]["audio"]
+    blocks, channels = (block.T for block in spool.blocks()), math.prod(spool.rows)
     with path.open("wb") as target:
-        encode_audio(target, blocks, result.samples, result.sample_rate, result.format, result.gain)
+        encode_audio(
+            target, blocks, result.samples, result.sample_rate, result.format, result.gain, channels
+        )
 
 
 def _tracks(piece: Separation) -> dict[str, Tensor]:
@@ -77,9 +80,15 @@ def _write_text(path: Path, parts: Iterable[str]) -> None:
         file.writelines(parts)
 
 
-def _write_pitch_tier(result: Result, file: str, path: Path) -> None:
-    row = result.arrays[file]["pitch_hz"].head()[_PITCH_TIERS.index(file)]
-    _write_text(path, pitch_tier(row, result.duration_s))
+def pitch_output(rows: int) -> Output:
+    """Give the row of the pitch tiers: a file for each of a result's rows of pitch."""
+    files = tuple(f"pitch{row + 1}.PitchTier" for row in range(rows))
+
+    def write(result: Result, file: str, path: Path) -> None:
+        pitch_hz = result.arrays[file]["pitch_hz"].head()[files.index(file)]
+        _write_text(path, pitch_tier(pitch_hz, result.duration_s))
+
+    return Output(files, lambda piece: {"pitch_hz": piece.pitch_hz}, write)
 
 
 def _labels(piece: Separation) -> dict[str, Tensor]:
@@ -89,7 +98,8 @@ def _labels(piece: Separation) -> dict[str, Tensor]:
 
 def _write_text_grid(result: Result, file: str, path: Path) -> None:
     arrays = {name: spool.head() for name, spool in result.arrays[file].items()}
-    labels = {"pitches": np.array(["", "1", "2"])[(arrays["pitch_hz"] > 0).sum(0)]}
+    pitches = (arrays["pitch_hz"] > 0).sum(0)
+    labels = {"pitches": np.where(pitches, pitches.astype("U1"), "")}
     labels |= {name: np.where(arrays[name], name, "") for name in result.center_hz}
     points = {"stop": arrays["stop_times_s"]} if "stop_times_s" in arrays else {}
     _write_text(path, text_grid(labels, points, result.duration_s))
@@ -101,7 +111,10 @@ def _write_rttm(result: Result, file: str, path: Path) -> None:
 
 
 def _pictured(piece: Separation) -> dict[str, Tensor]:
-    return _tracks(piece) | {f"mask_{name}": piece.masks[name] for name in [*piece.sources][:-1]}
+    """Give the turns of a conversation, or else the masks that make a source."""
+    turns = {f"speaking_{name}": frames for name, frames in piece.speaking.items()}
+    masks = {f"mask_{name}": mask for name, mask in piece.masks.items() if name in piece.sources}
+    return _tracks(piece) | (turns or masks)
 
 
 def _write_picture(result: Result, file: str, path: Path) -> None:
@@ -122,7 +135,7 @@ def _write_picture(result: Result, file: str, path: Path) -> None:
 OUTPUTS = {
     "analysis": Output(("analysis.npz",), _analysis, _write_npz),
     "decisions": Output(("analysis.npz",), _decisions, _write_npz),
-    "pitchtier": Output(_PITCH_TIERS, _tracks, _write_pitch_tier),
+    "pitchtier": pitch_output(2),
     "textgrid": Output(("labels.TextGrid",), _labels, _write_text_grid),
     "rttm": Output(("turns.rttm",), lambda piece: piece.speaking, _write_rttm),
     "plot": Output(("separation.png",), _pictured, _write_picture),

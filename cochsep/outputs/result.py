@@ -32,6 +32,7 @@ class Result:
     Attributes:
         arrays: For each file, the arrays that its outputs have taken.
         center_hz: Of each mask's channels.
+        channels: Each source's number of audio channels.
         samples: How much of the recording it covers.
         findings: What a recording's row says of its talkers, if the model follows voices.
         start: The first blocks of the input, for the picture.
@@ -53,13 +54,15 @@ class Result:
         self._outputs = {file: output for output in outputs for file in output.files}
         self.arrays: dict[str, dict[str, Spool]] = {file: {} for file in self._outputs}
         self.center_hz: dict[str, NDArray[Any]] = {}
+        self.channels: dict[str, int] = {}
         self.findings: dict[str, Any] = {}
         self.start: list[Tensor] = []
         self.samples, self._low, self._high = 0, 0.0, 0.0
 
     def add(self, piece: Separation) -> None:
         """Take the next stretch."""
-        self.samples += len(piece.sources["rest"])
+        self.samples += piece.samples
+        self.channels = {name: one.shape[:-1].numel() for name, one in piece.sources.items()}
         for source in piece.sources.values() if self.format.bits < 32 else ():  # Floats never clip.
             samples = source.numpy(force=True)
             self._low = min(self._low, float(samples.min(initial=0)))

@@ -20,11 +20,11 @@ class Spool:
     """Values ``(..., time)``, stored time after time. A killed process leaves nothing of them."""
 
     def __init__(self, like: NDArray[Any], folder: Path | None) -> None:
-        self._rows, self._dtype, self.length = like.shape[:-1], like.dtype, 0
+        self.rows, self._dtype, self.length = like.shape[:-1], like.dtype, 0
         place = None if folder is None else str(folder)
         self._file = SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=place)  # noqa: SIM115
         self._fractions = 0
-        self._step_bytes = math.prod(self._rows) * self._dtype.itemsize
+        self._step_bytes = math.prod(self.rows) * self._dtype.itemsize
 
     def append(self, values: NDArray[Any]) -> None:
         """Add ``(..., time)`` at the end."""
@@ -36,11 +36,11 @@ class Spool:
 
     def is_plain(self) -> bool:
         """Say whether it is a row, or mostly whole numbers and NaN, and so worth compressing."""
-        return 2 * self._fractions < self.length * math.prod(self._rows)
+        return 2 * self._fractions < self.length * math.prod(self.rows)
 
     def _read(self, length: int) -> NDArray[Any]:
         left = self.length - self._file.tell() // self._step_bytes
-        values = np.empty((*self._rows, min(length, left)), self._dtype, order="F")
+        values = np.empty((*self.rows, min(length, left)), self._dtype, order="F")
         self._file.readinto(values.T.data)
         return values
 
@@ -57,7 +57,7 @@ class Spool:
 
     def write_npy(self, file: IO[bytes]) -> None:
         """Write NumPy's format, whose Fortran order is the one that the values came in."""
-        shape, kind = (*self._rows, self.length), self._dtype.str
+        shape, kind = (*self.rows, self.length), self._dtype.str
         header = {"descr": kind, "fortran_order": len(shape) > 1, "shape": shape}
         np.lib.format.write_array_header_1_0(file, header)
         self._file.seek(0)
@@ -87,7 +87,7 @@ class UnitSpool(Spool):
 
     def write_npy(self, file: IO[bytes]) -> None:
         """Write NumPy's format, in C order."""
-        channels, size = self._rows
+        channels, size = self.rows
         shape, frame_bytes = (channels, self.length, size), self._step_bytes // channels
         header = {"descr": self._dtype.str, "fortran_order": False, "shape": shape}
         np.lib.format.write_array_header_1_0(file, header)

@@ -116,6 +116,7 @@ class SeparateKeys(DatasetKeys):
     plot: bool = False
     manifests: Any = ()
     talkers: int | None = None
+    max_attenuation_db: float | None = None
 
     @property
     def saved(self) -> list[str]:

@@ -54,12 +54,10 @@ def test_librimix_layout_and_an_scp_for_each_saved_source():
         "analysis/b.npz",
         "analysis/x/a z.npz",
         "results.jsonl",
-        *(f"{source}/{name}.wav" for source in ("s1", "s2") for name in ("b", "x/a z")),
+        *(f"s{n}{end}" for n in (1, 2) for end in (".scp", "/b.wav", "/x/a z.wav")),
         "settings.json",
-        "talker1.scp",
-        "talker2.scp",
     ]
-    listed = scp("out/talker2.scp")
+    listed = scp("out/s2.scp")
     assert list(listed) == list(waves)
     for key, path in listed.items():
         assert Path(path).is_absolute()
@@ -351,7 +349,7 @@ def test_an_id_follows_its_own_list_and_is_not_taken_over_by_another():
     np.testing.assert_array_equal(read("out/x/talker1.wav"), read("both.wav") / 2)
 
 
-@pytest.mark.parametrize("name", ["s1/a.wav", "rest.scp", "results.jsonl", "settings.json"])
+@pytest.mark.parametrize("name", ["s1/a.wav", "s1.scp", "results.jsonl", "settings.json"])
 def test_files_that_cochsep_did_not_write_are_never_replaced(name):
     put("set/mix/a.wav")
     Path("set/s1").mkdir()

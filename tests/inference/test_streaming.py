@@ -9,6 +9,7 @@ from cochsep.auditory import periphery
 from cochsep.auditory.frames import frame_count
 from cochsep.auditory.resampling import resample, to_analysis_rate
 from cochsep.inference.chunks import Chunking, Recording, cut
+from cochsep.inference.joining import Joiner
 from cochsep.inference.model import Model
 from cochsep.network import network
 from cochsep.pitch.tracker import BLOCK_FRAMES, MARGIN_FRAMES
@@ -116,14 +117,14 @@ def test_batches_shrink_until_they_fit_and_stay_small():
 
 def test_memory_that_runs_out_while_joining_loses_nothing(monkeypatch):
     waves = [torch.ones(seconds * RATE) for seconds in (3, 3, 3)]
-    errors = [None, RuntimeError("cuFFT error: CUFFT_INTERNAL_ERROR")]
+    errors, join = [None, RuntimeError("cuFFT error: CUFFT_INTERNAL_ERROR")], Joiner.join
 
     def cramped(*arguments):
         if errors and (error := errors.pop(0)):
             raise error
-        return resample(*arguments)
+        return join(*arguments)
 
-    monkeypatch.setattr("cochsep.inference.streaming.resample", cramped)
+    monkeypatch.setattr(Joiner, "join", cramped)
     results = separator_of(model := Shares()).each(waves, RATE)
     assert [len(batch) for batch in model.batches] == [3, 1, 1, 1]
     assert all(torch.equal(result.sources["talker1"], waves[0] / 2) for result in results)

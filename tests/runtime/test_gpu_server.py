@@ -134,7 +134,13 @@ def test_workers_write_what_one_process_does_and_resume(recordings_of_any_length
     assert len([*Path("gpu/.cochsep").glob("*.done")]) == 2
     assert all(samples % 8000 == 0 for _, samples in shapes)
     assert gpu.waits.count("to") == 0
-    assert jobs.rows("gpu") == jobs.rows("cpu")  # They hold the digest of every file.
+    for name, row in jobs.rows("cpu").items():
+        found = jobs.rows("gpu")[name]
+        if row.get("sample_rate") == 22_050:  # Resampling a batch at once changes the last bits.
+            rests = [soundfile.read(f"{folder}/{name}/rest.wav")[0] for folder in ("cpu", "gpu")]
+            np.testing.assert_allclose(*rests, atol=1e-6)
+            found["output_sha256"] = row["output_sha256"]
+        assert found == row  # They hold the digest of every file.
     assert on_the_gpu("gpu", ["audio"])[0].already_done == 12
 
 
