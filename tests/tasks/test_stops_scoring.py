@@ -6,7 +6,7 @@ from cochsep.auditory.masks import ideal_binary_mask
 from cochsep.corpora.mixing import Mixture
 from cochsep.formats.labels import Phone
 from cochsep.inference.separation import Separation
-from cochsep.tasks.stops.measures import Measure, summarise
+from cochsep.tasks.stops.measures import Measure, ideal_result, summarise
 from cochsep.tasks.stops.target import near_stops, near_times, release_frames
 from tests.signals import noise
 
@@ -31,9 +31,30 @@ def score(times_s, mask=IDEAL, candidates_s=None):
     return summarise([Measure(BANK)("a", Measure(BANK).truth(MIXTURE, STOPS), guess)])
 
 
-def test_release_frames_lie_wholly_inside():
-    assert release_frames([Phone(0.3, 0.359, "t")], 50).nonzero()[:, 0].tolist() == [31, 32, 33, 34]
+def test_release_frames_are_those_that_share_a_sample_with_a_release():
+    assert release_frames([Phone(0.3, 0.359, "t")], 50).nonzero()[:, 0].tolist() == [*range(30, 37)]
+    assert release_frames([Phone(0.302, 0.307, "b")], 50).nonzero()[:, 0].tolist() == [30, 31]
     assert not release_frames([], 50).any()
+
+
+def test_a_release_shorter_than_a_frame_has_an_ideal_mask_and_energy_to_lose():
+    truth = Measure(BANK).truth(MIXTURE, [Phone(0.302, 0.312, "d")])
+    ideal = ideal_result(truth)
+    assert ideal.sources["stops"].nonzero()[:, 0].tolist() == [*range(4832, 4992)]
+    kept, lost = (summarise([Measure(BANK)("a", truth, one)]) for one in (ideal, found([])))
+    assert (kept["p_el"], kept["p_el_per_stop"], kept["p_outside"]) == (0, 0, 0)
+    assert (lost["p_el"], lost["p_el_per_stop"]) == (100, 100)
+
+
+def test_a_stop_that_noise_masks_wholly_is_counted_apart():
+    truth = Measure(BANK).truth(MIXTURE, [*STOPS, Phone(1.5, 1.55, "p")])
+    summary = summarise([Measure(BANK)("a", truth, found([0.3]))])
+    assert summary["p_el_per_stop"] == pytest.approx(50)
+    assert summary["p_masked"] == pytest.approx(100 / 3)
+
+
+def test_the_shifted_baseline_counts_detections_100_ms_after_the_labels():
+    assert [score(times_s)["shifted_e_m"] for times_s in ([0.3, 0.9], [0.3, 1.01])] == [100, 50]
 
 
 @pytest.mark.parametrize(
@@ -59,6 +80,7 @@ def test_a_missed_stop_loses_its_energy_even_under_an_all_one_mask():
     assert found["false_stops_per_minute"] == pytest.approx(2 / 1.8 * 60)
     # The second burst has a quarter of the first one's energy.
     assert found["p_el"] == pytest.approx(20, abs=0.3)
+    assert found["p_el_per_stop"] == pytest.approx(50)
     assert 0 < found["p_nr"] < 0.2
     assert (found["metronome_e_m"], found["metronome_false_stops_per_minute"]) == (
         0,

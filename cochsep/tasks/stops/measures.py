@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -20,7 +20,7 @@ from cochsep.tasks.stops.target import near_times, release_frames
 
 LOCAL_SNR_BINS = ("below 0", "0 to 5", "5 to 10", "10 to 15", "15 to 20", "20 to 25", "above 25")
 _CLOSURE_S = 0.03
-_FRAME_S = 0.02
+_SHIFT_S = 0.1  # Labels moved this far show how many stops a detector would hit by chance.
 _METRONOME_S = 2 * MATCH_S
 
 
@@ -42,6 +42,7 @@ class StopScore(NamedTuple):
     missed: bool
     lost_energy: float
     ideal_energy: float
+    """That of the ideal mask's resynthesis within the release. It is 0 if noise masks all of it."""
 
 
 class MixtureScore(NamedTuple):
@@ -55,22 +56,25 @@ class MixtureScore(NamedTuple):
 
 
 def ideal_result(truth: Truth) -> Separation:
-    """Give the clean speech, its ideal masks and the labelled stops."""
-    releases = release_frames(truth.stops, truth.mask.shape[1])
+    """Give the clean speech, the same within the labelled releases, and their masks and times."""
+    speech, releases = truth.mixture.sources[0], release_frames(truth.stops, truth.mask.shape[1])
+    released = torch.zeros_like(speech)
+    for start_s, end_s, _ in truth.stops:
+        released[_samples(start_s, end_s)] = speech[_samples(start_s, end_s)]
+    starts_s = torch.tensor([stop.start_s for stop in truth.stops], dtype=torch.float64)
     return Separation(
-        {"speech": truth.mixture.sources[0]},
+        {"speech": speech, "stops": released},
         {"speech": truth.mask, "stops": truth.mask * releases},
-        event_times_s={"stop": torch.tensor([stop.start_s for stop in truth.stops])},
+        event_times_s={"stop": starts_s},
     )
+
+
+def _samples(start_s: float, end_s: float) -> slice:
+    return slice(max(0, round(start_s * SAMPLE_RATE)), round(end_s * SAMPLE_RATE))
 
 
 def _energy(signal: Tensor, start_s: float = 0.0, end_s: float = 1e9) -> float:
-    return float(
-        signal[max(0, round(start_s * SAMPLE_RATE)) : round(end_s * SAMPLE_RATE)]
-        .double()
-        .square()
-        .sum()
-    )
+    return float(signal[_samples(start_s, end_s)].double().square().sum())
 
 
 def _qualities(speech: Tensor, signal: Tensor | None, suffix: str) -> dict[str, float]:
@@ -88,9 +92,43 @@ def _stop_scores(truth: Truth, found: set[int], lost: Tensor, ideal: Tensor) -> 
         speech, noise = (
             _energy(s, start_s - _CLOSURE_S, end_s) + 1e-30 for s in truth.mixture.sources
         )
-        energies = (_energy(signal, start_s, end_s) for signal in (lost, ideal))
-        scores.append(StopScore(10 * math.log10(speech / noise), index not in found, *energies))
+        whole = _energy(ideal, start_s, end_s)
+        # Neighbouring channels can cancel, so a part may have more energy than the whole.
+        missing = min(_energy(lost, start_s, end_s), whole)
+        scores.append(
+            StopScore(10 * math.log10(speech / noise), index not in found, missing, whole)
+        )
     return scores
+
+
+def _energy_totals(stops: Sequence[StopScore]) -> dict[str, float]:
+    """Give the sums behind P_EL, pooled over the stops' energy and averaged over the stops."""
+    audible = [stop for stop in stops if stop.ideal_energy > 0]
+    return {
+        "ideal_energy": sum((stop.ideal_energy for stop in audible), 0.0),
+        "lost_energy": sum((stop.lost_energy for stop in audible), 0.0),
+        "audible_stops": len(audible),
+        "lost_shares": sum((stop.lost_energy / stop.ideal_energy for stop in audible), 0.0),
+    }
+
+
+def _energy_lost(total: Mapping[str, float]) -> dict[str, float | None]:
+    return {
+        "p_el": _share(total["lost_energy"], total["ideal_energy"]),
+        "p_el_per_stop": _share(total["lost_shares"], total["audible_stops"]),
+    }
+
+
+def from_interference(
+    mixture: Mixture, starts_s: Sequence[float], times_s: Sequence[float]
+) -> list[bool]:
+    """Mark the times that match no stop, and at which the noise is stronger than the speech."""
+
+    def noise_leads(time_s: float) -> bool:
+        speech, noise = (_energy(one, time_s - 0.005, time_s + 0.005) for one in mixture.sources)
+        return noise > speech
+
+    return [all(abs(t - s) > MATCH_S for s in starts_s) and noise_leads(t) for t in times_s]
 
 
 def _detection_totals(
@@ -100,13 +138,7 @@ def _detection_totals(
     ticks = [_METRONOME_S * tick for tick in range(int(duration_s / _METRONOME_S + 0.5) + 1)]
     found_s, candidates = result.stop_times_s.tolist(), result.event_times_s.get("candidate")
     pairs, ticked = match_times(starts_s, found_s), match_times(starts_s, ticks)
-
-    def from_interference(times_s: Sequence[float]) -> int:
-        clear = [t for t in times_s if all(abs(t - start_s) > MATCH_S for start_s in starts_s)]
-        energies = (
-            [_energy(source, t - 0.005, t + 0.005) for source in mixture.sources] for t in clear
-        )
-        return sum(noise > speech for speech, noise in energies)
+    by_chance = match_times([start_s + _SHIFT_S for start_s in starts_s], found_s)
 
     totals = {
         "minutes": duration_s / 60,
@@ -115,8 +147,9 @@ def _detection_totals(
         "false_stops": len(found_s) - len(pairs),
         "interference_candidates": math.nan
         if candidates is None
-        else from_interference(candidates.tolist()),
-        "interference_stops": from_interference(found_s),
+        else sum(from_interference(mixture, starts_s, candidates.tolist())),
+        "interference_stops": sum(from_interference(mixture, starts_s, found_s)),
+        "shifted_missed": len(starts_s) - len(by_chance),
         "metronome_missed": len(starts_s) - len(ticked),
         "metronome_false_stops": len(ticks) - len(ticked),
     }
@@ -149,25 +182,21 @@ class Measure(nn.Module):
         (mixture, stops, whole, _), device = truth, self.bank.taps.device
         totals, found = _detection_totals(mixture, [stop.start_s for stop in stops], result)
         frames, times_s = whole.shape[1], result.stop_times_s.cpu().double()
-        ideal, estimate = (
-            whole * release_frames(stops, frames),
-            result.masks["stops"].cpu() * near_times(times_s, frames),
-        )
-        widened = [
-            Phone(start_s - _FRAME_S, end_s + _FRAME_S, name) for start_s, end_s, name in stops
-        ]
+        releases = release_frames(stops, frames)
+        estimate = result.masks["stops"].cpu() * near_times(times_s, frames)
         masks = {
-            "ideal_energy": ideal,
-            "lost_energy": (ideal - estimate).relu(),
+            "ideal": whole * releases,
+            "lost": (whole - estimate).relu() * releases,
             "estimate_energy": estimate,
             "residue_energy": (estimate - whole).relu(),
-            "outside_energy": estimate * ~release_frames(widened, frames),
+            "outside_energy": estimate * ~releases,
             **{name: mask.cpu().float() for name, mask in result.masks.items() if name == "voiced"},
         }
         stacked = torch.stack(list(masks.values())).to(device)
         signals = dict(
             zip(masks, self.resynthesis(mixture.waveform.to(device), stacked).cpu(), strict=True)
         )
+        each = _stop_scores(truth, found, signals.pop("lost"), signals.pop("ideal"))
         speech, noise = mixture.sources
         qualities = _qualities(speech, result.sources.get("speech"), "") | _qualities(
             speech, signals.pop("voiced", None), "_voiced"
@@ -178,9 +207,9 @@ class Measure(nn.Module):
                 10 * math.log10((float(speech.var()) + 1e-30) / (float(noise.var()) + 1e-30)), 1
             )
             + 0.0,
-            totals=totals | {key: _energy(signal) for key, signal in signals.items()},
+            totals=totals | _energy_totals(each) | {k: _energy(s) for k, s in signals.items()},
             qualities=qualities | truth.qualities,
-            stops=_stop_scores(truth, found, signals["lost_energy"], signals["ideal_energy"]),
+            stops=each,
         )
 
 
@@ -197,11 +226,13 @@ def _rates(scores: Sequence[MixtureScore]) -> dict[str, Any]:
         "e_m": _share(total["missed"], total["stops"]),
         "e_f": _share(total["interference_stops"], total["interference_candidates"]),
         "false_stops_per_minute": _share(total["false_stops"], total["minutes"], 1),
-        "p_el": _share(total["lost_energy"], total["ideal_energy"]),
+        **_energy_lost(total),
+        "p_masked": _share(total["stops"] - total["audible_stops"], total["stops"]),
         "p_nr": _share(total["residue_energy"], total["estimate_energy"]),
         "p_outside": _share(total["outside_energy"], total["estimate_energy"]),
         **{key: finite(mean) for key, mean in means.items()},
         "si_snr_gain_db": finite(means["si_snr_db"] - means["si_snr_mixture_db"]),
+        "shifted_e_m": _share(total["shifted_missed"], total["stops"]),
         "metronome_e_m": _share(total["metronome_missed"], total["stops"]),
         "metronome_false_stops_per_minute": _share(
             total["metronome_false_stops"], total["minutes"], 1
@@ -239,7 +270,7 @@ def summarise(scores: Sequence[MixtureScore]) -> dict[str, Any]:
             "local_snr_db": label,
             "stops": len(stops),
             "e_m": _share(sum(stop.missed for stop in stops), len(stops)),
-            "p_el": _share(sum(s.lost_energy for s in stops), sum(s.ideal_energy for s in stops)),
+            **_energy_lost(_energy_totals(stops)),
         }
         for label, stops in zip(LOCAL_SNR_BINS, bins, strict=True)
     ]

@@ -53,9 +53,9 @@ def _in_window(frames_since: Tensor) -> Tensor:
 
 
 def release_frames(stops: Sequence[Phone], frames: int) -> Tensor:
-    """Mark the frames that lie wholly inside one of these segments."""
+    """Mark the frames that overlap one of these segments, so that even the shortest has some."""
     limits = (
         torch.tensor([stop[:2] for stop in stops], dtype=torch.float64).view(-1, 2) * SAMPLE_RATE
     ).round()
     centre = HOP_SAMPLES * torch.arange(frames)[:, None]
-    return ((centre - HOP_SAMPLES >= limits[:, 0]) & (centre + HOP_SAMPLES <= limits[:, 1])).any(1)
+    return ((centre + HOP_SAMPLES > limits[:, 0]) & (centre - HOP_SAMPLES < limits[:, 1])).any(1)
