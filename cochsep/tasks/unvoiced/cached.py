@@ -210,7 +210,7 @@ class CachedMixture:
 
     def release(self) -> None:
         """Drop the audio and the filters' outputs, and keep the keys, the truth and the tracks."""
-        for name in ("audio", "scene"):
+        for name in ("audio", "frontend"):
             vars(self).pop(name, None)
 
     def _values(
