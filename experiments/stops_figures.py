@@ -35,8 +35,9 @@ def draw_burst(path: Path, model: OnsetModel, utterances) -> None:
     )
     periphery = Periphery(model.bank, waveform[None])
     channel = (model.bank.center_hz - 1000).abs().argmin()
-    rate = model.transduce(periphery)[1][0, channel]
-    average = model.hear(periphery, voiced=False).average[0, channel]
+    settings = model.settings.onsets
+    rate = model.transduce(periphery, settings.align, settings.input_rms)[1][0, channel]
+    average = model.average_rate(periphery)[0, channel]
     figure = Figure((7, 9), layout="constrained")
     axes = figure.subplots(5, sharex=True)
     limits_s = (stop.start_s - 0.05, stop.end_s + 0.02)
@@ -57,7 +58,7 @@ def draw_burst(path: Path, model: OnsetModel, utterances) -> None:
         axes[row].plot(shown / per_s, values[shown], linewidth=0.8)
         axes[row].set_title(title, loc="left")
     spectrogram(axes[1], waveform, "(b) Spectrogram")
-    axes[4].axhline(model.settings.onsets.threshold, linestyle="--", color="grey")
+    axes[4].axhline(settings.threshold, linestyle="--", color="grey")
     axes[4].set(xlim=limits_s, xlabel="Time (s)")
     save_figure(figure, path)
 
@@ -79,7 +80,7 @@ def draw_templates(path: Path, model: OnsetModel) -> None:
 def draw_densities(
     path: Path, model: OnsetModel, stops: BurstFeatures, others: BurstFeatures
 ) -> None:
-    """Show the features' histograms with the fitted densities, and the published ones dotted."""
+    """Show the features' histograms with the model's densities, and the published ones dotted."""
     figure = Figure((13, 3.8), layout="constrained")
     spectrum, intensity, decay = figure.subplots(1, 3)
     k_s, k_i = np.linspace(-0.6, 1, 200), np.linspace(-20, 60, 200)
@@ -97,7 +98,7 @@ def draw_densities(
             )
     intensity.hist(stops.intensity_db.clamp_min(-99).numpy(), k_i[::7], density=True, alpha=0.4)
     for name, (shift, degrees), line in (
-        ("fitted", model.classifier.intensity_density.tolist(), "C0-"),
+        ("the model's", model.classifier.intensity_density.tolist(), "C0-"),
         ("published", (18, 32), "C0:"),
     ):
         intensity.plot(k_i, stats.chi2.pdf(k_i + shift, degrees), line, label=name)

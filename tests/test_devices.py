@@ -85,10 +85,12 @@ def waits_of(module, *arguments):
     return gpu.waits
 
 
-@pytest.mark.parametrize("task", [*TASKS, "onsets"])
+@pytest.mark.parametrize("task", [*TASKS, "onsets", "stops-paper"])
 def test_a_model_never_makes_the_host_wait(task):
     if task == "onsets":
         model = OnsetModel(StopsSettings(onsets=OnsetSettings(position="onsets", region="offset")))
+    elif task == "stops-paper":
+        model = Separator.load("stops", recipe="paper", device="cpu").model
     else:
         model = Separator.load(task, device="cpu").model
     assert waits_of(model, noise(2, 400).float(), torch.tensor([400, 300]), None) == []

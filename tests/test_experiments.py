@@ -75,7 +75,7 @@ def model(tmp_path_factory, data):
 
 def test_every_script_is_run_here():
     # tests/test_devices.py runs gpu_check.
-    helpers = {"stops_figures", "wav2vec", "__pycache__", "gpu_check"}
+    helpers = {"stops_bounds", "stops_figures", "wav2vec", "__pycache__", "gpu_check"}
     tests = Path(__file__).read_text()
     assert {p.stem for p in SCRIPTS.iterdir() if f'"{p.name}"' not in tests} <= helpers
 
@@ -149,7 +149,15 @@ def test_speech_in_noise(script, data):
 
 
 def test_stops_paper(script, data):
-    assert "bundled model" in script("stops_paper.py", data, "out", "--mixtures", 1)
+    """The test utterance is a copy of the training ones, so at 30 dB its stops must be found."""
+    script("stops_paper.py", data, "out", "--mixtures", 1)
+    at_30_db = {
+        k: v["by_snr"][0] for k, v in json.loads(Path("out/scores.json").read_text()).items()
+    }
+    literal, longer = at_30_db["recipe=paper"], at_30_db["longer region"]
+    assert literal["e_m"] == longer["e_m"] < 30 < 70 < literal["shifted_e_m"]
+    assert longer["p_el_per_stop"] < literal["p_el_per_stop"] - 20
+    assert at_30_db["true times, longer region"]["e_m"] == 0
     assert len(list(Path("out").glob("figure?.png"))) == 6
 
 

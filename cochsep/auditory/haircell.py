@@ -35,9 +35,9 @@ _RESTING_STATE = _resting_state()
 RESTING_RATE = _RESTING_STATE[1] * _SPIKES_PER_S
 
 
-def at_80_db(response: Tensor, center_hz: Tensor) -> Tensor:
-    """Bring a bank's response to input of RMS 1 to the cell's scale, through the middle ear."""
-    return response * (RMS_AT_80_DB * middle_ear_gain(center_hz)).to(response.dtype)[:, None]
+def at_80_db(response: Tensor, center_hz: Tensor, rms: float = RMS_AT_80_DB) -> Tensor:
+    """Apply the middle ear to a bank's response, and scale it as if its input had this ``rms``."""
+    return response * (rms * middle_ear_gain(center_hz)).to(response.dtype)[:, None]
 
 
 def _steps(releases: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,6 +1,6 @@
 """The 2012 paper's division of a corpus into training, development and test mixtures."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,7 +34,7 @@ def read_speakers(
 
     The second are those of ``test_roots``; without any, those in the corpus's own test folders;
     without those, a seeded choice. A corpus's own test folders are never trained on.
-    ``usable`` drops bad files before any speaker is chosen.
+    ``usable`` drops bad files, and cuts long ones, before any speaker is chosen.
     """
     corpus = usable(read_corpus(roots, level))
     aside = speakers_set_aside(corpus, roots)
@@ -67,15 +67,15 @@ def plan_protocol(
                 f"These speakers' recordings are too few for {key}.count={wanted.count} different "
                 f"mixtures. Lower it to {len(plans)}, or raise {key}.pairs."
             )
-    _refuse_copies([file_of(p) for name in speakers_of(heard) for p in training[name]], tested)
+    _refuse_copies({file_of(p) for name in speakers_of(heard) for p in training[name]}, tested)
     return Protocol(parts, tested)
 
 
-def _refuse_copies(training: Sequence[Path], tested: Sequence[Pairing]) -> None:
+def _refuse_copies(training: Set[Path], tested: Sequence[Pairing]) -> None:
     """Catch a training speaker who is in the test under another name, if the files are copies."""
     paths = {file_of(path) for plan in tested for path in plan.paths}
     sizes, contents = {p.stat().st_size for p in paths}, {digest(p): p for p in sorted(paths)}
-    for path in training:
+    for path in sorted(training):
         if path.stat().st_size in sizes and (copy := contents.get(digest(path))):
             raise CorpusError(
                 f"Training and test share a speaker: {path} and {copy} are the same recording. "

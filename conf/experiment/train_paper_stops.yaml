@@ -1,7 +1,5 @@
 # @package _global_
-# The 2003 paper's system, with its densities fitted to your corpus:
+# The 2003 paper's system, with its templates and decay histograms fitted to your corpus:
 #   cochsep train experiment=train_paper_stops corpus=TIMIT/TRAIN noise=noises output=runs/2003
 task: stops
 recipe: paper
-bayes:
-  densities: fitted  # Or published.

@@ -42,6 +42,8 @@ def test_separate_finds_what_the_separator_does(cochsep, separator, noisy_speech
 def test_demo_runs_it(cochsep):
     assert cochsep("demo", *PAPER).status == 0
     assert len(np.load("out/analysis.npz")["center_hz_stops"]) == 150  # The default has 128.
+    scores = json.loads(Path("out/scores.json").read_text())
+    assert scores["e_m"] < scores["shifted_e_m"]
 
 
 def test_evaluate_scores_it_and_it_finds_stops_in_light_noise(cochsep, separator, labelled):

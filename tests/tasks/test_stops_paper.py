@@ -7,14 +7,17 @@ from scipy import signal, stats
 
 from cochsep.auditory.haircell import RESTING_RATE
 from cochsep.auditory.periphery import Periphery
+from cochsep.formats.labels import Phone
 from cochsep.pitch.contour import smooth_contour
 from cochsep.tasks.stops.bayes import BurstFeatures, StopClassifier
-from cochsep.tasks.stops.fitting import listen
+from cochsep.tasks.stops.fitting import listen, measure_stops
 from cochsep.tasks.stops.onsets import (
     average_firing_rate,
     burst_mask,
     channel_onsets,
+    coincident_onsets,
     find_candidates,
+    one_for_each_burst,
     rise_durations,
 )
 from cochsep.tasks.stops.paper_model import OnsetModel
@@ -43,11 +46,57 @@ def test_a_candidate_needs_ten_channels_and_sits_at_a_signal_peak(position, expe
     onsets[0, :10, 92], onsets[0, :9, 240] = True, True
     wave[0, [700, 830, 900, 2400]] = torch.tensor([-3.0, 1.0, 2.0, 9.0])
     found, samples = find_candidates(onsets, wave, 10, OnsetSettings(position=position))
-    assert samples[found].tolist() == expected
+    assert samples[found > 0].tolist() == expected
+
+
+@pytest.mark.parametrize(("peaks", "expected"), [([900], [900]), ([700, 1000, 900], [700, 1000])])
+def test_every_frame_with_ten_onsets_is_a_candidate_and_equal_positions_count_once(peaks, expected):
+    onsets, wave = torch.zeros(1, 12, 320, dtype=torch.bool), torch.full((1, 3200), 0.01)
+    onsets[0, :10, 92], onsets[0, 10:, 100] = True, True  # Frame 5 sees ten, and frame 6 twelve.
+    wave[0, peaks] = torch.tensor([3.0, 2.0, 1.0])[: len(peaks)]
+    channels, samples = find_candidates(onsets, wave, 0, OnsetSettings(candidates="every_frame"))
+    assert samples[channels > 0].tolist() == expected
+    assert channels[0, 6] == 12
+
+
+@pytest.mark.parametrize("share", [0.0, 0.3, 1.0])
+def test_a_stop_is_reported_only_over_25_ms_after_the_last_one_reported(share):
+    rng = np.random.default_rng(0)
+    position = np.sort(160 * np.arange(300) + rng.integers(0, 320, (3, 300)))
+    accepted = rng.random((3, 300)) < share
+    expected = np.zeros_like(accepted)
+    for row in range(3):
+        last = -np.inf
+        for frame in accepted[row].nonzero()[0]:
+            if position[row, frame] - last > 400:
+                expected[row, frame], last = True, position[row, frame]
+    found = one_for_each_burst(torch.tensor(accepted), torch.tensor(position))
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_grouping_allows_for_each_filters_delay():
+    model = OnsetModel(StopsSettings(onsets=OnsetSettings(align=False, candidates="every_frame")))
+    peak = signal.hilbert(model.bank.taps.double().numpy()[[20, 140]])
+    low, high = np.abs(peak).argmax(1) // 10  # 11 ms and 1 ms.
+    average = torch.tensor(np.interp(np.arange(320), [0, 75, 115, 200, 319], [60, 50, 300, 40, 60]))
+    onsets, stops = torch.zeros(2, 150, 320, dtype=torch.bool), torch.arange(320) == 90
+    onsets[0, [20, 140], 90 + low], onsets[1, [20, 140], 90 + high] = True, True
+    mask = model.group(average.expand(2, 150, -1), onsets, stops.expand(2, -1))
+    assert mask.any(-1).nonzero().tolist() == [[0, 20], [1, 140]]
+
+
+def test_fitting_takes_the_candidate_within_the_release_and_skips_a_stop_without_one():
+    model = OnsetModel(StopsSettings(onsets=OnsetSettings(align=False, candidates="every_frame")))
+    wave = 1e-4 * noise(8000).float()
+    wave[4000:4300] += noise(300, seed=1).float() * torch.linspace(1, 0, 300)
+    stops = [Phone(0.1, 0.13, "p"), Phone(0.25, 0.27, "k"), Phone(0.265, 0.3, "d")]
+    _, kinds, per_s = measure_stops(model, [listen(model, wave, stops, voiced=False)])
+    assert (kinds.tolist(), per_s) == ([2], 6)
 
 
 @pytest.mark.parametrize(
-    ("region", "frames"), [("minimum", [7, 8, 9]), ("offset", [7, 8, 9, 10, 11, 12])]
+    ("region", "frames"),
+    [("minimum", [7, 8, 9]), ("offset", [7, 8, 9, 10, 11, 12]), ("long", [5, 6, 7, 8, 9])],
 )
 def test_grouping_keeps_the_decay_of_channels_whose_onset_coincides(region, frames):
     # The rate rises from step 75 to 100, then has a shallow minimum at 155 and a deep one at 200.
@@ -56,10 +105,18 @@ def test_grouping_keeps_the_decay_of_channels_whose_onset_coincides(region, fram
     )
     onsets, stops = torch.zeros(1, 3, 320, dtype=torch.bool), torch.arange(320)[None] == 85
     onsets[0, 0, 95 + 7], onsets[0, 1, 95 + 8] = True, True  # 4.4 ms and 5 ms late.
+    coincident = coincident_onsets(onsets, stops, torch.full((3,), 10), 5.0)
     mask = burst_mask(
-        average.expand(1, 3, -1), onsets, stops, (23, 10), OnsetSettings(region=region)
+        average.expand(1, 3, -1), onsets, coincident, 23, OnsetSettings(region=region)
     )
     assert [row.nonzero()[:, 0].tolist() for row in mask[0]] == [frames, [], []]
+
+
+def test_the_long_region_lasts_30_ms_past_the_top_though_a_minimum_comes_sooner():
+    average = torch.tensor(np.interp(np.arange(320), [0, 75, 100, 115, 319], [60, 50, 300, 40, 60]))
+    onsets = torch.arange(320).view(1, 1, -1) == 102
+    mask = burst_mask(average[None, None], onsets, onsets, 23, OnsetSettings(region="long"))
+    assert mask[0, 0].nonzero()[:, 0].tolist() == [5, 6, 7, 8, 9]  # Steps 75 to 147.
 
 
 def spectra(correlations):

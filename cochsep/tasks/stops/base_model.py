@@ -3,18 +3,14 @@
 import torch
 from torch import Tensor
 
-from cochsep.auditory.frames import (
-    frame_times_s,
-)
+from cochsep.auditory.frames import frame_times_s
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.periphery import Periphery
 from cochsep.errors import ConfigError
 from cochsep.inference.model import Model
 from cochsep.inference.separation import Separation
 from cochsep.tasks.stops.settings import StopsSettings
-from cochsep.tasks.stops.target import (
-    near_stops,
-)
+from cochsep.tasks.stops.target import near_stops
 
 
 class StopsModel(Model):

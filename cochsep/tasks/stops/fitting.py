@@ -14,16 +14,16 @@ from cochsep.scoring.metrics import MATCH_S
 from cochsep.tasks.stops.bayes import BurstFeatures
 from cochsep.tasks.stops.onsets import (
     PUBLISHED_RISE_STEPS,
-    average_firing_rate,
     channel_onsets,
     rise_durations,
 )
-from cochsep.tasks.stops.paper_model import Hearing, OnsetModel
+from cochsep.tasks.stops.paper_model import Candidates, Hearing, OnsetModel
 
 TIMED_UTTERANCES = 100
 """Their stops give tens of thousands of onsets, which fix a mean and a median to the step."""
 
 _FEWEST = 10
+_EARLY_S = 0.005  # A burst's largest sample may come this long before its label.
 _SEARCH_STEPS = (-16, 40)  # A burst's onsets are sought from 10 ms before it to 25 ms after.
 
 
@@ -41,10 +41,12 @@ def listen(model: OnsetModel, waveform: Tensor, stops: Sequence[Phone], *, voice
     The voiced mask is left empty, since fitting asks only which frames are voiced.
     """
     periphery = Periphery(model.bank, waveform[None].to(model.bank.taps.device))
-    (_, rate), audible = model.transduce(periphery), periphery.audible_frames
-    pitch_hz = model.segregation.pitch(rate, audible) if voiced else torch.zeros_like(audible)
-    average = average_firing_rate(rate, periphery.valid_samples)
-    hearing = Hearing(average, torch.zeros_like(audible[:, None]), pitch_hz)
+    audible = periphery.audible_frames
+    pitch_hz = torch.zeros_like(audible)
+    if voiced:
+        pitch_hz = model.segregation.pitch(model.voiced_input(periphery)[1], audible)
+    unmarked = torch.zeros_like(audible[:, None])
+    hearing = Hearing(model.average_rate(periphery), unmarked, pitch_hz)
     return Heard(periphery.centred, hearing, stops)
 
 
@@ -70,19 +72,33 @@ def _gather(features: Sequence[BurstFeatures]) -> BurstFeatures:
     return BurstFeatures(*(torch.cat(parts) for parts in zip(*features, strict=True)))
 
 
+def _own_candidates(found: Candidates, stops: Sequence[Phone], rule: str) -> tuple[Tensor, Tensor]:
+    """Give the frame of each stop's own candidate, and whether it has one.
+
+    Where every frame is a candidate, it is the one with most onsets in the release's first 25 ms.
+    Otherwise it is the nearest within 25 ms.
+    """
+    limits_s = found.position.new_tensor([stop[:2] for stop in stops], dtype=torch.float64)
+    start_s, end_s = limits_s.view(-1, 2, 1).unbind(1)
+    late_s = found.position / SAMPLE_RATE - start_s
+    if rule == "centred":
+        fits, merit = late_s.abs() <= MATCH_S, -late_s.abs()
+    else:
+        fits = (late_s >= -_EARLY_S) & (late_s <= (end_s - start_s).clamp_max(MATCH_S))
+        merit = found.channels.double()
+    best, frame = merit.where(fits & (found.channels > 0), -torch.inf).max(1)
+    return frame, best.isfinite()
+
+
 def measure_stops(
     model: OnsetModel, speech: Iterable[Heard]
 ) -> tuple[BurstFeatures, Tensor, float]:
-    """Describe each labelled stop's nearest candidate; give their kinds, and stops per second."""
+    """Describe each labelled stop's own candidate; give their kinds, and stops per second."""
     bursts, kinds, samples, labelled = [], [], 0, 0
     for waveform, hearing, stops in speech:
-        _, found, position, features = model.candidates(waveform, hearing)
-        starts_s = position.new_tensor([stop.start_s for stop in stops], dtype=torch.float64)
-        distance, frame = (
-            (position / SAMPLE_RATE - starts_s[:, None]).abs().where(found, torch.inf).min(1)
-        )
-        near = distance <= MATCH_S
-        bursts.append(BurstFeatures(*(values[0, frame[near]] for values in features)))
+        found = model.candidates(waveform, hearing)
+        frame, near = _own_candidates(found, stops, model.settings.onsets.candidates)
+        bursts.append(BurstFeatures(*(values[0, frame[near]] for values in found.features)))
         kinds.append(frame.new_tensor([STOPS.index(stop.name) for stop in stops])[near])
         samples, labelled = samples + waveform.shape[1], labelled + len(stops)
     return _gather(bursts), torch.cat(kinds), labelled * SAMPLE_RATE / samples
@@ -92,14 +108,31 @@ def measure_noise(model: OnsetModel, noises: Iterable[Heard]) -> tuple[BurstFeat
     """Describe every candidate in the noises, and give their number per second."""
     others, samples = [], 0
     for waveform, hearing, _ in noises:
-        _, found, _, features = model.candidates(waveform, hearing)
-        others.append(BurstFeatures(*(values[found] for values in features)))
+        _, channels, _, features = model.candidates(waveform, hearing)
+        others.append(BurstFeatures(*(values[channels > 0] for values in features)))
         samples += waveform.shape[1]
     return _gather(others), sum(len(other.decay) for other in others) * SAMPLE_RATE / samples
 
 
+def _timing(model: OnsetModel, timed: Iterable[Heard]) -> tuple[int, int]:
+    """Give the rise time and the onsets' lag, measuring only what the settings need."""
+    settings, rise_steps = model.settings.onsets, PUBLISHED_RISE_STEPS
+    fits_rise, has_lag = (
+        model.settings.bayes.densities == "fitted",
+        settings.candidates == "centred",
+    )
+    speech = list(timed) if fits_rise or has_lag else []
+    if fits_rise:
+        rises, _ = _first_onsets(speech, rise_steps, settings.threshold)
+        rise_steps = max(2, round(float(rises.mean())))
+    if not has_lag:
+        return rise_steps, 0
+    _, lags = _first_onsets(speech, rise_steps, settings.threshold)
+    return rise_steps, int(lags.median())
+
+
 def fit_onset_model(
-    model: OnsetModel, timed: Sequence[Heard], speech: Iterable[Heard], noises: Iterable[Heard]
+    model: OnsetModel, timed: Iterable[Heard], speech: Iterable[Heard], noises: Iterable[Heard]
 ) -> dict[str, object]:
     """Fit in place, and give the fitted values that a reader can compare with the paper's.
 
@@ -109,17 +142,7 @@ def fit_onset_model(
         speech: All the clean utterances, with their pitch.
         noises: The interference, heard alone.
     """
-    threshold, classifier, rise_steps = (
-        model.settings.onsets.threshold,
-        model.classifier,
-        PUBLISHED_RISE_STEPS,
-    )
-    rises, lags = _first_onsets(timed, rise_steps, threshold)
-    if model.settings.bayes.densities == "fitted":
-        rise_steps = max(2, round(float(rises.mean())))
-        _, lags = _first_onsets(timed, rise_steps, threshold)
-    model.timing = (rise_steps, int(lags.median()))
-
+    classifier, model.timing = model.classifier, _timing(model, timed)
     bursts, kinds, stops_per_s = measure_stops(model, speech)
     others, others_per_s = measure_noise(model, noises)
     counts = {"stop_candidates": len(bursts.decay), "noise_candidates": len(others.decay)}

@@ -20,7 +20,10 @@ from cochsep.auditory.regions import last_marked, local_best, next_marked
 from cochsep.tasks.stops.settings import OnsetSettings
 
 PUBLISHED_RISE_STEPS = 23  # 14.375 ms.
-_PEAK_REACH_SAMPLES = 48
+_FRAME_STEPS = 2 * STEPS_PER_HOP
+_PEAK_REACH_SAMPLES = 48  # 3 ms.
+_SAME_BURST_SAMPLES = 400  # 25 ms.
+_LONG_REGION_STEPS = 48  # 30 ms. With the hill's rise, that covers TIMIT's median release of 35.
 
 
 def average_firing_rate(rate: Tensor, valid_samples: Tensor) -> Tensor:
@@ -55,6 +58,26 @@ def rise_durations(average: Tensor) -> Tensor:
     return next_marked(_peaks(average)) - last_marked(_peaks(-average))
 
 
+def _positions(onsets: Tensor, waveform: Tensor, rule: str) -> tuple[Tensor, Tensor]:
+    """Give each frame's t_m in samples, and whether the signal is not zero there."""
+    magnitude = windows(waveform.abs(), FRAME_SAMPLES)
+    if rule == "onsets":
+        density = F.avg_pool1d(F.avg_pool1d(onsets.sum(1, keepdim=True), 5, 1, 2), 5, 1, 2)[:, 0]
+        densest = windows((25 * density).round(), _FRAME_STEPS, hop=STEPS_PER_HOP).argmax(-1, True)
+        distance = torch.arange(FRAME_SAMPLES, device=onsets.device) - densest * STEP_SAMPLES
+        magnitude = magnitude.where(distance.abs() <= _PEAK_REACH_SAMPLES, -1.0)
+    starts = HOP_SAMPLES * torch.arange(-1, magnitude.shape[1] - 1, device=onsets.device)
+    return (starts + magnitude.argmax(-1)).clamp(0, waveform.shape[-1] - 1), magnitude.amax(-1) > 0
+
+
+def _most_centred(onsets: Tensor, enough: Tensor) -> Tensor:
+    """Of neighbouring frames that see one burst, mark the one most nearly centred on it."""
+    from_centre = torch.arange(-STEPS_PER_HOP, STEPS_PER_HOP, device=onsets.device).abs()
+    in_frames = windows(onsets.sum(1), _FRAME_STEPS, hop=STEPS_PER_HOP)
+    centred = (in_frames * (STEPS_PER_HOP - from_centre)).sum(-1)
+    return local_best(centred.where(enough, -1.0), 1)
+
+
 def find_candidates(
     onsets: Tensor, waveform: Tensor, lag_steps: int, settings: OnsetSettings
 ) -> tuple[Tensor, Tensor]:
@@ -63,68 +86,98 @@ def find_candidates(
     Args:
         onsets: Boolean ``(batch, channels, steps)``.
         waveform: ``(batch, samples)``.
-        lag_steps: How long after a burst's start its onsets come.
-        settings: With ``position=frame``, a candidate is at the frame's largest sample. With
-            ``onsets``, it is at the largest within 3 ms of where the frame's onsets are densest.
+        lag_steps: How long after a burst's start its onsets are taken to come.
+        settings: ``min_channels``, ``candidates`` and ``position``.
 
     Returns:
-        Boolean ``(batch, frames)``, and each frame's t_m in samples.
+        The number of channels with an onset, or 0 in a frame without a candidate, and each frame's
+        t_m in samples. Both are ``(batch, frames)``.
     """
     timed = _earlier(onsets, lag_steps).float()
     channels = (frame_sums(hop_sums(timed, STEPS_PER_HOP)) > 0).sum(1)
-    # Frames overlap, so two of them see every burst. The one more nearly centred on it is kept.
-    nearness = (
-        STEPS_PER_HOP - torch.arange(-STEPS_PER_HOP, STEPS_PER_HOP, device=onsets.device).abs()
-    )
-    centred = (windows(timed.sum(1), 2 * STEPS_PER_HOP, hop=STEPS_PER_HOP) * nearness).sum(-1)
+    position, sounding = _positions(timed, waveform, settings.position)
     enough = channels >= settings.min_channels
-    found = enough & local_best(centred.where(enough, -1.0), 1)
-    magnitude = windows(waveform.abs(), FRAME_SAMPLES)
-    if settings.position == "onsets":
-        density = F.avg_pool1d(F.avg_pool1d(timed.sum(1, keepdim=True), 5, 1, 2), 5, 1, 2)[:, 0]
-        densest = windows((25 * density).round(), 2 * STEPS_PER_HOP, hop=STEPS_PER_HOP).argmax(
-            -1, True
-        )
-        distance = torch.arange(FRAME_SAMPLES, device=onsets.device) - densest * STEP_SAMPLES
-        magnitude = magnitude.where(distance.abs() <= _PEAK_REACH_SAMPLES, -1.0)
-    starts = HOP_SAMPLES * torch.arange(-1, found.shape[1] - 1, device=onsets.device)
-    position = (starts + magnitude.argmax(-1)).clamp(0, waveform.shape[-1] - 1)
-    return found & (magnitude.amax(-1) > 0), position
+    channels = channels * (enough & sounding)
+    if settings.candidates == "centred":
+        return channels * _most_centred(timed, enough), position
+    # Two overlapping frames may share their t_m. It counts once, in the one with more onsets.
+    shared, first_wins = position.diff() == 0, channels.diff() <= 0
+    repeated = F.pad(shared & first_wins, (1, 0)) | F.pad(shared & ~first_wins, (0, 1))
+    return channels * ~repeated, position
+
+
+def one_for_each_burst(accepted: Tensor, position: Tensor) -> Tensor:
+    """Keep each accepted candidate that comes over 25 ms after the last one kept.
+
+    This equals a loop over the frames of ``(batch, frames)``. Every candidate points to the one
+    that would be kept next, and the chain from the first is followed in strides that double.
+    """
+    frames = accepted.shape[1]
+    latest = position.where(accepted, -1).cummax(1).values
+    following = torch.searchsorted(latest, position + _SAME_BURST_SAMPLES, right=True)
+    following = F.pad(following, (0, 1), value=frames)  # The chain ends in a spare frame.
+    kept = F.pad(accepted & (accepted.cumsum(1) == 1), (0, 1)).long()
+    for _ in range(frames.bit_length()):
+        kept = kept.scatter_reduce(1, following, kept, "amax")
+        following = following.gather(1, following)
+    return kept[:, :frames] > 0
+
+
+def coincident_onsets(
+    onsets: Tensor, stops: Tensor, delay_steps: Tensor, coincidence_ms: float
+) -> Tensor:
+    """Keep the onsets that lie less than ``coincidence_ms`` from a stop.
+
+    Args:
+        onsets: Boolean ``(batch, channels, steps)``.
+        stops: Boolean ``(batch, steps)``.
+        delay_steps: How late a stop's onset comes in each channel, ``(channels,)``.
+        coincidence_ms: The paper's is 5.
+    """
+    reach, steps = max(0, round(coincidence_ms * STEP_RATE / 1000) - 1), stops.shape[1]
+    near = F.max_pool1d(stops[:, None].float(), 2 * reach + 1, 1, reach)[:, 0] > 0
+    cause = torch.arange(steps, device=stops.device) - delay_steps[:, None]
+    return onsets & near[:, cause.clamp(0, steps - 1)] & (cause >= 0) & (cause < steps)
 
 
 def burst_mask(
-    average: Tensor, onsets: Tensor, stops: Tensor, timing: tuple[int, int], settings: OnsetSettings
+    average: Tensor, onsets: Tensor, coincident: Tensor, rise_steps: int, settings: OnsetSettings
 ) -> Tensor:
-    """Group the channels whose onsets coincide with a stop.
+    """Mark the units that are over half filled by the region of a coincident onset.
 
-    Each gives the region from the maximum of its average rate to the next minimum. With
-    ``region=offset``, ripples do not count: the minimum must be nearer the resting rate than the
-    steady one, or lead to a new onset. A unit is marked if over half of it is in a region.
+    Each onset lies on a hill of the average rate, between two minima. ``settings.region`` says
+    how much belongs to the burst:
+
+    - ``minimum``, the paper's T1: from the hill's top to the next minimum.
+    - ``long``, a departure: the whole hill, and at least the 30 ms after its top.
+    - ``offset``, a departure: from the top to a minimum that is nearer the resting rate than the
+      steady one, or that leads to a new onset.
 
     Args:
         average: ``(batch, channels, steps)``.
         onsets: Boolean, of the same shape.
-        stops: Boolean ``(batch, steps)``.
-        timing: The rise time and the onsets' lag, in steps.
-        settings: The coincidence limit and the region.
+        coincident: Those of them that coincide with a stop.
+        rise_steps: The rise time tau.
+        settings: The region, and the onsets' threshold.
 
     Returns:
         Boolean ``(batch, channels, frames)``.
     """
-    rise_steps, lag_steps = timing
-    reach = max(0, round(settings.coincidence_ms * STEP_RATE / 1000) - 1)
-    near = F.max_pool1d(stops[:, None].float(), 2 * reach + 1, 1, reach) > 0
-    minima = _peaks(-average)
 
     def stretches_with(marked_onsets: Tensor, boundaries: Tensor) -> Tensor:
         # Half a rise time before d(t) peaks, the rate is surely on the slope that caused it.
         slopes, stretch = _earlier(marked_onsets, rise_steps // 2).long(), boundaries.cumsum(-1)
         return torch.zeros_like(stretch).scatter_add_(-1, stretch, slopes).gather(-1, stretch) > 0
 
-    coincident = onsets & _earlier(near, -lag_steps)
+    minima = _peaks(-average)
     hills = region = stretches_with(coincident, minima)
     if settings.region == "offset":
         deep = average < RESTING_RATE + settings.threshold / 2
         region = stretches_with(coincident, minima & (deep | stretches_with(onsets, minima)))
-    region = region & ~(hills & F.pad(average.diff() > 0, (0, 1)))
+    if settings.region == "long":
+        top = last_marked(hills & _peaks(average))
+        since_top = torch.arange(top.shape[-1], device=top.device) - top
+        region = hills | ((top >= 0) & (since_top < _LONG_REGION_STEPS))
+    else:
+        region = region & ~(hills & F.pad(average.diff() > 0, (0, 1)))
     return frame_sums(hop_sums(region.float(), STEPS_PER_HOP)) > STEPS_PER_HOP

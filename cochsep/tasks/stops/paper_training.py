@@ -8,9 +8,7 @@ from torch import Tensor
 
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.corpora.check import LONGEST_S
-from cochsep.corpora.noisy import (
-    Utterance,
-)
+from cochsep.corpora.noisy import Utterance
 from cochsep.corpora.rooms import reverberate
 from cochsep.formats.labels import stops_of
 from cochsep.runtime.compute import true_float32
@@ -40,4 +38,4 @@ def train_onsets(
         listen(model, piece, [], voiced=False) for piece in progress(pieces, "Measuring noise")
     )
     with torch.no_grad(), true_float32(model.bank.taps.device):
-        return fit_onset_model(model, list(speech(False)), speech(True), heard)
+        return fit_onset_model(model, speech(False), speech(True), heard)

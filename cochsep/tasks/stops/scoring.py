@@ -121,11 +121,11 @@ class Scorer(scorer.Scorer[NoisyPlan, MixtureScore]):
 
 
 def demo(bank: GammatoneBank, seed: int) -> Demo:
-    """Add pink noise to a bundled voice."""
+    """Add pink noise to a bundled voice, lightly enough for the 2003 method to find stops too."""
     speech, phones = Utterance("demo", CLIPS / "talker1.flac", CLIPS / "talker1.phn").read()
-    mixture, measure = mix(speech, synthetic_noises(seed)["pink"]), Measure(bank)
+    mixture, measure = mix(speech, synthetic_noises(seed)["pink"], 20.0), Measure(bank)
     truth = measure.truth(mixture, stops_of(phones))
-    title = "A synthetic voice in pink noise, against model-labelled stops"
+    title = "A synthetic voice in pink noise at 20 dB, against model-labelled stops"
     return Demo(title, mixture, partial(measure, "demo", truth), lambda _: ideal_result(truth))
 
 

@@ -1,4 +1,4 @@
-"""The settings of ``task=stops``. Defaults are the 2003 paper's values where it gives one."""
+"""The settings of ``task=stops``. The recipes in ``conf/stops`` override some defaults."""
 
 import math
 from dataclasses import dataclass, field
@@ -14,20 +14,39 @@ from cochsep.settings.shared import BankSettings, ModelSettings
 
 @dataclass(frozen=True)
 class OnsetSettings:
-    """The paper's onset detector and grouping, and the readings that its text leaves open."""
+    """The paper's onset detector and grouping, and the readings that its text leaves open.
+
+    Attributes:
+        threshold: The rise in firing rate, in spikes a second, that makes an onset in a channel.
+        min_channels: How many channels of a frame need an onset, to make a candidate.
+        coincidence_ms: How near a stop a channel's onset must be, to join its burst.
+        align: Advance each channel by its filter's delay before anything else.
+        align_voiced: Do so for the voiced speech, even where ``align`` is false.
+        input_rms: The scale of 80 dB at the onset detector's hair cells. The paper gives none.
+        candidates: ``every_frame`` classifies each frame that has enough onsets, as the paper
+            says. ``centred`` keeps one frame for each burst, and allows for a fitted lag.
+        position: With ``frame``, a candidate is at its frame's largest sample. With ``onsets``,
+            it is at the largest within 3 ms of where the frame's onsets are densest.
+        region: Which part of a channel's firing belongs to a burst; see ``burst_mask``.
+    """
 
     threshold: float = 45.0
     min_channels: int = 10
     coincidence_ms: float = 5.0
     align: bool = True
+    align_voiced: bool = False
+    input_rms: float = 1e4
+    candidates: str = "centred"
     position: str = "frame"
     region: str = "minimum"
 
     def __post_init__(self) -> None:
         require_range("onsets.", self, 1, 1024, "threshold", "min_channels")
         require_range("onsets.", self, 0.5, 25, "coincidence_ms")
+        require_range("onsets.", self, 1, 1e6, "input_rms")
+        require_choice("onsets.candidates", self.candidates, ("every_frame", "centred"))
         require_choice("onsets.position", self.position, ("frame", "onsets"))
-        require_choice("onsets.region", self.region, ("minimum", "offset"))
+        require_choice("onsets.region", self.region, ("minimum", "long", "offset"))
 
 
 @dataclass(frozen=True)
@@ -138,6 +157,7 @@ RANKING = Ranking(
         "e_f": lambda n: 100 * n["interference_stops"] / n["interference_candidates"],
         "false_stops_per_minute": lambda n: n["false_stops"] / n["minutes"],
         "p_el": lambda n: 100 * n["lost_energy"] / n["ideal_energy"],
+        "p_el_per_stop": lambda n: 100 * n["lost_shares"] / n["audible_stops"],
         "p_nr": lambda n: 100 * n["residue_energy"] / n["estimate_energy"],
         "p_outside": lambda n: 100 * n["outside_energy"] / n["estimate_energy"],
     },
