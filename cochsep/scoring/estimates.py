@@ -1,5 +1,7 @@
 """Read another system's output for a set of mixtures."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -13,13 +15,17 @@ from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.corpora.premixed import files_by_id
 from cochsep.errors import CorpusError
 from cochsep.formats.audio import read_speech
+from cochsep.scoring.timing import milliseconds
+
+_LONGEST_FRAME = 2048  # Of the usual short-time Fourier transforms, in samples at 16 kHz.
+_ROUNDING = 4  # Resamplers round a length differently, by up to one sample at 4 kHz.
 
 
 class Analysis:
-    """The numeric arrays of one ``analysis.npz``."""
+    """The numeric arrays of one ``analysis.npz``. ``on_padding`` is told if one is padded."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, on_padding: Callable[[], object] = lambda: None) -> None:
+        self.path, self._on_padding = path, on_padding
         try:
             with np.load(path) as stored:
                 arrays = {name: stored[name] for name in stored}
@@ -35,9 +41,17 @@ class Analysis:
             raise CorpusError(f"{self.path}: needs an array of finite numbers named {name}.")
         return self.arrays[name]
 
+    def _padded(self, values: Tensor, frames: int) -> Tensor:
+        """Add a missing last frame. With more missing, the others are not centred as ours are."""
+        if values.shape[-1:] != (frames - 1,):
+            return values
+        self._on_padding()
+        return F.pad(values, (0, 1))
+
     def mask(self, name: str, bank: GammatoneBank, samples: int) -> Tensor:
         """Give ``mask_<name>``, checked against the bank and the mixture's length."""
-        mask, shape = self.require(f"mask_{name}"), (len(bank.center_hz), frame_count(samples))
+        shape = len(bank.center_hz), frame_count(samples)
+        mask = self._padded(self.require(f"mask_{name}"), shape[1])
         if mask.shape != shape or mask.min() < 0 or mask.max() > 1:
             raise CorpusError(
                 f"{self.path}: mask_{name} needs the shape {shape}, and values from 0 to 1."
@@ -52,9 +66,11 @@ class Analysis:
     def pitch(self, samples: int) -> Tensor:
         """Give ``pitch_hz``, checked against the mixture's length, or else an empty tensor."""
         pitch_hz, shape = self.arrays.get("pitch_hz"), (2, frame_count(samples))
-        if pitch_hz is not None and pitch_hz.shape != shape:
+        if pitch_hz is None:
+            return torch.empty(0)
+        if (pitch_hz := self._padded(pitch_hz, shape[1])).shape != shape:
             raise CorpusError(f"{self.path}: pitch_hz needs the shape {shape}.")
-        return torch.empty(0) if pitch_hz is None else pitch_hz
+        return pitch_hz
 
 
 class Estimates:
@@ -63,6 +79,7 @@ class Estimates:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._files = files_by_id(folder)
+        self._padding: dict[str, int] = {}
 
     def analysis(self, mixture: str) -> Analysis | None:
         """Read a mixture's arrays, if they are there."""
@@ -70,10 +87,11 @@ class Estimates:
             self.folder / mixture / "analysis.npz",
             self.folder / "analysis" / f"{mixture}.npz",
         )
-        return next((Analysis(path) for path in paths if path.exists()), None)
+        on_padding = partial(self._padding.setdefault, mixture, HOP_SAMPLES)
+        return next((Analysis(path, on_padding) for path in paths if path.exists()), None)
 
     def audio(self, mixture: str, source: str, samples: int, *, only: bool = True) -> Tensor | None:
-        """Read a signal at 16 kHz, if it is there. It must be ``samples`` long, within a hop.
+        """Read a signal at 16 kHz, if it is there. It is padded or cut to ``samples``.
 
         A task's ``only`` signal may also be named by the mixture alone.
         """
@@ -82,8 +100,17 @@ class Estimates:
         if path is None:
             return None
         waveform = read_speech(path)
-        if abs(len(waveform) - samples) > HOP_SAMPLES:  # Resamplers round lengths differently.
+        missing = samples - len(waveform)
+        if abs(missing) > _LONGEST_FRAME:
             raise CorpusError(
-                f"{path}: has {len(waveform)} samples at 16 kHz, and its mixture {samples}."
+                f"{path}: has {len(waveform)} samples at 16 kHz, and its mixture {samples}. Only "
+                f"{milliseconds(_LONGEST_FRAME):g} ms are padded or cut. Check that it was made "
+                "from this mixture, and that it was saved at its true rate."
             )
-        return F.pad(waveform, (0, samples - len(waveform)))
+        if abs(missing) > max(_ROUNDING, abs(self._padding.get(mixture, 0))):
+            self._padding[mixture] = missing
+        return F.pad(waveform, (0, missing))
+
+    def padding(self, mixture: str) -> int:
+        """Give the most samples that were added to an estimate of a mixture, or taken from one."""
+        return self._padding.get(mixture, 0)

@@ -3,15 +3,17 @@
 import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from functools import partial
 from importlib.util import find_spec
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
 from cochsep.auditory.frames import SAMPLE_RATE
+from cochsep.auditory.resampling import resample
 from cochsep.errors import ConfigError, DependencyError
 from cochsep.scoring.metrics import SNR_CEILING_DB, finite, stoi
 from cochsep.settings.checks import require, require_choice
@@ -22,10 +24,16 @@ Metric = Callable[[Tensor, Tensor, Tensor], Mapping[str, float]]
 
 _BSS_TAPS = 512  # Vincent, Gribonval and Fevotte (2006).
 _LONGEST_PESQ_S = 20  # Its code overruns a buffer on a recording of over 50 utterances.
+NARROWBAND_RATE = 8000
+
+
+def _at_unit_peak(signals: Tensor) -> Tensor:
+    """Neither BSS Eval nor PESQ depends on level, but their libraries fail on a faint signal."""
+    return signals / signals.abs().amax(-1, keepdim=True)
 
 
 def _bss(estimates: Tensor, references: Tensor, mixture: Tensor) -> dict[str, float]:
-    from fast_bss_eval.torch import bss_eval_sources
+    from fast_bss_eval.torch import bss_eval_sources, sdr_loss
 
     count = len(references)
     if count == 1:  # All else in the mixture interferes. Its own row is not reported.
@@ -34,18 +42,27 @@ def _bss(estimates: Tensor, references: Tensor, mixture: Tensor) -> dict[str, fl
     signals = torch.stack([references, estimates]).double()
     if len(mixture) < _BSS_TAPS * len(references) or not signals.any(-1).all():
         return dict.fromkeys(("sdr", "sir", "sar"), math.nan)
-    values = bss_eval_sources(*signals, clamp_db=SNR_CEILING_DB, compute_permutation=False)
+    references, estimates = _at_unit_peak(signals)
+    try:
+        values = bss_eval_sources(
+            references, estimates, clamp_db=SNR_CEILING_DB, compute_permutation=False
+        )
+    except torch.linalg.LinAlgError:  # The references are copies, so interference is undefined.
+        sdr = -sdr_loss(estimates, references, clamp_db=SNR_CEILING_DB)
+        values = sdr, sdr * math.nan, sdr * math.nan
     return {n: float(v[:count].mean()) for n, v in zip(("sdr", "sir", "sar"), values, strict=True)}
 
 
-def _pesq(estimate: Tensor, reference: Tensor) -> float:
+def _pesq(estimate: Tensor, reference: Tensor, mode: str = "wideband") -> float:
     from pesq import PesqError, pesq
 
     if len(reference) > _LONGEST_PESQ_S * SAMPLE_RATE or not (estimate.any() and reference.any()):
         return math.nan
+    rate, band = (NARROWBAND_RATE, "nb") if mode == "narrowband" else (SAMPLE_RATE, "wb")
+    signals = resample(_at_unit_peak(torch.stack([reference, estimate])), SAMPLE_RATE, rate)
     try:
-        return float(pesq(SAMPLE_RATE, reference.numpy(), estimate.numpy(), "wb"))
-    except PesqError:  # Too short, or no speech was found.
+        return float(pesq(rate, *signals.numpy(), band))
+    except (PesqError, ValueError):  # Too short, or no speech was found.
         return math.nan
 
 
@@ -72,6 +89,7 @@ class Metrics:
 
     Attributes:
         code: Digests of the users' own, since scores made before an edit are stale.
+        pesq_mode: ``wideband`` (ITU-T P.862.2), ``narrowband`` (P.862.1), or None without PESQ.
     """
 
     def __init__(self, asked: Sequence[Any]) -> None:
@@ -79,10 +97,20 @@ class Metrics:
         named = [self._own(one) if isinstance(one, Mapping) else _named(one) for one in asked]
         names = [name for name, _ in named]
         require(len(set(names)) == len(names), "metrics", names, "named differently; add name:")
-        self._metrics = [metric for _, metric in named]
+        self._metrics = dict(named)
+        self.pesq_mode = "wideband" if _BUILT_IN["pesq"][1] in self._metrics.values() else None
 
     def __bool__(self) -> bool:
         return bool(self._metrics)
+
+    def narrowband(self) -> Self:
+        """Give these metrics as they are used on a set at 8 kHz."""
+        other = copy(self)
+        if self.pesq_mode:
+            other.pesq_mode = "narrowband"
+            pesq = _by_source("pesq", partial(_pesq, mode=other.pesq_mode))
+            other._metrics = self._metrics | {"pesq": pesq}
+        return other
 
     def _own(self, options: Mapping[str, Any]) -> tuple[str, Metric]:
         arguments = dict(options)
@@ -110,7 +138,7 @@ class Metrics:
         return {
             prefix + column: finite(value)
             for prefix, signals in systems.items()
-            for metric in self._metrics
+            for metric in self._metrics.values()
             for column, value in metric(signals.clone(), references.clone(), mixture).items()
         }
 

@@ -8,15 +8,17 @@ from dataclasses import replace
 from functools import cached_property
 from inspect import getmembers
 from itertools import chain
-from typing import Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
 
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.auditory.gammatone import GammatoneBank
+from cochsep.corpora.corpus import file_of
 from cochsep.corpora.mixing import Mixture, MixturePlan
 from cochsep.errors import CorpusError, DependencyError
+from cochsep.formats.decoding import AudioFile
 from cochsep.inference.chunks import in_groups
 from cochsep.inference.model import Model
 from cochsep.inference.separation import Separation
@@ -25,7 +27,8 @@ from cochsep.pitch.praat import reference_pitch
 from cochsep.runtime.gpu_server import GpuServer
 from cochsep.runtime.progress import progress
 from cochsep.scoring.estimates import Estimates
-from cochsep.scoring.signal_metrics import Metrics
+from cochsep.scoring.signal_metrics import NARROWBAND_RATE, Metrics
+from cochsep.scoring.timing import Timing, delay_samples, milliseconds, summarise_timing
 from cochsep.settings.data import Data
 from cochsep.store.cache import Cache
 
@@ -35,6 +38,23 @@ _Columns = dict[str, float | None]
 _Metrics = Callable[[Tensor, Tensor, Tensor], _Columns]
 
 _WORKERS_GROUP = 10  # Small, so that a hundred mixtures occupy every worker.
+
+
+class _Scored(NamedTuple, Generic[Score]):
+    score: Score
+    columns: _Columns
+    timing: Timing | None
+
+
+def _is_narrowband(plans: Sequence[MixturePlan]) -> bool:
+    """Say whether all the speech of a set was stored at 8 kHz."""
+    for source in (source for plan in plans for source in plan.sources if not source.is_noise):
+        if isinstance(source.sound, Tensor):
+            return False
+        with AudioFile(file_of(source.sound)) as file:
+            if file.sample_rate > NARROWBAND_RATE:
+                return False
+    return True
 
 
 class Scorer(ABC, Generic[Plan, Score]):
@@ -55,6 +75,8 @@ class Scorer(ABC, Generic[Plan, Score]):
         cache: Cache | None = None,
     ) -> None:
         self.bank, self.plans, self.data, self.cache = bank, plans, data, cache
+        self._pesq_mode: str | None = None
+        self._timings: list[Timing] = []
 
     @abstractmethod
     def of_result(self, plan: Plan, mixture: Mixture, result: Separation) -> Score:
@@ -82,7 +104,7 @@ class Scorer(ABC, Generic[Plan, Score]):
 
     def of_model(self, model: Model) -> list[Score]:
         """Separate and score every mixture."""
-        return [score for score, _ in self._all(model, None)]
+        return [one.score for one in self._all(model, None)]
 
     def of_system(
         self, system: Model | Estimates, metrics: Metrics
@@ -90,16 +112,28 @@ class Scorer(ABC, Generic[Plan, Score]):
         """Score every mixture, and give each one's columns from ``metrics``, if there are any."""
         if isinstance(system, Model) and not metrics:
             return self.of_model(system), []
+        if metrics.pesq_mode and _is_narrowband(self.plans):
+            metrics = metrics.narrowband()
         scored = self._all(system, metrics)
-        return [score for score, _ in scored], [columns for _, columns in scored if metrics]
+        self._pesq_mode = metrics.pesq_mode
+        self._timings = [one.timing for one in scored if one.timing]
+        return [one.score for one in scored], [one.columns for one in scored if metrics]
 
-    def _all(
-        self, system: Model | Estimates, metrics: Metrics | None
-    ) -> list[tuple[Score, _Columns]]:
+    def add_conditions(self, summary: dict[str, Any], rows: Sequence[dict[str, Any]]) -> None:
+        """Add what ``of_system`` found beside the scores: the kind of PESQ, and the timing."""
+        if self._pesq_mode:
+            for record in (summary, *rows):
+                record["pesq_mode"] = self._pesq_mode
+        if timing := summarise_timing(self._timings):
+            summary["timing"] = timing
+            for row, one in zip(rows, self._timings, strict=True):
+                row |= one._asdict()
+
+    def _all(self, system: Model | Estimates, metrics: Metrics | None) -> list[_Scored[Score]]:
         """Score every mixture. A GPU only runs the model, and workers do all the rest."""
         server = GpuServer(self.bank.taps.device)
         if not server.size or not self.plans:
-            return [self._one(metrics, *case) for case in self.cases(system)]
+            return [self._one(system, metrics, *case) for case in self.cases(system)]
         on_host = type(self)(deepcopy(self.bank).cpu(), self.plans, self.data)
         if isinstance(system, Model):
             system = system.for_workers(server, lambda result: replace(result, decisions={}))
@@ -107,10 +141,10 @@ class Scorer(ABC, Generic[Plan, Score]):
         if metrics and metrics.code:  # A user's own may need the GPU, which a worker cannot use.
             measure = server.remote(lambda *signals: metrics(*(part.cpu() for part in signals)))
 
-        def work(group: Sequence[int]) -> Iterator[tuple[int, tuple[Score, _Columns]]]:
+        def work(group: Sequence[int]) -> Iterator[tuple[int, _Scored[Score]]]:
             cases = on_host.cases(system, [self.plans[place] for place in group])
             for place, case in zip(group, cases, strict=True):
-                yield place, on_host._one(measure, *case)
+                yield place, on_host._one(system, measure, *case)
 
         # What is read once, and what another system's first files settle, every worker then has.
         for name, _ in getmembers(type(self), lambda one: isinstance(one, cached_property)):
@@ -122,17 +156,26 @@ class Scorer(ABC, Generic[Plan, Score]):
         return [scored[place] for place in range(len(self.plans))]
 
     def _one(
-        self, metrics: _Metrics | None, plan: Plan, mixture: Mixture, result: Separation
-    ) -> tuple[Score, _Columns]:
-        score = self.of_result(plan, mixture, result)
-        if not metrics:
-            return score, {}
-        references = self.references(plan, mixture, result)
-        if missing := references.keys() - result.sources.keys():
+        self,
+        system: Model | Estimates,
+        metrics: _Metrics | None,
+        plan: Plan,
+        mixture: Mixture,
+        result: Separation,
+    ) -> _Scored[Score]:
+        score, columns, timing = self.of_result(plan, mixture, result), _Columns(), None
+        is_needed = metrics or (isinstance(system, Estimates) and result.sources)
+        references = self.references(plan, mixture, result) if is_needed else {}
+        if metrics and (missing := references.keys() - result.sources.keys()):
             raise CorpusError(f"metrics= needs audio, and {plan.id} has no {min(missing)}.")
-        estimates = torch.stack([result.sources[name] for name in references]).cpu()
-        wanted = torch.stack(list(references.values())).cpu()
-        return score, metrics(estimates, wanted, mixture.waveform)
+        pairs = [(result.sources[n], one) for n, one in references.items() if n in result.sources]
+        signals = [torch.stack(side).cpu() for side in zip(*pairs, strict=True)]
+        if metrics:
+            columns = metrics(signals[0], signals[1], mixture.waveform)
+        if isinstance(system, Estimates):
+            delay = delay_samples(*signals) if signals else 0
+            timing = Timing(milliseconds(delay), milliseconds(system.padding(plan.id)))
+        return _Scored(score, columns, timing)
 
     def cases(
         self, system: Model | Estimates, plans: Sequence[Plan] | None = None

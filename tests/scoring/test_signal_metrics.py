@@ -68,3 +68,19 @@ def test_a_users_metric_gets_its_arguments(signals):
 def test_a_wrong_metric_is_refused_before_any_work(asked):
     with pytest.raises(ConfigError, match="metrics"):
         Metrics(asked)
+
+
+def test_a_faint_estimate_scores_as_a_loud_one(signals):
+    estimates, sources, mixture = signals
+    metrics = Metrics(["sdr", "pesq"])
+    assert metrics(1e-25 * estimates, sources, mixture) == pytest.approx(
+        metrics(*signals), abs=1e-3
+    )
+
+
+def test_references_that_are_copies_have_an_sdr_and_no_interference(signals):
+    estimates, sources, _ = signals
+    found = Metrics(["sdr"])(estimates[[0, 0]], sources[[0, 0]], 2 * sources[0])
+    expected = fast_bss_eval.sdr(sources[:1].double().numpy(), estimates[:1].double().numpy())
+    assert found["sdr"] == pytest.approx(expected[0], abs=1e-3)
+    assert (found["sir"], found["sar"]) == (None, None)
