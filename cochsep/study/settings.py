@@ -8,7 +8,7 @@ from cochsep.settings import MixingSettings
 from cochsep.settings.checks import require, require_range
 from cochsep.settings.data import Data
 from cochsep.settings.features import FEATURES
-from cochsep.settings.keys import key
+from cochsep.settings.keys import key, not_for
 from cochsep.settings.tandem import TandemSettings
 from cochsep.tasks.unvoiced.settings import UnvoicedSettings
 
@@ -57,3 +57,9 @@ class StudySettings(UnvoicedSettings):
         require(proper, "rivals", self.rivals, expected)
         ordered = (tuple(n for n in FEATURE_LABELS if n in names) for names in self.rivals)
         object.__setattr__(self, "rivals", [list(names) for names in dict.fromkeys(ordered)])
+
+    @property
+    def unused(self) -> dict[str, str]:
+        """See ``no_effect``."""
+        noise = "noise", "rooms", "mixing.noise_snr_db", "test.noise_snr_db"
+        return super().unused | not_for(["study"], "recipe", "network", "scenes", *noise)

@@ -74,4 +74,4 @@ def test_both_networks_learn_in_rooms_and_the_last_can_go_on(cochsep, labelled, 
 
 @pytest.mark.parametrize("key", ["more_speech", "more_noise"])
 def test_material_that_would_not_be_used_is_refused(cochsep, labelled, corpus, key):
-    assert "would not be used" in cochsep("train", *labelled, f"{key}={corpus}", "output=m").err
+    assert "has no effect" in cochsep("train", *labelled, f"{key}={corpus}", "output=m").err

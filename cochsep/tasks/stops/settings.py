@@ -7,7 +7,7 @@ from pathlib import Path
 from cochsep.scoring.ranking import Ranking
 from cochsep.settings import NoisyMixingSettings, data
 from cochsep.settings.checks import require, require_choice, require_range
-from cochsep.settings.keys import BY_RECIPE, key, no_effect
+from cochsep.settings.keys import BY_RECIPE, key, no_effect, not_for, retired
 from cochsep.settings.refiner import SEVERAL_TALKERS, RefinerSettings, SceneSettings
 from cochsep.settings.shared import BankSettings, ModelSettings
 
@@ -95,18 +95,21 @@ class StopsSettings(ModelSettings):
     @property
     def unused(self) -> dict[str, str]:
         """See ``no_effect``."""
+        talkers = [f"scenes.{name}" for name in SEVERAL_TALKERS]
+        always = BY_RECIPE | not_for(["train"], "pitch.refine", *talkers)
+        always |= retired("network.variants")
         if self.method == "onsets":
             names = ("seed", "pitch", "network", "refiner", "scenes", "mixing")
             limits = ("false_stops_per_minute", "release_probability")
-            return BY_RECIPE | no_effect("with recipe=paper", *names, *limits)
+            return always | no_effect("with recipe=paper", *names, *limits, *data.MORE, "start")
         learns = self.network.train or self.refiner.train
         return (
-            BY_RECIPE
+            always
             | super().unused
             | no_effect("with recipe=default", "onsets", "bayes", "pitch.salience")
             | self.refiner.unused
-            | no_effect("without refiner.train=true", "scenes", when=not learns)
-            | no_effect("with one talker", *(f"scenes.{name}" for name in SEVERAL_TALKERS))
+            | no_effect("without refiner.train=true", "scenes", *data.MORE, when=not learns)
+            | no_effect("without refiner.train=true", "more_speech", when=not self.refiner.train)
             | no_effect(
                 "when only the last stage is trained",
                 "false_stops_per_minute",
@@ -147,7 +150,7 @@ class Data(data.Data):
 
 
 Settings = StopsSettings
-NO_KEYS = {"train": ["pitch.refine"]}
+_LAST_STAGE = ("refiner", "scenes", *data.MORE, "loss", "optimizer")
 RANKING = Ranking(
     {"e_m": False, "false_stops_per_minute": False, "p_el": False, "p_nr": False},
     "50 ms metronome",
@@ -164,4 +167,6 @@ RANKING = Ranking(
     averaged=("si_snr_db", "stoi"),
     split="snr_db",
     groups="by_snr",
+    errors=("e_f", "p_el_per_stop", "p_outside"),
+    score_of_keys=dict.fromkeys(_LAST_STAGE, "si_snr_db") | {"release_probability": "p_el"},
 )

@@ -7,7 +7,7 @@ from typing import Any
 from cochsep.scoring.ranking import Ranking
 from cochsep.settings import FeatureSettings, MixingSettings, PitchSettings, SvmSettings, data
 from cochsep.settings.checks import parse, require, require_choice, require_range
-from cochsep.settings.keys import key, no_effect
+from cochsep.settings.keys import key, no_effect, not_for, only_for
 from cochsep.settings.refiner import TWO_TALKERS, SceneSettings
 from cochsep.settings.shared import ModelSettings
 from cochsep.settings.tandem import TandemSettings
@@ -43,10 +43,11 @@ class UnvoicedSettings(ModelSettings):
         svm, alone = self.svm, vars(PitchSettings(salience="tandem"))
         exact, tandem = svm.solver in ("libsvm", "cuml"), "tandem" in self.computations
         hmm = [f"pitch.{name}" for name, value in vars(self.pitch).items() if value != alone[name]]
-        search = "svm.folds", "svm.search_units"
+        search, scenes = ("svm.folds", "svm.search_units"), ("scenes", *data.MORE, "start")
         return (
             super().unused
-            | no_effect("without network.train=true", "scenes", when=not self.network.train)
+            | not_for(["demo"], "seed")
+            | no_effect("without network.train=true", *scenes, when=not self.network.train)
             | no_effect("without tandem.train=true or a tandem pitch", "tandem", when=not tandem)
             | no_effect("with pitch.salience=tandem", *hmm, when=self.pitch.salience == "tandem")
             | no_effect(f"with svm.solver={svm.solver}", "svm.vectors", when=exact)
@@ -70,9 +71,9 @@ class Data(data.Data):
         shard: Which of them this is.
     """
 
-    pitch: Any = key(verbs=["evaluate"])
-    shards: int = key(1, "circumstance", verbs=["train"])
-    shard: int | None = key(role="circumstance", verbs=["train"])
+    pitch: Any = None
+    shards: int = key(1, "circumstance")
+    shard: int | None = key(role="circumstance")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -89,7 +90,12 @@ class Data(data.Data):
     def unused(self) -> dict[str, str]:
         """See ``no_effect``."""
         names = ("mixing.pairs", "mixing.augment")
-        return super().unused | no_effect("with mixtures=", *names, when=self.mixtures is not None)
+        return (
+            super().unused
+            | only_for(["evaluate"], "pitch")
+            | only_for(["train"], "shards", "shard")
+            | no_effect("with mixtures=", *names, when=self.mixtures is not None)
+        )
 
     @property
     def reference_pitch(self) -> bool:
@@ -125,18 +131,6 @@ def _fa(sums: Mapping[str, Any]) -> Any:
 
 
 Settings = UnvoicedSettings
-NO_KEYS = {
-    "demo": ["seed"],
-    "study": [
-        "recipe",
-        "network",
-        "scenes",
-        "noise",
-        "rooms",
-        "mixing.noise_snr_db",
-        "test.noise_snr_db",
-    ],
-}
 RANKING = Ranking(
     {"hit_fa": True, "accuracy": True, "output_snr_db": True},
     "all-zero mask",
@@ -151,4 +145,5 @@ RANKING = Ranking(
         "hit_fa": lambda n: _hit(n) - _fa(n),
     },
     averaged=("snr_gain_db",),
+    errors=("fa", "gross_pitch_error"),
 )

@@ -27,7 +27,6 @@ from cochsep.runtime import distributed
 from cochsep.runtime.compute import seeded
 from cochsep.scenes.training_data import TrainingData
 from cochsep.scoring.figures import save_figure
-from cochsep.settings.data import MORE
 from cochsep.store.digests import code_digest, digest
 from cochsep.store.files import write_csv
 from cochsep.store.locks import locked
@@ -53,7 +52,6 @@ _LOCK = ".training.lock"
 def fit(settings: UnvoicedSettings, data: Data, workspace: Workspace) -> Fitted | None:
     """Fit those of a shard's channels that are not finished. The last shard gives the model."""
     output, device = workspace.output, workspace.device
-    data.refuse(*MORE, "start", unless=settings.network.train, remedy="network.train=true")
     speech = training_speech(data, workspace.corpus_check)
     surroundings = Surroundings.of(data, workspace.corpus_check, cut=True)
     choose_solver(settings.svm, settings.seed, device)  # A missing library fails now.
