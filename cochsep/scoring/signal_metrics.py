@@ -47,7 +47,8 @@ def _bss(estimates: Tensor, references: Tensor, mixture: Tensor) -> dict[str, fl
         values = bss_eval_sources(
             references, estimates, clamp_db=SNR_CEILING_DB, compute_permutation=False
         )
-    except torch.linalg.LinAlgError:  # The references are copies, so interference is undefined.
+    except torch.linalg.LinAlgError:  # type: ignore[attr-defined]
+        # The references are copies of each other, so interference is undefined.
         sdr = -sdr_loss(estimates, references, clamp_db=SNR_CEILING_DB)
         values = sdr, sdr * math.nan, sdr * math.nan
     return {n: float(v[:count].mean()) for n, v in zip(("sdr", "sir", "sar"), values, strict=True)}
