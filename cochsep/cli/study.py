@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from cochsep.corpora.check import CorpusCheck
@@ -53,7 +54,7 @@ def run(keys: TrainKeys, corpora: StudyData, settings: StudySettings) -> float |
             corpora.speaker_level,
             settings.test,
             settings.seed,
-            corpus_check.speakers,
+            partial(corpus_check.speakers, cut=True),
         )
     protocol = plan_protocol(*speakers, settings, settings.test)
     data = {
