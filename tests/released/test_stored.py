@@ -14,13 +14,18 @@ from tests.released import make
 
 STORED = Path(__file__).with_name("stored")
 FIRST, SECOND = make.RELEASES
+_STOPS_PAPER = (
+    "onsets.align=true onsets.align_voiced=false onsets.input_rms=10000 "
+    "onsets.candidates=centred bayes.densities=fitted"
+)
 UPGRADES = {
     FIRST: {
+        "stops_paper": _STOPS_PAPER,
         "unvoiced_paper": "pitch=correlogram tandem.compete=false tandem.segments=false",
         "stops_default": "refiner.enabled=false",
         "talkers_default": "refiner.enabled=false voices.enabled=false full_band=false",
     },
-    SECOND: {},
+    SECOND: {"stops_paper": _STOPS_PAPER},
 }
 """The changelog's steps for the commands whose recipes have changed since a release."""
 RETIRED = ("network.variants=",)
