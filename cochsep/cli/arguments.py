@@ -8,8 +8,10 @@ from pathlib import Path
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
-from cochsep.cli.keys import LIST_KEYS, PATH_KEYS, literal
+from cochsep.cli.keys import LIST_KEYS, PATH_KEYS
 from cochsep.errors import ConfigError
+from cochsep.settings.checks import literal
+from cochsep.sweeps.best import BEST
 
 FOLDERS = ("output", "cache", "hydra.run.dir", "hydra.sweep.dir")
 """The paths that are never swept."""
@@ -42,7 +44,8 @@ def _choices(value: str) -> list[str]:
     pieces, choices = value.split(","), []
     while pieces:
         joined = (expanded(",".join(pieces[:count])) for count in range(1, len(pieces) + 1))
-        count = max((n for n, path in enumerate(joined, 1) if _exists(path)), default=1)
+        places = (path.removesuffix(f"/{BEST}") for path in joined)
+        count = max((n for n, path in enumerate(places, 1) if _exists(path)), default=1)
         choices.append(expanded(",".join(pieces[:count])))
         del pieces[:count]
     return choices
@@ -82,6 +85,10 @@ def with_quoted_paths(overrides: Sequence[str], multirun: bool) -> list[str]:
 def task_of_model(value: str) -> str | None:
     """Give the task of the first model that ``model=`` names."""
     choices = _choices(value.strip("'\"")) if value else []
+    choices = [
+        str(Path(one).parent) if Path(one).name == BEST and not _exists(one) else one
+        for one in choices
+    ]
     for folder in [found for choice in choices for found in _models_in(choice) or [choice]]:
         # A model that cannot be read is reported when it is loaded.
         with suppress(OSError, ValueError, LookupError, TypeError, RuntimeError):

@@ -12,10 +12,10 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from cochsep.cli.arguments import task_of_model, with_quoted_paths
-from cochsep.cli.keys import VERBS, defaults, literal
+from cochsep.cli.keys import VERBS, defaults
 from cochsep.cli.sources import BUILT_IN, PRESETS, Sources, is_experiment, search_path
 from cochsep.errors import ConfigError
-from cochsep.settings.checks import require_choice
+from cochsep.settings.checks import literal, require_choice
 from cochsep.sweeps.names import differences, flatten
 from cochsep.tasks import DEFAULT_TASK, TASKS
 

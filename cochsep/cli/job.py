@@ -19,9 +19,9 @@ from cochsep.cli.failures import EXPECTED, one_line
 from cochsep.cli.keys import CIRCUMSTANCES, PATH_KEYS, checked_values, keys_only, parse_keys
 from cochsep.cli.sources import options
 from cochsep.cli.unused import unused_among
-from cochsep.cli.verbs import resolved, run_verb
-from cochsep.errors import ConfigError
-from cochsep.store.requests import RUN
+from cochsep.cli.verbs import resolved, run_verb, show_log, with_chosen_models
+from cochsep.errors import CochsepError, ConfigError
+from cochsep.store.requests import RUN, read_record
 from cochsep.sweeps.jobs import Job, SweepJobError, find_folder, label
 from cochsep.sweeps.names import (
     differences,
@@ -32,7 +32,7 @@ from cochsep.sweeps.names import (
     with_option,
 )
 from cochsep.sweeps.shared_node import SharedNode
-from cochsep.tasks import DEFAULT_TASK
+from cochsep.tasks import DEFAULT_TASK, Task
 
 Values = dict[str, Any]
 
@@ -120,9 +120,20 @@ class Sweep:
         ]
         return replaced(values, others, recipe)
 
+    def _score(self, folder: Path, usual: object) -> object:
+        """Give a sweeper the score that the swept keys can change, in place of the task's usual."""
+        ranking = Task(self.loader.task).settings.RANKING
+        if (score := ranking.score_for(self.swept)) == ranking.score:
+            return usual
+        summary = read_record(folder / "model.json").get("scores")
+        return (summary or read_record(folder / "scores.json")).get(score)
+
     def run_job(self, config: DictConfig) -> object:
         """Run one job, and give its score. Launchers may call this in another process."""
         hydra, given = HydraConfig.get(), resolved(config)
+        show_log()
+        with suppress(CochsepError):  # It is reported when the job runs.
+            given = with_chosen_models(given)
         output, overrides = Path(hydra.sweep.dir), as_typed(hydra.overrides.task)
         keys = {k: v for k, v in sorted(typed_keys(overrides).items()) if k not in CIRCUMSTANCES}
         values = self._own_keys(given, overrides)
@@ -139,7 +150,8 @@ class Sweep:
         # The first of a training's processes holds the lock, while it waits for the others.
         with nullcontext() if self.loader.verb == "train" and _rank() else job.recorded(output):
             try:
-                return self.machine.run(run_verb, *call) if self.machine else run_verb(*call)
+                usual = self.machine.run(run_verb, *call) if self.machine else run_verb(*call)
+                return usual if usual is None else self._score(output / name, usual)
             except Exception as error:
                 if not isinstance(error, EXPECTED):
                     traceback.print_exc()

@@ -1,6 +1,5 @@
 """The verbs, and the dataclasses whose fields make up the keys of each."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import Field, fields
 from functools import cache
@@ -10,7 +9,7 @@ from omegaconf import OmegaConf
 
 from cochsep.errors import ConfigError
 from cochsep.settings import verbs
-from cochsep.settings.checks import parse
+from cochsep.settings.checks import literal, parse
 from cochsep.settings.keys import is_path, keys_of, not_taken, role_of
 from cochsep.store.requests import Keys, plain
 from cochsep.study.settings import StudyData, StudySettings
@@ -106,15 +105,6 @@ def defaults(verb: str, task: str) -> dict[str, Any]:
     return keys_only(verb, task, _fields(verb, task))
 
 
-def literal(value: Any) -> Any:
-    """Escape resolved values, so that OmegaConf takes no ``${`` in them for an interpolation."""
-    if isinstance(value, Mapping):
-        return {name: literal(one) for name, one in value.items()}
-    if isinstance(value, list):
-        return [literal(one) for one in value]
-    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
-
-
 def parse_keys(verb: str, values: Mapping[str, Any]) -> list[Any]:
     """Check a job's keys, and give an instance of each of the verb's schemas."""
     task, values = values.get("task", DEFAULT_TASK), literal(values)
@@ -145,6 +135,8 @@ def _every_key() -> Iterator[Field[Any]]:
 
 
 PATH_KEYS = frozenset(one.name for one in _every_key() if is_path(one))
+MODEL_KEYS = ("model", "start", "unvoiced")
+"""The keys that name a model's folder."""
 LIST_KEYS = frozenset(one.name for one in _every_key() if is_path(one) and one.type is Any)
 CIRCUMSTANCES = frozenset(one.name for one in _every_key() if role_of(one) == "circumstance")
 """The keys that say where and how a job runs, and not what it computes."""

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Collection
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -48,13 +49,15 @@ def _outlive_killed_jobs(stack: ExitStack) -> None:
     stack.callback(setattr, Job, "results", results)
 
 
-def set_up(config: DictConfig, task: str, output: Path, stack: ExitStack) -> SharedNode | None:
+def set_up(
+    config: DictConfig, task: str, swept: Collection[str], output: Path, stack: ExitStack
+) -> SharedNode | None:
     """Complete the launcher and the sweeper. For joblib, give the machine that jobs share."""
     launcher, chosen = config.hydra.launcher, config.hydra.runtime.choices
     on_cpu = config.get("device", "cpu") == "cpu"
     if chosen["hydra/sweeper"] == "optuna":
         ranking = Task(task).settings.RANKING
-        higher = ranking.higher_is_better[ranking.score]
+        higher = ranking.prefers_higher(ranking.score_for(swept))
         _fill(config.hydra.sweeper, "direction", "maximize" if higher else "minimize")
     if chosen["hydra/launcher"] == "slurm":
         if not (shutil.which("sbatch") and shutil.which("srun")):

@@ -91,13 +91,13 @@ def run_sweep(loader: Loader, config: DictConfig) -> None:
     callbacks, stopped = Callbacks(config), None
     with ExitStack() as stack:
         stack.enter_context(_guarding_saves(Path(folder), bool(config.get("overwrite"))))
-        machine = set_up(config, loader.task, Path(folder), stack)
         axes = _axes(loader, config)
         swept = {
             key: _choices(axis)
             for key, axis in axes.items()
             if axis.is_sweep_override() and key not in CIRCUMSTANCES
         }
+        machine = set_up(config, loader.task, swept, Path(folder), stack)
         flat = loader.verb in ("separate", "features") and "shard" in axes and not swept
         sweep = Sweep(loader, config, machine, flat, swept)
         callbacks.on_multirun_start(config=config, config_name=loader.name)

@@ -12,11 +12,13 @@ from typing import Any, cast
 
 from omegaconf import DictConfig, OmegaConf
 
-from cochsep.cli.keys import literal, parse_keys
+from cochsep.cli.keys import MODEL_KEYS, parse_keys
 from cochsep.cli.terminal import escaping_controls
 from cochsep.cli.unused import refuse_unused
+from cochsep.settings.checks import literal
 from cochsep.settings.verbs import Writing
 from cochsep.store.folder import Folder
+from cochsep.sweeps.best import chosen_model
 
 
 @cache
@@ -45,6 +47,20 @@ def resolved(config: DictConfig) -> dict[str, Any]:
     return _in_use(cast(dict[str, Any], OmegaConf.to_container(config, resolve=True)))
 
 
+def with_chosen_models(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Put the job's own folder in place of ``SWEEP/best``, so that a run records what it used."""
+    given = {key: Path(values[key]) for key in MODEL_KEYS if isinstance(values.get(key), str)}
+    chosen = {key: chosen_model(path) for key, path in given.items()}
+    return {**values, **{key: str(path) for key, path in chosen.items() if path != given[key]}}
+
+
+def show_log() -> None:
+    """Print cochsep's messages as they are."""
+    log = logging.getLogger("cochsep")
+    log.setLevel(logging.INFO)
+    log.handlers, log.propagate = [logging.StreamHandler()], False
+
+
 def _store_config(verb: str, values: Mapping[str, Any]) -> None:
     """Write what runs the job again, where Hydra's users look for it."""
     kept = {k: v for k, v in values.items() if k not in ("overwrite", "shard", "shards")}
@@ -63,11 +79,10 @@ def run_verb(
     load: Callable[[str], ModuleType] = _load,
 ) -> object:
     """Check a job's keys against its ``recipe``'s, run it, and give its score if it has one."""
+    show_log()
+    values = with_chosen_models(values)
     job = parse_keys(verb, values)
     refuse_unused(verb, job, values, recipe)
-    log = logging.getLogger("cochsep")
-    log.setLevel(logging.INFO)
-    log.handlers, log.propagate = [logging.StreamHandler()], False
     try:
         module = load(verb)
     finally:

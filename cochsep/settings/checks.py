@@ -1,6 +1,7 @@
 """Build settings from plain values, and refuse the ones that cannot work."""
 
 import math
+import re
 from collections.abc import Collection, Mapping
 from typing import Any, TypeVar
 
@@ -19,6 +20,15 @@ def _writable(node: DictConfig) -> DictConfig:
         if isinstance(child, DictConfig):
             _writable(child)
     return node
+
+
+def literal(value: Any) -> Any:
+    """Escape resolved values, so that OmegaConf takes no ``${`` in them for an interpolation."""
+    if isinstance(value, Mapping):
+        return {name: literal(one) for name, one in value.items()}
+    if isinstance(value, list):
+        return [literal(one) for one in value]
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
 
 
 def parse(schema: type[Schema], values: Mapping[str, Any]) -> Schema:

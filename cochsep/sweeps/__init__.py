@@ -1,1 +1,1 @@
-"""The ranking of a sweep's jobs."""
+"""A sweep's jobs: naming them, finding their results, and ranking them."""

@@ -1,7 +1,8 @@
 """Say which jobs of a ranked sweep really differ from the best, by a paired bootstrap."""
 
 import csv
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +12,8 @@ from torch import Tensor
 from cochsep.scoring.intervals import FEWEST_MIXTURES, limits, pooled_draws
 from cochsep.scoring.ranking import Ranking
 from cochsep.store.files import DEVELOPMENT_TABLE, SCORES_TABLE
-from cochsep.sweeps.ranking import Report, Row, SweepJob
+from cochsep.sweeps.ranking import Report, Row
+from cochsep.sweeps.results import SweepJob
 
 _TABLES = {"dev": DEVELOPMENT_TABLE, "test": SCORES_TABLE}
 _TEXTS = ("id", "speakers")
@@ -24,14 +26,26 @@ def _value(column: str, text: str) -> object:
     return text
 
 
-def _draws(path: Path, score: str, ranking: Ranking) -> tuple[object, Tensor] | None:
-    """Give what names a job's mixtures, and its score under the draws, if its table allows."""
-    with suppress(OSError, ValueError, KeyError, TypeError, csv.Error):
+def _read_rows(path: Path) -> list[Row]:
+    """Read a job's table of scores, or give no rows if it is missing or damaged."""
+    with suppress(OSError, ValueError, TypeError, csv.Error):  # noqa: SIM117
         with path.open(encoding="utf-8", newline="") as file:
-            rows = [{k: _value(k, v) for k, v in row.items()} for row in csv.DictReader(file)]
+            return [{k: _value(k, v) for k, v in row.items()} for row in csv.DictReader(file)]
+    return []
+
+
+def _draws(
+    rows: Sequence[Row], speakers: Mapping[str, str], score: str, ranking: Ranking, value: float
+) -> tuple[object, Tensor] | None:
+    """Give what names a job's mixtures, and its score under the draws, if its table allows."""
+    with suppress(ValueError, KeyError, TypeError):
         if len(rows) >= FEWEST_MIXTURES:
-            mixtures = [[row.get(name) for name in _TEXTS] for row in rows]
-            return mixtures, pooled_draws(rows, [score], ranking.pooled)[score]
+            rows = [row | {"speakers": speakers.get(row["id"])} for row in rows]
+            score = score.removesuffix("_narrowband")  # The table calls either kind pesq.
+            draws = pooled_draws(rows, [score], ranking.pooled)[score]
+            # A score that is no mean of the rows, and has no rule for pooling, gets no interval.
+            if math.isclose(draws[0], value, rel_tol=1e-4, abs_tol=1e-6):
+                return [row["id"] for row in rows], draws
     return None
 
 
@@ -53,11 +67,18 @@ def compared(report: Report, jobs: Sequence[SweepJob], root: Path) -> Report:
     for number in {row["set"] for row in scored}:
         members = [row for row in scored if row["set"] == number]
         best = choose(members, key=lambda row: row[report.by])["job"]
-        first = _draws(root / best / _TABLES[stage], score, report.ranking)
-        for name in (row["job"] for row in members):
-            scores = by_name[name].scores[stage]
+        tables = {row["job"]: _read_rows(root / row["job"] / _TABLES[stage]) for row in members}
+        # The tables of cochsep 0.1 name no speakers, so those of the other jobs serve.
+        listed = (row for table in tables.values() for row in table if row.get("speakers"))
+        speakers = {str(row.get("id")): row["speakers"] for row in listed}
+        draws = {
+            row["job"]: _draws(tables[row["job"]], speakers, score, report.ranking, row[column])
+            for row in members
+        }
+        for name, own in draws.items():
+            scores, first = by_name[name].scores[stage], draws[best]
             found[name] = {key: scores.values.get(key) for key in _COLUMNS[:2]}
-            if own := _draws(root / name / _TABLES[stage], score, report.ranking):
+            if own:
                 found[name] |= zip(("low", "high"), limits(own[1]) or (), strict=False)
                 same = scores.mixtures == by_name[best].scores[stage].mixtures
                 if name != best and same and first and first[0] == own[0]:

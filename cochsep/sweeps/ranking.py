@@ -1,95 +1,20 @@
 """Rank the jobs of a sweep, each against only those that were scored on the same mixtures."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from cochsep.corpora.leakage.speakers import heard_counts
 from cochsep.errors import ConfigError
 from cochsep.scoring.ranking import Ranking
-from cochsep.settings.checks import require_choice
-from cochsep.store.digests import digest
-from cochsep.sweeps.names import as_text, flatten
+from cochsep.sweeps.columns import varied_keys
+from cochsep.sweeps.results import WEIGHTS, Scores, SweepJob, job_of_evaluation, job_of_model
 from cochsep.tasks import DEFAULT_TASK, Task
-from cochsep.tasks.stored import development_of
+
+__all__ = ["SweepJob", "job_of_evaluation", "job_of_model"]
 
 Row = dict[str, Any]
 STAGES = ("dev", "test")
-_SOLVER = "svm.solver"
-
-
-@dataclass(frozen=True)
-class Scores:
-    """A flattened summary, and a name for the mixtures and the reference that it is of."""
-
-    mixtures: str
-    values: Mapping[str, Any]
-    heard: Mapping[str, int] = field(default_factory=dict)
-    """How many of their speakers, recordings and noises the model had learned from."""
-
-
-@dataclass
-class SweepJob:
-    """One job of a sweep. One that has no result has only a name, keys and a cause."""
-
-    name: str
-    status: str = "finished"
-    cause: str | None = None
-    task: str | None = None
-    model_id: str | None = None
-    keys: Mapping[str, str] | None = None
-    """As they were typed, if that is known."""
-    config: Mapping[str, Any] = field(default_factory=dict)
-    """Resolved and flattened."""
-    scores: dict[str, Scores] = field(default_factory=dict)
-    """By stage: ``dev``, and for an evaluation also ``test``."""
-
-
-def _development_scores(development: Mapping[str, Any]) -> Scores:
-    heard = heard_counts(development)
-    return Scores(development["fingerprint"], flatten(development["scores"]), heard)
-
-
-def job_of_model(name: str, card: Mapping[str, Any]) -> SweepJob:
-    """Describe the job that wrote a ``model.json``."""
-    settings = card["settings"]
-    job = SweepJob(name, task=settings["task"], model_id=card["id"], config=flatten(settings))
-    if "solver" in card:
-        job.config = {**job.config, _SOLVER: card["solver"]}
-    if development := development_of(card):
-        job.scores["dev"] = _development_scores(development)
-    return job
-
-
-def job_of_evaluation(name: str, summary: Mapping[str, Any]) -> SweepJob:
-    """Describe the job that wrote a ``scores.json``."""
-    config = summary["config"]
-    job = SweepJob(name, task=summary["task"], model_id=summary.get("model_id"))
-    job.config = flatten(config)
-    made = summary.get("data_fingerprint"), config["mixing"], config["mixing"] and config["seed"]
-    heard = heard_counts(summary)
-    job.scores["test"] = Scores(digest(made, summary.get("bank")), flatten(summary), heard)
-    if development := summary.get("development"):
-        job.scores["dev"] = _development_scores(development)
-    return job
-
-
-def varied_keys(jobs: Sequence[SweepJob]) -> list[dict[str, str]]:
-    """Give each job's values of the keys that differ: typed ones if known, else resolved ones."""
-    typed = all(job.keys is not None for job in jobs)
-    given = [(job.keys or {}) if typed or not job.config else job.config for job in jobs]
-    columns, keys = {}, {key for values in given for key in values}
-    if len({job.config[_SOLVER] for job in jobs if _SOLVER in job.config}) > 1:
-        keys.add(_SOLVER)  # What ``auto`` means depends on where a job ran.
-    for key in sorted(keys):
-        column = [
-            as_text(values.get(key, job.config.get(key, "(default)")))
-            for job, values in zip(jobs, given, strict=True)
-        ]
-        if len({value for value, job in zip(column, jobs, strict=True) if typed or job.config}) > 1:
-            columns[key] = column
-    return [{key: column[index] for key, column in columns.items()} for index in range(len(jobs))]
 
 
 def _flattery(job: SweepJob) -> str | None:
@@ -142,52 +67,121 @@ class Report:
     """The column that the rows' intervals and gaps are of, once they have them."""
 
 
+def _set_of(job: SweepJob, stage: str, all_tested: bool) -> Hashable:
+    """Name the mixtures that a job is compared on, or give None if it has no scores there."""
+    stages = {stage, "test"} if all_tested else {stage}
+    return (
+        tuple(job.scores[one].mixtures for one in sorted(stages)) if stage in job.scores else None
+    )
+
+
+def _usual_stage(scored: Sequence[SweepJob]) -> str:
+    """Rank by development scores, unless they cannot compare the models of one test."""
+    if not scored or any("test" not in job.scores for job in scored):
+        return "dev"
+    by_test: dict[str, set[Hashable]] = {}
+    for job in scored:
+        by_test.setdefault(job.scores["test"].mixtures, set()).add(_set_of(job, "dev", False))
+    is_shared = all(len(sets) == 1 and None not in sets for sets in by_test.values())
+    return "dev" if is_shared and len({job.model_id for job in scored}) > 1 else "test"
+
+
+def _score_names(jobs: Sequence[SweepJob]) -> list[str]:
+    """List every score that a job has, with its stage in front."""
+    names = (
+        f"{stage}_{name}"
+        for job in jobs
+        for stage, scores in job.scores.items()
+        for name, value in scores.values.items()
+        if isinstance(value, int | float)
+    )
+    return list(dict.fromkeys(names))
+
+
+def _asked_column(by: str, jobs: Sequence[SweepJob], stage: str, ranking: Ranking) -> str:
+    """Find the column that ``by=`` names. Without a stage, it is of the one that usually ranks."""
+    names = _score_names(jobs)
+    for column in (by, f"{stage}_{by}", f"test_{by}", f"dev_{by}"):
+        if column in names:
+            return column
+    others = (ranking.baseline_prefix, "mixture", "speakers", "files_")
+    own = [n for n in names if "." not in n and not n.partition("_")[2].startswith(others)]
+    raise ConfigError(f"by must be one of {', '.join(own)}, not {by}.")
+
+
+def _telling_score(
+    sets: Sequence[Sequence[SweepJob]], stage: str, ranking: Ranking, keys: Sequence[str]
+) -> str:
+    """Choose a score that these keys can change, and pass over one in which all jobs are tied."""
+    first = ranking.score_for([key.removeprefix("model.") for key in keys])
+    for score in (first, *ranking.higher_is_better, *ranking.averaged):
+        values = ({job.scores[stage].values.get(score) for job in peers} for peers in sets)
+        if any(len(found - {None}) > 1 for found in values):
+            return score
+    has_first = any(job.scores[stage].values.get(first) is not None for one in sets for job in one)
+    return first if has_first else ranking.score
+
+
+def _notes(stage: str, sets: int, keys: Sequence[str]) -> list[str]:
+    notes = []
+    if sets > 1:
+        notes.append(f"The jobs have {sets} sets of {stage} mixtures or banks: compare within one.")
+    if weights := [key for key in keys if key.endswith(WEIGHTS)]:
+        notes.append(
+            f"The jobs stand on different {' and '.join(weights)}, as after an upgrade. A gap "
+            "between such jobs need not come from their keys."
+        )
+    return notes
+
+
 def rank(jobs: Sequence[SweepJob], by: str | None = None) -> Report:
-    """Rank by a column such as ``dev_hit_fa``; by default, the task's own development score."""
+    """Rank by a score such as ``dev_hit_fa``, or by one that the jobs' keys can change.
+
+    A minus sign before the name puts the lowest first.
+    """
     tasks = sorted({job.task for job in jobs if job.task})
     if len(tasks) > 1:
         raise ConfigError(f"The folder holds jobs of {' and '.join(tasks)}. Report one at a time.")
     ranking = Task(tasks[0] if tasks else DEFAULT_TASK).settings.RANKING
-    stages = [stage for stage in STAGES if any(stage in job.scores for job in jobs)]
-    columns = [f"{stage}_{score}" for stage in stages for score in ranking.higher_is_better]
-    columns += dict.fromkeys(f"test_{name}" for job in jobs for name in _metrics(job))
+    scored, varied = [job for job in jobs if job.scores], varied_keys(jobs)
+    stage, score, keys = _usual_stage(scored), None, list(varied[0])
     if by is not None:
-        by = f"dev_{by}" if by in ranking.higher_is_better else by
-        require_choice("by", by, columns)
-    asked, by = by is not None, by or f"dev_{ranking.score}"
-    stage, _, score = by.partition("_")
-    higher, notes = ranking.higher_is_better.get(score, True), []
-    # Evaluations of one model share its development score, which then says nothing about them.
-    ranks = (
-        asked or len({job.model_id for job in jobs if "dev" in job.scores}) > 1 or stages == ["dev"]
-    )
-    if not ranks and stages:
-        stage, by = "test", f"test_{score}"
-        notes.append(f"No development score tells these jobs apart. by={by} ranks by the test.")
+        stage, _, score = _asked_column(by.removeprefix("-"), jobs, stage, ranking).partition("_")
+    all_tested = all("test" in job.scores for job in scored)
+    set_of = [_set_of(job, stage, all_tested) for job in jobs]
+    sets = {
+        name: [job for job, own in zip(jobs, set_of, strict=True) if own == name]
+        for name, _ in Counter(filter(None, set_of)).most_common()
+    }
+    score = score or _telling_score([*sets.values()], stage, ranking, keys)
+    column, higher = f"{stage}_{score}", ranking.prefers_higher(score) and (by or "")[:1] != "-"
+    stages = [one for one in STAGES if any(one in job.scores for job in jobs)]
+    columns = [f"{one}_{name}" for one in stages for name in [score, *ranking.higher_is_better]]
+    columns += [f"test_{name}" for job in jobs for name in _metrics(job)]
+    columns = list(dict.fromkeys(columns))
+
+    notes = _notes(stage, len(sets), keys)
+    # Evaluations of one model differ in how it is run, which a test should not choose unasked.
+    systems = {job.model_id or job.name for job in scored}
+    ranks = by is not None or stage == "dev" or len(systems) > 1
+    if not ranks:
+        notes.append(f"No development score tells these jobs apart. by={column} ranks by the test.")
     elif stage == "test":
         notes.append("Ranked by test scores, so the best of them is no longer a fair estimate.")
 
-    varied = varied_keys(jobs)
-    sizes = Counter(job.scores[stage].mixtures for job in jobs if stage in job.scores)
-    sets = {mixtures: number for number, (mixtures, _) in enumerate(sizes.most_common(), 1)}
-    if len(sets) > 1:
-        notes.append(
-            f"The jobs have {len(sets)} sets of {stage} mixtures or banks: compare within one."
-        )
-
-    def row(job: SweepJob, keys: Mapping[str, str], prefix: str = "") -> Row:
-        group = sets[job.scores[stage].mixtures] if stage in job.scores else None
-        return {"set": group, "rank": None, **keys, **_cells(job, columns, prefix)}
-
-    rows, unranked = [], [row(job, keys) for job, keys in zip(jobs, varied, strict=True)]
-    for mixtures, number in sets.items():
-        members = [one for one in unranked if one["set"] == number and one[by] is not None]
+    rows, numbers = [], {name: number for number, name in enumerate(sets, 1)}
+    unranked = [
+        {"set": numbers.get(name), "rank": None, **values, **_cells(job, columns, "")}
+        for job, name, values in zip(jobs, set_of, varied, strict=True)
+    ]
+    for number, peers in enumerate(sets.values(), 1):
+        members = [one for one in unranked if one["set"] == number and one[column] is not None]
         if ranks:
-            members.sort(key=lambda one: one[by], reverse=higher)
-            order = [one[by] for one in members]
-            members = [one | {"rank": order.index(one[by]) + 1} for one in members]
-        peers = [j for j in jobs if stage in j.scores and j.scores[stage].mixtures == mixtures]
+            members.sort(key=lambda one: one[column], reverse=higher)
+            order = [one[column] for one in members]
+            members = [one | {"rank": order.index(one[column]) + 1} for one in members]
         baseline = SweepJob(ranking.baseline, "baseline", scores=_shared_scores(peers))
-        rows += [*members, row(baseline, dict.fromkeys(varied[0], ""), ranking.baseline_prefix)]
-    rows += [one for one in unranked if one.get(by) is None]
-    return Report(rows, list(varied[0]), columns, by, higher, notes, ranking)
+        cells = _cells(baseline, columns, ranking.baseline_prefix)
+        rows += [*members, {"set": number, "rank": None, **dict.fromkeys(keys, ""), **cells}]
+    rows += [one for one in unranked if one.get(column) is None]
+    return Report(rows, keys, columns, column, higher, notes, ranking)

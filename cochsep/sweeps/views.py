@@ -25,6 +25,7 @@ def report_table(report: Report) -> TextTable:
     # One score of each stage leads, and the rest follow for the stage that was measured last.
     last = report.scores[-1].partition("_")[0] if report.scores else ""
     scores = [name for name in report.scores if name == report.by or name.startswith(last)]
+    scores.sort(key=lambda name: name != report.by)
     paired, rows = any(row.get("differs") for row in report.rows), []
     for row in report.rows:
         keys = [rounded(row[key]) for key in report.keys] or [row["job"]]

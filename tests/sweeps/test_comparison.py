@@ -5,7 +5,8 @@ import pytest
 from cochsep.store.files import write_csv
 from cochsep.sweeps.comparison import compared
 from cochsep.sweeps.key_plots import draw_keys, heat_map
-from cochsep.sweeps.ranking import Scores, SweepJob, rank
+from cochsep.sweeps.ranking import rank
+from cochsep.sweeps.results import Scores, SweepJob
 from cochsep.sweeps.views import report_table
 
 

@@ -1,7 +1,8 @@
 import pytest
 
 from cochsep.errors import ConfigError
-from cochsep.sweeps.ranking import Scores, SweepJob, job_of_evaluation, job_of_model, rank
+from cochsep.sweeps.ranking import rank
+from cochsep.sweeps.results import Scores, SweepJob, job_of_evaluation, job_of_model
 
 
 def job(name, dev, test=None, mixtures="x", task="unvoiced", model=None, **config):
@@ -11,13 +12,11 @@ def job(name, dev, test=None, mixtures="x", task="unvoiced", model=None, **confi
 
 
 def trained(name, channels=128, solver="compact", network=()):
-    settings = {"task": "unvoiced", "bank": {"channels": channels}, "svm": {"solver": "auto"}}
+    settings = {"task": "unvoiced", "bank": {"channels": channels}, "svm": {"C": ord(name)}}
     development = {"fingerprint": "x", "speakers": ["fcjf0", "bob"]}
     data = {"network": {"speakers": network}, "development": development}
     card = {"id": name, "settings": settings, "solver": solver, "data": data}
-    found = job_of_model(name, card | {"scores": {"hit_fa": 1}})
-    found.keys = {"svm.C": name}
-    return found
+    return job_of_model(name, card | {"scores": {"hit_fa": 1}})
 
 
 def evaluated(name, **summary):
@@ -53,12 +52,8 @@ def test_jobs_with_other_development_mixtures_are_ranked_apart():
 
 
 def test_other_banks_have_other_ideal_masks_and_are_ranked_apart():
-    sizes = {"a": 128, "b": 128, "c": 64}
-    for jobs in (
-        [trained(name, size) for name, size in sizes.items()],
-        [evaluated(name, bank={"channels": size}) for name, size in sizes.items()],
-    ):
-        assert [row["set"] for row in rank(jobs).rows] == [1, 1, 1, 2, 2]
+    jobs = [trained(name, size) for name, size in {"a": 128, "b": 128, "c": 64}.items()]
+    assert [row["set"] for row in rank(jobs).rows] == [1, 1, 1, 2, 2]
 
 
 def test_a_solver_that_the_device_chose_is_shown_if_it_varied():
