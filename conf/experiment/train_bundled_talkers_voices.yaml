@@ -1,5 +1,5 @@
 # @package _global_
-# The bundled talkers model's voice network, in under an hour on one core that has bfloat16. The
+# The bundled talkers model's voice network, in half an hour on one core that has bfloat16. The
 # other networks are kept from start=, which train_bundled_talkers made. With the bundled model as
 # start=, the voice network goes on learning. docs/results/talkers.md lists what the folders hold.
 #   mkdir old && git archive 9695377:cochsep/pretrained/talkers | tar -x -C old
@@ -15,7 +15,7 @@ voices:
   width: 192
   planes: 32
   traits: 128
-  steps: 12000
+  steps: 7000
   batch_size: 2
   uses: 1
   learning_rate: 0.004
