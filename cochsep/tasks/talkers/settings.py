@@ -7,7 +7,7 @@ from pathlib import Path
 from cochsep.scoring.ranking import Ranking
 from cochsep.settings import MixingSettings, data
 from cochsep.settings.checks import require, require_choice, require_range, require_schedule
-from cochsep.settings.keys import BY_RECIPE, key, no_effect
+from cochsep.settings.keys import BY_RECIPE, no_effect, not_for, only_for
 from cochsep.settings.refiner import SCHEDULE, TWO_TALKERS, RefinerSettings, SceneSettings
 from cochsep.settings.shared import TaskSettings
 from cochsep.tasks.unvoiced.settings import UnvoicedSettings
@@ -114,14 +114,15 @@ class TalkersSettings(TaskSettings):
     @property
     def unused(self) -> dict[str, str]:
         """See ``no_effect``."""
+        always = BY_RECIPE | not_for(["demo"], "seed")
         if self.method == "clustering":
             names = "network", "voices", "refiner", "scenes", "development_share"
-            return BY_RECIPE | no_effect("with recipe=paper", *names)
+            return always | no_effect("with recipe=paper", *names, *data.MORE, "start")
         anew, schedule = self.network.train, [f"voices.{name}" for name in SCHEDULE]
         schedule += ["voices.width", "voices.planes", "voices.traits"]
         last = [f"refiner.{name}" for name in SCHEDULE]
         return (
-            BY_RECIPE
+            always
             | no_effect("with recipe=default", "clustering")
             | no_effect("with network.train=true", "network.adaptation_steps", when=anew)
             | no_effect("without network.train=true", "network.steps", when=not anew)
@@ -141,18 +142,22 @@ class TalkersSettings(TaskSettings):
 class Data(data.Data):
     """``speakers`` is a table of their sexes, and ``unvoiced`` the model to build on."""
 
-    speakers: Path | None = key(verbs=["train", "evaluate"])
-    unvoiced: Path | None = key(verbs=["train"])
+    speakers: Path | None = None
+    unvoiced: Path | None = None
 
     @property
     def unused(self) -> dict[str, str]:
         """See ``no_effect``."""
         names = ("mixing.pairs", "mixing.snr_db", "mixing.augment")
-        return super().unused | no_effect("with mixtures=", *names, when=self.mixtures is not None)
+        return (
+            super().unused
+            | only_for(["train", "evaluate"], "speakers")
+            | only_for(["train"], "unvoiced")
+            | no_effect("with mixtures=", *names, when=self.mixtures is not None)
+        )
 
 
 Settings = TalkersSettings
-NO_KEYS = {"demo": ["seed"]}
 RANKING = Ranking(
     {"si_snri_db": True, "stoi": True}, "the mixture", "mixture.", split="pair", groups="by_pair"
 )

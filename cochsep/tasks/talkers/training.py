@@ -16,7 +16,6 @@ from cochsep.learning.lineage import joined, stages_named
 from cochsep.network.layers import halved
 from cochsep.runtime.compute import seeded
 from cochsep.scenes.training_data import TrainingData
-from cochsep.settings.data import MORE
 from cochsep.store.model_folder import StoredModel, bundled, read_model, speakers_heard
 from cochsep.tasks.interface import Fitted, Workspace
 from cochsep.tasks.stored import find_model
@@ -32,7 +31,6 @@ _log = logging.getLogger(__name__)
 def fit(settings: TalkersSettings, data: Data, workspace: Workspace) -> Fitted:
     """Build on ``data.unvoiced``, ``data.start`` or a bundled model. Stored sources are remixed."""
     learns = settings.method == "grouping"
-    data.refuse(*MORE, "start", unless=learns, remedy="recipe=default")
     speech, adapts = (
         training_speech(data, workspace.corpus_check),
         learns and not settings.network.train,
