@@ -1,6 +1,5 @@
 """Decide what a shard has to do, given what its output folder already holds."""
 
-import hashlib
 import os
 from collections import deque
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -16,6 +15,8 @@ from cochsep.inputs.finding import assign_ids, default_names, find_inputs, full_
 from cochsep.inputs.lists import Entry, Listing
 from cochsep.outputs.layout import Layout
 from cochsep.store.folder import STATE
+from cochsep.store.sha256 import file_sha256
+from cochsep.store.stamps import Stamp, file_stamp, stamp_if_there
 
 BYTES_PER_S = 32_000
 
@@ -44,29 +45,20 @@ class Plan(NamedTuple):
     passed_over: list[str]
 
 
-def _times(status: os.stat_result) -> dict[str, int]:
-    # The change time catches tools that restore the modification time.
-    return {"bytes": status.st_size, "mtime_ns": status.st_mtime_ns, "ctime_ns": status.st_ctime_ns}
+def _stored(stamp: Stamp) -> dict[str, int]:
+    """Leave out the inode, which another machine may number differently."""
+    return {"bytes": stamp.bytes, "mtime_ns": stamp.mtime_ns, "ctime_ns": stamp.ctime_ns}
 
 
 def stamp(path: Path) -> dict[str, Any]:
     """Describe a file, so that a later run can tell whether it has changed."""
-    with path.open("rb") as file:
-        times = _times(os.fstat(file.fileno()))
-        return times | {"sha256": hashlib.file_digest(file, "sha256").hexdigest()}
+    return _stored(file_stamp(path)) | {"sha256": file_sha256(path)}
 
 
 def describe(name: str, entry: Entry, source: str) -> Row:
     """Give the part of a row that says what the input is."""
     segment = entry.segment._asdict() if entry.segment else None
     return {"id": name, "path": str(entry.path), "segment": segment, "input": source}
-
-
-def _status(path: str | Path) -> os.stat_result | None:
-    try:
-        return Path(path).stat()
-    except OSError:
-        return None
 
 
 def _rate_if_sound(path: Path) -> int | None:
@@ -158,11 +150,11 @@ class Planner:
 
     def _same(self, entry: Entry, row: Row) -> dict[str, Any] | None:
         """Give an input's stamp if the row is of the same audio. Only a touched file is read."""
-        status, old = _status(entry.path), row["stamp"]
+        found, old = stamp_if_there(entry.path), row["stamp"]
         segment = entry.segment._asdict() if entry.segment else None
-        if not status or not old or old["bytes"] != status.st_size or row["segment"] != segment:
+        if not found or not old or old["bytes"] != found.bytes or row["segment"] != segment:
             return None
-        if row["path"] == str(entry.path) and _times(status).items() <= old.items():
+        if row["path"] == str(entry.path) and _stored(found).items() <= old.items():
             return dict(old)
         try:
             now = self._stamp(entry.path)
@@ -199,7 +191,7 @@ class Planner:
         if entry.segment and entry.segment.end_s is not None:
             weight = (entry.segment.end_s - entry.segment.start_s) * BYTES_PER_S
         else:
-            weight = status.st_size if (status := _status(entry.path)) else 0
+            weight = found.bytes if (found := stamp_if_there(entry.path)) else 0
         return FileJob(name, entry, items, row, changed, weight, optional)
 
     def _whole(self, row: Mapping[str, Any]) -> bool:
@@ -209,8 +201,8 @@ class Planner:
         if (folder := self._journal.folder).overwrite:
             return all(map(folder.is_own, row["outputs"]))
         return all(
-            (status := _status(f"{self._output}/{file}"))
-            and (status.st_size >= size or file in row.get("edited", ()))
+            (found := stamp_if_there(self._output / file))
+            and (found.bytes >= size or file in row.get("edited", ()))
             for file, size in zip(row["outputs"], row["output_bytes"], strict=True)
         )
 

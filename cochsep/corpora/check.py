@@ -20,6 +20,7 @@ from cochsep.formats.decoding import AudioFile
 from cochsep.runtime.progress import progress
 from cochsep.store.cache import Cache, Entry
 from cochsep.store.digests import code_digest, digest
+from cochsep.store.stamps import stamp_if_there
 
 _log = logging.getLogger(__name__)
 
@@ -58,13 +59,6 @@ def _survey_or_raise(path: Path) -> Survey:
             heard.update((places // rate).unique_consecutive().tolist())
             samples += len(block)
     return Survey(samples / rate, rate, sorted(set(range(-(-samples // rate))) - heard))
-
-
-def _stamp(path: Path) -> object:
-    with suppress(OSError):
-        status = path.stat()
-        return str(path.absolute()), status.st_size, status.st_mtime_ns, status.st_ctime_ns
-    return None
 
 
 class CorpusCheck:
@@ -171,9 +165,8 @@ class CorpusCheck:
         if self._cache is None:
             entry = compute()
         else:
-            key = digest(
-                [_stamp(path) for path in paths], code_digest(AudioFile, sounding, CorpusCheck)
-            )
+            files = [(str(path.absolute()), stamp_if_there(path)) for path in paths]
+            key = digest(files, code_digest(AudioFile, sounding, CorpusCheck))
             entry = self._cache.fetch("surveys", key, compute)
         return [row and Survey(*row) for row in json.loads(bytes(entry["json"].tolist()))]
 

@@ -22,6 +22,7 @@ from cochsep.settings.data import folders_of
 from cochsep.store.cache import Cache
 from cochsep.store.digests import digest
 from cochsep.store.sha256 import file_sha256
+from cochsep.store.stamps import Stamp, file_stamp, stamp_if_there
 
 _DATA_SUFFIXES = MEDIA_SUFFIXES | {*LABEL_SUFFIXES, ".npz"}
 _KIND = "file-digests"
@@ -53,12 +54,10 @@ def _trees(data: Mapping[str, object]) -> Iterator[tuple[Path, dict[Path, str]]]
             yield place, names | {table: f"{key}/{table.name}" for table in client_tables(place)}
 
 
-def _stamp(path: Path, status: os.stat_result) -> bytes:
-    """No program can change a file's bytes and keep its change time, as it can the others."""
-    times = status.st_mtime_ns, status.st_ctime_ns
-    return hashlib.sha256(
-        ascii((str(path), status.st_ino, status.st_size, times)).encode()
-    ).digest()
+def _row_key(path: Path, stamp: Stamp) -> bytes:
+    """Name the cache's row for one state of a file."""
+    state = str(path), stamp.inode, stamp.bytes, (stamp.mtime_ns, stamp.ctime_ns)
+    return hashlib.sha256(ascii(state).encode()).digest()
 
 
 def _contents(
@@ -74,20 +73,19 @@ def _contents(
     known, remembered = {row[:32]: row[32:].hex() for row in rows}, {}
     found, unknown = {}, []
     for path in paths:
-        with suppress(OSError):
-            status = path.stat()
-            if (stamp := _stamp(path, status)) in known:
-                found[path], remembered[stamp] = (status.st_size, known[stamp]), known[stamp]
+        if stamp := stamp_if_there(path):
+            if (row := _row_key(path, stamp)) in known:
+                found[path], remembered[row] = (stamp.bytes, known[row]), known[row]
             else:
                 unknown.append(path)
 
     def read(path: Path) -> None:
         with suppress(OSError):
-            started_ns, status = time.time_ns(), path.stat()
-            found[path] = status.st_size, file_sha256(path)
+            started_ns, stamp = time.time_ns(), file_stamp(path)
+            found[path] = stamp.bytes, file_sha256(path)
             # Were it changed while being read, this stamp would never be seen again.
-            if status.st_ctime_ns < started_ns - _SETTLED_NS:
-                remembered[_stamp(path, status)] = found[path][1]
+            if stamp.ctime_ns < started_ns - _SETTLED_NS:
+                remembered[_row_key(path, stamp)] = found[path][1]
 
     with ThreadPoolExecutor(_READERS) as readers:
         for _ in progress(readers.map(read, unknown), "Reading the data", len(unknown)):
