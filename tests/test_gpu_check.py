@@ -6,8 +6,10 @@ import time
 
 import torch
 
+from cochsep.store.model_folder import PRETRAINED
+from experiments.gpu_check import speed
 from experiments.gpu_check.__main__ import report
-from experiments.gpu_check.checks import Bench, Figure, apart
+from experiments.gpu_check.checks import Bench, Figure, apart, bundled_models
 from experiments.gpu_check.running import run_all
 
 
@@ -25,17 +27,34 @@ def test_it_goes_on_past_errors_crashes_and_differences(tmp_path):
     }
     bench = Bench("cpu", tmp_path / "material", thorough=True)
     outcomes = list(run_all(checks, bench, 2, 1, time.monotonic() + 300))
-    outcomes += run_all(
-        {"hangs": lambda bench: time.sleep(300)}, bench, 1, 1, time.monotonic() + 0.2
-    )
     statuses = {outcome.name: outcome.status for outcome in outcomes}
-    assert statuses == dict.fromkeys(checks, "FAILED") | {
-        "agrees": "passed",
-        "hangs": "out of time",
-    }
+    assert statuses == dict.fromkeys(checks, "FAILED") | {"agrees": "passed"}
     text = report(outcomes, "cpu")
     assert "RuntimeError: No kernel image." in text
     assert "a: 0.01 (limit 0.02); speed: 300" in text
+
+
+def stuck(bench):
+    yield Figure("so far", 7.0, None)
+    time.sleep(300)
+
+
+def test_a_check_that_hangs_shows_its_figures_at_once_and_leaves_its_stack(tmp_path, monkeypatch):
+    bench, now = Bench("cpu", tmp_path / "material", thorough=True), time.monotonic()
+    outcomes = run_all({"hangs": stuck}, bench, 1, 1, now + 200)
+    early = next(outcomes)
+    assert (early.status, early.figures) == ("running", [Figure("so far", 7.0, None)])
+    monkeypatch.setattr(time, "monotonic", lambda clock=time.monotonic: clock() + 200)
+    (last,) = outcomes
+    assert (last.status, last.figures) == ("out of time", early.figures)
+    assert "in stuck" in report([last], "cpu")
+
+
+def test_every_bundled_model_is_timed_and_the_profile_comes_last():
+    names = list(speed.all_speeds())
+    assert len(bundled_models()) == len(list(PRETRAINED.glob("*/model.json")))
+    assert {f"speed {task} {recipe}" for task, recipe in bundled_models()} < set(names)
+    assert names[-1] == "speed profiles"
 
 
 def test_arrays_are_apart_by_the_share_of_their_values_that_differ():

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from cochsep.auditory.convolution import Filters, run_filters
-from cochsep.auditory.frames import HOP_SAMPLES, SAMPLE_RATE, frame_count, windows
+from cochsep.auditory.frames import FRAME_SAMPLES, HOP_SAMPLES, SAMPLE_RATE, frame_count, windows
 from cochsep.runtime.compute import at_least_float32, block_size, cache_size, no_autocast
 
 LAGS = 240
@@ -37,6 +37,17 @@ def envelope(response: Tensor) -> Tensor:
     band, rows = [Filters(taps[None])], response.reshape(-1, response.shape[-1])
     parts = rows.split(cache_size(rows.shape[1], rows.device))
     return torch.cat([run_filters(part.relu(), band, half) for part in parts]).view(response.shape)
+
+
+def plain_autocorrelation(response: Tensor, lags: int = LAGS, *, silence: float = 0.0) -> Tensor:
+    """Compute what ``autocorrelation`` does, with every frame on its own and all at once."""
+    segments = windows(response, FRAME_SAMPLES, history=lags - 1)
+    size = segments.shape[-1]
+    spectrum = torch.fft.rfft(segments) * torch.fft.rfft(segments[..., lags - 1 :], size).conj()
+    products: Tensor = torch.fft.irfft(spectrum, size)[..., :lags].flip(-1)
+    energies = segments.square().unfold(-1, FRAME_SAMPLES, 1).sum(-1).flip(-1)
+    scale = energies.where(energies > max(silence, _LEAST_ENERGY), torch.inf).rsqrt()
+    return (products * scale * scale[..., :1]).clamp(-1, 1)
 
 
 def _lagged_products(segments: Tensor, weight: Tensor, lags: int) -> Tensor:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from cochsep.auditory.band_levels import LOWPASS, BandLevels
 from cochsep.auditory.convolution import lowpass
 from cochsep.auditory.ear import middle_ear_gain
-from cochsep.auditory.frames import FRAME_SAMPLES, HOP_SAMPLES, frame_count, windows
+from cochsep.auditory.frames import FRAME_SAMPLES, HOP_SAMPLES, frame_count, windows, within
 from cochsep.auditory.gammatone import GammatoneBank, erb_spaced_hz, gammatone_taps
 from cochsep.auditory.spectrogram import power_of
 from cochsep.features.deltas import nine_frame_delta
@@ -71,8 +71,26 @@ class UnitGfcc(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.levels = BandLevels(gf_centers_hz())
+        self.bank = GammatoneBank(_CHANNELS)
+        self.levels = BandLevels(self.bank.center_hz)
         self.register_buffer("transform", cosine_transform(_CHANNELS), persistent=False)
+
+    def plain(self, response: Tensor, lengths: Tensor | None = None) -> Tensor:
+        """Compute what ``forward`` does, step by step as the paper describes it.
+
+        It holds the output of all 64 filters, which takes 4 MB for a second of each channel.
+
+        Example:
+            >>> gfcc, response = UnitGfcc(), torch.randn(2, 1600)
+            >>> torch.allclose(gfcc.plain(response), gfcc(response), atol=1e-3)
+            True
+        """
+        samples = response.shape[-1]
+        if lengths is None:
+            lengths = torch.full(response.shape[:-2], samples, device=response.device)
+        filtered = self.bank(response) * within(lengths, samples)[..., None, None, :]
+        loudness = gammatone_feature(filtered, self.bank.center_hz)
+        return _with_deltas(loudness.mT, self.transform, lengths)
 
     def forward(self, response: Tensor, lengths: Tensor | None = None) -> Tensor:
         """Describe every unit.

@@ -1,4 +1,8 @@
-"""The pitch-based features of the 2012 paper's equations 1 and 2."""
+"""The pitch-based features of the 2012 paper's equations 1 and 2.
+
+``plain_pitch_features`` follows the equations line by line. ``pitch_features`` gives the same
+values much faster, and takes padded batches.
+"""
 
 from collections.abc import Iterable
 
@@ -11,6 +15,7 @@ from cochsep.auditory.correlogram import (
     autocorrelation_tiles,
     envelope,
     history_hops,
+    plain_autocorrelation,
     product_tiles,
 )
 from cochsep.auditory.frames import FRAME_SAMPLES, HOP_SAMPLES, SAMPLE_RATE, frame_count
@@ -45,6 +50,47 @@ def average_frequency(correlogram: Tensor) -> Tensor:
     span = torch.where(crossings % 2 == 1, last, before_last) - first
     few = torch.where(crossings == 2, last * 2 / 3, _SPACING_WITHOUT_CROSSINGS)
     return 0.5 / torch.where(crossings > 2, span / ((crossings - 1) // 2 * 2).clamp_min(1), few)
+
+
+def _period_samples(pitch_hz: Tensor) -> Tensor:
+    """Give the lag of each pitch, or 0 where there is none."""
+    return (SAMPLE_RATE / pitch_hz.clamp_min(1)).round().long().clamp(1, LAGS - 1) * (pitch_hz > 0)
+
+
+def _three_features(at_pitch: Tensor, frequency: Tensor, lag: Tensor) -> Tensor:
+    """Give one half of equation 1: A at the period, the nearest harmonic, and the miss from it."""
+    cycles = frequency * lag
+    harmonic = (cycles + 0.5).floor()
+    return torch.stack([at_pitch, harmonic, (cycles - harmonic).abs()], -1)
+
+
+def _with_deltas(six: Tensor, pitched: Tensor) -> Tensor:
+    """Apply equation 2 to ``(..., channels, frames, 6)``, in the ``pitched`` frames."""
+    six = six * pitched[..., None, :, None]
+    return torch.cat([six, time_delta(six, pitched), channel_delta(six)], -1)
+
+
+def plain_pitch_features(response: Tensor, pitch_hz: Tensor) -> Tensor:
+    """Compute what ``pitch_features`` does, from whole correlograms.
+
+    Args:
+        response: Filter outputs for input near RMS 1, ``(..., channels, samples)``.
+        pitch_hz: ``(..., frames)``, 0 where there is none.
+
+    Returns:
+        ``(..., channels, frames, 18)``.
+
+    Example:
+        >>> plain_pitch_features(torch.randn(4, 1600), torch.full((11,), 200.0)).shape
+        torch.Size([4, 11, 18])
+    """
+    lag = _period_samples(pitch_hz)[..., None, :].expand(*response.shape[:-1], -1)
+    halves = []
+    for signal in (response, envelope(response)):
+        correlogram = plain_autocorrelation(signal, LAGS, silence=SILENCE)
+        at_pitch = correlogram.gather(-1, lag[..., None])[..., 0]
+        halves.append(_three_features(at_pitch, average_frequency(correlogram), lag))
+    return _with_deltas(torch.cat(halves, -1), pitch_hz > 0)
 
 
 def _measure(tiles: Iterable[Tensor], lags: Tensor) -> Tensor:
@@ -87,9 +133,7 @@ def _periodicity(hops: Tensor, lag: Tensor) -> Tensor:
     else:
         found = _measure(autocorrelation_tiles(flat, LAGS, SILENCE), lags)
     at_pitch, frequency = found.view(2, *hops.shape[:-1]).unbind()
-    cycles = frequency * lag
-    harmonic = (cycles + 0.5).floor()
-    return torch.stack([at_pitch, harmonic, (cycles - harmonic).abs()], -1)
+    return _three_features(at_pitch, frequency, lag)
 
 
 def _six(response: Tensor, lag: Tensor, valid: Tensor | None) -> Tensor:
@@ -156,10 +200,8 @@ def pitch_features(
             f"{(*batch, frames)} or {(*batch, 2, frames)}, and must be of audio at 16 kHz."
         )
     pitch_hz = pitch_hz.to(response.device).expand(*batch, -1)
-    pitched = pitch_hz > 0
-    lag = (SAMPLE_RATE / pitch_hz.clamp_min(1)).round().long().clamp(1, LAGS - 1) * pitched
+    lag = _period_samples(pitch_hz)
     valid = None if valid_samples is None else valid_samples.expand(*batch, -1).reshape(-1, samples)
     rows = at_least_float32(response).reshape(-1, channels, samples)
     six = _six(rows, lag.reshape(len(rows), -1), valid).reshape(*batch, channels, -1, 6)
-    six = six * pitched[..., None, :, None]
-    return torch.cat([six, time_delta(six, pitched), channel_delta(six)], -1)
+    return _with_deltas(six, pitch_hz > 0)

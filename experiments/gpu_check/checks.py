@@ -94,6 +94,12 @@ class Bench(NamedTuple):
         return read_speech(self.depends_on / f"files/{SAMPLE_RATE}.wav")
 
 
+def bundled_models() -> list[tuple[str, str]]:
+    """Give the task and recipe of every model that comes with cochsep."""
+    cards = (json.loads(card.read_bytes()) for card in PRETRAINED.glob("*/model.json"))
+    return sorted((card["settings"]["task"], card["settings"]["recipe"]) for card in cards)
+
+
 def apart(found: Tensor, expected: Tensor) -> float:
     """Give the share of values that are off by over 1 % of their own size plus the typical one."""
     if found.shape != expected.shape:
@@ -207,9 +213,7 @@ def all_checks(
     checks |= {f"train {n}": partial(training, k, n.split()[0]) for n, k in trainings.items()}
     bank = "" if thorough else "bank.channels=8"
     checks["features"] = partial(files, f"features features=[{','.join(EXTRACTED)}] {bank}")
-    for card in sorted(PRETRAINED.glob("*/model.json")):
-        settings = json.loads(card.read_bytes())["settings"]
-        task, recipe = settings["task"], settings["recipe"]
+    for task, recipe in bundled_models():
         checks[f"separate {task} {recipe}"] = partial(
             files, f"separate task={task} recipe={recipe}"
         )

@@ -12,6 +12,8 @@ from cochsep.corpora.demo import CLIPS, two_voices
 from cochsep.corpora.noises import synthetic_noises
 from cochsep.formats.audio import read_speech, write_audio
 
+_DISTINCT = 32  # Further recordings are copies of these, which are far quicker to write.
+
 
 def _excerpt(signal: Tensor, number: int, seconds: float) -> Tensor:
     samples = round(seconds * SAMPLE_RATE)
@@ -28,12 +30,17 @@ def write_speakers(folder: Path, speakers: int, takes: int, seconds: float) -> N
             write_audio(folder / f"voice{speaker}/take{take}.wav", excerpt, SAMPLE_RATE)
 
 
-def write_recordings(folder: Path, count: int, seconds: float = 3.0) -> None:
-    """Write mixtures that are ``seconds`` long on average."""
-    mixture = two_voices().waveform
+def write_recordings(folder: Path, count: int, seconds: float, rate: int = SAMPLE_RATE) -> float:
+    """Write mixtures that are about ``seconds`` long on average, and give their total length."""
+    mixture, lengths_s = resample(two_voices().waveform, SAMPLE_RATE, rate), []
     for number in range(count):
-        length_s = seconds * (0.75 + 0.5 * (number * 0.618 % 1))
-        write_audio(folder / f"{number:05}.wav", _excerpt(mixture, number, length_s), SAMPLE_RATE)
+        path, original = folder / f"{number:05}.wav", number % _DISTINCT
+        lengths_s.append(seconds * (0.75 + 0.5 * ((0.5 + original * 0.618) % 1)))
+        if number == original:
+            write_audio(path, _excerpt(mixture, number, lengths_s[-1] * rate / SAMPLE_RATE), rate)
+        else:
+            shutil.copyfile(folder / f"{original:05}.wav", path)
+    return sum(lengths_s)
 
 
 def write_material(folder: Path, seconds: float) -> None:

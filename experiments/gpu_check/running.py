@@ -1,5 +1,6 @@
 """Run each check in a process of its own, since after a CUDA error nothing else would work."""
 
+import faulthandler
 import json
 import multiprocessing
 import os
@@ -20,10 +21,11 @@ from cochsep.store.folder import read_lines
 from experiments.gpu_check.checks import Bench, Figure
 
 Check = Callable[[Bench], Iterator[Figure]]
+_SHOW_STACK = signal.SIGURG  # A program that does not expect it, such as a compiler, ignores it.
 
 
 class Outcome(NamedTuple):
-    """What became of a check: ``passed``, ``FAILED`` or ``out of time``."""
+    """What became of a check: ``passed``, ``FAILED``, ``out of time`` or still ``running``."""
 
     name: str
     status: str
@@ -39,6 +41,8 @@ def _run(check: Check, bench: Bench, home: Path, threads: int) -> None:
     for number in (1, 2):
         os.dup2(log, number)
     sys.stdout = sys.stderr = os.fdopen(log, "w", 1, "utf-8")
+    faulthandler.enable(log)
+    faulthandler.register(_SHOW_STACK, log)  # Workers that it forks inherit this.
     torch.set_num_threads(threads)
     try:
         with Path("figures").open("w", 1) as file:
@@ -58,25 +62,37 @@ class _Job:
         context = multiprocessing.get_context("fork")
         self.process = context.Process(target=_run, args=(check, bench, self._home, threads))
         self.process.start()
+        self.shown = 0
+
+    def outcome(self, status: str) -> Outcome:
+        figures = [Figure(*row) for row in read_lines(self._home / "figures")]
+        log = (self._home / "log").read_text("utf-8", "replace")
+        status = status if all(figure.passes for figure in figures) else "FAILED"
+        return Outcome(self.name, status, time.monotonic() - self._started, figures, log)
 
     def end(self) -> Outcome:
         late = self.process.is_alive()
         with suppress(ProcessLookupError):
+            # The workers' stacks may be mixed up with each other, so its own comes again, last.
+            for send in (os.killpg, os.kill) if late else ():
+                send(self.process.pid, _SHOW_STACK)
+                time.sleep(0.3)
             os.killpg(self.process.pid, signal.SIGKILL)
         self.process.kill()
         self.process.join()
-        figures = [Figure(*row) for row in read_lines(self._home / "figures")]
-        passes = all(figure.passes for figure in figures) and (late or not self.process.exitcode)
-        status = "FAILED" if not passes else "out of time" if late else "passed"
-        log = (self._home / "log").read_text("utf-8", "replace")
+        failed = self.process.exitcode != 0
+        outcome = self.outcome("out of time" if late else "FAILED" if failed else "passed")
         shutil.rmtree(self._home, ignore_errors=True)
-        return Outcome(self.name, status, time.monotonic() - self._started, figures, log)
+        return outcome
 
 
 def run_all(
     checks: Mapping[str, Check], bench: Bench, at_once: int, threads: int, until: float
 ) -> Iterator[Outcome]:
-    """Yield each outcome as it comes. A job that others wait for gets half of the time left.
+    """Yield each job's outcome whenever it has a new figure, and when it ends.
+
+    Jobs that run in turn may each take three times an even share of the time left, and at most
+    half of it, so one that hangs leaves time for the others.
 
     This process must not have used CUDA. ``until`` is by ``time.monotonic``.
     """
@@ -88,13 +104,16 @@ def run_all(
                 if now >= until:
                     yield Outcome(name, "out of time", 0.0, [], "")
                 else:
-                    own = (now + until) / 2 if waiting and at_once == 1 else until
-                    running.append(_Job(name, check, bench, threads, own))
+                    share = min(0.5, 3 / (1 + len(waiting))) if waiting and at_once == 1 else 1
+                    running.append(_Job(name, check, bench, threads, now + share * (until - now)))
             wait([job.process.sentinel for job in running], 0.2)
             for job in list(running):
                 if not job.process.is_alive() or time.monotonic() >= job.until:
                     running.remove(job)
                     yield job.end()
+                elif len((so_far := job.outcome("running")).figures) > job.shown:
+                    job.shown = len(so_far.figures)
+                    yield so_far
     finally:
         for job in running:
             job.end()
