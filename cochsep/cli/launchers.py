@@ -31,6 +31,20 @@ def _slurm_logs(output: Path) -> str:
     return f"{output.absolute()}/.submitit/%j"
 
 
+def _book(launcher: DictConfig, on_cpu: bool) -> None:
+    """Ask for a GPU and memory for each task, unless the user has. Slurm counts both by node."""
+    tasks = launcher.tasks_per_node
+    has_gpus = launcher.gpus_per_node is not None or launcher.gpus_per_task is not None
+    _fill(launcher, "gres", None if on_cpu or has_gpus else f"gpu:{tasks}")
+    _fill(launcher, "cpus_per_task", None if launcher.cpus_per_gpu else 4 if on_cpu else 8)
+    _fill(launcher, "mem_gb", None if launcher.mem_per_cpu or launcher.mem_per_gpu else 16 * tasks)
+    if not on_cpu and 0 < (launcher.gpus_per_node or 0) < tasks:
+        raise ConfigError(
+            f"launcher.tasks_per_node={tasks} needs a GPU for each task. Leave out "
+            "launcher.gpus_per_node, or raise it."
+        )
+
+
 def _outlive_killed_jobs(stack: ExitStack) -> None:
     """Make a killed job a failed one. The launcher would raise at once, while others run on."""
     from submitit import Job
@@ -62,7 +76,7 @@ def set_up(
     if chosen["hydra/launcher"] == "slurm":
         if not (shutil.which("sbatch") and shutil.which("srun")):
             raise DependencyError("launcher=slurm needs sbatch and srun. Run it on a login node.")
-        _fill(launcher, "gres", None if on_cpu else "gpu:1")
+        _book(launcher, on_cpu)
         _fill(launcher, "signal_delay_s", min(600, max(120, 15 * launcher.timeout_min)))
         if OmegaConf.is_missing(launcher, "submitit_folder"):
             launcher.submitit_folder = _slurm_logs(output)

@@ -24,6 +24,9 @@ def prefer_huge_pages() -> None:
 def main() -> int:
     """Run the command line, and give its exit status."""
     prefer_huge_pages()
+    # By default torch's threads spin while they wait, which on a busy machine starves the one that
+    # they wait for. This too is read as torch loads.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     with ExitStack() as stack:
         gc.disable()  # Starting up makes many objects and little garbage. Loading the verb ends it.
         stack.callback(gc.enable)

@@ -3,16 +3,20 @@
 The first one leads: it alone writes files, and it does whatever follows the network's training.
 """
 
+import gc
+import inspect
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import TypeVar
+from importlib import import_module
+from typing import Any, TypeVar, cast
 
 import torch
 import torch.distributed as dist
-from torch import Tensor
+from torch import Tensor, nn
 
+from cochsep.errors import ConfigError
 from cochsep.runtime.devices import resolve_device
 
 Value = TypeVar("Value")
@@ -50,6 +54,29 @@ def total(values: Tensor) -> Tensor:
     return values
 
 
+def synchronised(network: nn.Module) -> nn.Module:
+    """Average a network's gradients over the processes. Each keeps its own running statistics."""
+    if size() == 1:
+        return network
+    wrapper: Any = nn.parallel.DistributedDataParallel
+    is_renamed = "forward_sync_buffers" in inspect.signature(wrapper).parameters  # In newer torch.
+    option = "forward_sync_buffers" if is_renamed else "broadcast_buffers"
+    return cast(nn.Module, wrapper(network, **{option: False}))
+
+
+def _own_device(name: str) -> torch.device:
+    """Give each process of a node another GPU, since NCCL refuses two on one."""
+    if name.partition(":")[0] in ("auto", "cuda") and (gpus := torch.cuda.device_count()):
+        processes = int(os.environ["LOCAL_WORLD_SIZE"])
+        if processes > gpus and "TORCHELASTIC_RUN_ID" in os.environ:
+            raise ConfigError(
+                f"{processes} processes need a GPU each, and torch sees {gpus}. Lower "
+                "--nproc-per-node."
+            )
+        name = f"cuda:{int(os.environ['LOCAL_RANK']) % gpus}"  # Slurm may show each only its own.
+    return resolve_device(name)
+
+
 @contextmanager
 def joined(name: str) -> Iterator[torch.device]:
     """Join the job's other processes, if it has any, and yield this one's own device."""
@@ -60,12 +87,15 @@ def joined(name: str) -> Iterator[torch.device]:
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:
         yield resolve_device(name)
         return
-    if name.partition(":")[0] in ("auto", "cuda") and (gpus := torch.cuda.device_count()):
-        name = f"cuda:{int(os.environ['LOCAL_RANK']) % gpus}"  # Slurm may show each only its own.
-    if (device := resolve_device(name)).type == "cuda":
+    if (device := _own_device(name)).type == "cuda":
         torch.cuda.set_device(device)
+    # The group's threads abort the process if they are still there when Python exits, so nothing
+    # may keep the group. These modules would, in default arguments, if they were imported later.
+    for module in ("torch._dynamo", "torch.distributed.nn"):
+        import_module(module)
     dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE)
     try:
         yield device
     finally:
+        gc.collect()  # So would a wrapped network that is garbage.
         dist.destroy_process_group()

@@ -5,11 +5,7 @@ the functions that were made ``remote`` run in the first process, a batch at a t
 """
 
 import copy
-import multiprocessing
-import signal
 import socket
-import time
-import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from queue import SimpleQueue
@@ -22,8 +18,9 @@ from torch import nn
 from cochsep.errors import CochsepError
 from cochsep.runtime.compute import true_float32
 from cochsep.runtime.devices import out_of_memory
-from cochsep.runtime.ipc import Parcel, pack, receive, send, unpack
-from cochsep.runtime.prefetch import become_worker, worker_count
+from cochsep.runtime.forking import WORKER_DIED, forked, portable
+from cochsep.runtime.ipc import Parcel, hang_up, pack, receive, send, unpack
+from cochsep.runtime.prefetch import worker_count
 
 Arguments = ParamSpec("Arguments")
 Item = TypeVar("Item")
@@ -91,34 +88,24 @@ class GpuServer:
         Remote functions run only while the result is iterated. A worker's error rises from it.
         """
         count = min(self.size, len(items))
-        pairs = [socket.socketpair() for _ in range(count)]
         post: _Post = SimpleQueue()
-        with ExitStack() as stack:
-            workers: list[multiprocessing.process.BaseProcess] = []
-            stack.callback(_dismiss, workers)
-            for number, (ours, theirs) in enumerate(pairs):
-                stack.enter_context(ours)
-                others = [end for pair in pairs for end in pair if end is not theirs]
-                share = theirs, others, work, items[number::count]
-                worker = multiprocessing.get_context("fork").Process(target=self._work, args=share)
-                with theirs:
-                    worker.start()
-                workers.append(worker)
-            for ours, _ in pairs:  # Not before, as a fork copies a thread's locks but not itself.
+
+        def run(number: int, line: socket.socket) -> None:
+            self._work(line, work, items[number::count])
+
+        with forked(count, run, _PATIENCE_S) as lines, ExitStack() as stack:
+            for ours in lines:  # Not before, as a fork copies a thread's locks but not itself.
                 answers: SimpleQueue[_Answer | None] = SimpleQueue()
                 relay = Thread(target=_relay, args=(ours, post, answers), daemon=True)
                 relay.start()
-                stack.callback(_hang_up, ours, answers, relay)
+                stack.callback(_end_relay, ours, answers, relay)
             yield self._attend(post, count)
 
     def _attend(self, post: _Post, working: int) -> Iterator[Any]:
         while working:
             parcel, answers = post.get()
             if isinstance(parcel, ConnectionError):
-                raise CochsepError(
-                    "A worker process was killed or crashed. If memory ran out, give the job more, "
-                    "or fewer workers with a lower OMP_NUM_THREADS."
-                )
+                raise CochsepError(WORKER_DIED)
             if isinstance(parcel, Exception):
                 raise parcel
             kind, value = unpack(parcel)
@@ -165,15 +152,9 @@ class GpuServer:
     def _work(
         self,
         line: socket.socket,
-        others: Sequence[socket.socket],
         work: Callable[[Item], Iterable[object]],
         items: Sequence[Item],
     ) -> None:
-        become_worker()
-        # Slurm sends this to every process of a job that it pre-empts. That must not fail the job.
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        for other in others:  # Or else their owners would not see the first process go.
-            other.close()
         self._line = line
         with suppress(_Dismissed):
             try:
@@ -181,7 +162,7 @@ class GpuServer:
                     self._report(line, iter(work(item)))
                 last = pack(("done", None))
             except Exception as error:
-                last = pack(("error", _portable(error)))
+                last = pack(("error", portable(error)))
             with self._still_wanted():
                 send(line, last)
 
@@ -193,18 +174,6 @@ class GpuServer:
                     receive(line)
         finally:
             getattr(results, "close", lambda: None)()
-
-
-def _portable(error: Exception) -> Exception:
-    """Give an error that another process can rebuild, with its traceback as a note."""
-    text = "".join(traceback.format_exception(error))
-    try:
-        error = unpack(pack(error))
-    except Exception:
-        error = RuntimeError(repr(error))
-    if not isinstance(error, CochsepError):
-        error.add_note(f"In a worker:\n{text}")
-    return error
 
 
 def _relay(line: socket.socket, post: _Post, answers: SimpleQueue[_Answer | None]) -> None:
@@ -220,16 +189,7 @@ def _relay(line: socket.socket, post: _Post, answers: SimpleQueue[_Answer | None
         post.put((error, answers))
 
 
-def _hang_up(line: socket.socket, answers: SimpleQueue[_Answer | None], relay: Thread) -> None:
+def _end_relay(line: socket.socket, answers: SimpleQueue[_Answer | None], relay: Thread) -> None:
     answers.put(None)
-    with suppress(OSError):
-        line.shutdown(socket.SHUT_RDWR)
+    hang_up(line)
     relay.join()
-
-
-def _dismiss(workers: Sequence[multiprocessing.process.BaseProcess]) -> None:
-    deadline = time.monotonic() + _PATIENCE_S
-    for worker in workers:
-        worker.join(max(0.0, deadline - time.monotonic()))
-        worker.kill()
-        worker.join()

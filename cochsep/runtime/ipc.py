@@ -8,6 +8,7 @@ import io
 import pickle
 import socket
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import torch
@@ -88,3 +89,9 @@ def receive(line: socket.socket) -> Parcel:
     for tensor in tensors:
         _fill(line, _bytes(tensor))
     return Parcel(rest, tensors)
+
+
+def hang_up(line: socket.socket) -> None:
+    """End the talk on a socket, and so wake any thread or process that waits on it."""
+    with suppress(OSError):
+        line.shutdown(socket.SHUT_RDWR)

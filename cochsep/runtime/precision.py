@@ -105,6 +105,14 @@ class _Precision:
 exact_arithmetic = _Precision().exact
 
 
+def compiled_repeatably(network: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a network for fixed shapes, without choosing between kernels by timing them.
+
+    The faster kernel may differ from run to run, and round differently.
+    """
+    return torch.compile(network, dynamic=False, options={"deterministic": True})
+
+
 def _decides_type(value: object) -> bool:
     """Say whether an argument fixes a result's floating-point type, or leaves it to the default."""
     if isinstance(value, Tensor):

@@ -1,16 +1,20 @@
 """Host work that runs beside the model, so that a GPU need not wait for it."""
 
-import gc
 import multiprocessing
-import signal
+import os
+import socket
 import sys
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Generic, TypeVar
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from typing import TypeVar
 
 import torch
-from torch.utils.data import DataLoader, Dataset
 
 from cochsep.errors import CochsepError
+from cochsep.runtime.forking import WORKER_DIED, forked, portable
+from cochsep.runtime.ipc import hang_up, pack, receive, send, unpack
 
 Item = TypeVar("Item")
 Made = TypeVar("Made")
@@ -23,7 +27,17 @@ def worker_count(device: torch.device) -> int:
     """Give a GPU's job its spare threads as workers. On the CPU, the model needs them all."""
     if device.type == "cpu" or not _can_fork():
         return 0
-    return min(_MOST_WORKERS, max(1, torch.get_num_threads() - 1))
+    return min(_MOST_WORKERS, max(1, _own_cores() - 1))
+
+
+def _own_cores() -> int:
+    """Count this process's cores. ``torchrun`` limits each to one thread, whatever it could use."""
+    threads = torch.get_num_threads()
+    if threads > 1 or "TORCHELASTIC_RUN_ID" not in os.environ:
+        return threads
+    from joblib import cpu_count  # It knows about affinity and containers' quotas.
+
+    return int(cpu_count()) // int(os.environ["LOCAL_WORLD_SIZE"])
 
 
 def model_count() -> int:
@@ -41,31 +55,6 @@ def _can_fork() -> bool:
     return is_offered and not multiprocessing.current_process().daemon
 
 
-def become_worker(*_: object) -> None:
-    """Confine a process that was just forked to one core, and leave signals to its parent."""
-    from threadpoolctl import threadpool_limits
-
-    gc.freeze()  # Freeing one of the parent's CUDA tensors would abort it.
-    torch.set_num_threads(1)
-    threadpool_limits(1, "blas")
-    for number in (signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2):  # Slurm requeues on the last.
-        signal.signal(number, signal.SIG_IGN)
-
-
-class _Work(Dataset[Any], Generic[Item, Made]):
-    def __init__(self, function: Callable[[Item], Made], items: Sequence[Item]) -> None:
-        self._function, self._items = function, items
-
-    def __len__(self) -> int:
-        return len(self._items)
-
-    def __getitem__(self, index: int) -> Made | CochsepError:
-        try:
-            return self._function(self._items[index])
-        except CochsepError as error:  # The loader would bury its message in a traceback.
-            return error
-
-
 def in_workers(
     function: Callable[[Item], Made], items: Sequence[Item], device: torch.device
 ) -> Iterator[Made]:
@@ -74,19 +63,30 @@ def in_workers(
     ``function`` must work on the CPU alone, and what it changes in its own process is lost.
     For a GPU, tensors in the results are pinned, so that ``moved`` need not wait.
     """
-    workers = min(worker_count(device), len(items))
-    loader = DataLoader(
-        _Work(function, items),
-        batch_size=None,
-        collate_fn=lambda made: made,
-        num_workers=workers,
-        pin_memory=device.type == "cuda",
-        # A forked worker shares the function's data, which may be gigabytes of speech.
-        multiprocessing_context="fork" if workers else None,
-        worker_init_fn=become_worker,
-        generator=torch.Generator(),  # Otherwise it draws from the caller's.
-    )
-    for made in loader:
-        if isinstance(made, CochsepError):
-            raise made
-        yield made
+    if not (count := min(worker_count(device), len(items))):
+        yield from map(function, items)
+        return
+
+    def work(number: int, line: socket.socket) -> None:
+        with suppress(OSError):  # The first process wants no more.
+            for item in items[number::count]:
+                try:
+                    parcel = pack((function(item), None))
+                except Exception as error:
+                    parcel = pack((None, portable(error)))
+                send(line, parcel, pin=device.type == "cuda")
+
+    with forked(count, work) as lines, ThreadPoolExecutor(count) as readers, ExitStack() as stack:
+        for line in lines:
+            stack.callback(hang_up, line)
+        coming = deque(readers.submit(receive, line) for line in lines)
+        for index in range(len(items)):
+            try:
+                made, error = unpack(coming.popleft().result())
+            except ConnectionError:
+                raise CochsepError(WORKER_DIED) from None
+            if error is not None:
+                raise error
+            if index + count < len(items):
+                coming.append(readers.submit(receive, lines[index % count]))
+            yield made

@@ -2,9 +2,31 @@
 
 import errno
 import os
+import sys
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+
+_TAKEN = (errno.EACCES, errno.EAGAIN)
+_RETRY_S = 0.1
+
+
+def _lock(descriptor: int, wait: bool) -> None:
+    """Lock an open file until it is closed, or raise ``OSError``."""
+    if sys.platform != "win32":
+        os.lockf(descriptor, os.F_LOCK if wait else os.F_TLOCK, 0)
+    else:
+        import msvcrt
+
+        while True:  # Its own way of waiting gives up after ten seconds.
+            try:
+                msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+                return
+            except PermissionError:
+                if not wait:
+                    raise
+            time.sleep(_RETRY_S)
 
 
 @contextmanager
@@ -23,7 +45,7 @@ def locked(path: Path, *, wait: bool = True) -> Iterator[bool]:
             pass
         else:
             try:
-                os.lockf(file.fileno(), os.F_LOCK if wait else os.F_TLOCK, 0)
-            except (OSError, AttributeError) as error:
-                free = wait or getattr(error, "errno", 0) not in (errno.EACCES, errno.EAGAIN)
+                _lock(file.fileno(), wait)
+            except OSError as error:
+                free = wait or error.errno not in _TAKEN
         yield free

@@ -1,10 +1,11 @@
-# launcher=slurm: one job array, with a GPU for each job. Change a key with launcher.KEY=VALUE.
+# launcher=slurm: one job array, with a GPU for each task. Change a key with launcher.KEY=VALUE.
 name: cochsep
-# Filled in at the start: .submitit in the output, and gpu:1 unless the jobs run on the CPU.
+# Filled in at the start: .submitit in the output.
 submitit_folder: ???
+# Filled in at the start: for each task a GPU, 8 cores and 16 GB. With device=cpu, 4 cores and 16 GB.
 gres: ???
-cpus_per_task: 4
-mem_gb: 16
+cpus_per_task: ???
+mem_gb: ???
 timeout_min: 240
 stderr_to_stdout: true
 setup:

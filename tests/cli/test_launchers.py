@@ -109,21 +109,41 @@ def test_a_submitit_sweep_waits_for_the_jobs_after_one_that_was_killed(cochsep, 
     assert "Job 0 was killed" in outcome.err
 
 
-@pytest.mark.parametrize(
-    ("keys", "gres", "delay_s"),
-    [("", "gpu:1", 600), ("device=cpu launcher.timeout_min=20", None, 300)],
-)
-def test_slurm_warns_of_the_limit_before_a_long_fit_could_miss_it(
-    cochsep, monkeypatch, keys, gres, delay_s
-):
+@pytest.fixture
+def slurm_request(cochsep, monkeypatch):
+    """Give what the preset asks a stand-in for Slurm for, or else the command's complaint."""
     submitit = pytest.importorskip("submitit")
     pytest.importorskip("hydra_plugins.hydra_submitit_launcher")
     asked = {}
     executor = SimpleNamespace(update_parameters=asked.update, map_array=lambda *_: [])
     monkeypatch.setattr(submitit, "AutoExecutor", lambda **_: executor)
     monkeypatch.setattr("shutil.which", lambda name: name)
-    assert cochsep("train", "-m", "launcher=slurm", "output=o", *keys.split()).status == 0
-    assert (asked["slurm_gres"], asked["slurm_signal_delay_s"]) == (gres, delay_s)
+    return lambda *keys: cochsep("train", "-m", "launcher=slurm", "output=o", *keys).err or asked
+
+
+@pytest.mark.parametrize(("keys", "delay_s"), [([], 600), (["launcher.timeout_min=20"], 300)])
+def test_slurm_warns_of_the_limit_before_a_long_fit_could_miss_it(slurm_request, keys, delay_s):
+    assert slurm_request(*keys)["slurm_signal_delay_s"] == delay_s
+
+
+@pytest.mark.parametrize(
+    ("keys", "booked"),
+    [
+        ("", ("gpu:1", 8, 16)),
+        ("device=cpu", (None, 4, 16)),
+        ("launcher.tasks_per_node=4 launcher.nodes=2", ("gpu:4", 8, 64)),
+        ("launcher.tasks_per_node=4 launcher.gpus_per_node=4", (None, 8, 64)),
+        ("launcher.gpus_per_task=1 launcher.mem_per_cpu=2G", (None, 8, None)),
+    ],
+)
+def test_slurm_is_asked_once_for_each_tasks_gpu_and_memory(slurm_request, keys, booked):
+    asked = slurm_request(*keys.split())
+    assert (asked["slurm_gres"], asked["cpus_per_task"], asked["mem_gb"]) == booked
+
+
+def test_fewer_gpus_than_tasks_are_refused_before_the_job_is_queued(slurm_request):
+    keys = "launcher.tasks_per_node=4", "launcher.gpus_per_node=2"
+    assert "needs a GPU for each task" in slurm_request(*keys)
 
 
 @pytest.fixture
@@ -151,13 +171,14 @@ def test_slurm_gives_each_job_a_gpu_and_requeues_one_that_is_preempted(cochsep, 
     assert (threads, gpu.isdecimal(), restarts) == ("1", True, "1")
 
 
-def test_a_slurm_job_that_cannot_use_its_gpu_stops(cochsep, corpus, slurm):
+def test_two_slurm_tasks_get_two_gpus_and_stop_if_they_cannot_use_them(cochsep, corpus, slurm):
     if torch.cuda.is_available():
         pytest.skip("needs a machine without a GPU")
     keys = ["train", "-m", f"corpus={corpus}", *TINY, "output=o", "launcher=slurm"]
+    keys += ["launcher.tasks_per_node=2", 'launcher.setup=["printenv SLURM_JOB_GPUS > gpus"]']
     with started(*keys, "launcher.cpus_per_task=1") as process:
         log = process.communicate(timeout=300)[0]
-    assert process.returncode == 1
+    assert (process.returncode, Path("gpus").read_text()) == (1, "0,1\n")
     assert "cannot use this job's GPU" in log
 
 
