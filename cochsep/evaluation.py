@@ -1,10 +1,9 @@
 """Score a model of any task, or another system's files, unless that is done already."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import torch
 
@@ -16,12 +15,9 @@ from cochsep.corpora.mixing import MixturePlan
 from cochsep.corpora.sexes import sex_tables
 from cochsep.features.feature_set import custom_code
 from cochsep.inference.model import Model
-from cochsep.pages.example import Example
-from cochsep.pages.page import HEARD_S, LongTable, best_typical_worst, page_html
 from cochsep.runs import Product, Record, Run
 from cochsep.runtime.devices import resolve_device, working_on
 from cochsep.scoring.estimates import Estimates
-from cochsep.scoring.ranking import Ranking
 from cochsep.scoring.signal_metrics import Metrics
 from cochsep.scoring.tables import latex
 from cochsep.settings.checks import require
@@ -33,13 +29,11 @@ from cochsep.store.files import PAGE, SCORES, SCORES_TABLE, write_csv, write_sco
 from cochsep.store.libraries import library_versions
 from cochsep.store.requests import read_record
 from cochsep.tasks import Task
-from cochsep.tasks.scorer import Scorer
+from cochsep.tasks.page import about_evaluation, evaluation_page
 from cochsep.tasks.stored import build_model, development_of, find_model
-from cochsep.tasks.summary import scored, tables
+from cochsep.tasks.summary import Scored, guide_of, scored, tables
 
 _LATEX = "scores.tex"
-_FIGURES = ("channels.png", "snr.png", "local_snr.png", "si_snri.png")
-_SCORES = Product(SCORES, (SCORES_TABLE, *_FIGURES), "the scores of another evaluation")
 
 
 def evaluate(keys: EvaluateKeys, data: Data) -> tuple[Record, bool]:
@@ -58,10 +52,11 @@ def evaluate(keys: EvaluateKeys, data: Data) -> tuple[Record, bool]:
         for name, value in (("model", keys.model), ("recipe", keys.recipe)):
             require(value is None, name, value, "left out with estimates=")
         about, system = {}, (data_fingerprint({"estimates": data.estimates}, keys.cache), [])
+    usual = (SCORES_TABLE, *guide_of(Task(keys.task)).figures)
     run = Run(
         "evaluate",
         [keys, data],
-        _SCORES,
+        Product(SCORES, usual, "the scores of another evaluation"),
         system,
         library_versions(),
         package_digest(),
@@ -118,46 +113,15 @@ def _score(
     system = Estimates(cast(Path, data.estimates)) if model is None else model
     scores, added = scorer.of_system(system, metrics)
     summary, rows = scored(task, plans, scores, added)
+    scorer.add_conditions(summary, rows)
     summary |= about | (
         {"bank": asdict(bank.settings)} if task.settings.RANKING.depends_on_bank else {}
     )
-    shown = tables(task, summary)
     write_csv(folder / SCORES_TABLE, rows)
-    (folder / _LATEX).write_text(latex(shown), "utf-8", "replace")
+    text = latex(tables(task, summary), about_evaluation(task, summary))
+    (folder / _LATEX).write_text(text, "utf-8", "replace")
     task.scoring.draw(folder, scores, bank)
-    title = f"task={keys.task}: {data.estimates or keys.model or 'the bundled model'}"
-    order = _best_first(rows, task.settings.RANKING)
-    listing = LongTable("Mixtures", [rows[place] for place in order])
-    examples = _examples(scorer, system, rows, order, task.settings.RANKING.score)
-    (folder / PAGE).write_bytes(page_html(title, shown, examples, listing))
+    page = evaluation_page(task, Scored(summary, rows), scorer, system, folder)
+    (folder / PAGE).write_bytes(page)
     write_scores_json(folder, summary)
     return summary
-
-
-def _best_first(rows: Sequence[Record], ranking: Ranking) -> list[int]:
-    """Order the mixtures by the task's scores. Those for which the first is undefined come last."""
-
-    def cost(place: int) -> list[float]:
-        values = ((rows[place][key], higher) for key, higher in ranking.higher_is_better.items())
-        return [
-            math.inf if value is None else -value if higher else value for value, higher in values
-        ]
-
-    return sorted(range(len(rows)), key=cost)
-
-
-def _examples(
-    scorer: Scorer[Any, Any],
-    system: Model | Estimates,
-    rows: Sequence[Record],
-    order: Sequence[int],
-    score: str,
-) -> list[Example]:
-    """Separate or read the best, typical and worst mixtures once more."""
-    examples = []
-    for kind, place in best_typical_worst([n for n in order if rows[n][score] is not None]):
-        ((plan, mixture, result),) = scorer.cases(system, [scorer.plans[place]])
-        title = f"{kind}: {plan.id} ({score} = {rows[place][score]:.1f})"
-        truth = scorer.truth(plan, mixture, result)
-        examples.append(Example(title, mixture.waveform, result, truth).start(HEARD_S))
-    return examples

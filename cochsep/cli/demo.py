@@ -3,6 +3,7 @@
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.errors import OwnershipError
 from cochsep.formats.audio import write_audio
+from cochsep.pages.about import sentence, the_model
 from cochsep.pages.example import Example
 from cochsep.pages.page import page_html
 from cochsep.runtime.devices import working_on
@@ -13,7 +14,7 @@ from cochsep.store.files import PAGE, SCORES, write_scores_json
 from cochsep.store.folder import Folder
 from cochsep.store.requests import read_record
 from cochsep.tasks import Task
-from cochsep.tasks.summary import tables
+from cochsep.tasks.summary import glossary, guide_of, tables
 
 # What a demo without a ledger is known by. A new task's files need no place here.
 _AUDIO = ("mixture", "unvoiced", "stops", "speech", "talker1", "talker2", "rest")
@@ -35,13 +36,21 @@ def run(keys: DemoKeys) -> None:
         title, (waveform, _), score, truth = task.scoring.demo(separator.model.bank, keys.seed)
         result = separator(waveform, SAMPLE_RATE)
         summary = task.scoring.summarise([score(result)])
-    shown = tables(task, summary)
+    shown, guide = tables(task, summary), guide_of(task)
     print_tables(title, shown)
-    example = Example("The demo's mixture", waveform, result, truth(result))
+    model = the_model(separator.card["id"], keys.model)
+    page = page_html(
+        f"Demo of task={task.name}",
+        sentence(f"{model} separated {guide.separates}, in one mixture of cochsep's own clips"),
+        tables=shown,
+        glossary=glossary(task, summary),
+        examples=[Example(title, waveform, result, truth(result))],
+        guide=guide,
+    )
     with folder.writing(last=SCORES) as new:
         write_audio(new / "mixture.wav", waveform, SAMPLE_RATE)
         files = result.write(new, "mixture", ["audio", "analysis", "plot"], "wav32")
-        (new / PAGE).write_bytes(page_html(title, shown, [example]))
+        (new / PAGE).write_bytes(page)
         write_scores_json(new, summary)
     print(f"Wrote to {folder.path}: mixture.wav, {', '.join(files)}, {SCORES}")
     print(f"To listen, open {folder.path / PAGE} in a browser.")

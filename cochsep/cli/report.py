@@ -1,89 +1,132 @@
 """``cochsep report``."""
 
-import json
-import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from urllib.parse import quote
+from typing import Any
 
-from hydra.core.override_parser.overrides_parser import OverridesParser
+from matplotlib.figure import Figure
 
 from cochsep.batch.page import folder_page, is_separated
 from cochsep.errors import ConfigError
-from cochsep.pages.page import LongTable, page_html
+from cochsep.pages.about import counted, listed, sentence, the_data, the_model
+from cochsep.pages.listing import LongTable, file_link
+from cochsep.pages.page import page_html, png
 from cochsep.scoring.figures import save_figure
+from cochsep.scoring.guide import Guide, Term, term_of
 from cochsep.scoring.tables import latex, print_tables
 from cochsep.settings.checks import require
 from cochsep.settings.verbs import ReportKeys
 from cochsep.store.files import PAGE, SCORES, write_csv
 from cochsep.store.folder import Folder
-from cochsep.store.model_folder import CARD
 from cochsep.store.requests import RUN, read_record
 from cochsep.sweeps.comparison import compared
-from cochsep.sweeps.jobs import UNFINISHED, read_jobs
+from cochsep.sweeps.finding import find_jobs
 from cochsep.sweeps.key_plots import draw_keys
-from cochsep.sweeps.ranking import SweepJob, job_of_evaluation, job_of_model, rank
+from cochsep.sweeps.names import rounded
+from cochsep.sweeps.ranking import Report, rank
+from cochsep.sweeps.results import SweepJob
 from cochsep.sweeps.views import draw_report, report_table
-from cochsep.tasks import TASKS
+from cochsep.tasks import Task
+from cochsep.tasks.summary import guide_of
+
+_STAGES = {
+    "dev": "On the development mixtures, which training held out.",
+    "test": "On the test mixtures.",
+}
+_TERMS = {
+    "set": Term("Set", "Only the jobs of one set were scored alike, so compare within it."),
+    "rank": Term("Rank"),
+    "gap to best": Term(
+        "Gap to best",
+        "A job's score less the best job's, on the same mixtures. Here and in the scores, brackets "
+        "hold 95 % intervals.",
+    ),
+    "differs": Term("Differs", "Whether that gap is more than chance would give."),
+}
+_LAST = {"status": Term("Status"), "cause": Term("Remark"), "job": Term("Folder")}
+_CAPTIONS = {
+    "report.png": "Each job's score, in the order of the ranking. A dashed line is the baseline.",
+    "report_keys.png": "The score against each swept key. A line joins the best jobs.",
+}
 
 
-def _result(folder: Path, name: str) -> SweepJob | None:
-    """Read a job's evaluation, or else its model. No weights are read, and no code is run."""
-    try:
-        if "config" in (summary := read_record(folder / "scores.json")):
-            job = job_of_evaluation(name, summary)
-        elif (folder / CARD).exists():
-            job = job_of_model(name, json.loads((folder / CARD).read_bytes()))
+def _score_term(column: str, guide: Guide) -> Term:
+    stage, _, key = column.partition("_")
+    label, meaning, digits = term_of(guide, key)
+    return Term(f"{label}, {stage}", f"{meaning} {_STAGES[stage]} For by=, it is {column}.", digits)
+
+
+def _about(jobs: Sequence[SweepJob], root: Path, guide: Guide) -> str:
+    """Say what was separated, by which models and from what data."""
+    finished = [job for job in jobs if job.status == "finished"]
+    text = f"No job in {root} has finished."
+    if finished:
+        configs = [read_record(root / job.name / RUN).get("config", job.config) for job in finished]
+        systems = listed(
+            f"the system whose files are in {config['estimates']}"
+            if config.get("estimates")
+            else the_model(job.model_id, config.get("model"))
+            for job, config in zip(finished, configs, strict=True)
+        )
+        tested = any("test" in job.scores for job in finished)
+        did = f"scored {systems} at separating" if tested else "trained models to separate"
+        data = f", with mixtures from {data}" if (data := the_data(configs)) else ""
+        text = sentence(f"{counted(len(finished), 'job')} in {root} {did} {guide.separates}{data}")
+    if len(jobs) > len(finished) > 0:
+        text += f" {counted(len(jobs) - len(finished), 'other job')} did not finish."
+    return text
+
+
+def _listing(report: Report, root: Path, output: Path, guide: Guide) -> LongTable:
+    """Give the ranking's table, with each job's name and main score first and its folder last."""
+    table, rows = report_table(report), []
+    for row, texts in zip(report.rows, table.rows, strict=True):
+        name = ", ".join(f"{key}={rounded(row[key])}" for key in report.keys) or row["job"]
+        cells: dict[str, Any] = dict(zip(table.header, texts, strict=True))
+        cells |= {"rank": row["rank"], "status": row["status"], "cause": row["cause"]}
+        if row["status"] == "baseline":
+            cells |= dict.fromkeys(report.keys) | {"name": row["job"], "job": None}
         else:
-            return None
-        if job.task in TASKS:
-            return job
-    except (ValueError, LookupError, TypeError, AttributeError):
-        pass
-    return SweepJob(name, "failed", f"{folder}: its results are damaged.")
+            has_page = (page := root / row["job"] / PAGE).is_file() and "test" in report.scores[-1]
+            cells["name"] = [file_link(name, page, output)] if has_page else name
+            cells["job"] = row["job"] if report.keys else None
+        rows.append(cells)
+    scores = [column for column in table.header if column in report.scores]
+    columns = {"name": Term("Job"), "set": _TERMS["set"], "rank": _TERMS["rank"]}
+    columns |= {column: _score_term(column, guide) for column in scores[:1]} | _TERMS
+    columns |= {column: _score_term(column, guide) for column in scores[1:]}
+    columns |= {key: Term(key) for key in report.keys if len(report.keys) > 1} | _LAST
+    note = "report.csv has every job, with further columns."
+    if any(row["rank"] for row in report.rows):
+        first = "highest" if report.higher_is_better else "lowest"
+        note = f"They are ranked by {_score_term(report.by, guide).label}, {first} first. {note}"
+    if any(isinstance(row["name"], list) for row in rows):
+        note += " A job's name leads to its own page, where it can be heard."
+    return LongTable("Jobs", rows, columns, note)
 
 
-def _plain(keys: Mapping[str, str]) -> dict[str, str]:
-    """Take the quotes off values, and show a model of a sweep by the keys that made it."""
-    plain: dict[str, str] = {}
-    for key, value in keys.items():
-        if value[:1] in ("'", '"'):
-            value = str(OverridesParser.create().parse_override(f"key={value}").value())
-        plain[key] = value
-    model = Path(plain.get("model", ""))
-    for record in read_jobs(model.parent) if "model" in plain else []:
-        if record["name"] == model.name:
-            plain["model"] = str(model.parent)
-            plain |= {f"model.{key}": value for key, value in _plain(record["keys"]).items()}
-    return plain
-
-
-def _find_jobs(root: Path) -> Iterator[SweepJob]:
-    """Walk a tree for results, and for the records of jobs that have none."""
-    jobs: dict[Path, SweepJob] = {}
-    for place, folders, _ in os.walk(root):
-        folder = Path(place)
-        folders[:] = sorted(name for name in folders if name[0] != ".")
-        for record in read_jobs(folder):
-            home = folder / record["name"]
-            whole = record["status"] == "finished" and record["shard"] is None
-            if whole and not any((home / name).exists() for name in (CARD, "scores.json")):
-                continue  # It is another verb's, or was deleted.
-            job = jobs.setdefault(home, SweepJob(home.relative_to(root).as_posix(), "unfinished"))
-            job.keys, finished = _plain(record["keys"]), home / RUN
-            if not finished.exists() or finished.stat().st_mtime < record["at"]:
-                job.cause = job.cause or record["cause"]
-        if result := _result(folder, folder.relative_to(root).as_posix()):
-            if folder in jobs:
-                result.keys = jobs[folder].keys
-                if cause := not result.cause and jobs[folder].cause:
-                    result.cause = f"This result is an earlier run's. The latest failed: {cause}"
-            jobs[folder] = result
-    for job in jobs.values():
-        if job.status == "unfinished":
-            job.status, job.cause = ("failed", job.cause) if job.cause else (job.status, UNFINISHED)
-        yield job
+def sweep_page(
+    report: Report, jobs: Sequence[SweepJob], root: Path, output: Path, figures: dict[str, Figure]
+) -> bytes:
+    """Give the page of the jobs below ``root``, to be written in ``output``."""
+    task = next((job.task for job in jobs if job.task), None)
+    guide = guide_of(Task(task)) if task else Guide()
+    listing = _listing(report, root, output, guide)
+    shown = {key for row in listing.rows for key, cell in row.items() if cell}
+    glossary = {term.label: term.meaning for key, term in listing.columns.items() if key in shown}
+    baseline = report.ranking.baseline
+    meanings = {name.lower(): meaning for name, meaning in guide.baselines.items()}
+    glossary[baseline] = f"The trivial baseline. {meanings.get(baseline.lower(), '')}"
+    causes = tuple({row["cause"] for row in report.rows if row["cause"]})
+    return page_html(
+        f"Jobs in {root.resolve().name}",
+        _about(jobs, root, guide),
+        listing=listing,
+        notes=[note for note in report_table(report).notes if not note.endswith(causes)],
+        glossary=glossary,
+        figures={_CAPTIONS[file]: png(figure) for file, figure in figures.items()},
+    )
 
 
 def _folder(output: Path, overwrite: bool) -> Folder:
@@ -109,12 +152,12 @@ def run(keys: ReportKeys) -> None:
 def _of_separated(keys: ReportKeys, folder: Folder) -> list[str]:
     require(keys.by is None, "by", keys.by, "left out for separated files, which have no scores")
     with folder.writing() as new:
-        (new / PAGE).write_bytes(folder_page(keys.input))
+        (new / PAGE).write_bytes(folder_page(keys.input, folder.path))
     return [PAGE]
 
 
 def _of_sweep(keys: ReportKeys, folder: Folder) -> list[str]:
-    if not (jobs := list(_find_jobs(keys.input))):
+    if not (jobs := find_jobs(keys.input)):
         raise ConfigError(
             f"{keys.input}: holds no job of `cochsep train` or `cochsep evaluate`, and no results "
             "of `cochsep separate`."
@@ -122,16 +165,9 @@ def _of_sweep(keys: ReportKeys, folder: Folder) -> list[str]:
     report = compared(rank(jobs, keys.by), jobs, keys.input)
     table, figures = report_table(report), {"report.png": draw_report(report)}
     figures |= {"report_keys.png": by_key} if (by_key := draw_keys(report)) else {}
-    print_tables(f"Ranked by {report.by}", [table])
-    pages = {job.name: keys.input / job.name / PAGE for job in jobs if "test" in job.scores}
-    links = {
-        n: quote(os.fsencode(os.path.relpath(p, folder.path)))
-        for n, p in pages.items()
-        if p.is_file()
-    }
-    page = page_html(
-        str(keys.input), [table], (), LongTable("Jobs", report.rows, links), [*figures.values()]
-    )
+    first = "highest" if report.higher_is_better else "lowest"
+    print_tables(f"Ranked by {report.by}, {first} first", [table])
+    page = sweep_page(report, jobs, keys.input, folder.path, figures)
     # The folder of a single evaluation has a page of its own.
     name = "report.html" if (folder.path / SCORES).exists() else PAGE
     with folder.writing() as new:

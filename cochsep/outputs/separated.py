@@ -6,13 +6,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import torch
 from torch import Tensor
 
 from cochsep.errors import AudioError, ConfigError
 from cochsep.inference.separation import Separation
 from cochsep.outputs.layout import Layout
 from cochsep.outputs.result import PLOTTED_S, Result
+from cochsep.pages.about import listed, sentence, the_model
 from cochsep.pages.example import Example
+from cochsep.pages.turns import clock
 from cochsep.store.folder import Folder
 
 if TYPE_CHECKING:
@@ -33,13 +36,17 @@ class Separated(Separation):
     sample_rate: int
     model_id: str
 
+    @property
+    def _is_batch(self) -> bool:
+        return self.pitch_hz.ndim != 2  # The mixture's first axis may be its audio channels.
+
     def _example(self, title: str) -> Example:
-        if self.mixture.ndim != 1:
+        if self._is_batch:
             raise AudioError("This is a batch's result. For each recording's own, use `each`.")
         return Example(title, self.mixture, self, None, self.sample_rate)
 
     def plot(self, title: str = "") -> "Figure":
-        """Draw the cochleagram, pitch and masks of one recording's first minute.
+        """Draw the cochleagram, pitch, and masks or turns of one recording's first minute.
 
         Args:
             title: Text for the top of the picture.
@@ -98,10 +105,10 @@ class Separated(Separation):
         items = layout.items(save)
         if "rttm" in items and not self.speaking:
             raise ConfigError("rttm needs the result of a model that follows voices.")
-        outputs = layout.outputs(items)
+        outputs = layout.outputs(items, len(self.pitch_hz))
         with closing(Result(title, outputs, self.model_id, self.sample_rate, format)) as result:
             result.add(self)
-            result.start = [example.mixture]
+            result.start = [torch.atleast_2d(example.mixture).mean(0)]
             for file in result.arrays:
                 result.write(file, empty / file)
         return list(result.arrays)
@@ -109,4 +116,9 @@ class Separated(Separation):
     def _repr_html_(self) -> str | None:
         from cochsep.pages.page import example_html
 
-        return example_html(self._example("")) if self.mixture.ndim == 1 else None
+        if self._is_batch:
+            return None
+        example = self._example("The result")
+        recording = f"a recording of {clock(example.duration_s)} at {self.sample_rate} Hz"
+        about = f"{the_model(self.model_id)} separated {recording} into {listed(self.sources)}"
+        return example_html(example, sentence(about))

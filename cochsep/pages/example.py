@@ -1,6 +1,6 @@
 """One separated recording, with what is known to be true of it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from torch import Tensor
@@ -10,21 +10,33 @@ from cochsep.inference.separation import Separation
 
 
 class Example(NamedTuple):
-    """A recording ``(samples,)`` and its result. ``truth`` is the result that would be ideal."""
+    """A recording and its result.
+
+    Attributes:
+        mixture: ``(samples,)``, or ``(audio channels, samples)``.
+        truth: The result that would be ideal.
+        id: That of its row in a page's table.
+        kind: The text of that row's link to it.
+    """
 
     title: str
     mixture: Tensor
     result: Separation
     truth: Separation | None = None
     sample_rate: int = SAMPLE_RATE
+    id: str = ""
+    kind: str = "Listen"
 
     @property
     def duration_s(self) -> float:
         """The recording's length."""
-        return len(self.mixture) / self.sample_rate
+        return self.mixture.shape[-1] / self.sample_rate
 
     def start(self, seconds: float, whole_s: float | None = None) -> "Example":
-        """Keep the first seconds, on the CPU. ``whole_s`` is the length before any earlier cut."""
+        """Keep the first seconds, on the CPU, but all turns and events.
+
+        ``whole_s`` is the length before any earlier cut.
+        """
         samples, frames = round(seconds * self.sample_rate), round(seconds * FRAME_RATE) + 1
         whole_s = whole_s or self.duration_s
         cut = f" (the first {seconds:.0f} s of {whole_s:.0f})" if whole_s > seconds else ""
@@ -33,20 +45,31 @@ class Example(NamedTuple):
             return {name: values[..., :size].detach().cpu() for name, values in group.items()}
 
         def shortened(result: Separation) -> Separation:
-            events = first(result.event_times_s, None).items()
             return Separation(
                 first(result.sources, samples),
                 first(result.masks, frames),
                 first(result.center_hz, None),
                 result.pitch_hz[..., :frames].cpu(),
-                event_times_s={name: times_s[times_s < seconds] for name, times_s in events},
+                event_times_s=first(result.event_times_s, None),
+                speaking=first(result.speaking, None),
+                talkers=result.talkers,
+                doubts=result.doubts,
             )
 
-        truth = self.truth and shortened(self.truth)
-        mixture = self.mixture[:samples].detach().cpu()
-        return Example(self.title + cut, mixture, shortened(self.result), truth, self.sample_rate)
+        return self._replace(
+            title=self.title + cut,
+            mixture=self.mixture[..., :samples].detach().cpu(),
+            result=shortened(self.result),
+            truth=self.truth and shortened(self.truth),
+        )
 
+    @property
+    def shown_masks(self) -> list[str]:
+        """The masks worth a panel: those that make a source, or all if none is at hand.
 
-def shown_masks(sources: Iterable[str], masks: Iterable[str]) -> list[str]:
-    """Name the masks worth a panel: those that make a source, or all if none is at hand."""
-    return [name for name in masks if name in set(sources)] or list(masks)
+        A conversation's masks would be taken for its turns, so they need ideal ones to be shown.
+        """
+        result = self.result
+        if result.speaking and not (self.truth and self.truth.masks):
+            return []
+        return [name for name in result.masks if name in result.sources] or list(result.masks)

@@ -3,24 +3,28 @@
 import io
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import soundfile
 import torch
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
+from torch import Tensor
 
+from cochsep.auditory.frames import FRAME_RATE
+from cochsep.pages.about import counted
 from cochsep.pages.example import Example
-from cochsep.pages.picture import LEFT, RIGHT, draw_example
+from cochsep.pages.listing import Item, LongTable, laid_out
+from cochsep.pages.picture import LEFT, RIGHT, WIDTH_INCHES, draw_example
+from cochsep.pages.turns import DOUBTS, Timeline, clock, timeline
+from cochsep.scoring.guide import Guide
 from cochsep.scoring.tables import TextTable
-
-Item = TypeVar("Item")
 
 HEARD_S = 20
 """How much of each example a page holds."""
-MOST_ROWS = 600
 EXAMPLES_OF_EACH_KIND = 2
 
+_LEAST_DPI = 100
 _TEMPLATES = Environment(
     loader=PackageLoader("cochsep.pages"),
     autoescape=True,
@@ -28,21 +32,16 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_TEMPLATES.filters |= {"clock": clock, "counted": counted}
+_TEMPLATES.tests["timeline"] = lambda value: isinstance(value, Timeline)
+_TEMPLATES.globals |= {"left": LEFT, "right": RIGHT}
 
 
-class LongTable(NamedTuple):
-    """Rows for a sortable table. ``links`` gives the address for a text in their cells."""
+class Player(NamedTuple):
+    """A track's name, and its audio as an address."""
 
     name: str
-    rows: Sequence[Mapping[str, Any]]
-    links: Mapping[str, str] | None = None
-
-
-def evenly(items: Sequence[Item], count: int) -> list[Item]:
-    """Take ``count`` items at even steps, from the first to the last."""
-    if len(items) <= count:
-        return list(items)
-    return [items[place * (len(items) - 1) // max(1, count - 1)] for place in range(count)]
+    address: str
 
 
 def best_typical_worst(ranked: Sequence[Item]) -> list[tuple[str, Item]]:
@@ -56,69 +55,102 @@ def best_typical_worst(ranked: Sequence[Item]) -> list[tuple[str, Item]]:
     return [(kinds[place], ranked[place]) for place in sorted(kinds)]
 
 
-def _address(kind: str, content: io.BytesIO) -> str:
-    return f"data:{kind};base64,{b64encode(content.getvalue()).decode()}"
+def png(figure: Figure, dpi: float = _LEAST_DPI) -> bytes:
+    """Render a figure for a page."""
+    figure.savefig(content := io.BytesIO(), format="png", dpi=dpi)
+    return content.getvalue()
 
 
-def _image(figure: Figure) -> str:
-    figure.savefig(content := io.BytesIO(), format="png", dpi=100)
-    return _address("image/png", content)
+def _address(kind: str, content: bytes) -> str:
+    return f"data:{kind};base64,{b64encode(content).decode()}"
 
 
-def _players(example: Example) -> dict[str, str]:
-    """Encode the tracks at one gain, so that their levels can be compared."""
-    tracks = {"mixture": example.mixture, **example.result.sources}
-    references = example.truth.sources if example.truth else {}
-    tracks |= {f"{name}: reference": waveform for name, waveform in references.items()}
-    gain = 0.9 / torch.cat(list(tracks.values())).abs().max().clamp_min(1e-20)
-    players = {}
-    for name, waveform in tracks.items():
-        content, samples = io.BytesIO(), (gain * waveform).numpy()
+def _players(example: Example) -> list[list[Player]]:
+    """Give rows of players, in which each estimate stands beside its reference.
+
+    All have one gain, so that their levels can be compared.
+    """
+    sources, references = example.result.sources, example.truth.sources if example.truth else {}
+    tracks = [example.mixture, *sources.values(), *references.values()]
+    gain = 0.9 / max(1e-20, *(float(track.abs().max()) for track in tracks))
+
+    def player(name: str, waveform: Tensor) -> Player:
+        content, samples = io.BytesIO(), torch.atleast_2d(gain * waveform).T.numpy()
         soundfile.write(content, samples, example.sample_rate, "PCM_16", format="WAV")
-        players[name] = _address("audio/wav", content)
-    return players
+        silent = "" if waveform.any() else " (silent)"
+        return Player(name + silent, _address("audio/wav", content.getvalue()))
+
+    pairs = []
+    for name, reference in references.items():
+        estimate = [player(name, sources[name])] if name in sources else []
+        pairs.append([*estimate, player(f"{name}: reference", reference)])
+    mixture = [player("mixture", example.mixture)]
+    others = [player(name, track) for name, track in sources.items() if name not in references]
+    return [mixture, *pairs, others] if pairs else [mixture + others]
 
 
 def _encoded(example: Example) -> dict[str, Any]:
     example = example.start(HEARD_S)
+    figure, result = draw_example(example._replace(title="")), example.result
+    # Each frame gets a pixel, or else a short burst could vanish.
+    dpi = max(_LEAST_DPI, example.duration_s * FRAME_RATE / (WIDTH_INCHES * (RIGHT - LEFT)))
     return {
         "title": example.title,
+        "id": example.id,
+        "kind": example.kind,
         "seconds": example.duration_s,
-        "picture": _image(draw_example(example._replace(title=""))),
+        "picture": _address("image/png", png(figure, dpi)),
+        "shape": [round(_LEAST_DPI * inches) for inches in figure.get_size_inches()],
+        "panels": [axes.get_title("left") for axes in figure.axes],
         "players": _players(example),
+        "timeline": None if example.truth else timeline(result.speaking),
+        "talkers": None if result.talkers is None else int(result.talkers),
+        "doubts": [DOUBTS.get(name, name) for name, held in result.doubts.items() if held],
     }
 
 
-def _bounded(listing: LongTable) -> dict[str, Any]:
-    """Keep the first and last thirds of the room whole, and spread the rest over the middle."""
-    rows, third = list(listing.rows), MOST_ROWS // 3
-    if len(rows) > MOST_ROWS:
-        rows = [*rows[:third], *evenly(rows[third:-third], third), *rows[-third:]]
-    columns = list(dict.fromkeys(column for row in rows for column in row))
-    shown = {"rows": rows, "columns": columns, "total": len(listing.rows), "third": third}
-    return shown | {"name": listing.name, "links": listing.links or {}}
-
-
-def example_html(example: Example) -> str:
-    """Give an example's picture and players, for a notebook."""
-    return _TEMPLATES.get_template("example.html").render(example=_encoded(example))
+def example_html(example: Example, about: str) -> str:
+    """Give an example's picture and players under the sentence ``about``, for a notebook."""
+    text = _TEMPLATES.get_template("notebook.html").render(example=_encoded(example), about=about)
+    return text.encode(errors="replace").decode()
 
 
 def page_html(
     title: str,
+    about: str,
+    *,
     tables: Sequence[TextTable] = (),
-    examples: Sequence[Example] = (),
     listing: LongTable | None = None,
-    figures: Sequence[Figure] = (),
+    notes: Sequence[str] = (),
+    glossary: Mapping[str, str] | None = None,
+    figures: Mapping[str, bytes] | None = None,
+    examples: Sequence[Example] = (),
+    guide: Guide = Guide(),  # noqa: B008
 ) -> bytes:
-    """Give a whole page. Its size does not depend on the number of rows or the examples' length."""
+    """Give a whole page. Its size does not depend on the number of rows or the examples' length.
+
+    Args:
+        title: Its heading.
+        about: Says what was separated, by which model and from what data.
+        tables: The scores.
+        listing: A row for each mixture, recording or job.
+        notes: What to know about the listing's rows.
+        glossary: The meaning of each heading in the tables, or else of those in the listing.
+        figures: PNG files, by their captions.
+        examples: Recordings to hear.
+        guide: Explains their tracks and references.
+    """
     page = _TEMPLATES.get_template("page.html").render(
         title=title,
+        about=about,
         tables=tables,
-        figures=[_image(figure) for figure in figures],
+        listing=listing and laid_out(listing, examples),
+        notes=notes,
+        glossary={label: meaning for label, meaning in (glossary or {}).items() if meaning},
+        figures={text: _address("image/png", file) for text, file in (figures or {}).items()},
         examples=[_encoded(example) for example in examples],
-        listing=listing and _bounded(listing),
-        left=LEFT,
-        right=RIGHT,
+        guide=guide,
+        has_truth=any(example.truth for example in examples),
+        has_masks=any(example.shown_masks for example in examples),
     )
     return page.encode(errors="replace")  # A file's name need not be valid Unicode.

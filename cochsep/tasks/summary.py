@@ -2,17 +2,21 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from cochsep.corpora.leakage.speakers import heard_counts
 from cochsep.corpora.mixing import MixturePlan
 from cochsep.errors import ConfigError
+from cochsep.scoring.guide import THE_MIXTURE, Guide, Term, term_of
 from cochsep.scoring.intervals import FEWEST_MIXTURES, limits, pooled_draws
 from cochsep.scoring.means import defined_count, defined_mean, undefined_notes
 from cochsep.scoring.metrics import finite
 from cochsep.scoring.ranking import Ranking
-from cochsep.scoring.tables import TextTable, cell, score_cell, size_rows
+from cochsep.scoring.tables import TextTable, columns_of, score_rows
+from cochsep.scoring.timing import timing_notes
 from cochsep.store.files import DEVELOPMENT_TABLE, write_csv
 from cochsep.tasks import Task
 from cochsep.tasks.interface import Fitted
@@ -77,14 +81,36 @@ def _intervals(rows: Sequence[Row], ranking: Ranking, metrics: Sequence[str]) ->
     return {key: limits(v) for key, v in pooled_draws(rows, scores, ranking.pooled).items()}
 
 
-def _metrics_table(summary: Mapping[str, Any], ranking: Ranking) -> TextTable:
-    groups = summary[ranking.groups] if ranking.groups else ()
-    parts = {str(group[ranking.split]): group for group in groups} if 1 < len(groups) <= 6 else {}
-    heading, parts, rows = str(ranking.split) if parts else "", {"all": summary} | parts, []
-    for name in summary["metrics"]:
-        rows.append([name, *(score_cell(part, name, 3) for part in parts.values())])
-        rows.append(["  the mixture", *(cell(p[f"mixture_{name}"], 3) for p in parts.values())])
-    return TextTable([heading, *parts], rows + size_rows([*parts.values()]))
+def guide_of(task: Task) -> Guide:
+    """Give the ``GUIDE`` in a task's ``report.py``. Without one, its scores go by their keys."""
+    module = f"{__package__}.{task.name}.report"
+    guide: Guide = import_module(module).GUIDE if find_spec(module) else Guide()
+    return guide
+
+
+def shown_terms(task: Task, summary: Mapping[str, Any]) -> dict[str, Term]:
+    """Give the scores that tables show, by their keys: the task's own, then its ``metrics``."""
+    guide = guide_of(task)
+    keys = [*(guide.scores or task.settings.RANKING.higher_is_better), *summary.get("metrics", ())]
+    kinds = {"pesq": "pesq_narrowband"} if summary.get("pesq_mode") == "narrowband" else {}
+    return {key: term_of(guide, kinds.get(key, key)) for key in keys}
+
+
+def glossary(task: Task, summary: Mapping[str, Any]) -> dict[str, str]:
+    """Give the meaning of each label in a summary's ``tables``."""
+    meanings = {term.label: term.meaning for term in shown_terms(task, summary).values()}
+    meanings |= {**guide_of(task).baselines, **THE_MIXTURE}
+    lines = (line for table in tables(task, summary) for line in (table.header, *table.rows))
+    shown = {text.strip() for line in lines for text in line}
+    return {label: meaning for label, meaning in meanings.items() if label in shown}
+
+
+def _metrics_table(task: Task, summary: Mapping[str, Any]) -> TextTable:
+    columns, rows = columns_of(summary, task.settings.RANKING, guide_of(task)), []
+    terms = shown_terms(task, summary)
+    for key in summary["metrics"]:
+        rows += score_rows([*columns.values()], key, terms[key], {"The mixture": f"mixture_{key}"})
+    return TextTable(["Score", *columns], rows)
 
 
 def _data_notes(summary: Mapping[str, Any]) -> list[str]:
@@ -102,8 +128,9 @@ def tables(task: Task, summary: Mapping[str, Any]) -> list[TextTable]:
     """Give a task's tables of a summary, the table of its ``metrics``, and the notes on them."""
     found = list(task.scoring.tables(summary))
     if summary.get("metrics"):
-        found.append(_metrics_table(summary, task.settings.RANKING))
-    notes = [*found[-1].notes, *undefined_notes(summary), *_data_notes(summary)]
+        found.append(_metrics_table(task, summary))
+    notes = [*timing_notes(summary), *found[-1].notes]
+    notes += [*undefined_notes(summary), *_data_notes(summary)]
     if summary.get("intervals"):
         notes.append("In brackets are 95 % intervals, from resampling speakers and mixtures.")
     elif summary["mixtures"] < FEWEST_MIXTURES:

@@ -15,7 +15,7 @@ def read_json(*parts):
 
 
 def test_demo_finds_most_stops_and_cleans_the_speech(cochsep):
-    assert "metronome" in cochsep("demo", "task=stops", "output=out").out
+    assert "Stops missed" in cochsep("demo", "task=stops", "output=out").out
     scores = read_json("out/scores.json")
     assert scores["e_m"] < 50
     assert scores["stoi"] > scores["stoi_voiced"]

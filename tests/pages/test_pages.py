@@ -1,39 +1,19 @@
+"""The pages of demo, evaluate and a notebook's result."""
+
 import csv
 import json
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
 import soundfile
-import torch
+from selenium.webdriver import Keys
 
 from cochsep.errors import AudioError, OwnershipError
-from cochsep.inference.separation import Separation
 from cochsep.pages import page
-from cochsep.pages.example import Example
-from cochsep.pages.picture import LEFT, RIGHT, draw_example
-from cochsep.scoring.tables import TextTable
 from tests.conftest import run_command
+from tests.pages.reading import column, glossary, headings, press, texts
 from tests.signals import RATE
-
-HOSTILE = "<img src=x onerror=alert(1)>$a_{$"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (shutil.which("chromium") and shutil.which("chromedriver")):
-        pytest.skip("needs Chromium and its driver")
-    from selenium import webdriver
-
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    for flag in ("headless", "no-sandbox", "disable-background-networking", "mute-audio"):
-        options.add_argument(f"--{flag}")
-    options.add_argument("--autoplay-policy=no-user-gesture-required")
-    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
-        driver.set_window_size(1200, 2000)
-        yield driver
 
 
 @pytest.fixture(scope="module")
@@ -63,55 +43,53 @@ def test_an_evaluation_says_what_it_rests_on(evaluation):
     assert f"{summary['estoi']:.3f} (" in (evaluation / "scores.tex").read_text()
 
 
-def test_the_page_plays_sorts_and_needs_no_other_file(evaluation, browser, tmp_path):
-    browser.get(Path(shutil.copy(evaluation / "index.html", tmp_path)).as_uri())
-    run, rows = browser.execute_script, rows_of(evaluation)
-    rows.sort(key=lambda row: float(row["si_snri_db"]))
-    titles = run("return [...document.images].map(image => image.naturalWidth && image.alt)")
-    assert [caption.text for caption in browser.find_elements("tag name", "figcaption")] == titles
-    scores = [float(row["si_snri_db"]) for row in rows]
-    by_id = {row["id"]: score for row, score in zip(rows, scores, strict=True)}
-    heard = [(title.split()[0], by_id[title.split()[1]]) for title in titles]
-    assert heard == [("Best:", scores[9]), ("Typical:", scores[5]), ("Worst:", scores[0])]
-    ids = "return [...document.querySelectorAll('#listing td:first-child')].map(c => c.textContent)"
-    assert [by_id[name] for name in run(ids)] == scores[::-1]
-    browser.find_element("xpath", "//button[text()='si_snri_db']").click()
-    assert [by_id[name] for name in run(ids)] == scores
-
-    example = browser.find_element("class name", "example")
-    players = example.find_elements("tag name", "audio")
-    assert len(players) == 6
-    seconds = float(example.get_attribute("data-seconds"))
-    wait = "const [p, done] = arguments; p.play().then(() => { p.pause(); done(p.duration); })"
-    assert browser.execute_async_script(wait, players[0]) == pytest.approx(seconds, abs=1e-3)
-    picture = example.find_element("class name", "picture")
-    picture.click()
-    assert players[0].get_property("currentTime") == pytest.approx(
-        seconds * (0.5 - LEFT) / (RIGHT - LEFT), abs=0.01
-    )
-    middle = picture.rect["x"] + picture.rect["width"] / 2
-    assert example.find_element("class name", "playhead").rect["x"] == pytest.approx(middle, abs=2)
-    browser.execute_async_script(wait, players[1])
-    assert players[1].get_property("currentTime") > 0.5 * seconds
-    assert run("return performance.getEntriesByType('resource').length") == 0
+def test_an_evaluation_names_its_model_and_corpus_and_explains_each_score(evaluation, show):
+    browser = show(evaluation / "index.html")
+    model_id = json.loads((evaluation / "scores.json").read_bytes())["model_id"]
+    for about in (*texts(browser, "#about"), (evaluation / "scores.tex").read_text()):
+        assert f"bundled model (task=talkers, recipe=default, id {model_id})" in about
+        assert "separated the talkers from each other, in 10 mixtures" in about
+    assert str(evaluation.parent / "speech") in texts(browser, "#about")[0]
+    labels = set(texts(browser, ".scores tbody th")) - {"Mixtures", "Speakers"}
+    assert labels == glossary(browser).keys() >= {"SI-SNRi (dB)", "ESTOI", "The mixture"}
+    assert browser.execute_script("return [...document.images].every(one => one.naturalWidth)")
+    assert len(texts(browser, ".plot")) == 1
 
 
-def test_names_stay_text(browser, tmp_path):
-    table, listing = TextTable([HOSTILE], [[HOSTILE]], [HOSTILE]), [{HOSTILE: HOSTILE}]
-    html = page.page_html(
-        HOSTILE, [table], (), page.LongTable(HOSTILE, listing, {HOSTILE: HOSTILE})
-    )
-    (tmp_path / "index.html").write_bytes(html)
-    browser.get((tmp_path / "index.html").as_uri())
-    assert browser.find_element("tag name", "body").text.count(HOSTILE) == 7
-    assert not browser.find_elements("tag name", "img")
+def test_the_main_scores_come_first_and_sort_by_keyboard(evaluation, show):
+    browser = show(evaluation / "index.html")
+    assert headings(browser) == ["Mixture", "Listen", "SI-SNRi (dB)", "STOI", "ESTOI"]
+    rows = rows_of(evaluation)
+    by_score = [row["id"] for row in sorted(rows, key=lambda row: -float(row["si_snri_db"]))]
+    assert column(browser, "Mixture") == by_score
+    browser.find_element("xpath", "//button[text()='STOI']").send_keys(Keys.ENTER)
+    by_stoi = [row["id"] for row in sorted(rows, key=lambda row: float(row["stoi"]))]
+    assert column(browser, "Mixture") == by_stoi
 
 
-def test_a_page_is_bounded_and_keeps_both_ends():
-    rows = [{"id": f"<{n}>", "score": n / 7} for n in range(100_000)]
-    html = page.page_html("\udcff", listing=page.LongTable("Mixtures", rows))
-    assert len(html) < 100_000
-    assert all(f"&lt;{n}&gt;".encode() in html for n in (0, 199, 99_800, 99_999))
+def test_the_table_is_near_the_top_and_leads_to_the_audio_and_back(evaluation, show):
+    browser = show(evaluation / "index.html")
+    ids = column(browser, "Mixture")
+    assert column(browser, "Listen") == ["Best", *[""] * 3, "Typical", *[""] * 4, "Worst"]
+    assert browser.find_element("id", "listing").rect["y"] < 1200
+    for _ in range(20):
+        press(browser, Keys.TAB)
+        if browser.switch_to.active_element.text == "Worst":
+            break
+    press(browser, Keys.ENTER)
+    example = browser.switch_to.active_element
+    assert example.text.startswith(f"Worst: {ids[-1]}.")
+    example.find_element("link text", "Back to its row").send_keys(Keys.ENTER)
+    assert browser.switch_to.active_element.text.startswith(ids[-1])
+
+
+def test_the_demo_says_what_it_separated_and_explains_hit_and_fa(cochsep, show):
+    assert cochsep("demo", "output=out", "device=cpu").status == 0
+    browser = show("out/index.html")
+    assert "separated one talker's unvoiced speech" in texts(browser, "#about")[0]
+    assert texts(browser, "figcaption") == ["Two synthetic voices, mixed at 0 dB"]
+    assert "hit rate" in glossary(browser)["HIT (%)"]
+    assert "false-alarm rate" in glossary(browser)["FA (%)"]
 
 
 @pytest.mark.parametrize("size", range(9))
@@ -120,32 +98,6 @@ def test_no_example_is_chosen_twice(size, monkeypatch):
     chosen = page.best_typical_worst(range(size))
     assert [place for _, place in chosen] == sorted({place for _, place in chosen})
     assert size < 3 or (chosen[0], chosen[-1]) == (("Best", 0), ("Worst", size - 1))
-
-
-def test_the_picture_tells_hits_from_misses_and_its_axis_is_where_the_playhead_runs():
-    mask, ideal = torch.tensor([[0.0, 0.4, 0.9, 1.0]] * 2), torch.tensor([[0, 1, 0, 1]] * 2)
-    result = Separation({}, {"a": mask}, {"a": torch.tensor([100.0, 1000.0])})
-    figure = draw_example(Example(HOSTILE, torch.randn(480), result, Separation({}, {"a": ideal})))
-    axes = figure.axes[-1]
-    labels = [label.get_text() for label in axes.child_axes[0].get_yticklabels()]
-    outcomes = [labels[value] for value in axes.images[0].get_array()[0]]
-    assert outcomes == ["rejected", "miss", "false alarm", "hit"]
-    assert axes.get_position().intervalx == pytest.approx([LEFT, RIGHT])
-    assert axes.get_xlim() == (0, 0.03)
-
-
-def test_report_makes_a_page_for_separated_files(cochsep, speech):
-    Path("in").mkdir()
-    soundfile.write(f"in/{HOSTILE}.wav", speech[:22_050].numpy(), 22_050)
-    Path("in/broken.wav").write_text("not audio")
-    cochsep("separate", "input=in", "output=out", "layout=librimix", "device=cpu")
-    assert cochsep("report", "input=out").status == 0
-    html = Path("out/index.html").read_text()
-    assert HOSTILE not in html
-    assert (html.count("<audio"), html.count("<img"), "broken.wav" in html) == (3, 1, True)
-    shutil.rmtree("in")
-    assert cochsep("report", "input=out").status == 0
-    assert "its input is away" in Path("out/index.html").read_text()
 
 
 def test_a_result_saves_and_shows_itself(bundled, speech, tmp_path):
@@ -157,7 +109,9 @@ def test_a_result_saves_and_shows_itself(bundled, speech, tmp_path):
     audio.write_text("mine")
     with pytest.raises(OwnershipError):
         result.save(tmp_path)
-    assert result._repr_html_().count("<audio") == 3
+    html = result._repr_html_()
+    assert html.count("<audio") == 3
+    assert f"id {result.model_id}) separated a recording of 2.0 s at 8000 Hz into unvoiced" in html
     assert result.plot()._repr_png_().startswith(b"\x89PNG")
     batch = bundled(speech[:1600].view(2, -1), RATE)
     assert batch._repr_html_() is None

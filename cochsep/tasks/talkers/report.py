@@ -1,4 +1,4 @@
-"""The scores of ``task=talkers`` as tables and pictures."""
+"""The scores of ``task=talkers``: what they mean, their table and their figure."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -7,24 +7,40 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from cochsep.scoring.figures import BLUE, GREY, ORANGE, save_figure
-from cochsep.scoring.tables import TextTable, cell, score_cell, size_rows
+from cochsep.scoring.guide import STOI, THE_MIXTURE, Guide, Term
+from cochsep.scoring.tables import TextTable, columns_of, score_rows, size_rows
+from cochsep.tasks.talkers.settings import RANKING
 
-_LABELS = {
-    "voiced_only": "  without unvoiced speech",
-    "ideal_binary_mask": "  ideal binary mask",
-    "mixture": "  the mixture",
-}
+GUIDE = Guide(
+    separates="the talkers from each other",
+    scores={
+        "si_snri_db": Term(
+            "SI-SNRi (dB)",
+            "How much separation improves the scale-invariant signal-to-noise ratio, which is the "
+            "energy of a talker in their track over that of all else in it. It is the mean over "
+            "both talkers. Higher is better.",
+        ),
+        "stoi": STOI,
+    },
+    baselines={
+        "Ideal binary mask": "The score of giving each unit of time and frequency to whoever is "
+        "the stronger in it, which takes the clean sources.",
+        **THE_MIXTURE,
+    },
+    split=Term("Pair"),
+    tracks="Each talker has a track, and rest is the input less all of them.",
+    references="Each reference is the clean talker who fits that track better.",
+    figures={"si_snri.png": "Each mixture's SI-SNRi against that of its ideal binary mask."},
+)
 
 
 def tables(summary: Mapping[str, Any]) -> list[TextTable]:
     """Lay a summary out by kind of pair, beside the ideal mask and the mixture itself."""
-    known = [group for group in summary["by_pair"] if group["pair"] != "unknown"]
-    groups, rows = [{**summary, "pair": "all"}, *(summary["by_pair"] if known else [])], []
-    for key, label, digits in (("si_snri_db", "SI-SNRi (dB)", 1), ("stoi", "STOI", 3)):
-        rows.append([label, *(score_cell(group, key, digits) for group in groups)])
-        for name, other in _LABELS.items():
-            rows.append([other, *(cell(group[name][key], digits) for group in groups)])
-    return [TextTable(["", *(group["pair"] for group in groups)], rows + size_rows(groups))]
+    columns, rows = columns_of(summary, RANKING, GUIDE), []
+    for key, term in GUIDE.scores.items():
+        others = {"Ideal binary mask": f"ideal_binary_mask.{key}", "The mixture": f"mixture.{key}"}
+        rows += score_rows([*columns.values()], key, term, others)
+    return [TextTable(["Score", *columns], rows + size_rows([*columns.values()]))]
 
 
 def draw_improvements(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
