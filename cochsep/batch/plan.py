@@ -1,5 +1,7 @@
 """Decide what a shard has to do, given what its output folder already holds."""
 
+import hashlib
+import io
 import os
 from collections import deque
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -10,13 +12,13 @@ from typing import Any, NamedTuple
 
 from cochsep.batch.resume_journal import Journal, Row, read_rows
 from cochsep.errors import AudioError, ConfigError
+from cochsep.formats.archives import content_stamp, open_content
 from cochsep.formats.decoding import AudioFile
 from cochsep.inputs.finding import assign_ids, default_names, find_inputs, full_path
 from cochsep.inputs.lists import Entry, Listing
 from cochsep.outputs.layout import Layout
 from cochsep.store.folder import STATE
-from cochsep.store.sha256 import file_sha256
-from cochsep.store.stamps import Stamp, file_stamp, stamp_if_there
+from cochsep.store.stamps import Stamp, stamp_if_there
 
 BYTES_PER_S = 32_000
 
@@ -51,14 +53,34 @@ def _stored(stamp: Stamp) -> dict[str, int]:
 
 
 def stamp(path: Path) -> dict[str, Any]:
-    """Describe a file, so that a later run can tell whether it has changed."""
-    return _stored(file_stamp(path)) | {"sha256": file_sha256(path)}
+    """Describe a file or a shard's member, so that a later run can tell whether it has changed."""
+    with io.BufferedReader(open_content(path)) as file:
+        before = _stored(content_stamp(path))
+        return before | {"sha256": hashlib.file_digest(file, "sha256").hexdigest()}
+
+
+def _input_stamp(entry: Entry) -> Stamp | None:
+    with suppress(OSError):
+        return content_stamp(entry.path)
+    return None
 
 
 def describe(name: str, entry: Entry, source: str) -> Row:
     """Give the part of a row that says what the input is."""
     segment = entry.segment._asdict() if entry.segment else None
-    return {"id": name, "path": str(entry.path), "segment": segment, "input": source}
+    row: Row = {"id": name, "path": str(entry.path), "segment": segment, "input": source}
+    return (
+        row if entry.default_channel is None else row | {"default_channel": entry.default_channel}
+    )
+
+
+def _is_readable(path: Path) -> bool:
+    with suppress(OSError, AudioError):
+        if path.exists():  # Opening a named pipe would wait for ever.
+            return os.access(path, os.R_OK)
+        with open_content(path):
+            return True
+    return False
 
 
 def _rate_if_sound(path: Path) -> int | None:
@@ -99,7 +121,7 @@ class Planner:
     def plan(self, listing: Listing, items: list[str], shard: int, shards: int) -> Plan:
         """List a shard's jobs, and refuse any that would destroy a file."""
         entries, passed_over = self._without_results(listing)
-        inputs = self._name(entries)
+        inputs = self._as_begun(self._name(entries))
         names = list(inputs)
         if any(entry.segment for entry in entries):  # In runs, so that few shards decode each file.
             own = names[len(names) * shard // shards : len(names) * (shard + 1) // shards]
@@ -148,9 +170,16 @@ class Planner:
                 earlier[name] = str(entry.path)
         return assign_ids(entries, names, earlier, self._journal.reserved)
 
+    def _as_begun(self, inputs: dict[str, Entry]) -> dict[str, Entry]:
+        """Go on averaging a Kaldi list's channels in a folder whose results were made so."""
+        kaldis = (self._rows.get(n) for n, e in inputs.items() if e.default_channel is not None)
+        if all("default_channel" in row for row in kaldis if row and row["status"] == "ok"):
+            return inputs
+        return {name: entry._replace(default_channel=None) for name, entry in inputs.items()}
+
     def _same(self, entry: Entry, row: Row) -> dict[str, Any] | None:
         """Give an input's stamp if the row is of the same audio. Only a touched file is read."""
-        found, old = stamp_if_there(entry.path), row["stamp"]
+        found, old = _input_stamp(entry), row["stamp"]
         segment = entry.segment._asdict() if entry.segment else None
         if not found or not old or old["bytes"] != found.bytes or row["segment"] != segment:
             return None
@@ -158,7 +187,7 @@ class Planner:
             return dict(old)
         try:
             now = self._stamp(entry.path)
-        except OSError:
+        except (OSError, AudioError):
             return None
         return now if now["sha256"] == old["sha256"] else None
 
@@ -181,7 +210,7 @@ class Planner:
                     f"{self._journal.output}: holds the result of other audio under the id {name}, "
                     f"from {row['input']}. Choose another output."
                 )
-            changed = not (now or entry.problem) and os.access(entry.path, os.R_OK)
+            changed = not (now or entry.problem) and _is_readable(entry.path)
             self._journal.vouch(row)
             if not changed:
                 more = self._layout.paths(name, set(items) - set(row["saved"])) if now else []
@@ -191,7 +220,7 @@ class Planner:
         if entry.segment and entry.segment.end_s is not None:
             weight = (entry.segment.end_s - entry.segment.start_s) * BYTES_PER_S
         else:
-            weight = found.bytes if (found := stamp_if_there(entry.path)) else 0
+            weight = found.bytes if (found := _input_stamp(entry)) else 0
         return FileJob(name, entry, items, row, changed, weight, optional)
 
     def _whole(self, row: Mapping[str, Any]) -> bool:

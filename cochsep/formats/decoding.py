@@ -1,7 +1,6 @@
 """Decode a recording, or stretches of it, a block at a time."""
 
 import io
-import stat
 from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -16,7 +15,9 @@ from torch import Tensor
 
 from cochsep.auditory.resampling import check_rate
 from cochsep.errors import AudioError
-from cochsep.formats.track import OPTIONS, Track
+from cochsep.formats.archives import HEAD_BYTES, open_content, refuse_archive
+from cochsep.formats.folders import is_media_name
+from cochsep.formats.track import Track, open_media
 
 MOST_CHANNELS = 64
 LONGEST_S = 48 * 3600
@@ -28,6 +29,8 @@ _NEAR_S = 10  # Decoding this much is about as quick as a seek.
 _AAC_PADDING = 2048
 # Formats that name themselves in their first bytes, so that no other file is mistaken for one.
 _SIGNED = "aiff,amr,ape,asf,au,avi,caf,flac,flv,matroska,mov,nistsphere,ogg,voc,w64,wav,wv"
+# These have no container, so FFmpeg finds their frames anywhere. A tag or a frame starts them.
+_BARE, _BARE_STARTS = ("mp3", "aac", "ac3"), (b"ID3", b"\xff", b"\x0b\x77")
 
 Block = NDArray[np.float32]
 """``(samples, channels)``."""
@@ -37,7 +40,9 @@ class _Source(io.BufferedReader):
     """A file that refuses an impossible place as FFmpeg expects. PyAV would print a traceback."""
 
     def __init__(self, path: Path) -> None:
-        super().__init__(io.FileIO(str(path)))
+        if path.exists() and not path.is_file():  # A named pipe would wait for ever.
+            raise AudioError("is not a regular file.")
+        super().__init__(open_content(path))
 
     def seek(self, offset: int, whence: int = 0, /) -> int:
         try:
@@ -53,14 +58,12 @@ def _check_duration(seconds: float) -> None:
 
 def holds_audio(path: Path) -> bool:
     """Say whether a file's content shows it to be a recording, whatever its name."""
-    with suppress(av.FFmpegError, OSError):
-        if path.is_file():  # A named pipe would wait for ever.
-            options = OPTIONS | {"format_whitelist": _SIGNED, "formatprobesize": "2048"}
-            with (
-                _Source(path) as file,
-                av.open(file, "r", options=options, metadata_errors="ignore") as media,
-            ):
-                return bool(media.streams.audio)
+    with (
+        suppress(av.FFmpegError, AudioError, OSError),
+        _Source(path) as file,
+        open_media(file, format_whitelist=_SIGNED, formatprobesize="2048") as media,
+    ):
+        return bool(media.streams.audio)
     return False
 
 
@@ -105,20 +108,29 @@ class AudioFile:
         except OSError as error:
             raise self._refuse(f"cannot be read ({error.strerror}).") from error
 
+    def _open_track(self, resources: ExitStack) -> Track:
+        file = resources.enter_context(_Source(self.path))
+        if not (head := file.read(HEAD_BYTES)):
+            raise AudioError("is empty, so it is not audio.")
+        refuse_archive(head)
+        size, _ = file.seek(0, io.SEEK_END), file.seek(0)
+        track = Track(file, size, self._track, resources)
+        is_announced = is_media_name(self.path.name) or head.startswith(_BARE_STARTS)
+        if track.container in _BARE and not is_announced:
+            raise AudioError(
+                f"has {track.container.upper()} inside other data, so it may be an archive of "
+                f"several recordings. Unpack it or, if it is one, name it .{track.container}."
+            )
+        if track.channels > MOST_CHANNELS:
+            raise AudioError(f"has {track.channels} channels; the limit is {MOST_CHANNELS}.")
+        _check_duration(track.longest_s)
+        return track
+
     def _open(self, start: int = 0) -> None:
         """Open the file, to decode from the sample ``start`` or an earlier one."""
         self._resources.close()
         with self._explaining(), ExitStack() as resources:
-            status = self.path.stat()
-            if not stat.S_ISREG(status.st_mode):  # A named pipe would wait for ever.
-                raise AudioError("is not a regular file.")
-            if status.st_size == 0:
-                raise AudioError("is empty, so it is not audio.")
-            file = resources.enter_context(_Source(self.path))
-            track = Track(file, status.st_size, self._track, resources)
-            if track.channels > MOST_CHANNELS:
-                raise AudioError(f"has {track.channels} channels; the limit is {MOST_CHANNELS}.")
-            _check_duration(track.longest_s)
+            track = self._open_track(resources)
             self._can_seek = track.can_seek(self._length_s)
             is_far = self._can_seek and start > _NEAR_S * track.sample_rate
             first = track.seek(start) if is_far else 0

@@ -16,7 +16,7 @@ from cochsep.errors import AudioError
 from cochsep.formats.clock import Clock, hole
 from cochsep.formats.headers import CUT_SHORT, check_sizes
 
-OPTIONS = {
+_OPTIONS = {
     # With an open file and no protocols, a playlist cannot lead to another file or a URL.
     "protocol_whitelist": "none",
     # Most of the time for a short WAV file would go on searching its samples for other formats,
@@ -24,6 +24,8 @@ OPTIONS = {
     "max_probe_packets": "1",
     "max_size": "16384",
 }
+# Before version 19, PyAV raises an error for a tag that is not UTF-8, unless it is told not to.
+_LENIENT: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
 # These state their length. For most others, FFmpeg estimates it from the size of the file.
 _TIMED = {"aiff", "ape", "asf", "au", "flac", "flv", "matroska", "mov", "nistsphere", "ogg", "wv"}
 _ROUNDING_S = 0.002  # Matroska and QuickTime count in milliseconds.
@@ -32,7 +34,14 @@ _LAST_PICTURE_S = 0.25  # A video's last packet may not say how long it lasts.
 _MP3_SEARCH_BYTES = 2**15  # FFmpeg looks for a first frame twice this far.
 # The timestamps of these count samples. Matroska's, for one, are rounded to milliseconds.
 _COUNTED = {"aiff", "au", "caf", "flac", "mov", "mp3", "nistsphere", "ogg", "w64", "wav"}
+_OPUS_DELAY_S = 0.1  # Its stated length includes the encoder's delay, usually 6.5 or 80 ms.
 _SETTLING_S = 1  # Decoded and dropped after a seek, since a lossy decoder starts without its state.
+
+
+def open_media(file: BinaryIO, container: str | None = None, **options: str) -> InputContainer:
+    """Let FFmpeg read an open file, and nothing else."""
+    media: InputContainer = av.open(file, "r", container, _OPTIONS | options, **_LENIENT)
+    return media
 
 
 def _choose(media: InputContainer, number: int | None) -> av.AudioStream:
@@ -79,7 +88,8 @@ class Track:
         self._is_big_endian = file.read(4) == b"RIFX"
         self._media = self._open(0)
         self._stream = _choose(self._media, number)
-        self.sample_rate, self.channels = self._stream.rate, self._stream.channels
+        codec = self._stream.codec_context
+        self.sample_rate, self.channels = codec.sample_rate, codec.channels
         if not self.sample_rate or not self.channels:
             raise AudioError("is not audio (it has no rate, or no channels).")
         self.container = self._media.format.name.partition(",")[0]
@@ -93,8 +103,7 @@ class Track:
 
     def _open(self, offset: int, container: str | None = None) -> InputContainer:
         self._file.seek(0)
-        options = OPTIONS | {"skip_initial_bytes": str(offset)} if offset else dict(OPTIONS)
-        media = av.open(self._file, "r", container, options, metadata_errors="ignore")
+        media = open_media(self._file, container, skip_initial_bytes=str(offset))
         return self._resources.enter_context(media)
 
     @cached_property
@@ -153,7 +162,7 @@ class Track:
         if skipped_much and self._skipped_at_s is None:
             self._skipped_at_s = self._clock.decoded_s
         # A length that FFmpeg has estimated never needs more bytes than there are.
-        needed_bytes = _length_s(stream) * (stream.bit_rate or 0) / 8
+        needed_bytes = _length_s(stream) * (stream.codec_context.bit_rate or 0) / 8
         if needed_bytes > self._size - place + 8 and not self._has_jumped:
             self._promised_s = self._clock.decoded_s + _length_s(stream)
 
@@ -168,8 +177,8 @@ class Track:
             return False
         if self.container not in ("mov", "ogg") and codec.startswith(("pcm", "flac")):
             return True
-        delay_s = self._decoder.delay / self.sample_rate  # Opus's stated length includes it.
-        return bool(length_s and -_ROUNDING_S < self.duration_s - length_s < delay_s + _ROUNDING_S)
+        most_s = _OPUS_DELAY_S if codec.endswith("opus") else _ROUNDING_S
+        return bool(length_s and -_ROUNDING_S < self.duration_s - length_s < most_s)
 
     def seek(self, sample: int) -> int | None:
         """Make ``frames`` start at or before a sample, and give the sample at which it starts.

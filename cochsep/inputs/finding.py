@@ -3,13 +3,14 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
 from cochsep.errors import AudioError
 from cochsep.formats.decoding import holds_audio
 from cochsep.formats.folders import is_media_name, walk
+from cochsep.inputs import shards
 from cochsep.inputs.columns import read_table
 from cochsep.inputs.kaldi import read_scp, read_segments
 from cochsep.inputs.lists import Entry, ListFile, Listing
@@ -23,8 +24,21 @@ _READERS: dict[str, Callable[[ListFile, str | None], list[Entry]]] = {
     ".scp": lambda source, _: read_scp(source),
 }
 # Corpora hold several of these for each recording, so they are not opened.
-_NEVER_AUDIO = {*_READERS, ".lab", ".npy", ".npz", ".phn", ".png", ".textgrid", ".wrd", ".xml"}
+_NEVER_AUDIO = {
+    *_READERS,
+    ".cls",
+    ".lab",
+    ".npy",
+    ".npz",
+    ".phn",
+    ".png",
+    ".textgrid",
+    ".wrd",
+    ".xml",
+}
 _KINDS_SHOWN = 8
+_SHARD_SUFFIX = re.compile(rf"(?<=[^/.]){re.escape(shards.SUFFIX)}(?=/)", re.IGNORECASE)
+_NOT_UTF8 = re.compile("[\udc80-\udcff]")  # How Python spells such a byte of a file's name.
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
 
@@ -43,17 +57,46 @@ def _by_kind(names: Sequence[Path]) -> list[str]:
     return [*phrases, f"{rest} of other kinds"] if rest else phrases
 
 
-def _read_tree(folder: Path) -> Listing:
+def _is_recording(path: Path) -> bool:
     """Know a recording by its suffix or, where that says nothing, by its content."""
-    root, entries, others = folder.resolve(), [], []
-    for path in walk(root):
-        if path.name[0] != "." and (
-            is_media_name(path.name)
-            or (path.suffix.lower() not in _NEVER_AUDIO and holds_audio(path))
-        ):
+    if is_media_name(path.name) or path.suffix.lower() == shards.SUFFIX:
+        return True  # A shard that cannot be read is then an error, and is not passed over.
+    return path.suffix.lower() not in _NEVER_AUDIO and holds_audio(path)
+
+
+def _sort_out(paths: Iterable[Path], root: Path, others: list[Path]) -> list[Entry]:
+    """Give the recordings among the files below ``root``, and add the other names to ``others``."""
+    entries = []
+    for path in paths:
+        name = path.relative_to(root)
+        is_hidden = any(part[0] == "." for part in name.parts)
+        if not is_hidden and shards.is_shard(path):
+            if shards.is_unpacked(path):
+                others.append(name)
+            else:
+                entries += _sort_out(shards.member_paths(path), root, others) + shards.damage(path)
+        elif not is_hidden and _is_recording(path):
             entries.append(Entry(path))
         elif path.name != STATE:
-            others.append(path.relative_to(root))
+            others.append(name)
+    return entries
+
+
+def _with_members(entries: Iterable[Entry], passed_over: list[str]) -> list[Entry]:
+    """Put the recordings of each shard in its place."""
+    found, others = [], list[Path]()
+    for entry in entries:
+        if entry.problem or entry.segment or not shards.is_shard(shard := entry.path):
+            found.append(entry)
+        else:
+            found += _sort_out(shards.member_paths(shard), shard, others) + shards.damage(shard)
+    passed_over += _by_kind(others)
+    return found
+
+
+def _read_tree(folder: Path) -> Listing:
+    root, others = folder.resolve(), list[Path]()
+    entries = _sort_out(walk(root), root, others)
     if not entries and (folder / "wav.scp").is_file():
         return find_inputs(folder / "wav.scp")
     scp = next((name for name in others if name.name == "wav.scp"), None)
@@ -76,6 +119,7 @@ def _read_file(source: Path, column: str | None) -> Listing:
     # Resolving the folders removes any "..", which could lead an id out of the output.
     resolve = cache(os.path.realpath)
     entries = [e._replace(path=Path(resolve(e.path.parent), e.path.name)) for e in entries]
+    entries = _with_members(entries, passed_over)
     if any(entry.segment for entry in entries):  # This order is the quickest to decode.
         entries.sort(key=lambda e: (str(e.path), e.segment.start_s if e.segment else 0.0))
     distinct = list({entry[:2]: entry for entry in entries}.values())
@@ -85,7 +129,7 @@ def _read_file(source: Path, column: str | None) -> Listing:
 
 
 def find_inputs(source: Path, column: str | None = None) -> Listing:
-    """List a file, a tree, a list, a manifest or a Kaldi data folder.
+    """List a file, a tree, a shard, a list, a manifest or a Kaldi data folder.
 
     Paths are as ``full_path`` gives them. ``column`` chooses among a table's columns of paths.
     """
@@ -104,18 +148,24 @@ def full_path(path: Path) -> str:
 
 
 def default_names(source: Path, entries: Sequence[Entry]) -> list[str]:
-    """Give each entry's path below the tree, or below the folder that a list's recordings share."""
+    """Give each entry's path below the tree, or below the folder that a list's recordings share.
+
+    A shard counts as a folder of its name without ``.tar``.
+    """
     if source.is_dir():
         root = str(source.resolve())
+    elif shards.is_shard(source):
+        root = full_path(source)
     else:
         # A stray line must not move the other ids.
         real = [e for e in entries if is_media_name(e.path.name)] or entries
         root = os.path.commonpath({str(entry.path.parent) for entry in real})
     prefix = root.rstrip("/") + "/"
-    return [
+    names = (
         str(e.path).removeprefix(prefix) if str(e.path).startswith(prefix) else e.path.name
         for e in entries
-    ]
+    )
+    return [_SHARD_SUFFIX.sub("", name) for name in names]
 
 
 def _is_usable(name: str, reserved: Collection[str]) -> bool:
@@ -128,6 +178,8 @@ def _is_usable(name: str, reserved: Collection[str]) -> bool:
 
 
 def _split_suffix(name: str) -> tuple[str, str]:
+    """Make a file's name fit to be an id, which goes into text files, and part its suffix."""
+    name = _NOT_UTF8.sub(lambda byte: f"_{ord(byte[0]) % 256:02X}", name)
     stem, suffix = os.path.splitext(_CONTROL.sub("_", name))  # noqa: PTH122  # Ids are not paths.
     return stem, suffix[1:] or "audio"
 

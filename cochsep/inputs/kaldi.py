@@ -6,14 +6,18 @@ from cochsep.inputs.lists import Entry, ListFile, Segment, read_paths
 from cochsep.inputs.pipes import REFUSAL, decoding_of
 
 
-def read_command(source: ListFile, line: int, key: str, command: str) -> Entry:
+def read_command(
+    source: ListFile, line: int, key: str, command: str, default_channel: int | None = None
+) -> Entry:
     """Give the file, and the channel of it, that a command would decode."""
     if (decoding := decoding_of(command)) is None:
         return source.refuse(line, key, REFUSAL)
     if decoding.resamples:
         source.pass_over_rate()
     segment = None if decoding.channel is None else Segment(0.0, None, decoding.channel)
-    return source.locate(decoding.file, key)._replace(segment=segment)
+    default_channel = None if decoding.mixes_down else default_channel
+    entry = source.locate(decoding.file, key)
+    return entry._replace(segment=segment, default_channel=default_channel)
 
 
 def part_of(source: ListFile, line: int, recording: Entry, part: Segment) -> Entry:
@@ -29,10 +33,10 @@ def _recording(source: ListFile, line: int, text: str) -> Entry:
     if not rest:
         return source.refuse(line, key, "has an id and no path")
     if rest[0].endswith("|") or rest[0].startswith("|"):
-        return read_command(source, line, key, rest[0])
+        return read_command(source, line, key, rest[0], default_channel=0)
     if re.search(r"\.ark:\d+$", rest[0]):
         return source.refuse(line, key, "points into a Kaldi archive. Give an audio file's path")
-    return source.locate(rest[0], key)
+    return source.locate(rest[0], key)._replace(default_channel=0)
 
 
 def read_scp(source: ListFile) -> list[Entry]:

@@ -42,6 +42,8 @@ class Entry(NamedTuple):
     segment: Segment | None = None
     problem: str | None = None
     """Why it cannot be separated, where the list already shows that."""
+    default_channel: int | None = None
+    """The channel that stands in for the channels' mean. Kaldi's programs take the first."""
 
 
 class Listing(NamedTuple):

@@ -47,6 +47,7 @@ _PROGRAMS = {
     ),
 }
 _RESAMPLES = re.compile(r" (-r|--rate|-ar |rate )")
+_MIXES_DOWN = re.compile(r" (-c ?|--channels[ =]|-ac |channels )1( |$)| remix -")
 
 
 class Decoding(NamedTuple):
@@ -55,6 +56,7 @@ class Decoding(NamedTuple):
     file: str
     channel: int | None
     resamples: bool
+    mixes_down: bool
 
 
 def decoding_of(command: str) -> Decoding | None:
@@ -77,4 +79,5 @@ def decoding_of(command: str) -> Decoding | None:
     if number and int(number) < first:
         return None
     channel = int(number) - first if number else None
-    return Decoding(found["file"].replace("\0", " "), channel, bool(_RESAMPLES.search(arguments)))
+    resamples, mixes_down = (bool(asks.search(arguments)) for asks in (_RESAMPLES, _MIXES_DOWN))
+    return Decoding(found["file"].replace("\0", " "), channel, resamples, mixes_down)

@@ -300,3 +300,16 @@ def test_audio_too_long_for_wav_is_rf64(tmp_path, monkeypatch):
     write_audio(tmp_path / "a.wav", torch.tensor(SAMPLES[:, 0]).float(), 8000)
     assert soundfile.info(tmp_path / "a.wav").format == "RF64"
     np.testing.assert_array_equal(read_audio(tmp_path / "a.wav")[0], SAMPLES[:, 0])
+
+
+@pytest.mark.parametrize("order", [(2, 1), (1, 3, 2)], ids=["R L", "L C R"])
+def test_channels_in_an_unusual_order_are_read(tmp_path, order):
+    """PyAV 18.1.0 frees such a layout twice, which ends the process."""
+    samples = SAMPLES[:, : len(order)]
+    soundfile.write(path := tmp_path / "a.caf", samples, 16_000)
+    described = b"".join(label.to_bytes(4) + bytes(16) for label in order)
+    layout = bytes(8) + len(order).to_bytes(4) + described
+    data, after_description = path.read_bytes(), 52
+    chunk = b"chan" + len(layout).to_bytes(8) + layout
+    path.write_bytes(data[:after_description] + chunk + data[after_description:])
+    np.testing.assert_allclose(read_audio(path)[0], samples.mean(1), atol=1e-7)

@@ -55,7 +55,7 @@ MAKERS = {
     },
     "Opus": lambda: by_ffmpeg("ogg", "libopus"),
     "WebM": lambda: by_ffmpeg("webm", "libopus"),
-    "MP3": lambda: by_ffmpeg("mp3", "libmp3lame"),
+    "MP3": lambda: by_libsndfile("MP3"),  # PyAV 19 understates its encoder's delay.
     "MKV": lambda: by_ffmpeg("matroska", "flac", video_s=SECONDS + 1),
     "MOV": lambda: by_ffmpeg("mov", "pcm_s16le", video_s=SECONDS + 1, movflags="empty_moov"),
     "AVI": lambda: by_ffmpeg("avi", "pcm_s16le", video_s=SECONDS + 1),

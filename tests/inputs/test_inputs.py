@@ -427,3 +427,20 @@ def test_lhotses_yaml():
     source = "  - type: file\n    channels: [0]\n    source: a.wav\n"
     manifest = put("recordings.yaml", f"- id: r\n  sampling_rate: 16000\n  sources:\n{source}")
     assert parts(manifest) == {"r": ("a.wav", None)}
+
+
+@pytest.mark.parametrize(
+    ("text", "channel"),
+    [
+        ("a.wav", 0),
+        ("flac -cds a.wav |", 0),
+        ("sox a.wav -c 1 -t wav - |", None),
+        ("sox a.wav -t wav - remix - |", None),
+        ("ffmpeg -i a.wav -ac 1 -f wav - |", None),
+    ],
+)
+def test_kaldi_takes_the_first_channel_unless_a_command_averages_them(text, channel):
+    put("a.wav"), put("data/wav.scp", f"r {text}")
+    assert ids("data")["r"].default_channel == channel
+    put("data/segments", "u r 1 2")
+    assert ids("data")["u"].default_channel == channel

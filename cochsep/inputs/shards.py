@@ -1,0 +1,45 @@
+"""WebDataset's shards: tar files, each of which is read as the folder that it would unpack to."""
+
+from pathlib import Path
+
+from cochsep.formats.archives import tar_index
+from cochsep.inputs.lists import Entry, is_file
+from cochsep.store.stamps import stamp_if_there
+
+SUFFIX = ".tar"
+
+
+def is_shard(path: Path) -> bool:
+    """Say whether a file is a tar file with something in it. Any other is refused when read."""
+    try:
+        return path.name.lower().endswith(SUFFIX) and is_file(path) and any(tar_index(path).members)
+    except OSError:
+        return False
+
+
+def member_paths(shard: Path) -> list[Path]:
+    """List a shard's files in their order on the disk."""
+    return [shard / name for name in tar_index(shard).members if name]
+
+
+def damage(shard: Path) -> list[Entry]:
+    """Give a failed input for a shard that may have lost members, and nothing for a whole one."""
+    if (index := tar_index(shard)).is_whole:
+        return []
+    problem = (
+        f"{shard}: is cut short, damaged or joined to another file after its member "
+        f"{next(reversed(index.members))}. Copy it again."
+    )
+    return [Entry(shard, problem=problem)]
+
+
+def is_unpacked(shard: Path) -> bool:
+    """Say whether all of a shard's files also lie beside it, or in a folder of its name."""
+    members = tar_index(shard).members.items()
+    return any(
+        all(
+            (one := stamp_if_there(home / name)) and one.bytes == size
+            for name, (_, size, _) in members
+        )
+        for home in (shard.parent, shard.with_suffix(""))
+    )
