@@ -12,7 +12,7 @@ from torch import Tensor
 
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.auditory.resampling import resample
-from cochsep.corpora.augmentation import colour, white_noise
+from cochsep.corpora.augmentation import colour, filtered, white_noise
 from cochsep.corpora.check import LONGEST_S, CorpusCheck, pieces
 from cochsep.corpora.clips import read_clip
 from cochsep.corpora.corpus import Clip, audio_files
@@ -68,22 +68,25 @@ def synthetic_noises(seed: int) -> dict[str, Tensor]:
     }
 
 
+def _looped(noise: Tensor, start: int, samples: int) -> Tensor:
+    return noise[(start + torch.arange(samples)) % len(noise)]
+
+
 def excerpt(noise: Tensor, samples: int, rng: Random) -> Tensor:
     """Loop ``noise`` from a random start, avoiding the near silence between sparse sounds."""
     # Of a few tries, the first with a tenth of the recording's mean power; else its peak.
-    starts = [rng.randrange(len(noise)) for _ in range(8)]
-    for start in [*starts, int(noise.abs().argmax()) - samples // 2]:
-        chosen = noise[(start + torch.arange(samples)) % len(noise)]
-        if chosen.square().mean() >= 0.1 * noise.square().mean():
-            break
-    return chosen
+    starts, power = [rng.randrange(len(noise)) for _ in range(8)], noise @ noise / len(noise)
+    for start in starts:
+        if (chosen := _looped(noise, start, samples)).square().mean() >= 0.1 * power:
+            return chosen
+    return _looped(noise, int(noise.abs().argmax()) - samples // 2, samples)
 
 
 def _recorded(recordings: Sequence[Tensor], samples: int, rng: Random) -> Tensor:
     speed = rng.randint(5, 14)
-    noise = resample(excerpt(rng.choice(recordings), samples * speed // 8 + 1, rng), speed, 8)[
-        :samples
-    ]
+    # A long recording holds more to learn from than a short one, but not in proportion.
+    (recording,) = rng.choices(recordings, [len(one) ** 0.5 for one in recordings])
+    noise = resample(excerpt(recording, samples * speed // 8 + 1, rng), speed, 8)[:samples]
     return noise.flip(0) if rng.random() < 0.15 else noise
 
 
@@ -122,16 +125,21 @@ def _tonal(samples: int, rng: Random) -> Tensor:
     return tone + 10 ** -rng.uniform(0.5, 2.5) * white_noise(samples, rng)
 
 
-def random_noise(
-    recordings: Sequence[Tensor], speech: Sequence[Tensor], samples: int, rng: Random
-) -> Tensor:
-    """Make a training noise at RMS 1, from a changed recording, from nothing or from babble."""
+def rumble(samples: int, rng: Random) -> Tensor:
+    """Make the rumble of traffic, wind or handling, or a drifting offset, at RMS 1."""
+    corner_hz, slope = 2 * 60 ** rng.random(), rng.uniform(1.5, 6)
+    gusts = torch.exp(rng.choice((0.0, 0.5, 1.5)) * _wander(samples, rng, rng.uniform(0.5, 6)))
+    low = filtered(
+        white_noise(samples, rng) * gusts, lambda hz: 1 / (1 + (hz / corner_hz) ** slope)
+    )
+    return F.normalize(low, dim=0) * math.sqrt(samples)
+
+
+def random_noise(recordings: Sequence[Tensor], samples: int, rng: Random) -> Tensor:
+    """Make a training noise at RMS 1, from a changed recording or from nothing."""
     kind = rng.random()
     if kind < 0.55 and recordings:
         noise = _recorded(recordings, samples, rng)
-    elif kind < 0.62 and speech:
-        voices = [excerpt(rng.choice(speech), samples, rng) for _ in range(rng.randint(8, 20))]
-        noise = F.normalize(torch.stack(voices)).sum(0)
     else:
         make = _steady if kind < 0.76 else _impacts if kind < 0.93 else _tonal
         noise = colour(make(samples, rng), rng, 0.0, rng.uniform(-40, 5))

@@ -1,4 +1,4 @@
-"""Phone-labelled speech, and its mixtures with noise."""
+"""Speech with or without phone labels, and its mixtures with noise."""
 
 import logging
 import re
@@ -14,7 +14,7 @@ from torch import Tensor
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.auditory.resampling import resample
 from cochsep.corpora.check import CorpusCheck
-from cochsep.corpora.clips import decode_clip
+from cochsep.corpora.clips import decode_clip, read_clip
 from cochsep.corpora.corpus import (
     Clip,
     Corpus,
@@ -37,11 +37,11 @@ _log = logging.getLogger(__name__)
 
 
 class Utterance(NamedTuple):
-    """A recording and its label file. ``tier`` names a TextGrid's tier of phones."""
+    """A recording, and its label file if it has one. ``tier`` names a TextGrid's tier of phones."""
 
     speaker: str
     audio: Clip
-    labels: Path
+    labels: Path | None = None
     tier: str | None = None
 
     def read(self) -> tuple[Tensor, list[Phone]]:
@@ -51,6 +51,8 @@ class Utterance(NamedTuple):
 
     def phones(self, sample_rate: int, duration_s: float) -> list[Phone]:
         """Read the labels of audio of this rate and length. A piece's count from its own start."""
+        if self.labels is None:
+            return []
         piece = self.audio if isinstance(self.audio, Piece) else None
         whole_s = piece.whole_s if piece else duration_s
         phones = read_labels(self.labels, sample_rate, whole_s, self.tier)
@@ -62,6 +64,11 @@ class Utterance(NamedTuple):
             # A stop is where it starts, so only one piece has it.
             if start_s < piece.end_s and (start_s if name in STOPS else end_s) >= piece.start_s
         ]
+
+
+def utterances_of(corpus: Corpus) -> list[Utterance]:
+    """List a corpus's recordings, without labels."""
+    return [Utterance(speaker, clip) for speaker, clips in corpus.items() for clip in clips]
 
 
 class NoisyPlan(MixturePlan, Protocol):
@@ -201,7 +208,7 @@ class NoisyPairing:
 
     def load(self) -> Mixture:
         """Read the speech and mix it."""
-        speech, _ = self.utterance.read()
+        speech = read_clip(self.utterance.audio)
         try:
             noise = excerpt(self.noise, len(speech), Random(self.excerpt_seed))
             mixture = mix(speech, noise, self.snr_db)
@@ -261,7 +268,7 @@ def read_noisy_premixed(
     folder: Path, corpus_check: CorpusCheck, tier: str | None = None
 ) -> list[NoisyPremixed]:
     """List a set with labelled speech in ``s1``, and noise in ``s2`` or ``noise``."""
-    plans = whole_mixtures(read_premixed(folder, noisy=True), corpus_check)
+    plans = whole_mixtures(read_premixed(folder, talkers=[1, 2]), corpus_check)
     speech = [file_of(plan.paths[1]) for plan in plans]
     speakers = [
         plan.speakers[0] if plan.speakers else speaker_key(re.split("[-_]", path.stem)[0])

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -40,6 +41,7 @@ _ONE_TALKER = {
     "mix_single": ("s1", "noise"),
     **dict.fromkeys(("mix_single_anechoic", "mix_single_reverb"), ("s1_anechoic", "noise")),
 }
+_KINDS = {1: _ONE_TALKER, 2: _TWO_TALKERS}
 _GAIN = r"[-+]?[\d.]+(?:[eE][-+]?\d+)?"
 _SPEAKER_PATTERNS = (
     re.compile(rf"(\w{{3}})\w{{5}}_{_GAIN}_(\w{{3}})\w{{5}}_{_GAIN}$"),  # WSJ0-2mix
@@ -81,6 +83,9 @@ class Premixed:
         return rest if rest.norm() > _LEAST_NOISE * waveform.norm() else None
 
 
+Stored = TypeVar("Stored", bound=Premixed)
+
+
 def files_by_id(folder: Path) -> dict[str, Path]:
     """Index a tree's audio by its path without the suffix."""
     files: dict[str, Path] = {}
@@ -96,24 +101,39 @@ def _speakers(name: str) -> tuple[str, ...]:
     return next((tuple(map(speaker_key, match.groups())) for match in matches if match), ())
 
 
-def _folders(folder: Path, noisy: bool) -> list[Path]:
+def clean_twin(folder: Path) -> Path | None:
+    """Find the folder beside this one whose name has ``clean`` where this one's has ``noisy``."""
+    folder = folder if folder.name not in ("", "..") else folder.resolve()
+    name = folder.name.lower()
+    beside = folder.parent.glob("*/") if "noisy" in name else ()
+    return next((one for one in beside if one.name.lower() == name.replace("noisy", "clean")), None)
+
+
+def has_one_talker(folder: Path) -> bool:
+    """Say whether a folder is, or holds, mixtures of one talker in noise, as WHAM! names them."""
+    names = [folder.absolute().name, *(child.name for child in folder.glob("*/"))]
+    return any(name.lower() in _ONE_TALKER for name in names)
+
+
+def _folders(folder: Path, talkers: Sequence[int]) -> list[Path]:
     """Find the folder of the mixtures, and those of their two sources."""
     if not folder.is_dir():
         raise CorpusError(
             f"{folder}: {'is not a folder' if folder.exists() else 'does not exist'}."
         )
-    kinds = _ONE_TALKER | _TWO_TALKERS if noisy else _TWO_TALKERS
+    kinds = {name: kind for count in talkers for name, kind in _KINDS[count].items()}
     name = folder.absolute().name.lower()
     if name in _TWO_TALKERS | _ONE_TALKER and not any(folder.glob("[sS]1*/")):
         if name not in kinds:
-            raise CorpusError(f"{folder}: has one talker in noise, which is for task=stops.")
+            holds, task = ("one talker", "speech") if name in _ONE_TALKER else ("two", "talkers")
+            raise CorpusError(f"{folder}: has {holds} in each mixture, which is for task={task}.")
         folder, kinds = folder.parent if folder.name else Path(".."), {name: kinds[name]}
     present = {child.name.lower(): child for child in folder.iterdir() if child.is_dir()}
     whole = [(kind, *kinds[kind]) for kind in kinds if present.keys() >= {kind, *kinds[kind]}]
     if not whole:
-        raise CorpusError(
-            f"{folder}: needs s1/, s2/, and mix/, mix_clean/ or mix_both/; or WHAMR!'s folders."
-        )
+        usual = "s1/, s2/, and mix/, mix_clean/ or mix_both/"
+        needed = usual if 2 in talkers else "s1/, noise/ and mix_single/"
+        raise CorpusError(f"{folder}: needs {needed}; or WHAMR!'s folders.")
     if "s3" in present:
         raise CorpusError(f"{folder}: has s3/, but cochsep is scored on two talkers.")
     mixed, first, second = (present[name] for name in whole[0])
@@ -126,12 +146,13 @@ def _folders(folder: Path, noisy: bool) -> list[Path]:
     return [mixed, first, second]
 
 
-def read_premixed(folder: Path, *, noisy: bool = False) -> list[Premixed]:
+def read_premixed(folder: Path, *, talkers: Sequence[int] = (2,)) -> list[Premixed]:
     """List a set's mixtures: those of the folder named, else of the first kind that it has.
 
-    With ``noisy``, one talker in noise comes first. A missing source gets the path it should have.
+    ``talkers`` lists how many a mixture may have, the preferred number first. A missing source gets
+    the path that it should have.
     """
-    places = _folders(folder, noisy)
+    places = _folders(folder, talkers)
     mixtures, *_ = files = [files_by_id(place) for place in places]
     if not mixtures:
         raise CorpusError(f"{places[0]}: holds no audio files.")
@@ -143,8 +164,8 @@ def read_premixed(folder: Path, *, noisy: bool = False) -> list[Premixed]:
     return [Premixed(name, _speakers(name), paths(name)) for name in mixtures]
 
 
-def whole_mixtures(plans: Sequence[Premixed], corpus_check: CorpusCheck) -> list[Premixed]:
-    """Keep the mixtures whose three files can be read, and are of one length."""
+def whole_mixtures(plans: Sequence[Stored], corpus_check: CorpusCheck) -> list[Stored]:
+    """Keep the mixtures whose files can be read, and are of one length."""
     surveys, kept = (
         corpus_check.readable(file_of(clip) for plan in plans for clip in plan.paths),
         [],
@@ -194,11 +215,11 @@ def premixed_for_training(folder: Path, corpus_check: CorpusCheck) -> list[Premi
 
 
 def write_premixed(folder: Folder, plans: Sequence[MixturePlan], mixed: str = "mix_clean") -> None:
-    """Write ``<mixed>/``, ``s1/``, ``s2/`` and LibriMix's ``metadata.csv``.
+    """Write ``<mixed>/``, the folders of that kind's sources, and LibriMix's ``metadata.csv``.
 
     Audio that is there already stays. With ``overwrite``, an earlier set is replaced.
     """
-    root, kinds = folder.path.absolute(), (mixed, *_SOURCE_FOLDERS)
+    root, kinds = folder.path.absolute(), (mixed, *(_TWO_TALKERS | _ONE_TALKER)[mixed])
     planned = {plan.id for plan in plans}
     present = [files_by_id(root / kind) for kind in kinds if (root / kind).exists()]
     others = [path for files in present for name, path in files.items() if name not in planned]

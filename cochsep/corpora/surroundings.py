@@ -95,7 +95,7 @@ class Surroundings:
             room = rng.choice([*self.rooms.values()])
             mixture = in_room(mixture, [another_place(room, rng) for _ in mixture.sources])
         if self.noises and rng.random() < _TRAINING_SHARE and mixture.waveform.any():
-            noise = random_noise([*self.noises.values()], (), len(mixture.waveform), rng)
+            noise = random_noise([*self.noises.values()], len(mixture.waveform), rng)
             mixture = _with_noise(mixture, noise, rng.uniform(*_TRAINING_SNR_DB))
         return mixture
 

@@ -15,9 +15,10 @@ from cochsep.learning.signal_losses import listening_losses, waveform_loss
 from cochsep.learning.trainer import TrainingSpec, copy_weights, train_network
 from cochsep.network.refiner import Refiner, RefinerOutput
 from cochsep.network.refiner_cues import Cells, Conditioning
-from cochsep.scenes.rendering import SceneSpec, render
+from cochsep.scenes.rendering import Scene, SceneSpec, render
 from cochsep.scenes.training_data import Split
 from cochsep.settings.refiner import RefinerSettings, SceneSettings
+from cochsep.settings.shared import Schedule
 from cochsep.store.folder import Folder
 
 
@@ -65,19 +66,21 @@ class RefinerTraining:
 
     Attributes:
         refiner: The network, which is trained in place.
-        settings: Its own.
+        settings: Its schedule.
         scenes: How its examples are made.
         bank: The auditory stages' filterbank.
         conditioning: Runs the auditory stages. Its result serves ``settings.uses`` steps.
         earlier: All that ``conditioning`` depends on, in a form that has a ``digest``.
+        prefilter: What the model does to ``(batch, 1, samples)`` first, if anything.
     """
 
     refiner: Refiner
-    settings: RefinerSettings
+    settings: RefinerSettings | Schedule
     scenes: SceneSettings
     bank: GammatoneBank
     conditioning: Callable[[Periphery], Conditioning]
     earlier: object
+    prefilter: Callable[[Tensor], Tensor] | None = None
 
     def run(self, split: Split, seed: int, output: Folder) -> None:
         """Go on from the weights that the network has."""
@@ -96,6 +99,9 @@ class RefinerTraining:
 
     def _prepare(self, spec: SceneSpec) -> tuple[Cells, Wanted]:
         scene = render(spec)
+        if self.prefilter is not None:  # What it would take from clean speech is not wanted either.
+            talkers = self.prefilter(scene.talkers)
+            scene = Scene(talkers, (self.prefilter(talkers + scene.noise[:, None]) - talkers)[:, 0])
         periphery = Periphery(self.bank, scene.mixture)
         cues = self.refiner.cues(periphery, self.conditioning(periphery))
         if self.settings.bfloat16:

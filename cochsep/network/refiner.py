@@ -59,7 +59,7 @@ class Refined(NamedTuple):
     masks: Tensor
     """Complex ``(batch, sources, frames, bins)``."""
     spectrum: Tensor
-    """The mixture's, ``(batch, frames, bins)``."""
+    """What they were applied to, ``(batch, audio channels, frames, bins)``."""
 
 
 class Refiner(nn.Module, ABC):
@@ -105,15 +105,22 @@ class Refiner(nn.Module, ABC):
     def channel_gains(self, refined: Refined) -> Tensor:
         """Give each source's gain in each unit: ``(batch, sources, channels, frames)``."""
         # Scaled first, so that the squares of very faint or very loud input stay in range.
-        peak = torch.view_as_real(refined.spectrum).abs().amax((-2, -1)).clamp_min(1e-30)
-        power = power_of(refined.spectrum / peak[..., None])[:, None] + 1e-12
+        peak = torch.view_as_real(refined.spectrum).abs().amax((1, 3, 4), True).clamp_min(1e-30)
+        power = power_of(refined.spectrum / peak[..., 0]).mean(1, True) + 1e-12
         gains = self.cues.channel_gains
         return (product(refined.masks.real * power, gains) / product(power, gains)).clamp(0, 1).mT
 
-    def refine(self, periphery: Periphery, conditioning: Conditioning) -> Refined:
-        """Separate a batch, at its own level and without its offset."""
+    def refine(
+        self, periphery: Periphery, conditioning: Conditioning, channels: Tensor | None = None
+    ) -> Refined:
+        """Separate a batch, at its own level and without its offset.
+
+        With ``channels``, ``(batch, audio channels, samples)``, the one source's mask is applied
+        to each of those, and they take the place of the sources in the result.
+        """
         valid, samples = periphery.valid_frames, periphery.centred.shape[-1]
         masks = self(self.cues(periphery, conditioning), valid).masks()
-        spectrum = spectrogram(periphery.centred, self.cues.window_samples)
-        sources = to_waveform(masks * spectrum[:, None], samples, valid[:, None])
+        channels = periphery.centred[:, None] if channels is None else channels
+        spectrum = spectrogram(channels, self.cues.window_samples)
+        sources = to_waveform(masks * spectrum, samples, valid[:, None])
         return Refined(sources, masks, spectrum)

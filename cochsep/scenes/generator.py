@@ -13,13 +13,14 @@ from torch import Tensor
 from cochsep.auditory.frames import HOP_SAMPLES, SAMPLE_RATE, frame_count
 from cochsep.corpora.augmentation import WHOLE_BAND, colour, draw_band, draw_ripples
 from cochsep.corpora.corpus import Clip
-from cochsep.corpora.noises import random_noise
+from cochsep.corpora.noises import random_noise, rumble
 from cochsep.corpora.rooms import another_place, place_in, reverberate
 from cochsep.inference.chunks import usual_count
 from cochsep.pitch.praat import CEILING_HZ, FLOOR_HZ
 from cochsep.runtime.nested import stacked
 from cochsep.scenes.rendering import RUN_UP_SAMPLES, SceneSpec, played, presence
 from cochsep.scenes.speech_pool import SpeechPool
+from cochsep.scenes.vocoder import sung, whispered
 from cochsep.settings.refiner import SceneSettings
 
 SCENE_SAMPLES = 199 * HOP_SAMPLES
@@ -29,6 +30,8 @@ _PAUSE_HOPS = 25  # How far a scene may reach past a recording's ends.
 _FASTEST, _DEEPEST_SWING = 1.17, 0.04
 _SWING_HZ = (0.3, 2.0)
 _BABBLE_SHARE = 0.2
+_RUMBLE_DB = (-25.0, 12.0)  # Against the speech.
+_VOCODED_LEAD_DB = 12.0  # In loud noise, nobody could tell a whisper from it, or song from music.
 _MICROPHONE_DB = 5.0
 _VOICE_DB = 2.0  # Much more colour of their own would tell talkers apart too easily.
 
@@ -45,6 +48,7 @@ class _Voice(NamedTuple):
     pace: Tensor
     pitch_hz: Tensor
     origin: Origin
+    is_vocoded: bool
 
 
 def _cut(values: Tensor, start: int, size: int) -> Tensor:
@@ -88,11 +92,16 @@ class Scenes:
         settings, room, alone = self.settings, self.room(rng), self.talkers == 1
         frames = HOP_SAMPLES * torch.arange(frame_count(self.samples))
         names = self.speech.speakers(self.talkers, rng)
-        *parts, origins = zip(*(self._voice(name, frames, rng) for name in names), strict=True)
+        *parts, origins, vocoded = zip(
+            *(self._voice(name, frames, rng) for name in names), strict=True
+        )
         speech, pace, pitch_hz = map(torch.stack, parts)
         turns, kind, noise = self._turns(rng), rng.random(), torch.zeros(self.samples)
         if kind >= settings.clean_share:
-            noise = 10 ** (-self.snr_db(rng) / 20) * self.noise(room, rng)
+            snr_db = self.snr_db(rng) + _VOCODED_LEAD_DB * any(vocoded)
+            noise = 10 ** (-snr_db / 20) * self.noise(room, rng)
+        if settings.rumble_share and rng.random() < settings.rumble_share:
+            noise = noise + 10 ** (rng.uniform(*_RUMBLE_DB) / 20) * rumble(self.samples, rng)
         if kind > 1 - settings.silent_share:
             turns = torch.zeros_like(turns)
         spread_db = _MICROPHONE_DB if alone else _VOICE_DB
@@ -130,12 +139,26 @@ class Scenes:
         place, speeds = played(pace, frames + RUN_UP_SAMPLES)
         pitch_hz = _cut(pitch_hz, first, frame_count(size))
         heard_hz = speeds * pitch_hz[(place / HOP_SAMPLES).round().long()]
+        speech = _cut(waveform, first * HOP_SAMPLES, size)
+        vocoded = self._vocoded(waveform, speech, rng)
         return _Voice(
-            _cut(waveform, first * HOP_SAMPLES, size) * rng.choice((-1, 1)),
+            (speech if vocoded is None else vocoded) * rng.choice((-1, 1)),
             pace,
             heard_hz.where((heard_hz >= FLOOR_HZ) & (heard_hz <= CEILING_HZ), 0.0).float(),
             Origin(clip, (first * HOP_SAMPLES + place) / SAMPLE_RATE),
+            vocoded is not None,
         )
+
+    def _vocoded(self, recording: Tensor, stretch: Tensor, rng: Random) -> Tensor | None:
+        """Sing or whisper a share of the voices, unless their pitch and times serve as labels."""
+        settings = self.settings
+        if self.speech.pitched or not settings.sung_share + settings.whispered_share:
+            return None
+        if (kind := rng.random()) < settings.sung_share:
+            return sung(recording.float(), len(stretch), rng).half()
+        if kind < settings.sung_share + settings.whispered_share:
+            return (whispered(stretch.float(), rng) * stretch.float().std()).half()
+        return None
 
     def _turns(self, rng: Random) -> Tensor:
         """Give the talkers unequal gains. In some scenes one is alone, or they take turns."""
@@ -173,7 +196,7 @@ class Scenes:
 
     def _one_noise(self, rng: Random) -> Tensor:
         if rng.random() >= _BABBLE_SHARE:
-            return random_noise(self.noises, (), self.samples, rng)
+            return random_noise(self.noises, self.samples, rng)
         babble = torch.zeros(self.samples + RUN_UP_SAMPLES)
         for _ in range(rng.randint(5, 16)):
             voice = self.speech.bystander(rng)

@@ -18,7 +18,7 @@ from cochsep.corpora.corpus import Clip, Corpus, file_of, speaker_key
 from cochsep.formats.tables import column_key, split_rows
 from cochsep.formats.text import read_lines
 from cochsep.inference.chunks import in_groups
-from cochsep.pitch.praat import reference_pitch
+from cochsep.pitch.boersma import boersma_pitch
 from cochsep.runtime.prefetch import in_workers, worker_count
 from cochsep.runtime.progress import progress
 
@@ -65,7 +65,7 @@ class DecodedSpeech(NamedTuple):
 
 
 def prepare_recording(clip: Clip, pitched: bool) -> DecodedSpeech:
-    """Decode a clip. Its pitch is Praat's if ``pitched``, and otherwise 0 throughout."""
+    """Decode a clip. Its pitch is tracked if ``pitched``, and otherwise 0 throughout."""
     waveform = read_clip(clip)
     # Premixed sets pad a source with zeros. Those at the start keep its labels' times.
     waveform = waveform[: len(waveform) - int((waveform != 0).flip(0).byte().argmax())]
@@ -73,8 +73,8 @@ def prepare_recording(clip: Clip, pitched: bool) -> DecodedSpeech:
     powers = waveform.unfold(0, min(FRAME_SAMPLES, len(waveform)), HOP_SAMPLES).square().mean(1)
     waveform = F.pad(waveform, (0, -len(waveform) % HOP_SAMPLES))
     pitch_hz = torch.zeros(len(waveform) // HOP_SAMPLES)
-    if pitched:  # At this length, Praat centres its frames on ours.
-        pitch_hz = reference_pitch(F.pad(waveform, (0, 1)))[: len(pitch_hz)]
+    if pitched:  # With whole hops, the tracker centres its frames on ours.
+        pitch_hz = boersma_pitch(waveform[None])[0, : len(pitch_hz)]
     return DecodedSpeech(waveform.half(), pitch_hz, bool(powers.quantile(0.05) < _QUIET_FLOOR))
 
 

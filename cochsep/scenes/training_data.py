@@ -1,6 +1,6 @@
 """The recordings that scenes are made of, and a card's record of them."""
 
-from collections.abc import Collection, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -29,6 +29,15 @@ _NOISES_PER_HELD = 16
 _HELD_MINUTES = 30  # As much speech as the development batches need.
 
 
+def _further(trees: Any, read: Callable[[Path], Mapping[str, Tensor]]) -> dict[str, Tensor]:
+    """Read the trees that a key ``more_*`` lists, under names that keep them apart."""
+    return {
+        f"more{number or ''}/{name}": sound
+        for number, tree in enumerate(folders_of(trees))
+        for name, sound in read(tree).items()
+    }
+
+
 class TrainingData(NamedTuple):
     """Speech that lies on disk under ``roots``, and noises and rooms by name."""
 
@@ -55,9 +64,11 @@ class TrainingData(NamedTuple):
                 speech[speaker] = list(dict.fromkeys([*speech.get(speaker, []), *clips]))
         new = shuffled(speech.keys() - self.speech.keys(), 0, "network")
         speakers = {*speakers, *new[: len(new) // _SPEAKERS_PER_HELD]}
-        further = self._further_noises(data, corpus_check)
+        further = _further(data.more_noise, lambda tree: read_noises(tree, corpus_check, cut=True))
+        known = set(map(fingerprint, self.noises.values()))  # A held one's copy must stay out.
+        further = {name: one for name, one in further.items() if fingerprint(one) not in known}
         noises = {*noises, *list(further)[_NOISES_PER_HELD - 1 :: _NOISES_PER_HELD]}
-        rooms = {f"more/{k}": v for k, v in read_rooms(data.more_rooms, corpus_check).items()}
+        rooms = _further(data.more_rooms, lambda tree: read_rooms(tree, corpus_check))
         kept, held = (
             TrainingData(
                 [*self.roots, *roots],
@@ -68,13 +79,6 @@ class TrainingData(NamedTuple):
             for out in (False, True)
         )
         return Split(kept, held)
-
-    def _further_noises(self, data: Data, corpus_check: CorpusCheck) -> dict[str, Tensor]:
-        if data.more_noise is None:
-            return {}
-        known = set(map(fingerprint, self.noises.values()))  # A held one's copy must stay out.
-        read = read_noises(data.more_noise, corpus_check, cut=True)
-        return {f"more/{name}": one for name, one in read.items() if fingerprint(one) not in known}
 
     def only(self, clips: Container[Clip]) -> "TrainingData":
         """Leave out all other speech."""

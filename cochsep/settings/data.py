@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from cochsep.errors import ConfigError
 from cochsep.settings.checks import require
-from cochsep.settings.keys import key, no_effect
+from cochsep.settings.keys import key, no_effect, only_for
 from cochsep.settings.mixing import MixingSettings
 from cochsep.settings.shared import TaskSettings
 
@@ -36,8 +36,8 @@ class Data:
         noise: A tree of noise recordings, to add to the corpus's mixtures.
         rooms: A tree of impulse responses, to play them through.
         more_speech: A tree of speakers or a list of trees, for the networks' scenes alone.
-        more_noise: A tree of noises, for those scenes alone.
-        more_rooms: A tree of impulse responses, for those scenes alone.
+        more_noise: A tree of noises or a list of trees, for those scenes alone.
+        more_rooms: The same for impulse responses.
         start: A model whose networks are trained further or kept, in place of new or bundled ones.
         estimates: Another system's files, to be scored in place of a model.
         seed: Of the test mixtures.
@@ -46,16 +46,16 @@ class Data:
 
     corpus: Any = key(role="data")
     speaker_level: int | None = None
-    mixtures: Path | None = key(role="data", verbs=["train", "evaluate"])
+    mixtures: Path | None = key(role="data")
     noise: Path | None = key(role="data")
     rooms: Path | None = key(role="data")
-    more_speech: Any = key(role="data", verbs=["train"])
-    more_noise: Path | None = key(role="data", verbs=["train"])
-    more_rooms: Path | None = key(role="data", verbs=["train"])
-    start: Path | None = key(verbs=["train"])
-    estimates: Path | None = key(role="system", verbs=["evaluate"])
-    seed: int = key(0, verbs=TESTING)
-    mixing: MixingSettings = key(verbs=TESTING, factory=lambda: MixingSettings(count=60))
+    more_speech: Any = key(role="data")
+    more_noise: Any = key(role="data")
+    more_rooms: Any = key(role="data")
+    start: Path | None = None
+    estimates: Path | None = key(role="system")
+    seed: int = 0
+    mixing: MixingSettings = key(factory=lambda: MixingSettings(count=60))
 
     def __post_init__(self) -> None:
         if bool(self.roots) == (self.mixtures is not None):
@@ -87,7 +87,11 @@ class Data:
         """See ``no_effect``."""
         seed = ["seed"] if self.seed else []  # In training, that key is the model's.
         return (
-            no_effect("with mixtures=", "speaker_level", *seed, when=self.mixtures is not None)
+            only_for(["train", "evaluate"], "mixtures")
+            | only_for(["train"], *MORE, "start")
+            | only_for(["evaluate"], "estimates")
+            | only_for(TESTING, "seed", "mixing")
+            | no_effect("with mixtures=", "speaker_level", *seed, when=self.mixtures is not None)
             | no_effect("with estimates=", "allow_heard", when=self.estimates is not None)
             | no_effect("without noise=", "mixing.noise_snr_db", when=self.noise is None)
         )

@@ -60,6 +60,9 @@ class SceneSettings:
         narrow_share: With a band limit, such as a telephone's.
         clean_share: Without noise.
         silent_share: Without speech.
+        sung_share: Of the voices, those that are made to sing or to hold a vowel.
+        whispered_share: Of the voices, those that are made to whisper.
+        rumble_share: With rumble or a drifting offset, besides any other noise.
         solo_share: With only one of several talkers.
         turns_share: With talkers who take turns.
         level_spread_db: The standard deviation of a talker's level, when there are several.
@@ -75,6 +78,9 @@ class SceneSettings:
     level_spread_db: float = 2.5
     lowest_snr_db: float = -5.0
     highest_snr_db: float = 42.0
+    sung_share: float = 0.0
+    whispered_share: float = 0.0
+    rumble_share: float = 0.0
 
     def __post_init__(self) -> None:
         require_range("scenes.", self, 0, 1, *(name for name in vars(self) if "share" in name))

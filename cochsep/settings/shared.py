@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from cochsep.settings.checks import require, require_choice, require_range, require_schedule
 from cochsep.settings.features import FEATURES
-from cochsep.settings.keys import no_effect
+from cochsep.settings.keys import no_effect, retired
 
 _SHARED_SALIENCES = ("correlogram", "network")
 _HMM_SALIENCES = (*_SHARED_SALIENCES, "fitted")
@@ -81,6 +81,30 @@ class PitchSettings:
 
 
 @dataclass(frozen=True)
+class Schedule:
+    """How long, how fast and how precisely a network is trained.
+
+    Attributes:
+        steps: How often the weights are changed.
+        batch_size: The examples in each step.
+        uses: How many steps each batch serves. Making one can cost more than a step.
+        learning_rate: The highest that it reaches.
+        bfloat16: Whether to multiply in that format, which recent GPUs and CPUs do faster.
+        minutes: How much decoded speech is kept in memory, whatever the size of the corpus.
+    """
+
+    steps: int = 500
+    batch_size: int = 8
+    uses: int = 2
+    learning_rate: float = 0.001
+    bfloat16: bool = False
+    minutes: int = 300
+
+    def __post_init__(self) -> None:
+        require_schedule("network.", self)
+
+
+@dataclass(frozen=True)
 class NetworkSettings:
     """The network's size, and its training when ``train`` is set."""
 
@@ -152,7 +176,7 @@ class ModelSettings(TaskSettings):
         return (
             no_effect("unless a stage uses the network", "network", when=not self.uses_network)
             | no_effect("without network.train=true", *schedule, when=not network.train)
-            | no_effect("now that each scene is varied anew", "network.variants")
+            | retired("network.variants")
         )
 
     @property

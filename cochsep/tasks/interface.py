@@ -64,10 +64,7 @@ class Demo(NamedTuple):
 
 
 class SettingsModule(Protocol):
-    """``settings.py``, which imports no torch.
-
-    It may also have ``NO_KEYS``: for each verb, the fields that it never reads and so refuses.
-    """
+    """``settings.py``, which imports no torch."""
 
     Settings: type[TaskSettings]
     """All that determines a model, apart from its data."""

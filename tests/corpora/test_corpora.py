@@ -160,7 +160,7 @@ def test_whamr_is_scored_against_its_anechoic_talkers(tmp_path):
 
     assert folders(".") == ["mix_clean_anechoic", "s1_anechoic", "s2_anechoic"]
     assert folders("mix_both_reverb") == ["mix_both_reverb", "s1_anechoic", "s2_anechoic"]
-    assert folders("mix_single_reverb", noisy=True)[1:] == ["s1_anechoic", "noise"]
+    assert folders("mix_single_reverb", talkers=[1, 2])[1:] == ["s1_anechoic", "noise"]
     with pytest.raises(CorpusError, match="one talker"):
         folders("mix_single_reverb")
     with pytest.raises(CorpusError, match="mixtures="):

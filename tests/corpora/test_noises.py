@@ -6,7 +6,7 @@ import torch
 from scipy import signal
 
 from cochsep.corpora.noises import excerpt, random_noise, synthetic_noises
-from tests.signals import RATE, noise, talker
+from tests.signals import RATE, noise
 
 
 @pytest.mark.parametrize(("name", "slope"), [("white", 0), ("pink", -1)])
@@ -23,7 +23,7 @@ def test_an_excerpt_of_a_sparse_recording_is_not_its_silence(seed):
 
 
 def test_random_noises_are_seeded_and_at_rms_one():
-    sources = [noise(3000).float()], [talker(0, 0.3)]
-    made = torch.stack([random_noise(*sources, 4000, Random(seed)) for seed in [*range(60), 0]])
+    sources = [noise(3000).float()]
+    made = torch.stack([random_noise(sources, 4000, Random(seed)) for seed in [*range(60), 0]])
     np.testing.assert_allclose(made.square().mean(1), 1, rtol=1e-4)
     assert torch.equal(made[0], made[-1])

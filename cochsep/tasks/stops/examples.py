@@ -16,7 +16,7 @@ from cochsep.runtime.nested import stacked
 from cochsep.scenes.excerpt import Excerpt
 from cochsep.scenes.generator import Scenes
 from cochsep.scenes.rendering import SceneSpec
-from cochsep.tasks.stops.target import MANNERS
+from cochsep.tasks.speech.manners import MANNERS
 
 _MANNER_OF = {name: kind for kind, names in enumerate(MANNERS) for name in names}
 _LABELS_HELD = 20_000

@@ -20,16 +20,16 @@ from cochsep.network.refiner_cues import Conditioning
 from cochsep.network.refiners import build_refiner
 from cochsep.pitch.network_salience import network_salience
 from cochsep.pitch.tracker import PitchTracker
-from cochsep.tasks.stops.base_model import StopsModel
-from cochsep.tasks.stops.conditioning import CONDITIONING_SIZE, speech_conditioning
-from cochsep.tasks.stops.paper_model import OnsetModel
-from cochsep.tasks.stops.settings import StopsSettings
-from cochsep.tasks.stops.target import (
+from cochsep.tasks.speech.conditioning import CONDITIONING_SIZE, speech_conditioning
+from cochsep.tasks.speech.manners import (
     EVENTS,
     FRICATIVE_MANNERS,
     RELEASE_MANNERS,
     SILENT_MANNERS,
 )
+from cochsep.tasks.stops.base_model import StopsModel
+from cochsep.tasks.stops.paper_model import OnsetModel
+from cochsep.tasks.stops.settings import StopsSettings
 
 CANDIDATE_LOG_ODDS = -5.0
 _MANNER_PROBABILITY = 0.25

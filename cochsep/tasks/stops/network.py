@@ -20,9 +20,9 @@ from cochsep.scenes.excerpt import Excerpt
 from cochsep.scenes.rendering import render
 from cochsep.scenes.training_data import Split
 from cochsep.tasks.interface import Workspace
+from cochsep.tasks.speech.manners import RELEASE_MANNERS
 from cochsep.tasks.stops.examples import LabelledScene, LabelledScenes, NoisyBatch
 from cochsep.tasks.stops.settings import StopsSettings
-from cochsep.tasks.stops.target import RELEASE_MANNERS
 
 
 def network_loss(output: NetworkOutput, truth: NoisyBatch) -> dict[str, Tensor]:

@@ -70,7 +70,6 @@ def speech_and_noise(
 
 def fit(settings: StopsSettings, data: Data, workspace: Workspace) -> Fitted:
     """Fit the paper's classifier; or a threshold and, if asked, the network and the last stage."""
-    data.check(settings)
     utterances, noises = speech_and_noise(data, workspace.corpus_check)
     stops = read_stops(utterances, workspace.corpus_check)
     rooms = read_rooms(data.rooms, workspace.corpus_check)

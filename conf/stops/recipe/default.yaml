@@ -12,7 +12,6 @@ network:
   steps: 3600
   uses: 1
   learning_rate: 0.006
-  variants: 5
   held_out_share: 0.12
 refiner:
   enabled: true

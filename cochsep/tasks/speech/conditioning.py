@@ -1,11 +1,11 @@
-"""What the stops task's network tells the last stage."""
+"""What the auditory network tells the denoiser's last stage."""
 
 import torch
 
 from cochsep.network.cues import Cues
 from cochsep.network.network import NetworkOutput
 from cochsep.network.refiner_cues import Conditioning
-from cochsep.tasks.stops.target import NOISY_MANNERS, SILENT_MANNERS
+from cochsep.tasks.speech.manners import NOISY_MANNERS, SILENT_MANNERS
 
 CONDITIONING_SIZE = 3
 

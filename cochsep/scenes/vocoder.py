@@ -1,0 +1,93 @@
+"""Turn speech into song or a whisper, which few free corpora hold.
+
+Each frame's vocal tract is found by linear prediction, and is then driven by pulses or by noise.
+"""
+
+import math
+from random import Random
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from cochsep.auditory.frames import FRAME_RATE, HOP_SAMPLES, SAMPLE_RATE, frame_count
+from cochsep.auditory.spectrogram import power_of, spectrogram, to_waveform
+from cochsep.corpora.augmentation import white_noise
+
+_WINDOW_SAMPLES = 512
+_BIN_HZ = SAMPLE_RATE / _WINDOW_SAMPLES
+_VOWEL_BINS = slice(3, 32)  # From 100 to 1000 Hz, where most of a vowel's power lies.
+_SUNG_HZ = (90.0, 620.0)
+_HELD_SHARE = 0.3
+
+
+def _vocal_tracts(power: Tensor, order: int) -> Tensor:
+    """Fit an all-pole filter to each of ``(frames, bins)``, and give its complex response."""
+    correlation = torch.fft.irfft(power.double() + 1e-12)[:, : order + 1]
+    lags = torch.arange(order)
+    matrix = correlation[:, (lags[:, None] - lags).abs()]
+    # A floor 60 dB down keeps the filter stable when a frame is band-limited.
+    matrix = matrix + 1e-6 * correlation[:, :1, None] * torch.eye(order)
+    predictor = torch.linalg.solve(matrix, correlation[:, 1:])
+    inverse: Tensor = torch.fft.rfft(F.pad(-predictor, (1, 0), value=1.0), _WINDOW_SAMPLES)
+    return (1 / inverse).to(torch.cfloat)
+
+
+def _spoken(excitation: Tensor, tracts: Tensor, power: Tensor, samples: int) -> Tensor:
+    """Pass an excitation's spectrogram through the tracts, at each frame's power."""
+    spectrum = excitation * tracts
+    gain = (power.sum(-1, True) / power_of(spectrum).sum(-1, True).clamp_min(1e-12)).sqrt()
+    return F.normalize(to_waveform(spectrum * gain, samples), dim=0) * math.sqrt(samples)
+
+
+def whispered(speech: Tensor, rng: Random) -> Tensor:
+    """Say ``(samples,)`` again without voicing, at RMS 1. Most whispers have little bass."""
+    power = power_of(spectrogram(speech, _WINDOW_SAMPLES))
+    hz = _BIN_HZ * torch.arange(power.shape[1])
+    bass = hz / (hz + rng.choice((1.0, rng.uniform(100, 1500))))
+    breath = spectrogram(white_noise(len(speech), rng), _WINDOW_SAMPLES) * bass
+    return _spoken(breath, _vocal_tracts(power, rng.randint(14, 24)), power * bass, len(speech))
+
+
+def _melody(frames: int, rng: Random) -> Tensor:
+    """Give a pitch for each frame: notes, with glides between them and perhaps vibrato."""
+    octaves: list[float] = []
+    note, span = rng.uniform(*map(math.log2, _SUNG_HZ)), rng.uniform(0.2, 3.0)
+    while len(octaves) < frames:
+        octaves += [note + rng.randint(-5, 5) / 12] * int(FRAME_RATE * span * rng.uniform(0.5, 1.5))
+    reach = rng.randint(0, 5)
+    notes = torch.tensor([octaves[:frames]])
+    glides = F.avg_pool1d(notes, 2 * reach + 1, 1, reach, count_include_pad=False)[0]
+    swing = torch.sin(math.tau * rng.uniform(4.5, 7) / FRAME_RATE * torch.arange(frames))
+    jitter = rng.choice((0.0, 0.004)) * white_noise(frames, rng)
+    return torch.exp2(glides + rng.choice((0.0, rng.uniform(0, 0.06))) * swing + jitter)
+
+
+def _pulses(pitch_hz: Tensor, samples: int) -> Tensor:
+    """Add up equal harmonics below 8 kHz, at RMS 1, given each frame's pitch."""
+    size = (len(pitch_hz) - 1) * HOP_SAMPLES + 1
+    hz = F.interpolate(pitch_hz[None, None], size, mode="linear", align_corners=True)[0, 0]
+    phase = math.tau / SAMPLE_RATE * hz[:samples].double().cumsum(0) + 1e-3
+    count = int(SAMPLE_RATE / 2 / pitch_hz.max())
+    cosines = torch.sin((count + 0.5) * phase) / (2 * torch.sin(phase / 2)) - 0.5
+    return (cosines * math.sqrt(2 / count)).float()
+
+
+def sung(speech: Tensor, samples: int, rng: Random) -> Tensor:
+    """Put a stretch of speech on notes with longer vowels, or hold one vowel, at RMS 1."""
+    power, frames = power_of(spectrogram(speech, _WINDOW_SAMPLES)), frame_count(samples)
+    total = power.sum(-1).clamp_min(1e-12)
+    loudness = (total / total.mean()).clamp_max(1)
+    voicing = ((power[:, _VOWEL_BINS].sum(-1) / total - 0.1) * 4).clamp(0, 1) * (loudness > 0.01)
+    vowel = voicing * loudness
+    lasts = 1 + vowel * (1000.0 if rng.random() < _HELD_SHARE else 12 ** rng.random() - 1)
+    ends = lasts.cumsum(0)
+    start = rng.uniform(0, max(0.0, float(ends[-1]) - frames))
+    chosen = torch.searchsorted(ends, (start + torch.arange(frames)) % ends[-1])
+    # Neighbours are averaged, so that a frame which is held does not end with a step.
+    power = F.avg_pool1d(power[chosen].T, 3, 1, 1, count_include_pad=False).T
+    voicing, breathiness = voicing[chosen, None], 10 ** -rng.uniform(1, 2.8)
+    sources = torch.stack([_pulses(_melody(frames, rng), samples), white_noise(samples, rng)])
+    pulses, breath = spectrogram(sources, _WINDOW_SAMPLES)
+    excitation = voicing * pulses + (1 - voicing + breathiness) * breath
+    return _spoken(excitation, _vocal_tracts(power, rng.randint(14, 22)), power, samples)

@@ -1,0 +1,1 @@
+"""Denoising: speech from whatever else a recording holds."""

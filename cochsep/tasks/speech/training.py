@@ -1,0 +1,112 @@
+"""Tune a denoiser on plain speech and noise, or on pairs of clean and noisy recordings."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import fields, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from cochsep.corpora.check import CorpusCheck
+from cochsep.corpora.clean_noisy import read_pairs
+from cochsep.corpora.corpus import Corpus
+from cochsep.corpora.leakage.overlap import HeardSounds, describe_noises
+from cochsep.corpora.mixing import describe_mixtures
+from cochsep.corpora.noisy import plan_noisy, utterances_of
+from cochsep.corpora.partition import shuffled
+from cochsep.corpora.sources import training_corpus
+from cochsep.corpora.surroundings import Surroundings
+from cochsep.errors import ConfigError, CorpusError
+from cochsep.learning.lineage import further_seed, joined, stages_named
+from cochsep.learning.refiner_training import RefinerTraining
+from cochsep.network.layers import halved
+from cochsep.runtime.compute import seeded
+from cochsep.scenes.training_data import TrainingData
+from cochsep.settings.checks import parse
+from cochsep.store.model_folder import StoredModel, bundled, read_model
+from cochsep.tasks.interface import Fitted, Workspace
+from cochsep.tasks.speech.model import load
+from cochsep.tasks.speech.rumble import without_rumble
+from cochsep.tasks.speech.scoring import Scorer
+from cochsep.tasks.speech.settings import Architecture, Data, SpeechSettings
+
+_MOST_PAIRED_NOISES = 2000  # They are held in memory, at 64 kB a second.
+
+
+def fit(settings: SpeechSettings, data: Data, workspace: Workspace) -> Fitted:
+    """Tune the last stage of ``data.start``, or of the bundled model."""
+    start, check = read_model(data.start or bundled(settings.task)), workspace.corpus_check
+    settings = replace(settings, architecture=_architecture(start))
+    with seeded(settings.seed):
+        model = load(settings, start.parts).to(workspace.device)
+    earlier = stages_named(start, "network", "refiner")
+    given = _training_data(data, check, settings.seed)
+    sounds = HeardSounds(earlier)
+    heard_noises = [name for name, noise in given.noises.items() if noise in sounds]
+    speakers = _hold_out(given.speech, check.heard_by(earlier), settings, "speaker")
+    noises = _hold_out(given.noises, heard_noises, settings, "noise recording")
+    split = given.divide(speakers, noises, data, check)
+    below = settings.architecture.bank, model.network.state_dict()
+    RefinerTraining(
+        model.refiner,
+        settings.network,
+        settings.scenes,
+        model.bank,
+        model.conditioning,
+        below,
+        _prefilter,
+    ).run(split, further_seed(settings.seed, start), workspace.folder)
+
+    parts = {name: halved(state) for name, state in model.parts().items()}
+    held = {name: given.noises[name] for name in sorted(noises)}
+    speech = utterances_of({name: given.speech[name] for name in sorted(speakers)})
+    plans = plan_noisy(speech, held, settings.mixing, settings.seed)
+    stages = joined({"refiner": split.kept.describe()}, earlier)
+    record: dict[str, Any] = {
+        "data": stages | {"development": describe_mixtures(plans) | describe_noises(held)}
+    }
+    record["start"] = start.card["id"]
+    scores = Scorer(model.bank, plans).of_model(load(settings, parts).to(workspace.device))
+    return Fitted(settings, parts, record, plans, scores)
+
+
+def _prefilter(waveform: Tensor) -> Tensor:
+    lengths = torch.full(waveform.shape[:1], waveform.shape[-1], device=waveform.device)
+    return without_rumble(waveform, lengths)
+
+
+def _architecture(start: StoredModel) -> Architecture:
+    """Read the sizes of a denoiser, or of the same stages in a model of stops."""
+    own = start.card["settings"]
+    if start.task not in ("speech", "stops") or "refiner" not in start.parts:
+        raise ConfigError(
+            f"{start.folder}: has no denoiser to start from. Give a task=speech model."
+        )
+    sizes = own.get("architecture") or {one.name: own[one.name] for one in fields(Architecture)}
+    return parse(Architecture, sizes)
+
+
+def _training_data(data: Data, check: CorpusCheck, seed: int) -> TrainingData:
+    """Give the speech, noises and rooms. Pairs are taken apart, to be mixed anew."""
+    if data.mixtures is None:
+        if data.noise is None:
+            raise ConfigError("noise= is required: a folder of noise recordings.")
+        speech = check.speakers(training_corpus(data, least=1), cut=True, least=1)
+        around = Surroundings.of(data, check, cut=True)
+        return TrainingData(data.roots, speech, around.noises, around.rooms)
+    pairs, corpus = {pair.id: pair for pair in read_pairs(data.mixtures, check)}, Corpus()
+    for pair in pairs.values():  # Where names do not tell, each recording counts as a speaker.
+        corpus.setdefault(next(iter(pair.speakers), pair.id), []).append(pair.paths[1])
+    chosen = shuffled(pairs, seed, "noises")[:_MOST_PAIRED_NOISES]
+    noises = {name: noise for name in chosen if (noise := pairs[name].added_noise()) is not None}
+    return TrainingData([], check.speakers(corpus, cut=True, least=1), noises, {})
+
+
+def _hold_out(
+    named: Mapping[str, object], heard: Collection[str], settings: SpeechSettings, kind: str
+) -> set[str]:
+    """Choose some for development: if possible, some that the starting model has not heard."""
+    order = sorted(shuffled(named, settings.seed, "development"), key=lambda name: name in heard)
+    if len(order) < 2:
+        raise CorpusError(f"Training needs two {kind}s, to keep one for development.")
+    return set(order[: min(len(order) - 1, max(1, round(settings.development_share * len(order))))])

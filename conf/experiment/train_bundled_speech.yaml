@@ -1,0 +1,22 @@
+# @package _global_
+# The bundled denoiser, in about an hour on one core with AVX-512 BF16. It goes on from the last
+# stage of commit 9695377's stops model. To train on from the bundled one, leave out start=.
+#   mkdir old && git archive 9695377:cochsep/pretrained/stops | tar -x -C old
+#   choose="python experiments/choose_clean_speech.py"
+#   $choose speech/large clean/large --skip gsc asc --most 25
+#   $choose speech/more clean/more --floor-db -32 --most 40
+#   for c in train extra; do $choose speech/$c clean/$c --floor-db -28; done
+#   cochsep train experiment=train_bundled_speech corpus=clean/large noise=noise/large \
+#       'more_speech=[clean/more,clean/train,clean/extra,voice/other]' \
+#       'more_noise=[noise/train,noise/more,music]' 'more_rooms=[rooms/train,rooms/large]' \
+#       start=old output=runs/speech
+#   python experiments/bundle_denoiser.py runs/speech
+task: speech
+development_share: 0.02
+network:
+  steps: 12000
+  batch_size: 8
+  uses: 3
+  learning_rate: 0.003
+  minutes: 900
+  bfloat16: true
