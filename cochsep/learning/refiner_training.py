@@ -27,12 +27,15 @@ class _Aims(NamedTuple):
     """Where the waveform's error levels off."""
     listening: float
     """The weight of the ``listening_losses``."""
+    harm: float
+    """The further weight of any error beyond the mixture's own."""
 
 
-_AGAINST_NOISE = _Aims(42.0, 1.0)
+_AGAINST_NOISE = _Aims(42.0, 1.5, 1.0)
 # The few easy scenes would otherwise draw most of the effort. And unlike much noise, a rival's
 # speech is loud enough for the waveform to notice.
-_AGAINST_TALKERS = _Aims(30.0, 0.2)
+_AGAINST_TALKERS = _Aims(30.0, 0.2, 0.0)
+_HARMLESS_DB = 30.0
 
 
 class Wanted(NamedTuple):
@@ -54,8 +57,11 @@ def refiner_loss(output: RefinerOutput, wanted: Wanted) -> dict[str, Tensor]:
     target = orders.take_along_dim(best, 0)[0]
     aims = _AGAINST_NOISE if len(orders) == 1 else _AGAINST_TALKERS
     heard = listening_losses(estimates, target, mixture)
+    error_db = waveform_loss(estimates, target, mixture, aims.best_db)
+    # In decibels, the few scenes whose voice is wrongly removed would have the least gradient.
+    harm_db = (error_db - waveform_loss(mixture, target, mixture, _HARMLESS_DB)).relu()
     return {
-        "waveform": waveform_loss(estimates, target, mixture, aims.best_db).mean(),
+        "waveform": (error_db + aims.harm * harm_db).mean(),
         **{name: aims.listening * term.mean() for name, term in heard.items()},
     }
 
