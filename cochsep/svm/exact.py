@@ -12,6 +12,7 @@ from cochsep.svm.bank import Machine, decision_values, stack_machines
 
 _TOLERANCE = 1e-3
 _MAX_STEPS = 100_000_000
+_LARGEST_CACHE_MIB = 8000  # cuML's cache counts its floats in 32 bits, which overflow at 8 GiB.
 
 
 def libsvm_classifier() -> Callable[..., Any]:
@@ -33,7 +34,10 @@ def cuml_classifier() -> Callable[..., Any]:
 
     def build(**options: Any) -> Any:
         torch.cuda.empty_cache()  # cuML cannot use the memory that torch has cached.
-        return SVC(output_type="numpy", **options)
+        # With its own 1 GiB, it would compute most rows of a large kernel matrix many times.
+        free_mib = torch.cuda.mem_get_info()[0] // 2**20
+        cache_mib = min(_LARGEST_CACHE_MIB, free_mib // 2)
+        return SVC(output_type="numpy", cache_size=cache_mib, **options)
 
     return build
 

@@ -1,8 +1,8 @@
 """Fit a bank of SVMs: standardise, cross-validate C and gamma per channel, and solve."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -96,24 +96,47 @@ class FittedBank(NamedTuple):
     """Cross-validated percentages, ``(channels, gammas * Cs)``. It is empty without a search."""
 
 
-def choose_solver(settings: SvmSettings, seed: int, device: torch.device) -> tuple[str, Solver]:
-    """Build the named solver. ``auto`` is cuML on CUDA if it loads, and otherwise ``compact``."""
-    if settings.solver == "libsvm":
-        return "libsvm", ExactSolver(libsvm_classifier())
-    if settings.solver == "cuml":
+class CompactSearch:
+    """Cross-validates with the batched solver, and leaves each channel's final fit to an exact one.
+
+    With the paper's grid that is one exact fit in place of 46.
+    """
+
+    def __init__(self, compact: CompactSolver, exact: ExactSolver) -> None:
+        self.channels_at_once = compact.channels_at_once
+        self.fold_decisions = compact.fold_decisions
+        self.fit = exact.fit
+
+
+def _exact_library(solver: str, device: torch.device) -> tuple[str, Callable[..., Any]] | None:
+    """Name and load the library that fits, if any does. ``auto`` is cuML on CUDA if it loads."""
+    if solver == "libsvm":
+        return "libsvm", libsvm_classifier()
+    if solver == "cuml":
         if device.type != "cuda":  # cuML loads without a GPU, and would fail at its first fit.
             raise ConfigError(
                 "svm.solver=cuml needs a GPU, and this job runs on the CPU. Use device=cuda, or "
                 "svm.solver=compact."
             )
-        return "cuml", ExactSolver(cuml_classifier())
-    if settings.solver == "auto" and device.type == "cuda":
+        return "cuml", cuml_classifier()
+    if solver == "auto" and device.type == "cuda":
         try:
-            return "cuml", ExactSolver(cuml_classifier())
+            return "cuml", cuml_classifier()
         except DependencyError as error:
             if not isinstance(error.__cause__, ModuleNotFoundError):
                 _log.warning("cuML is installed, but does not load (%s).", error.__cause__)
-    return "compact", CompactSolver(settings.vectors, seed)
+    return None
+
+
+def choose_solver(settings: SvmSettings, seed: int, device: torch.device) -> tuple[str, Solver]:
+    """Build the solver that the settings ask for, and name the one that makes the final fits."""
+    compact = CompactSolver(settings.vectors, seed)
+    if (library := _exact_library(settings.solver, device)) is None:
+        if settings.search == "exact":
+            raise ConfigError("svm.search=exact needs svm.solver=libsvm, or cuML and a GPU.")
+        return "compact", compact
+    name, exact = library[0], ExactSolver(library[1])
+    return name, CompactSearch(compact, exact) if settings.searches_compactly(name) else exact
 
 
 def fold_masks(folds: Tensor, count: int) -> tuple[Tensor, Tensor]:

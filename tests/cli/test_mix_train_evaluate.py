@@ -125,8 +125,7 @@ def test_a_sweep_names_its_jobs_by_their_settings_and_outlives_a_failure(cochsep
     outcome = cochsep("train", *keys, "-m", "svm.solver=typo,libsvm")
     assert outcome.status == 1
     (model,) = Path("sweep").glob("*/model.json")
-    assert model.parent.name.endswith("svm.C=1,svm.gamma=0.05,svm.solver=libsvm")
-    assert model.parent.name.startswith("features=pitch,mixing.augment=0,mixtures=set-")
+    assert model.parent.name.startswith("svm.solver=libsvm_")
     assert read_json(model)["solver"] == "libsvm"
 
 

@@ -18,11 +18,20 @@ from tests.svm.problems import CPU, fit_bank, rings
 class StandIn:
     """LIBSVM behind the keywords, attributes and silences of cuML 26.10's SVC."""
 
-    quirk = None
+    quirk, built = None, ()
 
     def __init__(
-        self, *, C=1.0, kernel="rbf", gamma="scale", tol=1e-3, max_iter=-1, output_type=None
+        self,
+        *,
+        C=1.0,
+        kernel="rbf",
+        gamma="scale",
+        tol=1e-3,
+        max_iter=-1,
+        output_type=None,
+        cache_size=1024,
     ):
+        StandIn.built += ((C, gamma, cache_size),)
         assert output_type == "numpy", "cuML would return CuPy arrays"
         self.max_iter = max_iter
         self.inner = SVC(
@@ -42,8 +51,15 @@ class StandIn:
         return self
 
 
+@pytest.fixture(autouse=True)
+def _a_gpus_memory(monkeypatch):
+    if not torch.cuda.is_available():
+        monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (70 * 2**30, 80 * 2**30))
+
+
 @pytest.fixture
 def stand_in(monkeypatch):
+    monkeypatch.setattr(StandIn, "built", ())
     monkeypatch.setitem(sys.modules, "cuml", types.ModuleType("cuml"))
     monkeypatch.setitem(sys.modules, "cuml.svm", types.SimpleNamespace(SVC=StandIn))
     return lambda quirk: monkeypatch.setattr(StandIn, "quirk", quirk)
@@ -88,6 +104,30 @@ def test_channels_with_one_class_or_constant_features_train(stand_in, solver):
     assert (decisions[[0, 2]] < 0).all()
     assert (decisions[1] > 0).all()
     assert ((decisions[3] > 0) == units.labels[3]).float().mean() > 0.85
+
+
+def test_cuml_fits_only_what_the_batched_search_chose_unless_the_search_is_exact(stand_in):
+    units, grid = rings(), {"C": [0.01, 3.0], "gamma": [0.001, 0.3]}
+    bank, cost, accuracy = fit(units, solver="auto", **grid)
+    assert accuracy.equal(fit(units, solver="compact", **grid).accuracy)
+    assert [one[:2] for one in StandIn.built] == [
+        *zip(cost.tolist(), bank.gamma.tolist(), strict=True)
+    ]
+    alone = fit(units, solver="libsvm", C=cost[0].item(), gamma=bank.gamma[0].item()).bank
+    torch.testing.assert_close(bank(units.features)[0], alone(units.features)[0], atol=5e-3, rtol=0)
+    fit(units, solver="auto", search="exact", **grid)
+    assert len(StandIn.built) == 2 + 2 * (4 * 4 + 1)
+    with pytest.raises(ConfigError, match=r"search=exact needs"):
+        choose_solver(SvmSettings(search="exact"), 0, CPU)
+
+
+@pytest.mark.parametrize(("free_gib", "cache_mib"), [(6, 3072), (70, 8000)])
+def test_cumls_cache_is_half_the_free_memory_and_under_2_to_the_31_floats(
+    stand_in, monkeypatch, free_gib, cache_mib
+):
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (free_gib * 2**30, 0))
+    fit(rings(), solver="cuml")
+    assert {one[2] for one in StandIn.built} == {cache_mib}
 
 
 def test_empty_support_gives_the_intercept(stand_in):
