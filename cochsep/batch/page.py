@@ -21,7 +21,7 @@ from cochsep.errors import AudioError, CochsepError
 from cochsep.formats.audio import FORMATS
 from cochsep.formats.decoding import AudioFile
 from cochsep.inference.separation import Separation, from_arrays
-from cochsep.pages.about import counted, listed, sentence, the_model
+from cochsep.pages.about import counted, listed, quoted, sentence, the_model
 from cochsep.pages.example import Example
 from cochsep.pages.listing import LongTable, evenly, file_link
 from cochsep.pages.page import HEARD_S, page_html
@@ -88,21 +88,22 @@ def _speaking(folder: Path, row: Row) -> dict[str, Tensor]:
 
 
 def _start(path: Path, seconds: float, place: Mapping[str, Any]) -> Tensor:
-    start_s = place.get("start_s") or 0.0
+    """Read a file's start at 16 kHz, with its audio channels apart if the model heard them so."""
+    start_s, average = place.get("start_s") or 0.0, place.get("channels", 1) == 1
     with AudioFile(path, place.get("track")) as file:
-        blocks = list(file.read(place.get("channel"), start_s, start_s + seconds))
-        waveform = to_analysis_rate(torch.cat(blocks), file.sample_rate)
-    return F.pad(waveform, (0, round(seconds * SAMPLE_RATE) - len(waveform)))
+        blocks = list(file.read(place.get("channel"), start_s, start_s + seconds, average=average))
+        waveform = to_analysis_rate(torch.cat(blocks, -1), file.sample_rate)
+    return F.pad(waveform, (0, round(seconds * SAMPLE_RATE) - waveform.shape[-1]))
 
 
 def _result(folder: Path, row: Row, seconds: float) -> Separation:
     """Read the start of a result's tracks, and what its picture needs."""
-    speaking = _speaking(folder, row)
+    speaking, whole = _speaking(folder, row), {"channels": row.get("channels", 1)}
     has_masks = not speaking and row["duration_s"] <= _LONGEST_MASKS_S
     starts = ("pitch_hz", "stop_times_s", "center_hz_", *["mask_"] * has_masks)
     return replace(
         from_arrays(_arrays(folder, row, lambda name: name.startswith(starts))),
-        sources={name: _start(file, seconds, {}) for name, file in _tracks(folder, row).items()},
+        sources={name: _start(file, seconds, whole) for name, file in _tracks(folder, row).items()},
         speaking=speaking,
         talkers=None if row.get("talkers") is None else torch.tensor(row["talkers"]),
         doubts=dict.fromkeys(row.get("doubts") or (), torch.tensor(True)),
@@ -113,12 +114,13 @@ def _example(folder: Path, row: Row, settings: Mapping[str, Any]) -> Example:
     seconds, title = min(HEARD_S, row["duration_s"]), row["id"]
     result = _result(folder, row, seconds)
     segment = {key: value for key, value in (row["segment"] or {}).items() if value is not None}
+    place = {**settings, **segment, "channels": row.get("channels", 1)}
     try:
-        mixture = _start(Path(row["path"]), seconds, {**settings, **segment}) * row.get("gain", 1)
+        mixture = _start(Path(row["path"]), seconds, place) * row.get("gain", 1)
     except AudioError:
         if not result.sources:
             raise
-        mixture = torch.stack(list(result.sources.values())).sum(0)
+        mixture = torch.stack(torch.broadcast_tensors(*result.sources.values())).sum(0)
         title += " (its input is away, so the mixture is the sum of its tracks)"
     return Example(title, mixture, result, id=row["id"]).start(HEARD_S, row["duration_s"])
 
@@ -138,7 +140,7 @@ def _to_hear(done: list[Row]) -> list[Row]:
 def _about(rows: list[Row], done: list[Row], settings: Mapping[str, Any], guide: Guide) -> str:
     model = the_model(settings.get("model_id") or (rows[0].get("model_id") if rows else None))
     did = "gave the features of" if "features" in settings else f"separated {guide.separates}, in"
-    inputs = listed(row["input"] for row in rows if row.get("input")) or "its input"
+    inputs = listed(quoted(row["input"]) for row in rows if row.get("input")) or "its input"
     length = clock(sum(row["duration_s"] for row in done))
     text = sentence(f"{model} {did} {counted(len(done), 'recording')} ({length}) from {inputs}")
     counts = Counter(row["status"] for row in rows)

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from cochsep.batch.page import folder_page, is_separated
 from cochsep.errors import ConfigError
-from cochsep.pages.about import counted, listed, sentence, the_data, the_model
+from cochsep.pages.about import counted, listed, sentence, the_data, the_system
 from cochsep.pages.listing import LongTable, file_link
 from cochsep.pages.page import page_html, png
 from cochsep.scoring.figures import save_figure
@@ -60,19 +60,14 @@ def _score_term(column: str, guide: Guide) -> Term:
 def _about(jobs: Sequence[SweepJob], root: Path, guide: Guide) -> str:
     """Say what was separated, by which models and from what data."""
     finished = [job for job in jobs if job.status == "finished"]
-    text = f"No job in {root} has finished."
+    text = "No job has finished."
     if finished:
         configs = [read_record(root / job.name / RUN).get("config", job.config) for job in finished]
-        systems = listed(
-            f"the system whose files are in {config['estimates']}"
-            if config.get("estimates")
-            else the_model(job.model_id, config.get("model"))
-            for job, config in zip(finished, configs, strict=True)
-        )
+        systems = listed(map(the_system, configs, (job.model_id for job in finished)))
         tested = any("test" in job.scores for job in finished)
         did = f"scored {systems} at separating" if tested else "trained models to separate"
         data = f", with mixtures from {data}" if (data := the_data(configs)) else ""
-        text = sentence(f"{counted(len(finished), 'job')} in {root} {did} {guide.separates}{data}")
+        text = sentence(f"{counted(len(finished), 'job')} {did} {guide.separates}{data}")
     if len(jobs) > len(finished) > 0:
         text += f" {counted(len(jobs) - len(finished), 'other job')} did not finish."
     return text
@@ -81,6 +76,7 @@ def _about(jobs: Sequence[SweepJob], root: Path, guide: Guide) -> str:
 def _listing(report: Report, root: Path, output: Path, guide: Guide) -> LongTable:
     """Give the ranking's table, with each job's name and main score first and its folder last."""
     table, rows = report_table(report), []
+    tested = any(column.startswith("test_") for column in report.scores)
     for row, texts in zip(report.rows, table.rows, strict=True):
         name = ", ".join(f"{key}={rounded(row[key])}" for key in report.keys) or row["job"]
         cells: dict[str, Any] = dict(zip(table.header, texts, strict=True))
@@ -88,7 +84,7 @@ def _listing(report: Report, root: Path, output: Path, guide: Guide) -> LongTabl
         if row["status"] == "baseline":
             cells |= dict.fromkeys(report.keys) | {"name": row["job"], "job": None}
         else:
-            has_page = (page := root / row["job"] / PAGE).is_file() and "test" in report.scores[-1]
+            has_page = (page := root / row["job"] / PAGE).is_file() and tested
             cells["name"] = [file_link(name, page, output)] if has_page else name
             cells["job"] = row["job"] if report.keys else None
         rows.append(cells)
@@ -115,9 +111,9 @@ def sweep_page(
     listing = _listing(report, root, output, guide)
     shown = {key for row in listing.rows for key, cell in row.items() if cell}
     glossary = {term.label: term.meaning for key, term in listing.columns.items() if key in shown}
-    baseline = report.ranking.baseline
     meanings = {name.lower(): meaning for name, meaning in guide.baselines.items()}
-    glossary[baseline] = f"The trivial baseline. {meanings.get(baseline.lower(), '')}"
+    for name in {row["job"] for row in report.rows if row["status"] == "baseline"}:
+        glossary[name] = f"The trivial baseline. {meanings.get(name.lower(), '')}"
     causes = tuple({row["cause"] for row in report.rows if row["cause"]})
     return page_html(
         f"Jobs in {root.resolve().name}",

@@ -16,6 +16,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def quoted(path: object) -> str:
+    """Set a folder's name off from the sentence around it."""
+    return f"\N{LEFT DOUBLE QUOTATION MARK}{path}\N{RIGHT DOUBLE QUOTATION MARK}"
+
+
 def listed(names: Iterable[object]) -> str:
     """Give "a, b and c", without repeats. Of many, only the first are named."""
     texts = list(dict.fromkeys(map(str, names)))
@@ -33,10 +38,17 @@ def _bundled() -> dict[str, Mapping[str, Any]]:
 def the_model(model_id: str | None, folder: object = None) -> str:
     """Name a model by its id, and by its folder or else, if it is bundled, by its keys."""
     if folder:
-        return f"the model in {folder} (id {model_id})"
+        return f"the model in {quoted(folder)} (id {model_id})"
     if keys := _bundled().get(model_id or ""):
         return f"the bundled model (task={keys['task']}, recipe={keys['recipe']}, id {model_id})"
     return f"the model with the id {model_id}" if model_id else "a model"
+
+
+def the_system(config: Mapping[str, Any], model_id: str | None) -> str:
+    """Name what an evaluation with these resolved keys scored."""
+    if estimates := config.get("estimates"):
+        return f"the system whose files are in {quoted(estimates)}"
+    return the_model(model_id, config.get("model"))
 
 
 def the_data(configs: Iterable[Mapping[str, Any]]) -> str:
@@ -50,7 +62,7 @@ def the_data(configs: Iterable[Mapping[str, Any]]) -> str:
     configs, parts = list(configs), []
     for key, start in words.items():
         if folders := [folder for config in configs for folder in folders_of(config.get(key))]:
-            parts.append(f"{start} {listed(folders)}")
+            parts.append(f"{start} {listed(map(quoted, folders))}")
     return listed(parts)
 
 

@@ -75,9 +75,11 @@ def _players(example: Example) -> list[list[Player]]:
     gain = 0.9 / max(1e-20, *(float(track.abs().max()) for track in tracks))
 
     def player(name: str, waveform: Tensor) -> Player:
-        content, samples = io.BytesIO(), torch.atleast_2d(gain * waveform).T.numpy()
+        content, channels = io.BytesIO(), torch.atleast_2d(gain * waveform)
+        # A browser would take more than two channels for surround sound, or refuse them.
+        samples = (channels if len(channels) <= 2 else channels.mean(0, keepdim=True)).T.numpy()
         soundfile.write(content, samples, example.sample_rate, "PCM_16", format="WAV")
-        silent = "" if waveform.any() else " (silent)"
+        silent = "" if waveform.any() else " (silent here)"
         return Player(name + silent, _address("audio/wav", content.getvalue()))
 
     pairs = []

@@ -84,9 +84,9 @@ def _colour_bar(axes: Axes) -> Axes:
 
 
 def _draw_cochleagram(example: Example, axes: Axes) -> None:
-    mono = torch.atleast_2d(example.mixture).mean(0)
-    waveform = to_analysis_rate(mono - mono.mean(), example.sample_rate)
-    energy = _bank().cochleagram(waveform)
+    channels = torch.atleast_2d(example.mixture)  # Their energies add, since waves could cancel.
+    waveforms = to_analysis_rate(channels - channels.mean(1, keepdim=True), example.sample_rate)
+    energy = torch.stack([_bank().cochleagram(waveform) for waveform in waveforms]).sum(0)
     level_db = 10 * torch.log10(energy / energy.max().clamp_min(1e-30) + 1e-12)
     show_units(axes, level_db, _bank().center_hz, "magma", -_RANGE_DB, 0)
     axes.set_title("Cochleagram of the mixture", loc="left")

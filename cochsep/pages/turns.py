@@ -59,10 +59,12 @@ def timeline(speaking: Mapping[str, Tensor], most_steps: int = 4000) -> Timeline
 
 
 def clock(seconds: float) -> str:
-    """Write a time as seconds, or from a minute on as a clock shows it."""
+    """Write a time as seconds, as a clock shows it from a minute on, and as hours from ten on."""
     if seconds < 59.95:
         return f"{seconds:.1f} s"
     minutes, whole = divmod(round(seconds), 60)
     if minutes < 60:
         return f"{minutes}:{whole:02} min"
+    if minutes >= 600:
+        return f"{minutes / 60:,.0f} h"
     return f"{minutes // 60}:{minutes % 60:02}:{whole:02} h"

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from cochsep.inference.model import Model
-from cochsep.pages.about import counted, sentence, the_data, the_model
+from cochsep.pages.about import counted, sentence, the_data, the_system
 from cochsep.pages.example import Example
 from cochsep.pages.listing import LongTable
 from cochsep.pages.page import HEARD_S, best_typical_worst, page_html
@@ -23,8 +23,7 @@ from cochsep.tasks.summary import Row, Scored, glossary, guide_of, shown_terms, 
 def about_evaluation(task: Task, summary: Mapping[str, Any]) -> str:
     """Say in a sentence what was separated, by which model and from what data."""
     config = summary["config"]
-    system = f"the system whose files are in {config['estimates']}"
-    system = system if config["estimates"] else the_model(summary["model_id"], config["model"])
+    system = the_system(config, summary.get("model_id"))
     mixtures = counted(summary["mixtures"], "mixture")
     return sentence(
         f"{system} separated {guide_of(task).separates}, in {mixtures} from {the_data([config])}"

@@ -1,6 +1,9 @@
 """The page of a folder that separate wrote."""
 
+import base64
+import io
 import json
+import re
 import shutil
 from pathlib import Path
 from urllib.parse import unquote, urlparse
@@ -50,7 +53,7 @@ def test_a_conversation_shows_the_turns_that_separate_saved(cochsep, show, speec
 
     (about,), stored = texts(browser, "#about"), np.load(f"out/analysis/{HOSTILE}.npz")
     assert f"id {stored['model_id']}) separated the talkers" in about
-    assert f"1 recording (2.0 s) from {Path('in').resolve()}" in about
+    assert f"1 recording (2.0 s) from “{Path('in').resolve()}”" in about
     assert "1 other recording failed" in about
     assert column(browser, "Recording") == ["broken", HOSTILE]
     assert column(browser, "Status")[0] == "failed"
@@ -149,3 +152,16 @@ def test_a_folder_of_failures_or_damaged_results_still_gets_a_page(cochsep):
     Path("out/analysis.npz").write_bytes(b"PK\x03\x04 cut short")
     assert cochsep("report", "input=out").status == 0
     assert "a cannot be played" in Path("out/index.html").read_text()
+
+
+def test_stereo_is_played_as_stereo_even_if_its_channels_cancel(cochsep, speech):
+    stereo = np.stack([speech[:RATE], -speech[:RATE]], 1)
+    stored = {"outputs": ["speech.wav"], "saved": ["speech"]}
+    write_table([row("a", path="in.wav", channels=2, **stored)])
+    for file in ("in.wav", "out/speech.wav"):
+        soundfile.write(file, stereo, RATE, "FLOAT")
+    assert cochsep("report", "input=out").status == 0
+    mixture, track = re.findall('audio/wav;base64,(.*?)"', Path("out/index.html").read_text())
+    for encoded in (mixture, track):
+        played, _ = soundfile.read(io.BytesIO(base64.b64decode(encoded)))
+        np.testing.assert_allclose(played, 0.9 * stereo / abs(stereo).max(), atol=2**-14)

@@ -63,7 +63,7 @@ def offset_of(picture, seconds):
 
 
 def test_each_estimate_is_beside_its_reference(browser):
-    names = ["1 mixture", "2 a", "3 a: reference", "4 b", "5 b: reference", "6 rest (silent)"]
+    names = ["1 mixture", "2 a", "3 a: reference", "4 b", "5 b: reference", "6 rest (silent here)"]
     assert texts(browser, ".player") == names
     places = [player.rect for player in browser.find_elements("tag name", "audio")]
     assert places[0]["y"] < places[1]["y"] == places[2]["y"] < places[3]["y"] == places[4]["y"]

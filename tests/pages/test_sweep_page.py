@@ -42,3 +42,13 @@ def test_an_evaluation_of_a_sweep_leads_to_its_own_page(cochsep, show):
     assert "scored the model in" in texts(browser, "#about")[0]
     browser.find_element("link text", "a #1").click()
     assert browser.title == "Its page"
+
+
+def test_a_sweep_in_which_no_job_finished_gets_a_page(cochsep):
+    Path("grid/a").mkdir(parents=True)
+    Path("grid/a/model.json").write_text("damaged")
+    Path("grid/a/index.html").touch()
+    assert cochsep("report", "input=grid").status == 0
+    html = Path("grid/index.html").read_text()
+    assert "No job has finished" in html
+    assert "its results are damaged" in html
