@@ -18,6 +18,7 @@ from cochsep.runtime import distributed
 from cochsep.runtime.compute import true_float32
 from cochsep.runtime.devices import out_of_memory
 from cochsep.runtime.nested import each_tensor, moved
+from cochsep.runtime.precision import compiled_repeatably
 from cochsep.runtime.prefetch import in_workers
 from cochsep.runtime.progress import progress
 from cochsep.store.checked import read_checked, read_unchecked, write_checked
@@ -154,13 +155,11 @@ class _Training:
     def run(self, pieces: int) -> None:
         """Take the remaining steps."""
         network, schedule = self._spec.network.train(), self._schedule
-        shared: Callable[[Any], Any] = network
-        if distributed.size() > 1:
-            shared = nn.parallel.DistributedDataParallel(network, broadcast_buffers=False)
+        shared: Callable[[Any], Any] = distributed.synchronised(network)
         if self._spec.compiles and self.device.type == "cuda" and schedule.steps >= _LONG_STEPS:
             # Where nothing can be compiled, the plain form goes on.
             lenient = torch._dynamo.config.patch(suppress_errors=True)
-            shared = lenient(torch.compile(shared, dynamic=False))
+            shared = lenient(compiled_repeatably(shared))
         steps, sizes = range(self.step, schedule.steps), piece_sizes(schedule.batch_size, pieces)
         own = dict(list(enumerate(sizes))[distributed.rank() :: distributed.size()])
         self._development = self._development or self._draw_development()
