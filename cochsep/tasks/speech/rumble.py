@@ -35,17 +35,19 @@ def _below_cutoff(waveform: Tensor) -> Tensor:
     return F.interpolate(low, scale_factor=_STEP_SAMPLES, mode="linear")[..., : waveform.shape[-1]]
 
 
-def without_rumble(waveform: Tensor, lengths: Tensor) -> Tensor:
+def without_rumble(waveform: Tensor, lengths: Tensor | None = None) -> Tensor:
     """Subtract the offset, and what lies below 55 Hz wherever that is more than a trace.
 
     A fixed high-pass would also change clean recordings, by more than the network does.
 
     Args:
         waveform: ``(batch, audio channels, samples)`` at 16 kHz. The channels are treated alike.
-        lengths: Valid samples per recording, ``(batch,)``.
+        lengths: Valid samples per recording, if the batch is padded.
     """
-    centred = remove_offset(waveform, lengths[:, None])
     samples = waveform.shape[-1]
+    if lengths is None:
+        lengths = torch.full(waveform.shape[:1], samples, device=waveform.device)
+    centred = remove_offset(waveform, lengths[:, None])
     low = _below_cutoff(centred.flatten(0, 1)[:, None]).view_as(centred)
     low = low * within(lengths, samples)[:, None]
     # In float64, the squares of very faint or very loud input stay in range.

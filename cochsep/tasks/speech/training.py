@@ -4,9 +4,6 @@ from collections.abc import Collection, Mapping
 from dataclasses import fields, replace
 from typing import Any
 
-import torch
-from torch import Tensor
-
 from cochsep.corpora.check import CorpusCheck
 from cochsep.corpora.clean_noisy import read_pairs
 from cochsep.corpora.corpus import Corpus
@@ -54,7 +51,7 @@ def fit(settings: SpeechSettings, data: Data, workspace: Workspace) -> Fitted:
         model.bank,
         model.conditioning,
         below,
-        _prefilter,
+        without_rumble,
     ).run(split, further_seed(settings.seed, start), workspace.folder)
 
     parts = {name: halved(state) for name, state in model.parts().items()}
@@ -68,11 +65,6 @@ def fit(settings: SpeechSettings, data: Data, workspace: Workspace) -> Fitted:
     record["start"] = start.card["id"]
     scores = Scorer(model.bank, plans).of_model(load(settings, parts).to(workspace.device))
     return Fitted(settings, parts, record, plans, scores)
-
-
-def _prefilter(waveform: Tensor) -> Tensor:
-    lengths = torch.full(waveform.shape[:1], waveform.shape[-1], device=waveform.device)
-    return without_rumble(waveform, lengths)
 
 
 def _architecture(start: StoredModel) -> Architecture:

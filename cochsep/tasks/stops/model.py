@@ -6,9 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cochsep.auditory.frames import (
-    FRAME_RATE,
-)
+from cochsep.auditory.frames import FRAME_RATE
 from cochsep.auditory.periphery import Periphery
 from cochsep.auditory.regions import local_best
 from cochsep.inference.model import Parts
@@ -27,13 +25,14 @@ from cochsep.tasks.speech.manners import (
     RELEASE_MANNERS,
     SILENT_MANNERS,
 )
+from cochsep.tasks.speech.model import denoise
+from cochsep.tasks.speech.rumble import without_rumble
 from cochsep.tasks.stops.base_model import StopsModel
 from cochsep.tasks.stops.paper_model import OnsetModel
 from cochsep.tasks.stops.settings import StopsSettings
 
 CANDIDATE_LOG_ODDS = -5.0
 _MANNER_PROBABILITY = 0.25
-_LEAST_GAIN = 0.03  # Nothing is turned down by over 30 dB, which limits the harm of a mistake.
 
 
 class NetworkModel(StopsModel):
@@ -78,6 +77,8 @@ class NetworkModel(StopsModel):
 
     def forward(self, waveform: Tensor, lengths: Tensor, pitch_hz: Tensor | None) -> Separation:
         """See ``Model``."""
+        if self.settings.removes_rumble:
+            waveform = without_rumble(waveform[:, None], lengths)[:, 0]
         periphery = self._prepare(waveform, lengths, pitch_hz)
         cues = self.network.cues(periphery)
         output = self.network(cues, periphery.valid_frames)
@@ -92,10 +93,12 @@ class NetworkModel(StopsModel):
         )
         bursts, refined = (leads > 0) & release[:, None], None
         if self.refiner is not None:
-            speech = self.refiner.refine(periphery, speech_conditioning(cues, output))
-            gains = self.refiner.channel_gains(speech)[:, 0]
-            kept = speech.sources[:, 0].lerp(periphery.centred, _LEAST_GAIN)
-            refined = kept, gains * _other_unvoiced(manner, pitch_hz)[:, None]
+            conditioning, mono = speech_conditioning(cues, output), waveform[:, None]
+            mono = mono if self.settings.removes_rumble else periphery.centred[:, None]
+            speech, gains = denoise(
+                self.refiner, periphery, conditioning, mono, self.settings.least_gain
+            )
+            refined = speech[:, 0], gains * _other_unvoiced(manner, pitch_hz)[:, None]
         return self._join(periphery, voiced.sigmoid(), bursts, pitch_hz, events, refined)
 
 

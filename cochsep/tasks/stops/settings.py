@@ -65,7 +65,12 @@ class BayesSettings:
 
 @dataclass(frozen=True)
 class StopsSettings(ModelSettings):
-    """A model for ``task=stops``."""
+    """A model for ``task=stops``. Its ``speech`` is made as that of ``task=speech`` is.
+
+    Attributes:
+        removes_rumble: Whether the learned system takes rumble out before anything else.
+        least_gain: The last stage turns no sound down further than this.
+    """
 
     task: str = "stops"
     bank: BankSettings = field(default_factory=lambda: BankSettings(150, 80.0, 7000.0))
@@ -77,13 +82,15 @@ class StopsSettings(ModelSettings):
     release_probability: float = 0.25
     refiner: RefinerSettings = field(default_factory=RefinerSettings)
     scenes: SceneSettings = field(default_factory=SceneSettings)
+    removes_rumble: bool = False
+    least_gain: float = 0.03
 
     def __post_init__(self) -> None:
         require_choice("method", self.method, ("onsets", "network"))
         super().__post_init__()
         require_choice("task", self.task, ("stops",))
         require_range("", self, 0, math.inf, "false_stops_per_minute")
-        require_range("", self, 0, 1, "release_probability")
+        require_range("", self, 0, 1, "release_probability", "least_gain")
         usable = self.method == "network" or not self.refiner.enabled
         require(usable, "refiner.enabled", "true", "false with method=onsets")
 
@@ -100,7 +107,12 @@ class StopsSettings(ModelSettings):
         always |= retired("network.variants")
         if self.method == "onsets":
             names = ("seed", "pitch", "network", "refiner", "scenes", "mixing")
-            limits = ("false_stops_per_minute", "release_probability")
+            limits = (
+                "false_stops_per_minute",
+                "release_probability",
+                "removes_rumble",
+                "least_gain",
+            )
             return always | no_effect("with recipe=paper", *names, *limits, *data.MORE, "start")
         learns = self.network.train or self.refiner.train
         return (
@@ -108,6 +120,7 @@ class StopsSettings(ModelSettings):
             | super().unused
             | no_effect("with recipe=default", "onsets", "bayes", "pitch.salience")
             | self.refiner.unused
+            | no_effect("without a last stage", "least_gain", when=not self.refiner.enabled)
             | no_effect("without refiner.train=true", "scenes", *data.MORE, when=not learns)
             | no_effect("without refiner.train=true", "more_speech", when=not self.refiner.train)
             | no_effect(
@@ -150,7 +163,7 @@ class Data(data.Data):
 
 
 Settings = StopsSettings
-_LAST_STAGE = ("refiner", "scenes", *data.MORE, "loss", "optimizer")
+_LAST_STAGE = ("refiner", "least_gain", "scenes", *data.MORE, "loss", "optimizer")
 RANKING = Ranking(
     {"e_m": False, "false_stops_per_minute": False, "p_el": False, "p_nr": False},
     "50 ms metronome",

@@ -7,26 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from cochsep.auditory.frames import FRAME_RATE, HOP_SAMPLES, SAMPLE_RATE
-from cochsep.formats.labels import STOPS, Phone
-
-# Naming the other manners too teaches the network what a stop is not. The last takes the rest.
-MANNERS = (
-    STOPS[:3],
-    STOPS[3:],
-    tuple(f"{stop}cl" for stop in STOPS),
-    ("ch", "jh"),
-    ("s", "z", "sh", "zh"),
-    ("f", "v", "th", "dh", "hh", "hv"),
-    ("m", "n", "ng", "em", "en", "eng", "nx"),
-    ("", "sil", "sp", "spn", "h#", "pau", "epi", "+nsn+", "+spn+"),
-    (),
-)
-RELEASE_MANNERS = slice(0, 2)
-FRICATIVE_MANNERS = slice(3, 6)
-"""Affricates too."""
-NOISY_MANNERS, SILENT_MANNERS = [0, 1, 3, 4, 5], [2, 7]
-EVENTS = 1 + len(MANNERS)
-"""Per frame: the log odds that a stop starts, then a logit for each manner."""
+from cochsep.formats.labels import Phone
 
 _BEFORE_FRAMES, _AFTER_FRAMES = 3, 15
 _SLACK_FRAMES = 1e-3  # For times that are on the grid but for rounding.

@@ -39,6 +39,7 @@ from cochsep.scenes.training_data import Split, TrainingData
 from cochsep.store.digests import digest
 from cochsep.store.model_folder import bundled, read_model
 from cochsep.tasks.interface import Fitted, Workspace
+from cochsep.tasks.speech.rumble import without_rumble
 from cochsep.tasks.stops.model import NetworkModel
 from cochsep.tasks.stops.network import train_own_network
 from cochsep.tasks.stops.paper_model import OnsetModel
@@ -147,7 +148,13 @@ def _provide_networks(
     if refiner is not None and settings.refiner.train:
         below = settings.bank, network.state_dict()
         refining = RefinerTraining(
-            refiner, settings.refiner, settings.scenes, model.bank, model.conditioning, below
+            refiner,
+            settings.refiner,
+            settings.scenes,
+            model.bank,
+            model.conditioning,
+            below,
+            without_rumble if settings.removes_rumble else None,
         )
         refining.run(split, seed, workspace.folder)
         if data.more_speech or not settings.network.train:  # Or both have heard the same.

@@ -2,6 +2,7 @@
 # The best that has been measured at high speed.
 recipe: default
 method: network
+removes_rumble: true
 bank:
   channels: 128
   low_hz: 50.0
