@@ -114,7 +114,7 @@ def _example(folder: Path, row: Row, settings: Mapping[str, Any]) -> Example:
     seconds, title = min(HEARD_S, row["duration_s"]), row["id"]
     result = _result(folder, row, seconds)
     segment = {key: value for key, value in (row["segment"] or {}).items() if value is not None}
-    place = {**settings, **segment, "channels": row.get("channels", 1)}
+    place = {**settings, **{k: row[k] for k in ("channel", "channels") if k in row}, **segment}
     try:
         mixture = _start(Path(row["path"]), seconds, place) * row.get("gain", 1)
     except AudioError:
