@@ -7,7 +7,7 @@ from unicodedata import normalize
 from cochsep.corpora.common_voice import CLIENT_DIGITS
 from cochsep.corpora.corpus import TIMIT_SPEAKER, speaker_key
 from cochsep.errors import CorpusError
-from cochsep.formats.tables import SEPARATORS, Row, column_key, split_rows
+from cochsep.formats.tables import SEPARATORS, Row, check_quotes, column_key, split_rows
 from cochsep.formats.text import read_lines
 
 _VCTK = "speaker-info.txt"
@@ -81,6 +81,7 @@ def _read_table(path: Path, speakers: Collection[str]) -> dict[str, str]:
         return f"p{plain}" if path.name.lower() == _VCTK and f"p{plain}" in speakers else plain
 
     rows = split_rows(read_lines(path), _is_sex, f"{SEPARATORS} ")
+    check_quotes(path, rows, _is_sex)
     readings: list[Pairs] = []
     is_headed = False
     for index, row in enumerate(rows):  # Titles and comments come above the header.

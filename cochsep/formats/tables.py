@@ -5,8 +5,11 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
+from pathlib import Path
 from statistics import mode
 from typing import NamedTuple
+
+from cochsep.errors import AudioError
 
 SEPARATORS = "\t|;,"
 SAMPLED_LINES = 100
@@ -76,3 +79,14 @@ def split_rows(
         with suppress(csv.Error):
             return [row for row in _records(lines, separator) if any(row.cells)]
     return [row for row in _each_line(lines, separator) if any(row.cells)]
+
+
+def check_quotes(path: Path, rows: Sequence[Row], is_wanted: Callable[[str], bool]) -> None:
+    """Refuse a quoted cell that runs over several lines and takes in a wanted cell of theirs."""
+    for line, cell in ((row.line, cell) for row in rows for cell in row.cells if "\n" in cell):
+        pieces = re.split(f"[\n{SEPARATORS}]", cell)
+        if lost := next(filter(is_wanted, (piece.strip('" ') for piece in pieces)), None):
+            raise AudioError(
+                f"{path}: line {line} opens a quote that only a later line closes, so the row with "
+                f"{lost} would be lost. Close the quote on its own line, or remove it."
+            )

@@ -3,19 +3,20 @@
 import os
 import re
 from collections.abc import Callable, Sequence
+from itertools import zip_longest
 from pathlib import Path
 
 from cochsep.errors import AudioError
 from cochsep.formats.folders import is_media_name
-from cochsep.formats.tables import SAMPLED_LINES, Row, column_key, split_rows
-from cochsep.inputs.lists import Entry, ListFile, Segment, is_file, read_paths
+from cochsep.formats.tables import SAMPLED_LINES, Row, check_quotes, column_key, split_rows
+from cochsep.inputs.lists import Entry, ListFile, as_utf8, is_file, read_paths
+from cochsep.inputs.stretches import Parts, Table, UnclearError
 
-_MIXTURES = ("mixturepath", "mixwav", "mixpath", "mixture", "mix")
+_MIXTURES = re.compile(r"(mix(ture|ed)?|noisy)(audio|wav|speech)?(file(name)?)?(path)?")
 _PATHS = re.compile(r"(mixture|mix|audio|wav)?(file)?(path|name|wav)?(?<=.)(?<!^name)")
-_IDS = ("mixtureid", "uttid", "utteranceid", "utt", "id", "key")
-_STARTS = re.compile(
-    r"(seg(ment)?)?(start|begin|offset|onset|from|[tx]min)(time|sample|frame)?(s|ms|secs?|seconds)?"
-)
+_LIBRIMIX_ID = "mixtureid"
+_IDS = (_LIBRIMIX_ID, "uttid", "utteranceid", "utt", "id", "key")
+_LIKE_A_PATH = re.compile(r"(?=.*[^\W\d])\S*[/\\]\S*")
 
 
 def _header_of(rows: Sequence[Row], is_named: Callable[[str], bool]) -> tuple[int | None, int]:
@@ -31,7 +32,7 @@ def _header_of(rows: Sequence[Row], is_named: Callable[[str], bool]) -> tuple[in
 
 def _holds_a_file(source: ListFile, rows: Sequence[Row]) -> bool:
     cells = (cell for row in rows[:SAMPLED_LINES] for cell in row.cells if is_media_name(cell))
-    return any(is_file(_find(source, cell, None, ()).path) for cell in cells)
+    return any(is_file(_find(source, cell, False, ()).path) for cell in cells)
 
 
 def read_table(source: ListFile, column: str | None) -> list[Entry]:
@@ -49,6 +50,7 @@ def read_table(source: ListFile, column: str | None) -> list[Entry]:
         # Two cells that end in a path are Kaldi's, whose ids would be lost.
         is_kaldis = all(len(row.cells) == 2 and is_media_name(row.cells[1]) for row in spaced)
         rows = spaced if not is_kaldis and _holds_a_file(source, spaced) else rows
+    check_quotes(source.path, rows, lambda text: is_media_name(text) or source.names_a_file(text))
     header, first = _header_of(rows, is_named)
     if not any(len(row.cells) > 1 for row in rows[first:]):
         return read_paths(source)
@@ -67,19 +69,42 @@ def _is_comment(row: Row) -> bool:
     return row.cells[0].startswith("#") and not any(map(is_media_name, row.cells))
 
 
-def _path_column(
-    source: ListFile, names: list[str], rows: Sequence[Row], column: str | None
-) -> int:
-    keys, sample = list(map(column_key, names)), rows[:SAMPLED_LINES]
-    found = sorted({i for row in sample for i, cell in enumerate(row.cells) if is_media_name(cell)})
+def _is_label(source: ListFile, key: str, cells: Sequence[str]) -> bool:
+    """Say whether a column only repeats the files' names, as many do beside the whole paths."""
+    is_named_so = key in _IDS or key.endswith("name") or key == "file"
+    return is_named_so and not any("/" in c or is_file(source.locate(c).path) for c in cells)
+
+
+def _path_columns(source: ListFile, keys: list[str], rows: Sequence[Row]) -> list[int]:
+    """List the columns that may hold recordings, whether or not those exist."""
+    key, sample = Row(0, keys).cell, rows[:SAMPLED_LINES]
+    width = max([len(keys), *(len(row.cells) for row in sample)])
+    cells = [[row.cell(i) for row in sample if row.cell(i)] for i in range(width)]
+    found = [i for i in range(width) if any(map(is_media_name, cells[i]))]
+    found = found or [i for i in range(width) if _PATHS.fullmatch(key(i))]
+    if len(found) > 1:
+        named = [i for i in found if not _is_label(source, key(i), cells[i])]
+        return named if any(_PATHS.fullmatch(key(i)) for i in named) else found
+    if found and _PATHS.fullmatch(key(found[0])):
+        return sorted({*found, *(i for i in range(width) if key(i) == "mixturepath")})
+    # The one that was found may hold references, beside mixtures that are written otherwise.
+    return [
+        i
+        for i in range(width)
+        if i in found
+        or _MIXTURES.fullmatch(key(i))
+        or (
+            found and cells[i] and key(i) not in _IDS and all(map(_LIKE_A_PATH.fullmatch, cells[i]))
+        )
+    ]
+
+
+def _choose(source: ListFile, names: list[str], found: list[int], column: str | None) -> int:
+    """Take the column that is asked for, or that of the mixtures, or the only one."""
+    keys = list(map(column_key, names))
     if column is None:
-        mixtures = [keys.index(key) for key in _MIXTURES if key in keys]
-        found = found or [i for i, key in enumerate(keys) if _PATHS.fullmatch(key)]
-        chosen = [i for i in mixtures if i in found or keys[i] == _MIXTURES[0]][:1] or found
-        if len(chosen) > 1:  # A bare name is often given beside the whole path.
-            chosen = [
-                i for i in found if any(is_file(source.locate(r.cell(i)).path) for r in sample)
-            ]
+        mixtures = [i for i, key in enumerate(keys) if i in found and _MIXTURES.fullmatch(key)]
+        chosen = [i for i in mixtures if keys[i].endswith("path")] or mixtures or found
     elif column_key(column) in keys:
         chosen = [keys.index(column_key(column))]
     else:
@@ -93,21 +118,21 @@ def _path_column(
     raise AudioError(f"{source.path}: has {cause}. Choose {choices}.")
 
 
-def _ids(keys: list[str], rows: Sequence[Row], paths: int) -> list[str] | None:
+def _ids(keys: list[str], rows: Sequence[Row], entries: Sequence[Entry]) -> list[str] | None:
     """Give LibriMix's ids, or those of another column of ids that tells all rows apart."""
     for index in (keys.index(key) for key in _IDS if key in keys):
         # `cochsep mix` marks an id that a spreadsheet would run as a formula.
         ids = [re.sub(r"^'(?=[=+@-])", "", row.cell(index)) for row in rows]
-        named = {(name, row.cell(paths)) for name, row in zip(ids, rows, strict=True)}
+        named = {(name, e.path, e.segment) for name, e in zip(ids, entries, strict=True)}
         is_distinct = all(ids) and len(named) == len(set(ids))
-        if keys[index] == _IDS[0] or (is_distinct and not any(map(is_media_name, ids))):
+        if keys[index] == _LIBRIMIX_ID or (is_distinct and not any(map(is_media_name, ids))):
             return ids
     return None
 
 
-def _find(source: ListFile, text: str, key: str | None, roots: Sequence[Path]) -> Entry:
-    entry = source.locate(text, key, [*roots, source.folder / "clips"])  # That is Common Voice's.
-    if not (key and text.startswith("/")) or entry.problem or is_file(entry.path):
+def _find(source: ListFile, text: str, has_ids: bool, roots: Sequence[Path]) -> Entry:
+    entry = source.locate(text, None, [*roots, source.folder / "clips"])  # That is Common Voice's.
+    if not (has_ids and text.startswith("/")) or entry.problem or is_file(entry.path):
         return entry
     # LibriMix lists whole paths, which a move makes wrong.
     parts, folder = entry.path.parts[1:], source.path.resolve().parent
@@ -119,25 +144,52 @@ def _find(source: ListFile, text: str, key: str | None, roots: Sequence[Path]) -
     return entry
 
 
-def _stretches(
-    source: ListFile, keys: list[str], rows: Sequence[Row], entries: list[Entry]
-) -> None:
-    """Apply NeMo's ``offset`` and ``duration``, which are seconds."""
-    folders = {os.path.normpath(entry.path.parent) for entry in entries if not entry.problem}
-    root = os.path.commonpath(folders or ["/"])
-    for index, (row, entry) in enumerate(zip(rows, entries, strict=True)):
-        cells = dict(zip(keys, row.cells, strict=False))
-        if entry.problem or not cells.get("offset"):
-            continue
+def _narrowed(table: Table, entries: list[Entry], whole_if_unclear: bool, hint: str) -> list[Entry]:
+    """Give each entry its row's stretch and channel."""
+    parts = Parts(table)
+    for narrow in (parts.with_times, parts.with_channels):
         try:
-            start_s = float(cells["offset"])
-            end_s = start_s + float(cells["duration"]) if cells.get("duration") else None
-        except ValueError:
-            entries[index] = source.refuse(row.line, entry.key, "has a time that is no number")
+            entries = narrow(entries)
+        except UnclearError as error:
+            if not whole_if_unclear:
+                raise AudioError(f"{table.source.path}: {error}{hint}.") from None
+            table.source.pass_over(f"{str(error).partition('. ')[0]} (files are separated whole)")
+    return entries
+
+
+def _first_twins(table: Table, entries: Sequence[Entry]) -> tuple[Row, Row] | None:
+    """Find two rows that give the same audio, though their ids or their numbers differ."""
+    seen: dict[object, tuple[Row, Entry]] = {}
+    for row, entry in zip(table.rows, entries, strict=True):
+        audio = os.path.normpath(entry.path), entry.segment
+        first, other = (row, entry) if entry.problem else seen.setdefault(audio, (row, entry))
+        if first is row:
             continue
-        stem = os.path.relpath(entry.path, root).removesuffix(entry.path.suffix)
-        key = entry.key or f"{stem}_{start_s:.3f}-{'end' if end_s is None else f'{end_s:.3f}'}"
-        entries[index] = source.cut(row.line, entry._replace(key=key), Segment(start_s, end_s))
+        cells = zip_longest(first.cells, row.cells, fillvalue="")
+        is_numbered = any(a != b and b[:1].isdigit() and not is_media_name(b) for a, b in cells)
+        if entry.key != other.key or (is_numbered and not entry.key):
+            return first, row
+    return None
+
+
+def _with_ids(table: Table, entries: Sequence[Entry], ids: Sequence[str] | None) -> list[Entry]:
+    """Give each entry its row's id. Without ids, a part of a file is named by its place."""
+    source, named = table.source, []
+    folders = {os.path.normpath(e.path.parent) for e in entries if e.segment or not e.problem}
+    root = os.path.commonpath(folders or ["/"])
+    for place, (row, entry) in enumerate(zip(table.rows, entries, strict=True)):
+        if ids and not ids[place]:
+            entry = source.refuse(row.line, None, "lacks its mixture_ID")
+        elif ids:
+            entry = source.identify(row.line, entry, ids[place])
+        elif entry.segment:
+            start_s, end_s, channel = entry.segment
+            key = as_utf8(os.path.relpath(entry.path, root).removesuffix(entry.path.suffix))
+            if start_s or end_s or channel is None:
+                key += f"_{start_s:.3f}-{'end' if end_s is None else f'{end_s:.3f}'}"
+            entry = entry._replace(key=key if channel is None else f"{key}_channel{channel}")
+        named.append(entry)
+    return named
 
 
 def read_rows(
@@ -151,27 +203,32 @@ def read_rows(
 
     ``column`` is a name, or a place counted from 0. ``roots`` are further folders to look in.
     """
-    keys, index = list(map(column_key, names)), _path_column(source, names, rows, column)
-    ids, entries = _ids(keys, rows, index), []
-    for place, row in enumerate(rows):
-        key = ids[place] if ids else None
-        if row.cell(index) and key != "":
-            entries.append(_find(source, row.cell(index), key, roots))
-        else:
-            lacked = "its mixture_ID" if key == "" else "a path"
-            entries.append(source.refuse(row.line, key, f"lacks {lacked}"))
+    keys = list(map(column_key, names))
+    found = _path_columns(source, keys, rows)
+    index = _choose(source, names, found, column)
+    table = Table(source, names, rows, index, [i for i in found if i != index])
+    entries = [
+        _find(source, row.cell(index), not set(keys).isdisjoint(_IDS), roots)
+        if row.cell(index)
+        else source.refuse(row.line, None, "lacks a path")
+        for row in rows
+    ]
     entries = list(map(source.settled, entries))
-    starts = [i for i, key in enumerate(keys) if _STARTS.fullmatch(key)]
-    starts = [i for i in starts if any(row.cell(i).lstrip("+-.")[:1].isdigit() for row in rows)]
-    if {"audiofilepath", "offset"} <= set(keys):
-        _stretches(source, keys, rows, entries)
-    elif starts:
-        is_cut = any(row.cell(starts[0]).strip("0.,:") for row in rows)
-        if is_cut and column is None and _IDS[0] not in keys:
+    # Naming the only column is how a user asks for whole files. A mixture's times are its sources'.
+    asks_for_whole = column is not None and not table.other_paths
+    add_column = f", or add column={Row(0, names).cell(index) or index} to separate"
+    hint = "" if table.other_paths else f"{add_column} whole files"
+    if rows and _LIBRIMIX_ID not in keys:
+        entries = _narrowed(table, entries, asks_for_whole, hint)
+    named = _with_ids(table, entries, ids := _ids(keys, rows, entries))
+    if twins := _first_twins(table, named):
+        if column is None:
             raise AudioError(
-                f"{source.path}: its column {names[starts[0]]} could be in seconds or samples. "
-                "Give stretches as Kaldi's segments or a lhotse manifest, or add "
-                f"column={Row(0, names).cell(index) or index} to separate whole files."
+                f"{source.path}: lines {twins[0].line} and {twins[1].line} differ, but would both "
+                f"give the same audio of {twins[0].cell(index)}. Name the columns that tell them "
+                f"apart start_s, end_s or channel{add_column} that audio once."
             )
-        source.pass_over(f"the column {names[starts[0]]} (files are separated whole)")
-    return source.unique(zip((row.line for row in rows), entries, strict=True))
+        if ids:
+            source.pass_over("the ids (several stand for the same audio)")
+            named = _with_ids(table, entries, None)
+    return source.unique(zip((row.line for row in rows), named, strict=True))

@@ -13,7 +13,7 @@ from cochsep.formats.folders import is_media_name, walk
 from cochsep.inputs import shards
 from cochsep.inputs.columns import read_table
 from cochsep.inputs.kaldi import read_scp, read_segments
-from cochsep.inputs.lists import Entry, ListFile, Listing
+from cochsep.inputs.lists import Entry, ListFile, Listing, as_utf8
 from cochsep.inputs.manifests import read_manifest
 from cochsep.store.folder import STATE
 
@@ -38,7 +38,6 @@ _NEVER_AUDIO = {
 }
 _KINDS_SHOWN = 8
 _SHARD_SUFFIX = re.compile(rf"(?<=[^/.]){re.escape(shards.SUFFIX)}(?=/)", re.IGNORECASE)
-_NOT_UTF8 = re.compile("[\udc80-\udcff]")  # How Python spells such a byte of a file's name.
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
 
@@ -179,7 +178,7 @@ def _is_usable(name: str, reserved: Collection[str]) -> bool:
 
 def _split_suffix(name: str) -> tuple[str, str]:
     """Make a file's name fit to be an id, which goes into text files, and part its suffix."""
-    name = _NOT_UTF8.sub(lambda byte: f"_{ord(byte[0]) % 256:02X}", name)
+    name = as_utf8(name)
     stem, suffix = os.path.splitext(_CONTROL.sub("_", name))  # noqa: PTH122  # Ids are not paths.
     return stem, suffix[1:] or "audio"
 

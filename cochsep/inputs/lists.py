@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from cochsep.formats.text import read_lines
 _LATEST_S = 1e9
 _NOT_UTF8 = re.compile("[\ud800-\udfff]")
 _IN_NO_NAME = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")  # JSON can spell these.
+_FOLDER_NAME = r"(?:\$?\{(\w+)\}|\$(\w+))[/\\]+"  # {data_root}/, $data_root/ or ${data_root}/
 
 
 class Segment(NamedTuple):
@@ -56,6 +58,11 @@ class Listing(NamedTuple):
 def is_file(path: str | Path) -> bool:
     """Equal ``Path.is_file``, except that a name which is too long raises nothing."""
     return os.path.isfile(path)  # noqa: PTH113
+
+
+def as_utf8(name: str) -> str:
+    """Write each byte of a file's name that is not UTF-8 as its number, such as ``_E9``."""
+    return _NOT_UTF8.sub(lambda byte: f"_{ord(byte[0]) % 256:02X}", name)
 
 
 def _unquoted(text: str) -> str:
@@ -115,6 +122,12 @@ class ListFile:
         key = key if key and not _NOT_UTF8.search(key) else f"line_{line}"
         return Entry(self.path.absolute(), key, problem=f"{self.path}: line {line} {cause}.")
 
+    def identify(self, line: int, entry: Entry, key: str) -> Entry:
+        """Give an entry the id that its line has."""
+        if _NOT_UTF8.search(key):
+            return self.refuse(line, None, "has an id in another encoding. Save the list as UTF-8")
+        return entry._replace(key=key)
+
     def cut(self, line: int, entry: Entry, segment: Segment) -> Entry:
         """Narrow an entry to a stretch."""
         if segment.is_possible:
@@ -137,8 +150,9 @@ class ListFile:
             return Entry(self.folder / name, key and _IN_NO_NAME.sub("_", key), problem=problem)
         if text.startswith("/") and text.isascii():
             return Entry(Path(text), key)
-        spellings = _spellings(text)
-        for spelling in spellings:
+        if (named := re.match(_FOLDER_NAME, text)) and not is_file(self.folder / text):
+            return self._in_named_folder(named[1] or named[2], text[named.end() :], key)
+        for spelling in _spellings(text):
             homes = [home for home in self._homes if is_file(home / spelling)]
             found = [home / spelling for home in homes]
             if len(found) == 2 and not found[0].samefile(found[1]):
@@ -154,13 +168,35 @@ class ListFile:
         self._missing[self.folder / _tidy(text)] = _tidy(text)
         return Entry(self.folder / _tidy(text), key)
 
+    @cached_property
+    def _folder_names(self) -> set[tuple[str, str]]:
+        return set(re.findall(_FOLDER_NAME, "\n".join(self.lines)))
+
+    def _in_named_folder(self, name: str, rest: str, key: str | None) -> Entry:
+        """Follow a placeholder, such as SpeechBrain's ``{data_root}``, to its folder.
+
+        That is the environment's variable of that name. A list's only placeholder may also stand
+        for the folder that its relative paths would start from.
+        """
+        if os.path.isdir(folder := os.environ.get(name, "")):  # noqa: PTH112  # "" is no folder.
+            return self.locate(str(Path(folder, rest).absolute()), key)
+        entry = self.locate(rest, key)
+        if entry.problem or (len(self._folder_names) == 1 and is_file(entry.path)):
+            return entry
+        problem = (
+            f"{self.path}: cannot find {rest} in the folder that it calls {name}. Give that folder "
+            f"before the command, as in `{name}=/my/data cochsep ...`."
+        )
+        return entry._replace(problem=problem)
+
     def settled(self, entry: Entry) -> Entry:
         """Expect a missing file where most were found, or its path would change the others' ids."""
         if entry.path not in self._missing or not +self._used:
             return entry
         return entry._replace(path=self._used.most_common(1)[0][0] / self._missing[entry.path])
 
-    def _names_a_file(self, line: str) -> bool:
+    def names_a_file(self, line: str) -> bool:
+        """Say whether some text is the path of a file."""
         return is_file(self.locate(line).path)
 
     def numbered(self, most: int | None = None) -> list[tuple[int, str]]:
@@ -169,12 +205,12 @@ class ListFile:
             (number, line.strip())
             for number, line in enumerate(self.lines[:most], 1)
             if line.strip().strip(f'{SEPARATORS}" ')
-            and (not line.lstrip().startswith("#") or self._names_a_file(line))
+            and (not line.lstrip().startswith("#") or self.names_a_file(line))
         ]
 
     def is_plain(self) -> bool:
         """Say whether one of the first lines is a file's path and nothing else."""
-        return any(self._names_a_file(line) for _, line in self.numbered(SAMPLED_LINES))
+        return any(self.names_a_file(line) for _, line in self.numbered(SAMPLED_LINES))
 
     def unique(self, numbered: Iterable[tuple[int, Entry]]) -> list[Entry]:
         """Drop repeated lines, and refuse a key that stands for two things."""

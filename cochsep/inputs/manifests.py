@@ -20,15 +20,51 @@ class _UnusableError(Exception):
     """Says why one item cannot be separated."""
 
 
+class _RepeatedKeyError(Exception):
+    """Names a key that one object has twice. Parsers would keep the last, and drop the first."""
+
+
+def _object(pairs: list[tuple[Any, Any]]) -> Item:
+    item = dict(pairs)
+    if len(item) < len(pairs):
+        for key, value in pairs:
+            if isinstance(value, dict) and value != item[key]:
+                raise _RepeatedKeyError(key)
+    return item
+
+
+class _TextLoader(yaml.SafeLoader):
+    """Leaves each value as it is written. YAML would read the id ``010`` as 8."""
+
+    yaml_implicit_resolvers = {  # noqa: RUF012  # PyYAML's own attribute.
+        first: [(tag, form) for tag, form in resolvers if tag.endswith((":null", ":merge"))]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        """Refuse an id that is there twice."""
+        seen = set()
+        for key, value in node.value:
+            if isinstance(key, yaml.ScalarNode) and isinstance(value, yaml.MappingNode):
+                if key.value in seen:
+                    raise _RepeatedKeyError(key.value)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+# Numbers stay as they are written here too, so that the id 1.10 does not become 1.1.
+_JSON = json.JSONDecoder(parse_int=str, parse_float=str, object_pairs_hook=_object)
+
+
 def _parse(text: str) -> Any:
     with suppress(ValueError, RecursionError):
-        return json.loads(text)
+        return _JSON.decode(text)
     return None
 
 
 def _parse_yaml(text: str) -> Any:
     with suppress(yaml.YAMLError, ValueError, RecursionError):
-        return yaml.safe_load(text)
+        return yaml.load(text, _TextLoader)
     return None
 
 
@@ -38,13 +74,16 @@ def _items(source: ListFile) -> list[tuple[int, Item]]:
     What is no object is given as an empty one. Without lines, an item's place stands for its line.
     """
     is_yaml = source.path.name.lower().removesuffix(".gz").endswith((".yaml", ".yml"))
-    whole = (_parse_yaml if is_yaml else _parse)("\n".join(source.lines))
-    if isinstance(whole, dict) and all(isinstance(item, dict) for item in whole.values()):
-        whole = [item | {"id": key} for key, item in whole.items()]
-    if isinstance(whole, list | dict):
-        items = list(enumerate(whole if isinstance(whole, list) else [whole], 1))
-    else:
-        items = [(line, _parse(text)) for line, text in source.numbered()]
+    try:
+        whole = (_parse_yaml if is_yaml else _parse)("\n".join(source.lines))
+        if isinstance(whole, dict) and all(isinstance(item, dict) for item in whole.values()):
+            whole = [item | {"id": key} for key, item in whole.items()]
+        if isinstance(whole, list | dict):
+            items = list(enumerate(whole if isinstance(whole, list) else [whole], 1))
+        else:
+            items = [(line, _parse(text)) for line, text in source.numbered()]
+    except _RepeatedKeyError as error:
+        raise AudioError(f"{source.path}: has two entries with the id {error}.") from None
     if not any(isinstance(item, dict) for _, item in items):
         form = "YAML" if is_yaml else "JSON"
         raise AudioError(f"{source.path}: is not {form} that lists recordings.")
@@ -75,10 +114,10 @@ def _whole(source: ListFile, line: int, key: str, recording: Item) -> list[Entry
 
 def _part(source: ListFile, line: int, key: str, item: Item, recording: Item) -> Entry:
     channel = item.get("channel", 0)
-    wanted = set(channel if isinstance(channel, list) else [channel])
+    wanted = set(map(int, channel if isinstance(channel, list) else [channel]))
     start_s = float(item["start"])
     for place in recording["sources"]:
-        held = place["channels"]
+        held = list(map(int, place["channels"]))
         if wanted == set(held) or (len(wanted) == 1 and wanted <= set(held)):
             index = None if wanted == set(held) else held.index(min(wanted))
             part = Segment(start_s, start_s + float(item["duration"]), index)
@@ -129,20 +168,39 @@ def _is_lhotse(item: Item) -> bool:
     )
 
 
-def _rows(items: list[tuple[int, Item]], names: list[str]) -> Iterator[Row]:
-    for line, item in items:
-        values = map(item.get, names)
-        yield Row(
-            line, [str(v).strip() if isinstance(v, str | int | float) else "" for v in values]
-        )
+def _cells(item: Item) -> Iterator[tuple[str, object]]:
+    """Give an object's values with their names, and those of the objects just inside it.
+
+    ``"wav": {"file": ..., "start": ..., "stop": ...}`` is SpeechBrain's stretch, in samples.
+    """
+    for name, value in item.items():
+        if not isinstance(value, dict):
+            yield str(name), value
+        elif "file" in value:
+            yield str(name), value["file"]
+            start, stop = value.get("start", "0"), value.get("stop")
+            if "start" in value or "stop" in value:
+                yield f"{name} start samples", start
+                yield f"{name} stop samples", None if stop == start else stop
+        else:
+            yield from ((str(name) if k == "path" else f"{name} {k}", v) for k, v in value.items())
+
+
+def _as_table(items: list[tuple[int, Item]]) -> tuple[list[str], list[Row]]:
+    flat = [(line, dict(_cells(item))) for line, item in items]
+    names = list(dict.fromkeys(name for _, item in flat for name in item))
+
+    def text(value: object) -> str:
+        return str(value).strip() if isinstance(value, str | int | float) else ""
+
+    return names, [Row(line, [text(item.get(name)) for name in names]) for line, item in flat]
 
 
 def read_manifest(source: ListFile, column: str | None) -> list[Entry]:
     """Read a manifest of lhotse's, or take other objects for the rows of a table."""
     items = _items(source)
     if not any(_is_lhotse(item) for _, item in items):
-        names = list(dict.fromkeys(name for _, item in items for name in item))
-        return read_rows(source, list(map(str, names)), list(_rows(items, names)), column)
+        return read_rows(source, *_as_table(items), column)
     is_supervisions = any("recording_id" in item for _, item in items)
     recordings = _recordings_beside(source) if is_supervisions else {}
     return source.unique(

@@ -1,0 +1,285 @@
+"""The stretch and the channel that each row of a table stands for."""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+from itertools import islice, pairwise
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+from cochsep.auditory.resampling import HIGHEST_RATE
+from cochsep.errors import AudioError
+from cochsep.formats.decoding import AudioFile
+from cochsep.formats.tables import Row, column_key
+from cochsep.inputs.headings import Heading, read_heading, words_of
+from cochsep.inputs.lists import Entry, ListFile, Segment
+
+_SECONDS_IN = {"s": 1.0, "ms": 0.001, "min": 60.0}
+_TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?)")
+_EMPTY = ("", "nan", "na", "n/a", "null", "none")
+_CHANNEL = re.compile(r"(?:ch|channel)?[ _]?(\d{1,3})(?:\.0)?")
+_SIDES = {"a": 0, "b": 1, "l": 0, "r": 1, "left": 0, "right": 1}
+_FEWEST_SAMPLES_A_SECOND = 2000  # More than milliseconds, and fewer than any audio has.
+_ROWS_CHECKED = 20
+_SAME_LENGTH_S = 0.1  # Lossy codecs pad a clip by less.
+
+
+class Table(NamedTuple):
+    """Rows below the header ``names``."""
+
+    source: ListFile
+    names: list[str]
+    rows: Sequence[Row]
+    paths: int
+    """The column of the recordings to separate."""
+    other_paths: list[int]
+
+    def cells(self, heading: Heading) -> list[str]:
+        """Give a column's cells. All ways to write a missing value become empty."""
+        cells = (row.cell(heading.column) for row in self.rows)
+        return ["" if cell.lower() in _EMPTY else cell for cell in cells]
+
+
+class UnclearError(Exception):
+    """Says why the rows' stretches or channels cannot be told, and what would tell them."""
+
+
+class _Header(NamedTuple):
+    sample_rate: int
+    channels: int
+    duration_s: float | None
+
+
+def _read_header(path: Path) -> _Header | str:
+    """Give a file's header, or why it cannot be read."""
+    try:
+        with AudioFile(path, 0) as file:
+            return _Header(file.sample_rate, file.channels, file.duration_s)
+    except AudioError as error:
+        return str(error)
+
+
+def _number(text: str) -> float | None:
+    """Read ``1.5``, ``1,5`` or ``0:00:01.5``."""
+    if not (found := _TIME.fullmatch(text)):
+        return None
+    hours, minutes, rest = found.groups("0")
+    return 3600 * float(hours) + 60 * float(minutes) + float(rest.replace(",", "."))
+
+
+def _shows_seconds(cells: Sequence[str]) -> bool:
+    """Samples and frames are whole. Milliseconds taken for seconds would end far past the file."""
+    return any(":" in cell or (_number(cell) or 0) % 1 for cell in cells)
+
+
+class Parts:
+    """Reads a table's columns of times and channels. Files are opened only where they must tell."""
+
+    def __init__(self, table: Table) -> None:
+        self._table, self._header = table, cache(_read_header)
+        self._is_nemos = {"audiofilepath", "offset"} <= set(map(column_key, table.names))
+        name = Row(0, table.names).cell
+        own = words_of(name(table.paths))
+        others = {word for column in table.other_paths for word in words_of(name(column))}
+        headings = (read_heading(column, one, own) for column, one in enumerate(table.names))
+        self._headings = [
+            one
+            for one in headings
+            if one and one.column != table.paths and one.subject.isdisjoint(others)
+        ]
+
+    def _named(self, *columns: Heading | int) -> str:
+        places = [one if isinstance(one, int) else one.column for one in columns]
+        names = " and ".join(Row(0, self._table.names).cell(i) or str(i) for i in places)
+        return f"column{'s' * (len(columns) > 1)} {names}"
+
+    def _numeric(self, role: str) -> list[Heading]:
+        return [
+            one
+            for one in self._headings
+            if one.role == role and any(re.match(r"[-+.,]?\d", c) for c in self._table.cells(one))
+        ]
+
+    def _time_columns(self) -> tuple[Heading, Heading | None] | None:
+        """Find the start, and the end or the duration that goes with it."""
+        starts, ends, offsets, durations = (
+            [one for one in self._numeric(role) if not one.subject]
+            for role in ("start", "end", "offset", "duration")
+        )
+        if self._is_nemos:
+            starts, ends = [], []
+        starts, ends = (starts, ends or offsets) if starts else (offsets, ends)
+        if not starts:
+            return None
+        if starts[1:] or ends[1:]:
+            raise UnclearError(
+                f"its {self._named(*starts, *ends)} all mark stretches. Keep one pair"
+            )
+        return starts[0], next(iter(ends or durations), None)
+
+    def _is_span(self, entries: Sequence[Entry], first: int, second: int) -> bool:
+        """Say whether two columns hold seconds that lie in order within each row's file."""
+        rows = self._table.rows[:_ROWS_CHECKED]
+        texts = [(row.cell(first), row.cell(second)) for row in rows]
+        spans = [(_number(start), _number(end)) for start, end in texts]
+        if not all(a is not None and b is not None and 0 <= a < b for a, b in spans):
+            return False
+        headers = (self._header(entry.path) for entry in entries)
+        return _shows_seconds([text for pair in texts for text in pair]) and all(
+            isinstance(header, str) or (end_s or 0) < (header.duration_s or 0) + _SAME_LENGTH_S
+            for header, (_, end_s) in zip(headers, spans, strict=False)
+        )
+
+    def _refuse_unknown_times(self, entries: Sequence[Entry]) -> None:
+        """Refuse columns that may mark stretches, by their headings or else by their values."""
+        table = self._table
+        # Beside other recordings, a heading such as noise_start is about those.
+        named = [one for one in self._numeric("start") if not table.other_paths]
+        named += [one for one in self._numeric("end") if not one.subject]
+        known = {one.column for one in self._headings if one.role in ("duration", "channel")}
+        pairs = filter(known.isdisjoint, pairwise(range(len(table.rows[0].cells))))
+        spans = (pair for pair in pairs if self._is_span(entries, *pair))
+        if columns := [one.column for one in named[:1]] or next(spans, None):
+            raise UnclearError(
+                f"its {self._named(*columns)} may mark a stretch of each file. If so, name the "
+                "stretch's columns start_s and end_s"
+            )
+
+    def _units(self, start: Heading, last: Heading | None) -> tuple[str, str]:
+        """Give the unit of the start, and that of the end or the duration."""
+        columns = [start, last] if last else [start]
+        cells = [self._table.cells(one) for one in columns]
+        commas = [cell for column in cells for cell in column if "," in cell]
+        if commas and all(re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", cell) for cell in commas):
+            raise UnclearError(f"its time {commas[0]} may hold a decimal comma or not. Use points")
+        units = [one.unit for one in columns]
+        if self._is_nemos:
+            units = [unit or "s" for unit in units]
+        elif last and last.role != "duration":
+            shared = start.unit or last.unit or self._shown_unit(cells[0], cells[1])
+            units = [unit or shared for unit in units]
+        elif last and _shows_seconds(cells[0]):
+            units = [units[0] or "s", units[1] or ("s" if units[0] in (None, "s") else None)]
+        elif last and (start.unit == "s" or _shows_seconds(cells[1])):
+            # Whole starts beside seconds may be samples, unless they are 0 or written as 2.0.
+            is_plain = all("." in cell or not _number(cell) for cell in cells[0])
+            units = [units[0] or ("s" if is_plain else None), units[1] or "s"]
+        if None in units or "frames" in units:
+            raise UnclearError(
+                f"its {self._named(*columns)} could be in seconds or samples. Put the unit into "
+                "each name, as in start_s, start_ms or start_samples"
+            )
+        return str(units[0]), str(units[-1])
+
+    def _shown_unit(self, starts: Sequence[str], ends: Sequence[str]) -> str | None:
+        """Tell a unit from the values. SpeechBrain's samples stand beside a duration in seconds."""
+        if _shows_seconds([*starts, *ends]):
+            return "s"
+        for heading in self._numeric("duration")[:1]:
+            rows = zip(starts, ends, self._table.cells(heading), strict=True)
+            values = (map(_number, row) for row in rows)
+            rates = [(end - (start or 0)) / s for start, end, s in values if end and s]
+            if rates and _FEWEST_SAMPLES_A_SECOND < median(rates) <= HIGHEST_RATE:
+                return "samples"
+        return None
+
+    def _stretch(
+        self, line: int, entry: Entry, texts: Sequence[str], units: Sequence[str], is_end: bool
+    ) -> Entry:
+        source = self._table.source
+        if entry.problem or not texts[0]:
+            is_lost = is_end and texts[1] and not entry.problem
+            return source.refuse(line, entry.key, "has an end and no start") if is_lost else entry
+        times_s: list[float] = []
+        for text, unit in zip(texts, units, strict=True):
+            if not text or (times_s and _number(text) == -1):  # Kaldi's mark for a file's end.
+                break
+            if (value := _number(text)) is None:
+                return source.refuse(line, entry.key, "has a time that is no number")
+            if unit != "samples":
+                times_s.append(value * (1 if ":" in text else _SECONDS_IN[unit]))
+            elif not re.fullmatch(r"\d+([.,]0)?", text):
+                return source.refuse(line, entry.key, "has a sample that is no whole number")
+            elif isinstance(header := self._header(entry.path), str):
+                return entry._replace(problem=header)
+            else:
+                times_s.append(value / header.sample_rate)
+        end_s = (times_s[1] if is_end else sum(times_s)) if times_s[1:] else None
+        return source.cut(line, entry, Segment(times_s[0], end_s))
+
+    def _are_cut_already(self, entries: Sequence[Entry]) -> bool:
+        """Say whether the files are the stretches, so that the times tell where they came from."""
+        if len({entry.path for entry in entries}) < len(entries):
+            return False
+        late = ((e.path, e.segment) for e in entries if e.segment and e.segment.start_s)
+        fits = [
+            end_s - start_s - _SAME_LENGTH_S
+            < header.duration_s
+            < end_s - start_s + min(start_s / 2, _SAME_LENGTH_S)
+            for path, (start_s, end_s, _) in islice(late, _ROWS_CHECKED)
+            if end_s and not isinstance(header := self._header(path), str) and header.duration_s
+        ]
+        return 2 * sum(fits) > len(fits)
+
+    def with_times(self, entries: list[Entry]) -> list[Entry]:
+        """Narrow each row's entry to its stretch."""
+        if not (columns := self._time_columns()):
+            self._refuse_unknown_times(entries)
+            return entries
+        (start, last), table = columns, self._table
+        starts, lasts = table.cells(start), table.cells(last) if last else [""] * len(entries)
+        is_end = bool(last and last.role != "duration")
+        if not (last or self._is_nemos or any(_number(cell) != 0 for cell in starts if cell)):
+            return entries
+        units = self._units(start, last)
+        cut = [
+            self._stretch(row.line, entry, texts, units, is_end)
+            for row, entry, *texts in zip(table.rows, entries, starts, lasts, strict=True)
+        ]
+        if self._are_cut_already(cut):
+            table.source.pass_over(f"the {self._named(start)} (each file is its stretch already)")
+            return entries
+        return cut
+
+    def _channel_numbers(self, heading: Heading, entries: Sequence[Entry]) -> list[int | None]:
+        """Give each row's channel, counted from 0, or None where it names none."""
+        cells = [cell.lower() for cell in self._table.cells(heading)]
+        numbers = [int(found[1]) if (found := _CHANNEL.fullmatch(c)) else None for c in cells]
+        if any(n is None and c and c not in _SIDES for c, n in zip(cells, numbers, strict=True)):
+            self._table.source.pass_over(f"what is no channel in the {self._named(heading)}")
+        counted = [
+            (number, header.channels)
+            for number, entry in zip(numbers, entries, strict=True)
+            if number and not isinstance(header := self._header(entry.path), str)
+            if header.channels > 1
+        ]
+        first = 0
+        if counted and 0 not in numbers:
+            # Only a file's last channel shows that they count from 1. All at it may be a count.
+            if len({number == channels for number, channels in counted}) < 2:
+                raise UnclearError(
+                    f"its {self._named(heading)} could count from 0 or from 1. Write A and B, or "
+                    "remove it and give channel="
+                )
+            first = 1
+        return [
+            _SIDES.get(cell) if number is None else number - first
+            for cell, number in zip(cells, numbers, strict=True)
+        ]
+
+    def with_channels(self, entries: list[Entry]) -> list[Entry]:
+        """Narrow each row's entry to its channel. A mono file is that channel already."""
+        headings = [one for one in self._headings if one.role == "channel" and not one.subject]
+        if not headings:
+            return entries
+        narrowed = []
+        for entry, channel in zip(
+            entries, self._channel_numbers(headings[0], entries), strict=True
+        ):
+            header = None if entry.problem or channel is None else self._header(entry.path)
+            if header and (isinstance(header, str) or header.channels > 1):
+                segment = entry.segment or Segment(0.0, None)
+                entry = entry._replace(segment=segment._replace(channel=channel))
+            narrowed.append(entry)
+        return narrowed
