@@ -64,7 +64,7 @@ def _columns(jobs: Sequence[SweepJob]) -> Columns:
         if _varies(finished) or (_varies(column) and _varies(spelled) and key not in jobs[0].paths):
             columns[key] = column
     # A choice such as pitch=network stands for the keys that it sets, and a recipe for all of its.
-    stands_for = {"recipe": [*columns]} if "recipe" in typed & columns.keys() else {}
+    stands_for = {"recipe": [*columns]}
     for key in {"start", "unvoiced"} & columns.keys():  # Another model's folder gives weights.
         stands_for[key] = [name for name in columns if name.endswith(WEIGHTS)]
     for key in sorted(typed):
@@ -74,8 +74,8 @@ def _columns(jobs: Sequence[SweepJob]) -> Columns:
         if is_choice and _varies(column):
             columns[key], stands_for[key] = column, [*stands_for.get(key, ()), *inner]
     for choice, keys in stands_for.items():
-        for key in {*keys} & columns.keys() - typed:
-            if _follows(columns[key], columns[choice]):
+        for key in {*keys} & columns.keys() - typed - {choice}:
+            if choice in columns and choice in typed and _follows(columns[key], columns[choice]):
                 del columns[key]
     return columns
 
@@ -93,7 +93,9 @@ def varied_keys(jobs: Sequence[SweepJob]) -> list[dict[str, str]]:
         fingerprints[f"model{WEIGHTS}"] = [job.model_id for job in jobs]
     for name, values_or_none in fingerprints.items():
         column = [(value or UNUSED)[:8] for value in values_or_none]
-        names = {key for job in jobs for key in job.paths} if name == "data" else {"model"}
+        names = (
+            {key for job in jobs for key in job.paths} if name == "data" else {"model", "recipe"}
+        )
         shown = [columns[key] for key in below(columns, names)]
         if not _follows(column, [str([one[n] for one in shown]) for n in range(len(jobs))]):
             columns[name] = column

@@ -8,10 +8,8 @@ from typing import Any
 from cochsep.errors import ConfigError
 from cochsep.scoring.ranking import Ranking
 from cochsep.sweeps.columns import varied_keys
-from cochsep.sweeps.results import WEIGHTS, Scores, SweepJob, job_of_evaluation, job_of_model
+from cochsep.sweeps.results import WEIGHTS, Scores, SweepJob
 from cochsep.tasks import DEFAULT_TASK, Task
-
-__all__ = ["SweepJob", "job_of_evaluation", "job_of_model"]
 
 Row = dict[str, Any]
 STAGES = ("dev", "test")
@@ -75,15 +73,21 @@ def _set_of(job: SweepJob, stage: str, all_tested: bool) -> Hashable:
     )
 
 
-def _usual_stage(scored: Sequence[SweepJob]) -> str:
-    """Rank by development scores, unless they cannot compare the models of one test."""
-    if not scored or any("test" not in job.scores for job in scored):
-        return "dev"
+def _needs_the_test(jobs: Sequence[SweepJob]) -> bool:
+    """Say whether evaluations on one test have no development mixtures in common."""
     by_test: dict[str, set[Hashable]] = {}
-    for job in scored:
+    for job in (job for job in jobs if "test" in job.scores):
         by_test.setdefault(job.scores["test"].mixtures, set()).add(_set_of(job, "dev", False))
-    is_shared = all(len(sets) == 1 and None not in sets for sets in by_test.values())
-    return "dev" if is_shared and len({job.model_id for job in scored}) > 1 else "test"
+    return any(len(sets) > 1 or None in sets for sets in by_test.values())
+
+
+def _usual_stage(scored: Sequence[SweepJob]) -> str:
+    """Rank by development scores, unless there are only evaluations that they cannot compare."""
+    trainings = sum("test" not in job.scores for job in scored)
+    if trainings > 1 or trainings == len(scored):
+        return "dev"
+    is_one_model = len({job.model_id for job in scored}) == 1 and not trainings
+    return "test" if is_one_model or _needs_the_test(scored) else "dev"
 
 
 def _score_names(jobs: Sequence[SweepJob]) -> list[str]:
@@ -168,6 +172,8 @@ def rank(jobs: Sequence[SweepJob], by: str | None = None) -> Report:
         notes.append(f"No development score tells these jobs apart. by={column} ranks by the test.")
     elif stage == "test":
         notes.append("Ranked by test scores, so the best of them is no longer a fair estimate.")
+    elif _needs_the_test(scored):
+        notes.append(f"by=test_{score} compares the evaluations on the test that they share.")
 
     rows, numbers = [], {name: number for number, name in enumerate(sets, 1)}
     unranked = [

@@ -9,6 +9,8 @@ import pytest
 from safetensors.torch import load_file
 
 from cochsep import Separator
+from cochsep.sweeps.finding import find_jobs
+from cochsep.sweeps.ranking import rank
 from tests.cli.sweeps import read_json, read_report
 from tests.released import make
 
@@ -131,6 +133,7 @@ def test_an_evaluation_of_stops_comes_out_the_same_again(run_again, cochsep):
 
 
 def test_an_evaluation_is_reported_and_comes_out_the_same_again(run_again, cochsep):
+    shutil.copytree("scores", "both/stored")
     stored = read_json("scores/scores.json")
     assert cochsep("report", "input=scores").status == 0
     assert float(read_report("scores")[0]["test_hit_fa"]) == stored["hit_fa"]
@@ -141,6 +144,8 @@ def test_an_evaluation_is_reported_and_comes_out_the_same_again(run_again, cochs
     assert again["data_fingerprint"] == stored["data_fingerprint"]
     for key in ("hit", "fa", "accuracy", "output_snr_db"):
         assert again[key] == pytest.approx(stored[key], abs=0.2)  # About one unit.
+    shutil.copytree("scores", "both/again")
+    assert {row["set"] for row in rank(find_jobs(Path("both"))).rows} == {1}
 
 
 def test_a_sweep_is_ranked(run_again, cochsep):
