@@ -1,4 +1,4 @@
-"""Score the stops task's ``speech.wav`` beside its input: in noise, in rooms, and with no noise.
+"""Score the denoiser's ``speech.wav`` beside its input: in noise, in rooms, and with no noise.
 
 The rows for noise are on the mixtures of ``cochsep mix task=stops corpus=DATA/phones/test
 noise=DATA/noise/test``. Those for rooms play the same speech, and restaurant babble, through
@@ -82,7 +82,7 @@ def main() -> None:
     parser.add_argument("--recogniser", action="store_true", help="for the rows without a room")
     args = parser.parse_args()
 
-    separator = Separator.load("stops", model=args.model, device="cpu")
+    separator = Separator.load("speech", model=args.model, device="cpu")
     read, texts, rows = load_reader() if args.recogniser else None, [], {}
     for name, speech, inputs in conditions(args.data):
         outputs = [result.sources["speech"] for result in separator.each(inputs, SAMPLE_RATE)]

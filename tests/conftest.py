@@ -1,4 +1,5 @@
 import os
+import runpy
 import shutil
 import sys
 from pathlib import Path
@@ -18,6 +19,8 @@ from tests.signals import RATE, noise, talker
 # Test processes run side by side, and their threads would only fight for the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 torch.set_num_threads(1)
+
+SCRIPTS = Path(__file__).parents[1] / "experiments"
 
 
 class Outcome(NamedTuple):
@@ -60,6 +63,20 @@ def cochsep(capsys, tmp_path, monkeypatch):
     """Run the command line in this process, in an empty folder."""
     monkeypatch.chdir(tmp_path)
     return lambda *arguments: Outcome(run_command(*arguments), *capsys.readouterr())
+
+
+@pytest.fixture
+def script(capfd, tmp_path, monkeypatch):
+    """Run a script of experiments/ here, in an empty folder, and give what it printed."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(SCRIPTS)
+
+    def run(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        runpy.run_path(str(SCRIPTS / name), run_name="__main__")
+        return capfd.readouterr().out
+
+    return run
 
 
 @pytest.fixture(scope="session")

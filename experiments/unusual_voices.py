@@ -1,0 +1,97 @@
+"""Score the denoiser on song, on whispers and on speech over rumble, for each speaker of a corpus.
+
+    python experiments/unusual_voices.py DATA/room/test
+
+Song and whispers lie 40 dB above white noise, and the rumble is as loud as the speech. They are
+made with Praat and SciPy, and not with the vocoder that the denoiser learned from. This script
+needs ``pip install cochsep[benchmark]``.
+"""
+
+import argparse
+import json
+from pathlib import Path
+
+import numpy as np
+import parselmouth
+import torch
+from numpy.random import Generator
+from parselmouth.praat import call
+from scipy.linalg import solve_toeplitz
+from scipy.signal import butter, lfilter, sosfilt
+
+from cochsep import Separator
+from cochsep.auditory.frames import SAMPLE_RATE
+from cochsep.corpora.clips import read_clip
+from cochsep.corpora.corpus import read_corpus
+from cochsep.scoring.metrics import si_snr_db
+
+NOTES_HZ = np.array([330.0, 349.2, 392.0, 440.0, 493.9, 523.3])
+NOTE_S = 0.7
+SLOWER = 2.5
+FRAME, ORDER = 400, 18
+
+
+def sing(speech: np.ndarray, notes_hz: np.ndarray, rng: Generator) -> np.ndarray:
+    """Slow the speech down, and put it on random notes, by overlap-add."""
+    sound = parselmouth.Sound(speech, SAMPLE_RATE)
+    slow = call(sound, "Lengthen (overlap-add)", 75, 600, SLOWER)
+    manipulation = call(slow, "To Manipulation", 0.01, 75, 600)
+    melody = call("Create PitchTier", "melody", 0, slow.duration)
+    for start_s in np.arange(0, slow.duration, NOTE_S):
+        hz = float(rng.choice(notes_hz))
+        for time_s in (start_s + 0.03, start_s + NOTE_S - 0.03):
+            call(melody, "Add point", time_s, hz)
+    call([melody, manipulation], "Replace pitch tier")
+    return call(manipulation, "Get resynthesis (overlap-add)").values[0]
+
+
+def whisper(speech: np.ndarray, rng: Generator) -> np.ndarray:
+    """Pass noise through each frame's linear predictor, at the frame's level."""
+    window, made = np.hanning(FRAME), np.zeros_like(speech)
+    for start in range(0, len(speech) - FRAME, FRAME // 2):
+        frame = speech[start : start + FRAME] * window
+        lags = np.correlate(frame, frame, "full")[FRAME - 1 : FRAME + ORDER]
+        lags[0] = lags[0] * 1.0001 + 1e-12
+        predictor = solve_toeplitz(lags[:-1], lags[1:])
+        breath = lfilter([1], [1, *-predictor], rng.standard_normal(2 * FRAME))[FRAME:] * window
+        made[start : start + FRAME] += breath * frame.std() / breath.std()
+    return made
+
+
+def conditions(speech: np.ndarray, rng: Generator) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """Give each condition's voice and its input."""
+
+    def over_hiss(voice: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return voice, voice + 0.01 * voice.std() * rng.standard_normal(len(voice))
+
+    rumble = sosfilt(butter(4, 40, fs=SAMPLE_RATE, output="sos"), rng.standard_normal(len(speech)))
+    return {
+        "sung at 330 to 523 Hz": over_hiss(sing(speech, NOTES_HZ, rng)),
+        "sung an octave lower": over_hiss(sing(speech, NOTES_HZ / 2, rng)),
+        "whispered": over_hiss(whisper(speech, rng)),
+        "over rumble below 40 Hz": (speech, speech + rumble * speech.std() / rumble.std()),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("--model", type=Path, help="in place of the bundled one")
+    parser.add_argument("--task", default="speech", choices=["speech", "stops"])
+    parser.add_argument("--speakers", type=int, default=8)
+    args = parser.parse_args()
+
+    separator, rng = Separator.load(args.task, args.model, "cpu"), np.random.default_rng(0)
+    scores: dict[str, list[float]] = {}
+    for clips in list(read_corpus([args.corpus], least=1).values())[: args.speakers]:
+        speech = read_clip(clips[0])[: 4 * SAMPLE_RATE].double().numpy()
+        for name, (voice, heard) in conditions(speech, rng).items():
+            estimate = separator(heard, SAMPLE_RATE).sources["speech"]
+            score_db = float(si_snr_db(torch.from_numpy(voice), estimate))
+            scores.setdefault(name, []).append(round(score_db, 1))
+    for name, values in scores.items():
+        print(json.dumps({"condition": name, "si_snr_db": sorted(values)}))
+
+
+if __name__ == "__main__":
+    main()
