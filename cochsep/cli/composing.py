@@ -17,7 +17,7 @@ from cochsep.cli.sources import BUILT_IN, PRESETS, Sources, is_experiment, searc
 from cochsep.errors import ConfigError
 from cochsep.settings.checks import literal, require_choice
 from cochsep.sweeps.names import differences, flatten
-from cochsep.tasks import DEFAULT_TASK, TASKS
+from cochsep.tasks import DEFAULT_TASK, TASKS, require_task
 
 _ONE_TASK = "task cannot be swept, since each has its own keys. Run one at a time."
 _FIXED = {
@@ -239,13 +239,13 @@ def prepare(
     typed = typed_keys([*recorded, *overrides])
     if "," in typed.get("task", ""):
         raise ConfigError(_ONE_TASK)
-    require_choice("task", typed.get("task", DEFAULT_TASK), TASKS)
+    require_task(typed.get("task", DEFAULT_TASK))
     unswept = [*recorded, *with_quoted_paths(overrides, False)]
     in_files = _in_files(verb, files, unswept)
     asked = (in_files or {}) | typed
     model = str(asked.get("model") or "")
     task = asked.get("task") or next((t for t in TASKS if t == task_of_model(model)), DEFAULT_TASK)
-    require_choice("task", task, TASKS)
+    require_task(task)
     if "task" in asked and "task" not in defaults(verb, task):
         raise ConfigError(f"task is not a setting of {verb}.")
     loader = Loader(verb, task, files)

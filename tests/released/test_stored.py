@@ -24,10 +24,10 @@ UPGRADES = {
     FIRST: {
         "stops_paper": _STOPS_PAPER,
         "unvoiced_paper": "pitch=correlogram tandem.compete=false tandem.segments=false",
-        "stops_default": "refiner.enabled=false",
+        "stops_default": "refiner.enabled=false removes_rumble=false",
         "talkers_default": "refiner.enabled=false voices.enabled=false full_band=false",
     },
-    SECOND: {"stops_paper": _STOPS_PAPER},
+    SECOND: {"stops_paper": _STOPS_PAPER, "stops_default": "removes_rumble=false"},
 }
 """The changelog's steps for the commands whose recipes have changed since a release."""
 RETIRED = ("network.variants=",)
