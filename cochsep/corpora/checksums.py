@@ -14,6 +14,7 @@ import torch
 
 from cochsep.corpora.common_voice import client_tables
 from cochsep.corpora.corpus import audio_files
+from cochsep.corpora.premixed import clean_twin
 from cochsep.errors import CacheError
 from cochsep.formats.folders import MEDIA_SUFFIXES
 from cochsep.formats.labels import LABEL_SUFFIXES
@@ -25,6 +26,7 @@ from cochsep.store.sha256 import file_sha256
 from cochsep.store.stamps import Stamp, file_stamp, stamp_if_there
 
 _DATA_SUFFIXES = MEDIA_SUFFIXES | {*LABEL_SUFFIXES, ".npz"}
+_SPEAKERS = "speakers.tsv"  # Its column `corpus` sets how often training draws each speaker.
 _KIND = "file-digests"
 _READERS = 8  # A network file system serves several files at once.
 _SETTLED_NS = 3 * 10**9  # FAT's clock ticks every 2 s, so a later change could keep a file's times.
@@ -37,6 +39,8 @@ def _places(key: str, root: Path) -> list[Path]:
     inside = chain(root.glob("[sS]1"), root.glob("[sS]1_*"))
     if key != "mixtures" or not root.is_dir() or any(map(Path.is_dir, inside)):
         return [root]
+    if twin := clean_twin(root):
+        return [root, twin]
     root = root if root.name else root.absolute()  # It may be the working directory.
     beside = root.parent.glob
     sources = sorted(beside("[sS][12]")) or sorted([*beside("[sS][12]*"), *beside("noise")])
@@ -99,13 +103,45 @@ def _contents(
     return found
 
 
-def data_fingerprint(data: Mapping[str, object], cache: Path | None = None) -> str:
-    """Hash the name and every byte of each file. ``cache`` remembers those of untouched files."""
-    parts = []
+def _speaker_tables(data: Mapping[str, object]) -> list[Path]:
+    tables = (root / _SPEAKERS for roots in data.values() for root in folders_of(roots))
+    return list(filter(Path.is_file, tables))
+
+
+def data_fingerprint(
+    data: Mapping[str, object], cache: Path | None = None, *, training: bool = False
+) -> str:
+    """Hash the name and every byte of each file. ``cache`` remembers those of untouched files.
+
+    For ``training``, a corpus's ``speakers.tsv`` counts too.
+    """
+    parts: list[object] = [(_SPEAKERS, table) for table in _speaker_tables(data) if training]
     for place, names in _trees(data):
         found = _contents(place, list(names), None if cache is None else Cache(cache))
         parts += [(name, *found[path]) for path, name in names.items() if path in found]
     return digest(parts)[:16]
+
+
+def _changed_alone(table: Path, since_s: float) -> bool:
+    """Say whether a table is newer than a time, and not just because its corpus was copied."""
+    files = [table, next(audio_files(table.parent), table)]
+    table_s, audio_s = (file_stamp(path).ctime_ns / 1e9 for path in files)
+    return audio_s <= since_s < table_s
+
+
+def is_earlier_fingerprint(
+    stored: str, data: Mapping[str, object], cache: Path | None, taken_s: float, *, training: bool
+) -> bool:
+    """Say whether an earlier version would have stored this at a time, for the data as it is.
+
+    Those left out ``speakers.tsv``, so only its time can show that it has changed since.
+    """
+    tables = _speaker_tables(data) if training else []
+    if any(_changed_alone(table, taken_s) for table in tables):
+        return False
+    if tables and stored == data_fingerprint(data, cache):
+        return True
+    return stored == sampled_fingerprint(data, taken_s)
 
 
 def sampled_fingerprint(data: Mapping[str, object], taken_s: float) -> str | None:

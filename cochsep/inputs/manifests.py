@@ -33,7 +33,7 @@ def _object(pairs: list[tuple[Any, Any]]) -> Item:
     return item
 
 
-class _TextLoader(yaml.SafeLoader):
+class _TextLoader(yaml.SafeLoader):  # type: ignore[misc]
     """Leaves each value as it is written. YAML would read the id ``010`` as 8."""
 
     yaml_implicit_resolvers = {  # noqa: RUF012  # PyYAML's own attribute.

@@ -140,7 +140,7 @@ class Parts:
         known = {one.column for one in self._headings if one.role in ("duration", "channel")}
         pairs = filter(known.isdisjoint, pairwise(range(len(table.rows[0].cells))))
         spans = (pair for pair in pairs if self._is_span(entries, *pair))
-        if columns := [one.column for one in named[:1]] or next(spans, None):
+        if columns := [one.column for one in named[:1]] or list(next(spans, ())):
             raise UnclearError(
                 f"its {self._named(*columns)} may mark a stretch of each file. If so, name the "
                 "stretch's columns start_s and end_s"
