@@ -18,7 +18,7 @@ from cochsep.pages.listing import Item, LongTable, laid_out
 from cochsep.pages.picture import LEFT, RIGHT, WIDTH_INCHES, draw_example
 from cochsep.pages.turns import DOUBTS, Timeline, clock, timeline
 from cochsep.scoring.guide import Guide
-from cochsep.scoring.tables import TextTable
+from cochsep.scoring.tables import TextTable, cell
 
 HEARD_S = 20
 """How much of each example a page holds."""
@@ -32,7 +32,7 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters |= {"clock": clock, "counted": counted}
+_TEMPLATES.filters |= {"clock": clock, "counted": counted, "decimals": cell}
 _TEMPLATES.tests["timeline"] = lambda value: isinstance(value, Timeline)
 _TEMPLATES.globals |= {"left": LEFT, "right": RIGHT}
 
@@ -153,6 +153,7 @@ def page_html(
         examples=[_encoded(example) for example in examples],
         guide=guide,
         has_truth=any(example.truth for example in examples),
+        has_ideal_masks=any(example.truth and example.truth.masks for example in examples),
         has_masks=any(example.shown_masks for example in examples),
     )
     return page.encode(errors="replace")  # A file's name need not be valid Unicode.

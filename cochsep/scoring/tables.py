@@ -32,7 +32,7 @@ class TextTable(NamedTuple):
 
 def cell(value: float | None, digits: int = 1) -> str:
     """Write a score, which may be undefined."""
-    return "n/a" if value is None else f"{value:.{digits}f}"
+    return "n/a" if value is None else f"{value:z.{digits}f}"
 
 
 def score_cell(summary: Summary, key: str, digits: int = 1) -> str:

@@ -9,6 +9,7 @@ import pytest
 import soundfile
 from selenium.webdriver import Keys
 
+from cochsep import Separator
 from cochsep.errors import AudioError, OwnershipError
 from cochsep.pages import page
 from tests.conftest import run_command
@@ -98,6 +99,13 @@ def test_no_example_is_chosen_twice(size, monkeypatch):
     chosen = page.best_typical_worst(range(size))
     assert [place for _, place in chosen] == sorted({place for _, place in chosen})
     assert size < 3 or (chosen[0], chosen[-1]) == (("Best", 0), ("Worst", size - 1))
+
+
+def test_a_stereo_result_shows_itself_and_is_no_batch(speech):
+    stereo = speech[:RATE].view(2, -1)
+    result = Separator.load("speech", device="cpu")(stereo, RATE, channels=True)
+    assert "a recording of 0.5 s at 16000 Hz into speech and rest" in result._repr_html_()
+    assert result.plot().axes[-1].get_xlim() == (0, 0.5)
 
 
 def test_a_result_saves_and_shows_itself(bundled, speech, tmp_path):

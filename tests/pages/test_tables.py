@@ -8,7 +8,7 @@ import pytest
 from cochsep.pages.listing import Link, LongTable
 from cochsep.pages.page import page_html
 from cochsep.scoring.guide import Term
-from cochsep.scoring.tables import TextTable, latex
+from cochsep.scoring.tables import TextTable, cell, latex
 from cochsep.tasks import TASKS, Task
 from cochsep.tasks.summary import glossary, guide_of, tables
 from tests.pages.reading import HOSTILE, column
@@ -63,6 +63,10 @@ def test_the_table_of_metrics_has_names_units_and_fitting_digits():
     assert table.rows[1][:2] == ["  The mixture", "1.0"]
     _, table = tables(Task("stops"), summary | {"pesq_mode": "narrowband"})
     assert "PESQ, narrowband" in labels(table)
+
+
+def test_a_score_that_rounds_to_zero_has_no_sign():
+    assert cell(-0.04) == "0.0"
 
 
 def test_names_stay_text(show):
