@@ -26,6 +26,7 @@ from cochsep.runtime.nested import moved
 from cochsep.runtime.precision import usual_defaults
 from cochsep.settings import ModelSettings, PitchSettings
 from cochsep.settings.checks import require
+from cochsep.sweeps.best import chosen_model
 from cochsep.tasks.stored import build_model, find_model
 
 __all__ = ["Separation", "Separator"]
@@ -75,7 +76,8 @@ class Separator:
         Args:
             task: ``unvoiced``, ``speech``, ``stops`` or ``talkers``. By default the model's, or
                 ``unvoiced``.
-            model: A model's folder. Without it, the bundled model of ``task`` and ``recipe``.
+            model: A model's folder, or ``SWEEP/best`` for a sweep's best job. Without it, the
+                bundled model of ``task`` and ``recipe``.
             device: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
             recipe: ``default`` or ``paper``.
             chunk_s: The length of the pieces in which long recordings are analysed.
@@ -95,7 +97,9 @@ class Separator:
             ('talker1', 'talker2', 'rest')
         """
         target = resolve_device(device)
-        settings, stored = find_model(task, recipe, None if model is None else Path(model))
+        settings, stored = find_model(
+            task, recipe, None if model is None else chosen_model(Path(model))
+        )
         if pitch is not None:
             if not isinstance(settings, ModelSettings):
                 raise ConfigError(f"task={settings.task} keeps the tracker that it was built on.")

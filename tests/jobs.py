@@ -18,9 +18,8 @@ from tests.models import Shares, separator_of
 
 def run(source, output="out", save=("audio", "analysis"), model=None, chunk_s=None, **keys):
     separator = separator_of(model or Shares(), chunk_s)
-    layout = Layout(
-        separator.source_names, keys.pop("layout", "folders"), keys.pop("format", "wav32")
-    )
+    sources = separator.source_names if separator.model.source_names else ()
+    layout = Layout(sources, keys.pop("layout", "folders"), keys.pop("format", "wav32"))
     return separate_files(separator, Path(source), Path(output), layout, save, **keys)
 
 

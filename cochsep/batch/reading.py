@@ -32,6 +32,8 @@ class FileRecording(Recording):
     expected_s: float | None = None
     channels: int | None = None
     """The number of audio channels that the model is given, if it hears channels."""
+    only_channel: int | None = None
+    """The channel that was read in place of the mean of several, as Kaldi does."""
     start: list[Tensor] = field(default_factory=list)
     """The first blocks, if they are to be drawn."""
 
@@ -44,6 +46,8 @@ def _blocks(
     recording.expected_s = end_s and end_s - segment.start_s
     wanted = PLOTTED_S * file.sample_rate if "plot" in recording.job.items else 0
     chosen = channel if segment.channel is None else segment.channel
+    if chosen is None and average and file.channels > 1:
+        chosen = recording.only_channel = recording.job.entry.default_channel
     recording.channels = None if average else file.channels if chosen is None else 1
     for block in file.read(chosen, segment.start_s, segment.end_s, average=average):
         if wanted > 0:

@@ -55,6 +55,7 @@ class Journal:
 
     Attributes:
         folder: What puts files into it.
+        settings: What all of its results share.
         run: A name for this run.
         rows: The rows that were there when it started.
     """
@@ -71,7 +72,7 @@ class Journal:
         """Refuse a folder that cannot be written, or whose results were made in another way."""
         self.output, self.run = output, secrets.token_hex(4)
         self.folder = Folder(output, "separate", overwrite=overwrite)
-        self._layout, self._settings, self._manifests = layout, dict(settings), manifests
+        self._layout, self.settings, self._manifests = layout, dict(settings), manifests
         self._state, self._lock = output / STATE, threading.Lock()
         self._file: BinaryIO | None = None
         self._claimed = False
@@ -119,8 +120,8 @@ class Journal:
             return False
         try:
             stored = _LATER_SETTINGS | json.loads(path.read_bytes())
-            keys = self._settings if stored["task"] == self._settings["task"] else ["task"]
-            other = [key for key in keys if stored[key] != self._settings[key]]
+            keys = self.settings if stored["task"] == self.settings["task"] else ["task"]
+            other = [key for key in keys if stored[key] != self.settings[key]]
         except (ValueError, KeyError, TypeError) as error:
             raise ConfigError(f"{path}: is not cochsep's. Choose another output.") from error
         if not other:
@@ -236,7 +237,7 @@ class Journal:
         with self._lock:
             if row["outputs"] and not self._claimed:
                 # Not before the first result, so that a run with a wrong key binds nobody.
-                text = json.dumps(self._settings, indent=2)
+                text = json.dumps(self.settings, indent=2)
                 self._create(self.output / SETTINGS, [text])
                 self._claimed = self._has_settings()
             if self._file is None:

@@ -31,8 +31,12 @@ class Summary:
     failed: int = 0
     scaled: int = 0
     """How many results were turned down to fit into 16 bits."""
+    loud: int = 0
+    """How many have float samples beyond full scale."""
     doubtful: int = 0
     """How many have a doubt about who talks."""
+    first_channel: int = 0
+    """How many had several audio channels, of which only the first was read."""
     edited: int = 0
     """How many files were left as the user had changed them."""
     passed_over: list[str] = field(default_factory=list)
@@ -49,7 +53,9 @@ class Summary:
                 self.scaled += row["gain"] < 1
                 self.doubtful += bool(row.get("doubts"))
                 self.edited += len(row.get("edited", ()))
-                self.audio_s += row["duration_s"]
+                self.first_channel += "channel" in row
+                self.loud += "peak" in row
+                self.audio_s += row["duration_s"] - row["resumed_s"]
             else:
                 self.failed += 1
                 self.first_cause = self.first_cause or row["cause"]

@@ -1,18 +1,19 @@
 """Read, separate and write a shard's jobs: in this process, or in several workers."""
 
 import time
-from collections.abc import Collection, Generator, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import groupby
 
 from cochsep.auditory.frames import SAMPLE_RATE
+from cochsep.batch.gathering import Recipe
 from cochsep.batch.plan import BYTES_PER_S, FileJob
 from cochsep.batch.reading import FileRecording, ahead, read_chunks
 from cochsep.batch.resume_journal import Journal, Row
 from cochsep.batch.writing import Writer
-from cochsep.inference.chunks import batch_samples
+from cochsep.inference.chunks import Chunk, batch_samples
 from cochsep.inference.model import Model
 from cochsep.inference.separation import Separation
 from cochsep.inference.streaming import Failure, ResultPiece, Stream
@@ -20,12 +21,21 @@ from cochsep.outputs.layout import Layout
 from cochsep.runtime.gpu_server import GpuServer
 from cochsep.runtime.prefetch import model_count
 from cochsep.separator import Separator
-from cochsep.store.folder import STATE
 
 _STEP_S = 0.2
 _LEAST_BATCHES = 4  # For each process that runs a model of its own.
 _MOST_IMBALANCE = 1.2
-_COUNTED = ("status", "cause", "gain", "edited", "duration_s", "doubts")
+_COUNTED = (
+    "status",
+    "cause",
+    "gain",
+    "edited",
+    "peak",
+    "channel",
+    "duration_s",
+    "resumed_s",
+    "doubts",
+)
 
 
 @dataclass
@@ -43,7 +53,7 @@ class Step:
         if isinstance(outcome, Failure):
             seconds, share, ended = 0.0, 1.0, True
         else:
-            seconds = outcome.analysed_samples / recording.sample_rate
+            seconds = outcome.result.samples / recording.sample_rate
             expected_s, ended = recording.expected_s, outcome.final
             share = min(1.0, seconds / expected_s) if expected_s else ended
         self.audio_s += seconds
@@ -96,24 +106,19 @@ class Work:
     def _do(
         self, model: Model, journal: Journal, jobs: Sequence[FileJob]
     ) -> Generator[Step, None, None]:
-        stream, step, due = (
-            Stream(model, journal.output / STATE),
-            Step(),
-            time.monotonic() + _STEP_S,
-        )
-        chunks = read_chunks(
-            jobs, self.channel, self.separator.chunking, self.track, not model.hears_channels
-        )
-        model_id = self.separator.card["id"]
-        with Writer(model_id, journal, self.layout, self.source, self.shared) as writer:
-            for pool in ahead(stream.pools(chunks)):
+        stream, step, due = Stream(model), Step(), time.monotonic() + _STEP_S
+        average = not model.hears_channels
+        chunks = read_chunks(jobs, self.channel, self.separator.chunking, self.track, average)
+        recipe = Recipe(model, self.layout, journal.settings, journal.output)
+        with Writer(recipe, journal, self.source, self.shared) as writer:
+            for pool in ahead(stream.pools(_still_to_do(chunks, stream, writer))):
                 for outcome in stream.separate(pool):
                     recording = outcome.recording
                     assert isinstance(recording, FileRecording)
                     if isinstance(outcome, Failure):
-                        writer.fail(recording, str(outcome.error))
-                    elif outcome.result is not None:
-                        writer.add(recording, outcome.result, outcome.final)
+                        writer.fail(recording, outcome.error)
+                    else:
+                        writer.add(recording, outcome)
                     step.add(outcome, recording)
                     step.note(writer.rows())
                     if time.monotonic() >= due:
@@ -121,6 +126,21 @@ class Work:
                         step, due = Step(), time.monotonic() + _STEP_S
             step.note(writer.rows(wait=True))
         yield step
+
+
+def _still_to_do(
+    chunks: Iterable[Chunk | Failure], stream: Stream, writer: Writer
+) -> Iterator[Chunk | Failure]:
+    """Pass over the chunks that a killed run has dealt with."""
+    first = 0
+    for chunk in chunks:
+        if isinstance(chunk, Chunk) and chunk.first == 0:
+            assert isinstance(chunk.recording, FileRecording)
+            first = seam.frame if (seam := writer.start(chunk.recording)) else 0
+            if seam:
+                stream.resume(chunk.recording, seam)
+        if isinstance(chunk, Failure) or chunk.first >= first:
+            yield chunk
 
 
 def _needed(beside_audio: Collection[str], result: Separation) -> Separation:

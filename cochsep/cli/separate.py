@@ -23,8 +23,18 @@ def _describe(keys: DatasetKeys, summary: Summary, did: str) -> str:
     text += "".join(f"; {count} {what}" for what, count in counts.items() if count)
     if summary.scaled:
         text += f"\n{summary.scaled} would have clipped, and were scaled by the gain in {TABLE}"
+    if summary.loud:
+        text += (
+            f"\n{summary.loud} go beyond full scale, up to the peak in {TABLE}. Float WAV holds "
+            "that, but a player may clip it; format=wav16 scales them to fit"
+        )
     if summary.doubtful:
         text += f"\n{summary.doubtful} may have the wrong talkers: see the doubts in {TABLE}"
+    if summary.first_channel:
+        text += (
+            f"\n{summary.first_channel} have several channels. The first was read, as Kaldi does; "
+            "channel= picks another"
+        )
     if summary.edited:
         text += f"\nKept {summary.edited} files that were edited; overwrite=true replaces them"
     if summary.passed_over:

@@ -13,6 +13,7 @@ from cochsep.inference.chunks import Chunk
 from cochsep.inference.model import Model
 from cochsep.inference.second_pass import state_of
 from cochsep.inference.separation import Separation
+from cochsep.runtime.ipc import pack, unpack
 
 _FADE_S = 0.02
 _CANCELLED = 0.01  # 20 dB below the sum of unrelated channels.
@@ -56,8 +57,9 @@ class Joiner:
     def __init__(self, model: Model, seam: Seam | None = None) -> None:
         self._model, self._aligner = model, model.chunk_aligner()
         self.seam = seam or Seam(0, {}, {}, None)
-        for name, value in self.seam.aligner.items():
-            setattr(self._aligner, name, value)
+        if seam is not None:
+            state = unpack(pack(seam.aligner).map(lambda tensor: tensor.to(model.device)))
+            vars(self._aligner).update(state)
         self._next_frame = self.seam.frame
         self._early: dict[int, tuple[Chunk, Separation]] = {}
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
+from cochsep.errors import ModelError
+
 
 @dataclass(frozen=True)
 class Separation:
@@ -66,6 +68,15 @@ class Separation:
     def stop_times_s(self) -> Tensor:
         """The detected stops, for ``task=stops``."""
         return self.event_times_s["stop"]
+
+
+def require_finite(results: Sequence[Separation]) -> None:
+    """Refuse sources that hold NaN or infinity. A GPU is waited for once, for them all."""
+    sums = [source.sum() for result in results for source in result.sources.values()]
+    if sums and not torch.stack(sums).isfinite().all():
+        raise ModelError(
+            "The model gave NaN or infinite audio, so its weights are unusable. Train it again."
+        )
 
 
 def from_arrays(arrays: Mapping[str, Tensor]) -> Separation:

@@ -8,7 +8,6 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
-from pathlib import Path
 from typing import NamedTuple
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -32,12 +31,14 @@ from cochsep.inference.joining import Joiner, Seam
 from cochsep.inference.model import Model
 from cochsep.inference.rates import Converter
 from cochsep.inference.second_pass import Backlog
-from cochsep.inference.separation import Separation, concatenate
+from cochsep.inference.separation import Separation, concatenate, require_finite
 from cochsep.runtime.compute import true_float32
 from cochsep.runtime.devices import out_of_memory
+from cochsep.runtime.ipc import pack, unpack
 from cochsep.runtime.nested import moved
 
 _log = logging.getLogger(__name__)
+_CPU = torch.device("cpu")
 _BATCHES_IN_A_POOL = 8  # Enough to find chunks of similar length.
 _LEAST_COST_SAMPLES = SAMPLE_RATE // 2  # The filters run in blocks of about this length.
 _CANCEL = "The audio channels cancel when averaged. Pick one with channel=0, or save it as mono."
@@ -47,11 +48,9 @@ class ResultPiece(NamedTuple):
     """The next stretch of a recording's result, on the device of its audio."""
 
     recording: Recording
-    result: Separation | None
-    """None while it waits for a second pass. All the pieces then come at the recording's end."""
+    result: Separation
+    """From the first pass. The model's second pass, if it has one, is left to the caller."""
     final: bool
-    analysed_samples: int
-    """How much further the analysis has come."""
     seam: Seam
 
 
@@ -84,7 +83,7 @@ def _row(result: Separation, row: int, samples: int) -> Separation:
 
 def _without_gaps(pieces: list[ResultPiece]) -> list[ResultPiece]:
     """Drop the NaN that end each piece's event times. A GPU is waited for once, for them all."""
-    results = [piece.result for piece in pieces if piece.result is not None]
+    results = [piece.result for piece in pieces]
     times = [times_s for result in results for times_s in result.event_times_s.values()]
     if not times:
         return pieces
@@ -103,9 +102,8 @@ class Stream:
         limit: The most 16 kHz samples in a batch. It halves when the device runs out of memory.
     """
 
-    def __init__(self, model: Model, scratch: Path | None = None) -> None:
-        """Pieces that wait for a second pass are kept in ``scratch``, or else in memory."""
-        self._model, self._device, self._scratch = model, model.device, scratch
+    def __init__(self, model: Model) -> None:
+        self._model, self._device = model, model.device
         self._gradients = model.differentiable and torch.is_grad_enabled()
         self._engine = model.serves_on or model.device
         self._converter = Converter(model.conversions, model.device, self._engine.type != "cpu")
@@ -114,8 +112,11 @@ class Stream:
         self._pool_samples = _BATCHES_IN_A_POOL * batch_samples(self._engine)
         self._pool_samples //= 2 if model.serves_on else 1
         self._joiners: WeakKeyDictionary[Recording, Joiner] = WeakKeyDictionary()
-        self._backlogs: WeakKeyDictionary[Recording, Backlog] = WeakKeyDictionary()
         self._failed: WeakSet[Recording] = WeakSet()
+
+    def resume(self, recording: Recording, seam: Seam) -> None:
+        """Expect a recording's chunks from ``seam`` on."""
+        self._joiners[recording] = Joiner(self._model, seam)
 
     def pools(self, items: Iterable[Chunk | Failure]) -> Iterator[list[Chunk | Failure]]:
         """Gather a few batches' worth at a time, and less of audio above 48 kHz."""
@@ -147,7 +148,7 @@ class Stream:
                     if piece.final and piece.seam.channels_cancel:
                         yield from self._fail(Failure(piece.recording, AudioError(_CANCEL)))
                     else:
-                        yield from self._revised(piece)
+                        yield piece
                 continue
             torch.cuda.empty_cache()  # Only here has the traceback let go of the batch's tensors.
             if len(batch) > 1:
@@ -161,25 +162,6 @@ class Stream:
                     f"{batch[0].samples / SAMPLE_RATE:.1f} s. Free some, or lower chunk_s."
                 )
                 yield from self._fail(Failure(batch[0].recording, error))
-
-    def _revised(self, piece: ResultPiece) -> Iterator[ResultPiece]:
-        recording = piece.recording
-        if recording not in self._backlogs:
-            if (second_pass := self._model.second_pass(recording.sample_rate)) is None:
-                yield piece
-                return
-            self._backlogs[recording] = Backlog(second_pass, self._scratch)
-        assert piece.result is not None
-        with true_float32(self._device):
-            self._backlogs[recording].add(piece.result)
-        yield piece._replace(result=None, final=False)
-        if piece.final:
-            backlog = self._backlogs.pop(recording)
-            count, revised = len(backlog), backlog.revised()
-            for left in reversed(range(count)):
-                with true_float32(self._device):
-                    result = next(revised)
-                yield ResultPiece(recording, result, not left, 0, piece.seam)
 
     def _batches(self, chunks: Iterable[Chunk]) -> deque[list[Chunk]]:
         """Group chunks of similar length that have the same number of audio channels."""
@@ -195,7 +177,6 @@ class Stream:
         if failure.recording not in self._failed:
             self._failed.add(failure.recording)
             self._joiners.pop(failure.recording, None)
-            self._backlogs.pop(failure.recording, None)
             yield failure
 
     def _attempt(self, batch: list[Chunk]) -> list[ResultPiece] | None:
@@ -212,6 +193,9 @@ class Stream:
                 raise
             return None
         self._joiners.update(joiners)
+        for piece in pieces:
+            if piece.final:
+                del self._joiners[piece.recording]
         return pieces
 
     def _join(
@@ -228,9 +212,7 @@ class Stream:
         for aligned, chunk, signals in zip(ready, chunks, restored, strict=True):
             joiner = joiners[chunk.recording]
             piece = joiner.join(aligned, signals)
-            pieces.append(
-                ResultPiece(chunk.recording, piece, chunk.final, piece.samples, joiner.seam)
-            )
+            pieces.append(ResultPiece(chunk.recording, piece, chunk.final, joiner.seam))
         return _without_gaps(pieces)
 
     def _analyse(self, batch: list[Chunk]) -> Separation:
@@ -272,12 +254,45 @@ def separate_each(
     tracks = [None] * len(waveforms) if pitch_hz is None else pitch_hz
     audio = {Recording(sample_rate, one): wave for wave, one in zip(waveforms, tracks, strict=True)}
     parts: dict[Recording, list[Separation]] = {recording: [] for recording in audio}
+    passes = {r: Backlog(one) for r in audio if (one := model.second_pass(sample_rate)) is not None}
     by_length = sorted(audio, key=lambda recording: audio[recording].shape[-1])
     chunking, stream = chunking or model.chunking(), Stream(model)
     for pool in stream.pools(chunk for r in by_length for chunk in cut(r, [audio[r]], chunking)):
+        pieces = []
         for outcome in stream.separate(pool):
             if isinstance(outcome, Failure):
                 raise outcome.error
-            if outcome.result is not None:
-                parts[outcome.recording].append(outcome.result)
+            pieces.append(outcome)
+        require_finite([piece.result for piece in pieces])
+        for recording, result in _second_passes(pieces, passes) if passes else _results(pieces):
+            parts[recording].append(result)
     return [concatenate(parts.pop(recording)) for recording in audio]
+
+
+def _results(pieces: Iterable[ResultPiece]) -> list[tuple[Recording, Separation]]:
+    return [(piece.recording, piece.result) for piece in pieces]
+
+
+def _second_passes(
+    pieces: Sequence[ResultPiece], passes: dict[Recording, Backlog]
+) -> Iterable[tuple[Recording, Separation]]:
+    """Note the pieces on the CPU, and give the whole results of the recordings that they end."""
+    done, results = {}, [piece.result for piece in pieces]
+    with true_float32(_CPU):
+        for piece, result in zip(pieces, _moved_together(results, _CPU), strict=True):
+            passes[piece.recording].add(result)
+            if piece.final:
+                done[piece.recording] = concatenate([*passes.pop(piece.recording).revised()])
+    device = results[0].times_s.device if results else _CPU
+    return zip(done, _moved_together([*done.values()], device), strict=True)
+
+
+def _moved_together(results: list[Separation], device: torch.device) -> list[Separation]:
+    """Move results in one copy for each type of value, since each copy waits for a GPU."""
+    if not results or results[0].times_s.device == device:
+        return results
+    parcel, parts = pack(results), {}
+    for dtype in {tensor.dtype for tensor in parcel.tensors}:
+        flat = [tensor.flatten() for tensor in parcel.tensors if tensor.dtype == dtype]
+        parts[dtype] = iter(torch.cat(flat).to(device).split([len(one) for one in flat]))
+    return list(unpack(parcel.map(lambda tensor: next(parts[tensor.dtype]).view(tensor.shape))))

@@ -1,6 +1,5 @@
 """The kinds of output that ``save=`` offers. To add one, add a row to ``OUTPUTS``."""
 
-import math
 import threading
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -12,11 +11,17 @@ import torch
 from torch import Tensor
 
 from cochsep.auditory.frames import FRAME_RATE
-from cochsep.formats.audio import encode_audio
 from cochsep.formats.praat_files import pitch_tier, text_grid
 from cochsep.formats.rttm import rttm
 from cochsep.inference.separation import Separation, from_arrays
-from cochsep.outputs.result import ANALYSIS_FORMAT_VERSION, PLOTTED_S, Output, Result
+from cochsep.outputs.result import (
+    ANALYSIS_FORMAT_VERSION,
+    AUDIO,
+    PLOTTED_S,
+    Output,
+    Result,
+    overwriting,
+)
 from cochsep.pages.example import Example
 
 _Array = TypeVar("_Array")
@@ -25,15 +30,13 @@ _DRAWING = threading.Lock()  # matplotlib shares its fonts between threads.
 
 def audio_output(source: str, suffix: str) -> Output:
     """Give the row of one source's audio."""
-    return Output((source + suffix,), lambda piece: {"audio": piece.sources[source]}, _write_audio)
+    return Output((source + suffix,), lambda piece: {AUDIO: piece.sources[source]}, _write_audio)
 
 
 def _write_audio(result: Result, file: str, path: Path) -> None:
-    spool = result.arrays[file]["audio"]
-    blocks, channels = (block.T for block in spool.blocks()), math.prod(spool.rows)
-    with path.open("wb") as target:
-        encode_audio(
-            target, blocks, result.samples, result.sample_rate, result.format, result.gain, channels
+    with overwriting(path) as target:
+        result.arrays[file][AUDIO].write_audio(
+            target, result.sample_rate, result.format, result.gain
         )
 
 
@@ -64,7 +67,7 @@ def center_arrays(center_hz: Mapping[str, _Array]) -> dict[str, _Array]:
 def _write_npz(result: Result, file: str, path: Path) -> None:
     small = {"format_version": ANALYSIS_FORMAT_VERSION, "model_id": result.model_id}
     small |= center_arrays(result.center_hz)
-    with ZipFile(path, "w", compresslevel=1) as archive:
+    with overwriting(path) as target, ZipFile(target, "w", compresslevel=1) as archive:
         for name, value in small.items():
             with archive.open(f"{name}.npy", "w") as member:
                 np.lib.format.write_array(member, np.asarray(value))
@@ -72,7 +75,7 @@ def _write_npz(result: Result, file: str, path: Path) -> None:
             # Soft masks would shrink by a tenth, in more time than all other writing takes.
             archive.compression = ZIP_DEFLATED if spool.is_plain() else ZIP_STORED
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                spool.write_npy(member)
+                spool.write_npy(member, None if spool.is_plain() else target)
 
 
 def _write_text(path: Path, parts: Iterable[str]) -> None:
@@ -138,6 +141,6 @@ OUTPUTS = {
     "pitchtier": pitch_output(2),
     "textgrid": Output(("labels.TextGrid",), _labels, _write_text_grid),
     "rttm": Output(("turns.rttm",), lambda piece: piece.speaking, _write_rttm),
-    "plot": Output(("separation.png",), _pictured, _write_picture),
+    "plot": Output(("separation.png",), _pictured, _write_picture, PLOTTED_S),
     "features": Output(("features.npz",), feature_arrays, _write_npz),
 }

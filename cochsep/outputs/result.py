@@ -1,18 +1,25 @@
 """One recording's result, gathered as its pieces come."""
 
+import math
+import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from numpy.typing import NDArray
 from torch import Tensor
 
 from cochsep.formats.audio import FORMATS
 from cochsep.inference.separation import Separation
-from cochsep.outputs.spool import Spool, UnitSpool
+from cochsep.outputs.spool import Spool
+from cochsep.store.scratch import Block, Scratch
 
 ANALYSIS_FORMAT_VERSION = 1
 PLOTTED_S = 60
+AUDIO = "audio"
+"""The name of the array that an audio file is made of."""
+
+_GATHERED = ("arrays", "center_hz", "channels", "findings", "samples", "ranges", "written")
 
 
 class Output(NamedTuple):
@@ -24,18 +31,22 @@ class Output(NamedTuple):
     """Takes what the files need from a stretch: ``(..., time)`` or ``(channels, time, size)``."""
     write: Callable[["Result", str, Path], None]
     """Writes one of the files to a path, from ``result.arrays[file]``."""
+    longest_s: float = math.inf
+    """How much of a recording's start it shows."""
 
 
 class Result:
-    """A recording's result so far, of which little is in memory.
+    """A recording's result so far.
 
     Attributes:
         arrays: For each file, the arrays that its outputs have taken.
         center_hz: Of each mask's channels.
         channels: Each source's number of audio channels.
         samples: How much of the recording it covers.
+        ranges: Each source's lowest and highest sample.
         findings: What a recording's row says of its talkers, if the model follows voices.
         start: The first blocks of the input, for the picture.
+        written: The files that are complete in the scratch.
     """
 
     def __init__(
@@ -45,9 +56,9 @@ class Result:
         model_id: str,
         sample_rate: int,
         audio_format: str = "wav32",
-        scratch: Path | None = None,
+        scratch: Scratch | None = None,
     ) -> None:
-        """Keep what ``outputs`` need. Long results spill into nameless files in ``scratch``."""
+        """Keep what ``outputs`` need: in memory, until ``spill`` moves it to ``scratch``."""
         self.name, self.model_id, self.sample_rate = name, model_id, sample_rate
         self.format, self._scratch = FORMATS[audio_format], scratch
         # Of two outputs that share a file, the later one holds all that the earlier one does.
@@ -55,33 +66,50 @@ class Result:
         self.arrays: dict[str, dict[str, Spool]] = {file: {} for file in self._outputs}
         self.center_hz: dict[str, NDArray[Any]] = {}
         self.channels: dict[str, int] = {}
+        self.ranges: dict[str, tuple[float, float]] = {}
         self.findings: dict[str, Any] = {}
         self.start: list[Tensor] = []
-        self.samples, self._low, self._high = 0, 0.0, 0.0
+        self.written: dict[str, Block] = {}
+        self.samples = 0
 
     def add(self, piece: Separation) -> None:
         """Take the next stretch."""
-        self.samples += piece.samples
-        self.channels = {name: one.shape[:-1].numel() for name, one in piece.sources.items()}
-        for source in piece.sources.values() if self.format.bits < 32 else ():  # Floats never clip.
-            samples = source.numpy(force=True)
-            self._low = min(self._low, float(samples.min(initial=0)))
-            self._high = max(self._high, float(samples.max(initial=0)))
         for file, spools in self.arrays.items():
-            for name, tensor in self._outputs[file].arrays(piece).items():
-                values = tensor.numpy(force=True)
-                if name not in spools:
-                    spools[name] = (UnitSpool if values.ndim == 3 else Spool)(values, self._scratch)
-                spools[name].append(values)
+            output = self._outputs[file]
+            wanted = output.arrays(piece) if self.duration_s <= output.longest_s else {}
+            for name, tensor in wanted.items():
+                spools.setdefault(name, Spool(self._scratch)).append(tensor.numpy(force=True))
+        self.samples += piece.samples
+        for name, source in piece.sources.items():
+            samples, (low, high) = source.numpy(force=True), self.ranges.get(name, (0.0, 0.0))
+            self.ranges[name] = float(samples.min(initial=low)), float(samples.max(initial=high))
+            self.channels[name] = source.shape[:-1].numel()
         self.center_hz = {name: hz.numpy(force=True) for name, hz in piece.center_hz.items()}
         if piece.talkers is not None:
             doubts = [name for name, held in piece.doubts.items() if held]
             self.findings = {"talkers": int(piece.talkers), "doubts": doubts}
 
+    def spill(self) -> None:
+        """Move what is in memory to the scratch."""
+        for file, spools in self.arrays.items():
+            for name, spool in spools.items():
+                spool.spill(
+                    f"{file} {name}", (self.format, self.sample_rate) if name == AUDIO else None
+                )
+
+    def state(self) -> dict[str, Any]:
+        """Give what has been gathered. As attributes of a new result, it makes that go on."""
+        return {name: getattr(self, name) for name in _GATHERED}
+
     @property
     def gain(self) -> float:
         """The one factor for all sources, so that none clips and they still sum to the input."""
-        return self.format.gain(self._low, self._high)
+        return min(self.format.gain(low, high) for low, high in self.ranges.values())
+
+    def peak(self, sources: Sequence[str]) -> float:
+        """Give the largest magnitude in the files of these sources."""
+        ends = (abs(end) for name in sources for end in self.ranges.get(name, ()))
+        return self.gain * max(ends, default=0.0)
 
     @property
     def duration_s(self) -> float:
@@ -89,11 +117,27 @@ class Result:
         return self.samples / self.sample_rate
 
     def write(self, file: str, path: Path) -> None:
-        """Write one of the outputs' files."""
-        self._outputs[file].write(self, file, path)
+        """Write one of the outputs' files. After ``spill``, ``path`` must be in the scratch."""
+        if file in self.written:
+            return
+        if self._scratch is None or self._scratch.folder is None:
+            self._outputs[file].write(self, file, path)
+            return
+        with self._scratch.writing(path):
+            self._outputs[file].write(self, file, path)
+        self.written[file] = self._scratch.finished(path)
+        for spool in self.arrays[file].values():
+            for block in spool.blocks():
+                if block.file != path.name:
+                    self._scratch.release(block)
+        self.arrays[file] = {}
+        self._scratch.free_if_due()
 
     def close(self) -> None:
-        """Free the space."""
-        for spools in self.arrays.values():
-            for spool in spools.values():
-                spool.close()
+        """Free the memory."""
+        self.arrays = {file: {} for file in self.arrays}
+
+
+def overwriting(path: Path) -> BinaryIO:
+    """Open a file for a ``Spool`` to drain into. It keeps what a killed run has drained there."""
+    return open(path, "wb", opener=lambda name, flags: os.open(name, flags & ~os.O_TRUNC, 0o666))

@@ -79,8 +79,8 @@ def test_sixteen_bits_never_clip_and_the_row_gives_the_gain(format, suffix):
 
 
 def test_a_long_file_spills_to_disk_and_equals_the_result_in_memory(monkeypatch):
-    monkeypatch.setattr("cochsep.outputs.spool._IN_MEMORY_BYTES", 5000)
-    monkeypatch.setattr("cochsep.outputs.spool._BLOCK_BYTES", 3000)
+    monkeypatch.setattr("cochsep.batch.gathering._MOST_HELD_BYTES", 5000)
+    monkeypatch.setattr("cochsep.outputs.spool._PART_BYTES", 3000)
     monkeypatch.setattr("cochsep.formats.decoding._BLOCK_VALUES", 9000)
     wave = put("a.wav", shape=(150_001, 2), rate=11_025)
     run("a.wav", save=["audio", "decisions"], chunk_s=3, channel=1)

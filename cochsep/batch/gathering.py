@@ -1,0 +1,194 @@
+"""Gather one recording's pieces into its result, so that a kill costs little of a long one.
+
+About once a minute of audio, what has come is moved to the recording's scratch, with all that it
+takes to go on. Pieces that wait for a second pass are kept there too, as compactly as the results
+that replace them one by one.
+"""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from cochsep.auditory.frames import FRAME_RATE
+from cochsep.batch.reading import FileRecording
+from cochsep.formats.audio import FORMATS
+from cochsep.inference.joining import Seam
+from cochsep.inference.model import Model
+from cochsep.inference.second_pass import revised, state_of, without_traits
+from cochsep.inference.separation import Separation, require_finite
+from cochsep.inference.streaming import ResultPiece
+from cochsep.outputs.layout import Layout
+from cochsep.outputs.result import Result
+from cochsep.outputs.spool import Stored, store_array, store_audio
+from cochsep.store.digests import digest, package_digest
+from cochsep.store.folder import STATE
+from cochsep.store.scratch import Scratch
+
+_MOST_HELD_S = 60.0
+_MOST_HELD_BYTES = 2**25
+_BULK = ("sources", "masks")
+_WHOLE = "."  # In place of a name, for a field that is one tensor.
+_PROGRESS = ("seam", "_form", "_has_all", "_backlog", "_revised")
+
+Parked = dict[tuple[str, str], Stored]
+"""A piece in the scratch, by the field of ``Separation`` and the name within it, if any."""
+
+
+class Recipe(NamedTuple):
+    """How a run makes its results: ``settings`` are those that bind its ``output`` folder."""
+
+    model: Model
+    layout: Layout
+    settings: Mapping[str, Any]
+    output: Path
+
+
+def tensors_of(piece: Separation) -> Iterator[tuple[tuple[str, str], Tensor]]:
+    """Give each tensor of a piece, with its field and its name within that."""
+    for field, value in vars(piece).items():
+        named = value if isinstance(value, dict) else {} if value is None else {_WHOLE: value}
+        yield from (((field, name), tensor) for name, tensor in named.items())
+
+
+class Gathering:
+    """Takes a recording's pieces in order, and ends with its ``result``.
+
+    Attributes:
+        seam: Where the pieces that it holds end, but for the final one.
+        resumed_s: How much an earlier run had done.
+    """
+
+    def __init__(self, recording: FileRecording, recipe: Recipe) -> None:
+        self._recording, self._recipe = recording, recipe
+        self.scratch = Scratch(recipe.output / STATE, digest(recording.job.id), self._state)
+        self._second_pass = recipe.model.second_pass(recording.sample_rate)
+        self.seam: Seam | None = None
+        self.resumed_s = 0.0
+        self.result: Result | None = None
+        self._form: tuple[list[str], int] | None = None
+        self._has_all = False
+        self._backlog: list[Separation | Parked] = []
+        self._revised = 0
+        self._held_s, self._held_bytes = 0.0, 0
+
+    def _identity(self) -> str:
+        """Name all that the work depends on."""
+        job, stamp = self._recording.job, self._recording.stamp or {}
+        audio = stamp.get("sha256"), job.entry.segment, self._recording.only_channel
+        items = self._recipe.layout.items_of(job.items, ())  # Without talker3 and the like.
+        return digest(audio, items, self._recipe.settings, package_digest())
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            "identity": self._identity(),
+            "own": {name: getattr(self, name) for name in _PROGRESS},
+            "second_pass": self._second_pass and state_of(self._second_pass),
+            "result": self.result and self.result.state(),
+        }
+
+    def resume(self) -> None:
+        """Go on from what a killed run has left, if that was of the same audio and settings."""
+        state = self.scratch.resume(lambda found: found["identity"] == self._identity())
+        if state is None:
+            return
+        vars(self).update(state["own"])
+        if self._second_pass is not None:
+            vars(self._second_pass).update(state["second_pass"])
+        if self._form is not None:
+            vars(self._start_result(*self._form)).update(state["result"])
+        self.resumed_s = self.seam.frame / FRAME_RATE if self.seam else 0.0
+
+    def close(self, *, discard: bool) -> None:
+        """Free the memory. Without ``discard``, the scratch stays for a later run."""
+        self.scratch.discard() if discard else self.scratch.close()
+        self.scratch.state = dict  # Or else each would keep the other, and the pieces, alive.
+
+    def _start_result(self, items: list[str], pitch_rows: int) -> Result:
+        recording, layout = self._recording, self._recipe.layout
+        self._form = items, pitch_rows
+        self.result = Result(
+            recording.job.id,
+            layout.outputs(items, pitch_rows),
+            self._recipe.settings["model_id"],
+            recording.sample_rate,
+            layout.format,
+            self.scratch,
+        )
+        return self.result
+
+    def add(self, piece: ResultPiece) -> None:
+        """Take the next piece of the first pass. A resumed run always gives the final one again."""
+        if not self._has_all:
+            require_finite([piece.result])
+            if self._second_pass is None:
+                self._take(piece.result)
+            else:
+                self._second_pass.note(piece.result)
+                self._backlog.append(without_traits(piece.result))
+            self._has_all, self.seam = piece.final, self.seam if piece.final else piece.seam
+            self._spill_if_due(piece.result, piece.final)
+        if self._has_all and self._second_pass is not None:
+            self._revise(revised(self._second_pass, map(self._fetch, self._backlog)))
+
+    def _revise(self, pieces: Iterator[Separation]) -> None:
+        for number, piece in enumerate(pieces):
+            if number < self._revised:  # Before a kill. The second pass has only counted it.
+                continue
+            self._take(piece)
+            self._revised = number + 1
+            if isinstance(parked := self._backlog[number], dict):
+                for key, stored in parked.items():
+                    if key[0] in _BULK and stored.block:
+                        self.scratch.release(stored.block)
+                        parked[key] = stored._replace(block=None)
+                self._spill()
+                self.scratch.free_if_due()
+
+    def _take(self, piece: Separation) -> None:
+        if self.result is None:
+            items = self._recipe.layout.items_of(self._recording.job.items, piece.sources)
+            self.result = self._start_result(items, len(piece.pitch_hz))
+        self.result.add(piece)
+
+    def _spill_if_due(self, piece: Separation, is_final: bool) -> None:
+        """Decide by the pieces alone, so that a resumed run rounds audio as any other does."""
+        self._held_s += piece.samples / self._recording.sample_rate
+        self._held_bytes += sum(tensor.nbytes for _, tensor in tensors_of(piece))
+        is_much = self._held_s >= _MOST_HELD_S or self._held_bytes >= _MOST_HELD_BYTES
+        if self.scratch.folder if is_final else is_much:
+            self._spill()
+            self.scratch.save_if_due()
+
+    def _spill(self) -> None:
+        self._held_s, self._held_bytes = 0.0, 0
+        if self.result is not None:
+            self.result.spill()
+        for number, piece in enumerate(self._backlog):
+            if isinstance(piece, Separation):
+                self._backlog[number] = {key: self._park(*key, t) for key, t in tensors_of(piece)}
+
+    def _park(self, field: str, name: str, tensor: Tensor) -> Stored:
+        """Store a tensor of a waiting piece, with time first. What no file needs becomes zeros."""
+        values, items, lane = tensor.numpy().T, self._recording.job.items, f"{field} {name}"
+        if field == "sources":
+            layout = self._recipe.layout
+            tracks = set(items).intersection(layout.all_sources[:-1])
+            if "rest" in items if name == "rest" else tracks:
+                form = FORMATS[layout.format]
+                return store_audio(self.scratch, lane, values, form, self._recording.sample_rate)
+        elif field != "masks" or "analysis" in items:  # Labels and pictures show turns instead.
+            return store_array(self.scratch, lane if field in _BULK else "tracks", values, True)
+        return Stored(None, values.shape, values.dtype.str)
+
+    def _fetch(self, parked: Separation | Parked) -> Separation:
+        if isinstance(parked, Separation):
+            return parked
+        fields: dict[str, Any] = {}
+        for (field, name), stored in parked.items():
+            read = stored.audio if field == "sources" else stored.read
+            tensor = torch.from_numpy(read(self.scratch).T).contiguous()
+            fields[field] = tensor if name == _WHOLE else fields.get(field, {}) | {name: tensor}
+        return Separation(**fields)

@@ -1,0 +1,86 @@
+"""Python values on disk, as JSON beside tensors. Unlike a pickle, reading one runs no code."""
+
+import json
+import sys
+from collections.abc import Callable
+from dataclasses import is_dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cochsep.store.checked import read_checked, write_checked
+
+
+def write_snapshot(path: Path, value: object, owner: object, see: Callable[[object], None]) -> None:
+    """Store tensors, arrays, numbers and text, in containers, named tuples and dataclasses.
+
+    ``owner`` may appear among them, and is not stored. ``see`` is shown each record on the way.
+    """
+    tensors: dict[str, Tensor] = {}
+
+    def plain(value: Any) -> object:
+        if value is None or isinstance(value, str | int | float):
+            return value
+        if value is owner:
+            return ["owner", None]
+        if isinstance(value, Tensor | np.ndarray):
+            tensors[key := str(len(tensors))] = torch.as_tensor(value).flatten().clone()
+            return ["tensor" if isinstance(value, Tensor) else "array", [key, list(value.shape)]]
+        if isinstance(value, dict):
+            return ["dict", [[plain(key), plain(part)] for key, part in value.items()]]
+        if type(value) in (list, tuple):
+            return [type(value).__name__, list(map(plain, value))]
+        if not _is_record(type(value)):
+            raise TypeError(f"A {type(value).__name__} cannot be stored in a snapshot.")
+        see(value)
+        parts = plain(tuple(value) if isinstance(value, tuple) else vars(value))
+        return [f"{type(value).__module__}:{type(value).__name__}", parts]
+
+    text = bytearray(json.dumps(plain(value)).encode())
+    write_checked(path, tensors | {"value": torch.frombuffer(text, dtype=torch.uint8)})
+
+
+def read_snapshot(path: Path, owner: object, see: Callable[[object], None]) -> Any:
+    """Undo ``write_snapshot``, or give ``None`` if the file is missing or damaged."""
+    if (tensors := read_checked(path)) is None:
+        return None
+
+    def rebuilt(value: Any) -> Any:
+        if not isinstance(value, list):
+            return value
+        match value:
+            case "owner", _:
+                return owner
+            case "tensor" | "array" as kind, (key, shape):
+                tensor = tensors[key].view(shape)
+                return tensor if kind == "tensor" else tensor.numpy()
+            case "dict", pairs:
+                return {rebuilt(key): rebuilt(part) for key, part in pairs}
+            case "list" | "tuple" as kind, parts:
+                return (list if kind == "list" else tuple)(map(rebuilt, parts))
+        see(record := _record(value[0], rebuilt(value[1])))
+        return record
+
+    try:
+        return rebuilt(json.loads(tensors["value"].numpy().tobytes()))
+    except (LookupError, TypeError, ValueError):  # Another version of cochsep wrote it.
+        return None
+
+
+def _is_record(kind: type) -> bool:
+    return is_dataclass(kind) or (issubclass(kind, tuple) and hasattr(kind, "_fields"))
+
+
+def _record(name: str, parts: Any) -> object:
+    """Fill a named tuple or a dataclass of a module that is loaded, without calling it."""
+    module, _, own = name.partition(":")
+    kind = vars(sys.modules[module])[own]
+    if not _is_record(kind):
+        raise TypeError(name)
+    if issubclass(kind, tuple):
+        return tuple.__new__(kind, parts)
+    vars(record := object.__new__(kind)).update(parts)
+    return record
