@@ -21,7 +21,7 @@ from cochsep.runtime.nested import each_tensor, moved
 from cochsep.runtime.precision import compiled_repeatably
 from cochsep.runtime.prefetch import in_workers
 from cochsep.runtime.progress import progress
-from cochsep.store.checked import read_checked, read_unchecked, write_checked
+from cochsep.store.checked import read_checked, write_checked
 from cochsep.store.digests import digest
 from cochsep.store.folder import Folder
 
@@ -147,7 +147,7 @@ class _Training:
             self._optimiser.restore(state)
 
     def _read_checkpoint(self) -> dict[str, Tensor]:
-        state = read_checked(self._path) or read_unchecked(self._path)
+        state = read_checked(self._path)
         if state is None and self._path.exists():
             _log.warning("%s: is damaged, so training starts anew.", self._path)
         return state or {}

@@ -3,7 +3,6 @@
 import json
 import zlib
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
@@ -59,11 +58,3 @@ def read_checked(path: Path, rows: Sequence[int] | None = None) -> dict[str, Ten
     except (OSError, SafetensorError, ValueError, LookupError, TypeError, AttributeError):
         return None
     return dict(sorted(tensors.items()))
-
-
-def read_unchecked(path: Path) -> dict[str, Tensor] | None:
-    """Read a file that was written with no checksums, as the checkpoints of version 0.1.0 were."""
-    with suppress(OSError, SafetensorError), safe_open(path, "pt") as file:
-        if not file.metadata():
-            return {name: file.get_tensor(name).clone() for name in sorted(file.keys())}
-    return None

@@ -11,7 +11,6 @@ from cochsep.errors import AudioError, CochsepError
 from cochsep.learning import trainer
 from cochsep.learning.batches import piece_sizes, reused
 from cochsep.runtime import prefetch
-from cochsep.store.files import read_tensors, write_tensors
 from tests.learning import toy
 from tests.learning.toy import Curve, Fit, trained
 
@@ -40,12 +39,11 @@ def test_a_damaged_checkpoint_is_not_trusted(tmp_path):
     torch.testing.assert_close(trained(tmp_path), whole)
 
 
-def test_a_checkpoint_without_checksums_is_resumed(tmp_path):
-    whole, rest = trained(tmp_path), Curve()
-    (path,) = tmp_path.glob("checkpoints/*")
-    write_tensors(path, read_tensors(path))
-    torch.testing.assert_close(trained(tmp_path, rest), whole)
-    assert rest.draws == 0
+def test_a_checkpoint_serves_only_the_request_that_left_it(tmp_path):
+    whole, same, other = trained(tmp_path, uses=1), Curve(), Curve()
+    torch.testing.assert_close(trained(tmp_path, same, uses=1), whole)
+    trained(tmp_path, other, uses=1, learning_rate=0.01)
+    assert (same.draws, other.draws) == (0, 45)
 
 
 def test_the_curves_hold_each_term_and_reach_tensorboard(tmp_path):
