@@ -17,7 +17,7 @@ from cochsep.network.refiner import Refiner, RefinerOutput
 from cochsep.network.refiner_cues import Cells, Conditioning
 from cochsep.scenes.rendering import Scene, SceneSpec, render
 from cochsep.scenes.training_data import Split
-from cochsep.settings.refiner import RefinerSettings, SceneSettings
+from cochsep.settings.refiner import SceneSettings
 from cochsep.settings.shared import Schedule
 from cochsep.store.folder import Folder
 
@@ -81,7 +81,7 @@ class RefinerTraining:
     """
 
     refiner: Refiner
-    settings: RefinerSettings | Schedule
+    settings: Schedule
     scenes: SceneSettings
     bank: GammatoneBank
     conditioning: Callable[[Periphery], Conditioning]

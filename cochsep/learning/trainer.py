@@ -21,6 +21,7 @@ from cochsep.runtime.nested import each_tensor, moved
 from cochsep.runtime.precision import compiled_repeatably
 from cochsep.runtime.prefetch import in_workers
 from cochsep.runtime.progress import progress
+from cochsep.settings.shared import Schedule
 from cochsep.store.checked import read_checked, write_checked
 from cochsep.store.digests import digest
 from cochsep.store.folder import Folder
@@ -37,25 +38,6 @@ _DEVELOPMENT_GROUPS = 16
 Drawn = TypeVar("Drawn")
 Drawn_co = TypeVar("Drawn_co", covariant=True)
 Target = TypeVar("Target")
-
-
-class Schedule(Protocol):
-    """How long, how fast and how precisely to train. It is a dataclass."""
-
-    @property
-    def steps(self) -> int: ...
-
-    @property
-    def batch_size(self) -> int: ...
-
-    @property
-    def uses(self) -> int: ...
-
-    @property
-    def learning_rate(self) -> float: ...
-
-    @property
-    def bfloat16(self) -> bool: ...
 
 
 class Examples(Protocol[Drawn_co]):

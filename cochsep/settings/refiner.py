@@ -2,21 +2,19 @@
 
 from dataclasses import dataclass
 
-from cochsep.settings.checks import require, require_range, require_schedule
+from cochsep.settings.checks import require, require_range
 from cochsep.settings.keys import no_effect
+from cochsep.settings.shared import Schedule, schedule_keys
 
-SCHEDULE = ("steps", "batch_size", "uses", "learning_rate", "bfloat16", "minutes")
-"""The last stage's settings that only its training reads."""
 SEVERAL_TALKERS = ("solo_share", "turns_share", "level_spread_db")
 """The scenes' settings that need more than one talker."""
 
 
 @dataclass(frozen=True)
-class RefinerSettings:
+class RefinerSettings(Schedule):
     """The last stage's size, and its training when ``train`` is set.
 
-    A model has this stage only if it is ``enabled``. In training, ``minutes`` of decoded speech
-    are kept in memory, whatever the size of the corpus. With a ``cell_width``, it convolves the
+    A model has this stage only if it is ``enabled``. With a ``cell_width``, it convolves the
     spectrogram's single cells, which costs more and tells talkers' harmonics apart.
     """
 
@@ -27,14 +25,11 @@ class RefinerSettings:
     frame_width: int = 128
     cell_width: int = 0
     steps: int = 3000
-    batch_size: int = 8
     uses: int = 5
     learning_rate: float = 0.006
-    bfloat16: bool = False
-    minutes: int = 300
 
     def __post_init__(self) -> None:
-        require_schedule("refiner.", self, "band_width", "frame_width")
+        self._check("refiner.", "band_width", "frame_width")
         require_range("refiner.", self, 0, 1024, "cell_width")
         window = self.window_samples
         fits = window in range(384, 2049, 128)
@@ -46,7 +41,7 @@ class RefinerSettings:
     def unused(self) -> dict[str, str]:
         """See ``no_effect``."""
         sizes = [f"refiner.{name}" for name in vars(self) if name != "enabled"]
-        schedule = [f"refiner.{name}" for name in SCHEDULE]
+        schedule = schedule_keys("refiner")
         absent = no_effect("without refiner.enabled=true", *sizes, when=not self.enabled)
         return absent | no_effect("without refiner.train=true", *schedule, when=not self.train)
 

@@ -1,8 +1,9 @@
 """The settings that every task has."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, fields
 
-from cochsep.settings.checks import require, require_choice, require_range, require_schedule
+from cochsep.settings.checks import require, require_choice, require_range
 from cochsep.settings.features import FEATURES
 from cochsep.settings.keys import no_effect, retired
 
@@ -82,7 +83,7 @@ class PitchSettings:
 
 @dataclass(frozen=True)
 class Schedule:
-    """How long, how fast and how precisely a network is trained.
+    """How long and how fast a network is trained. Each network's settings extend it.
 
     Attributes:
         steps: How often the weights are changed.
@@ -101,11 +102,22 @@ class Schedule:
     minutes: int = 300
 
     def __post_init__(self) -> None:
-        require_schedule("network.", self)
+        self._check("network.")
+
+    def _check(self, group: str, *sizes: str) -> None:
+        """Refuse a schedule, or one of a subclass's ``sizes``, that cannot be run."""
+        require_range(group, self, 1, math.inf, *sizes, "batch_size", "uses", "minutes")
+        require_range(group, self, 0, math.inf, "steps")
+        require_range(group, self, 1e-6, 1, "learning_rate")
+
+
+def schedule_keys(group: str) -> list[str]:
+    """Name the keys of a network's ``Schedule``, such as ``refiner.steps``."""
+    return [f"{group}.{one.name}" for one in fields(Schedule)]
 
 
 @dataclass(frozen=True)
-class NetworkSettings:
+class NetworkSettings(Schedule):
     """The network's size, and its training when ``train`` is set."""
 
     train: bool = False
@@ -116,13 +128,12 @@ class NetworkSettings:
     batch_size: int = 6
     uses: int = 3
     learning_rate: float = 0.007
-    bfloat16: bool = False
     variants: int = 12
     minutes: int = 60
     held_out_share: float = 0.17
 
     def __post_init__(self) -> None:
-        require_schedule("network.", self, *self.widths, "variants")
+        self._check("network.", *self.widths, "variants")
         require_range("network.", self, 0.01, 0.99, "held_out_share")
 
     @property

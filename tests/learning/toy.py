@@ -1,7 +1,7 @@
 """A small network to train. As a script, it trains under torchrun and stores the weights."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,16 +11,10 @@ from torch import Tensor, nn
 from cochsep.learning import trainer
 from cochsep.runtime import distributed
 from cochsep.runtime.compute import seeded
+from cochsep.settings.shared import Schedule
 from cochsep.store.folder import Folder
 
-
-@dataclass(frozen=True)
-class Schedule:
-    steps: int = 45
-    batch_size: int = 5
-    uses: int = 2
-    learning_rate: float = 0.02
-    bfloat16: bool = False
+SCHEDULE = Schedule(steps=45, batch_size=5, uses=2, learning_rate=0.02)
 
 
 class Points(NamedTuple):
@@ -65,7 +59,7 @@ def trained(output, examples=None, development=None, room=None, **schedule):
     spec = trainer.TrainingSpec(
         network, lambda _: examples or Curve(), tuple, loss, "toy", held_out
     )
-    trainer.train_network(spec, Schedule(**schedule), 0, Folder(Path(output), "train"))
+    trainer.train_network(spec, replace(SCHEDULE, **schedule), 0, Folder(Path(output), "train"))
     return network.state_dict()
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from cochsep.scoring.ranking import Ranking
 from cochsep.settings import MixingSettings, data
-from cochsep.settings.checks import require, require_choice, require_range, require_schedule
+from cochsep.settings.checks import require, require_choice, require_range
 from cochsep.settings.keys import BY_RECIPE, no_effect, not_for, only_for
-from cochsep.settings.refiner import SCHEDULE, TWO_TALKERS, RefinerSettings, SceneSettings
-from cochsep.settings.shared import TaskSettings
+from cochsep.settings.refiner import TWO_TALKERS, RefinerSettings, SceneSettings
+from cochsep.settings.shared import Schedule, TaskSettings, schedule_keys
 from cochsep.tasks.unvoiced.settings import UnvoicedSettings
 
 _CONVERSATIONS = replace(
@@ -19,7 +19,7 @@ _REFINER = RefinerSettings(window_samples=1024, cell_width=16, batch_size=2, use
 
 
 @dataclass(frozen=True)
-class GroupingSettings:
+class GroupingSettings(Schedule):
     """The grouping network's size and training. Unless ``train`` is set, an earlier one adapts."""
 
     train: bool = False
@@ -30,16 +30,14 @@ class GroupingSettings:
     batch_size: int = 3
     uses: int = 3
     learning_rate: float = 0.005
-    bfloat16: bool = False
-    minutes: int = 300
 
     def __post_init__(self) -> None:
-        require_schedule("network.", self, "band_width", "voice_width")
+        self._check("network.", "band_width", "voice_width")
         require_range("network.", self, 0, math.inf, "adaptation_steps")
 
 
 @dataclass(frozen=True)
-class VoiceSettings:
+class VoiceSettings(Schedule):
     """The network that follows people through a recording, and its training if ``train`` is set.
 
     A model has this stage only if it is ``enabled``. A batch's example is a group of 16 people.
@@ -54,13 +52,10 @@ class VoiceSettings:
     traits: int = 48
     steps: int = 5000
     batch_size: int = 2
-    uses: int = 2
     learning_rate: float = 0.005
-    bfloat16: bool = False
-    minutes: int = 300
 
     def __post_init__(self) -> None:
-        require_schedule("voices.", self, "width", "traits")
+        self._check("voices.", "width", "traits")
         require_range("voices.", self, 0, math.inf, "planes")
         trainable = self.enabled or not self.train
         require(trainable, "voices.train", "true", "false unless voices.enabled=true")
@@ -118,9 +113,9 @@ class TalkersSettings(TaskSettings):
         if self.method == "clustering":
             names = "network", "voices", "refiner", "scenes", "development_share"
             return always | no_effect("with recipe=paper", *names, *data.MORE, "start")
-        anew, schedule = self.network.train, [f"voices.{name}" for name in SCHEDULE]
+        anew, schedule = self.network.train, schedule_keys("voices")
         schedule += ["voices.width", "voices.planes", "voices.traits"]
-        last = [f"refiner.{name}" for name in SCHEDULE]
+        last = schedule_keys("refiner")
         return (
             always
             | no_effect("with recipe=default", "clustering")
