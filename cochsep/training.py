@@ -1,6 +1,7 @@
 """Train a model of any task, unless its folder holds it already."""
 
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +10,16 @@ import torch
 from cochsep.corpora.check import CorpusCheck
 from cochsep.corpora.leakage.overlap import development_heard
 from cochsep.errors import ModelError
-from cochsep.features.feature_set import custom_code
 from cochsep.runs import Product, Record, Run
 from cochsep.runtime import distributed
 from cochsep.runtime.devices import working_on
 from cochsep.settings import TaskSettings
 from cochsep.settings.data import Data
+from cochsep.settings.shared import is_bundled
 from cochsep.settings.verbs import TrainKeys
 from cochsep.store.cache import open_cache
-from cochsep.store.model_folder import CARD, read_card, read_model, write_model
+from cochsep.store.model_folder import CARD, bundled, read_card, read_model, write_model
+from cochsep.store.own_code import custom_code
 from cochsep.tasks import Task
 from cochsep.tasks.interface import Workspace
 from cochsep.tasks.summary import with_development
@@ -30,7 +32,9 @@ Card = dict[str, Any]
 def train(keys: TrainKeys, data: Data, settings: TaskSettings) -> tuple[Card | None, bool]:
     """Give the model's card, or None if another process will write it; and whether it was there."""
     settings = data.for_training(settings)
-    run = Run("train", [keys, data, settings], _MODEL, custom_code(settings))
+    if data.start is not None and is_bundled(data.start):
+        data = replace(data, start=bundled(settings.task))
+    run = Run("train", [keys, data, settings], _MODEL, custom_code(settings, training=True))
     with distributed.joined(keys.device) as device, ExitStack() as claimed:
         claim = run.claim(finished=lambda record: _is_whole(keys.output, record))
         if distributed.from_leader(distributed.leads() and claimed.enter_context(claim)):

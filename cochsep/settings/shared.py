@@ -2,10 +2,13 @@
 
 import math
 from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
 
 from cochsep.settings.checks import require, require_choice, require_range
 from cochsep.settings.features import FEATURES
 from cochsep.settings.keys import no_effect, retired
+from cochsep.settings.own_code import require_target
 
 _SHARED_SALIENCES = ("correlogram", "network")
 _HMM_SALIENCES = (*_SHARED_SALIENCES, "fitted")
@@ -159,8 +162,41 @@ class TaskSettings:
         return ["periphery"]
 
 
+def is_bundled(start: Path) -> bool:
+    """Say whether ``start=`` stands for the task's bundled model, and is no model's folder."""
+    return start == Path("bundled") and not (start / "model.json").exists()
+
+
 @dataclass(frozen=True)
-class ModelSettings(TaskSettings):
+class LearnedSettings(TaskSettings):
+    """A model that has networks. Each of these groups is empty, or a ``_target_`` and arguments.
+
+    Attributes:
+        custom: The user's own network, in place of ours.
+        loss: The user's own loss.
+        optimizer: The user's own choice of optimizer.
+    """
+
+    custom: dict[str, Any] = field(default_factory=dict)
+    loss: dict[str, Any] = field(default_factory=dict)
+    optimizer: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("custom", "loss", "optimizer"):
+            if options := getattr(self, name):
+                require_target(name, options)
+        rate = self.optimizer.get("lr")
+        require(rate is None, "optimizer.lr", rate, "left out: network.learning_rate sets it")
+
+    @property
+    def starts_from_bundled(self) -> bool:
+        """Whether a training without ``start=`` inherits the bundled model's settings."""
+        return False
+
+
+@dataclass(frozen=True)
+class ModelSettings(LearnedSettings):
     """A model with a front end of its own."""
 
     bank: BankSettings = field(default_factory=BankSettings)

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from cochsep.scoring.ranking import Ranking
 from cochsep.settings import NoisyMixingSettings, data
 from cochsep.settings.checks import require_choice, require_range
-from cochsep.settings.keys import key, not_for
+from cochsep.settings.keys import key, no_effect, not_for
 from cochsep.settings.refiner import SEVERAL_TALKERS, RefinerSettings, SceneSettings
 from cochsep.settings.shared import (
     BankSettings,
+    LearnedSettings,
     NetworkSettings,
     PitchSettings,
     Schedule,
-    TaskSettings,
 )
 
 _EVERY_VOICE = SceneSettings(
@@ -38,11 +38,11 @@ class Architecture:
 
 
 @dataclass(frozen=True)
-class SpeechSettings(TaskSettings):
+class SpeechSettings(LearnedSettings):
     """A model for ``task=speech``.
 
     Attributes:
-        network: The schedule on which the last stage is tuned. The auditory stages stay.
+        network: The schedule of a ``custom`` network, or of our last stage. Our other stages stay.
         mixing: How the development mixtures are made.
         development_share: Of the speakers and noises, the part that is not learned from.
         least_gain: No sound is turned down further, which limits the harm of a mistake.
@@ -67,12 +67,19 @@ class SpeechSettings(TaskSettings):
     @property
     def unused(self) -> dict[str, str]:
         """See ``no_effect``."""
-        return not_for(["train"], "architecture", *(f"scenes.{name}" for name in SEVERAL_TALKERS))
+        talkers = [f"scenes.{name}" for name in SEVERAL_TALKERS]
+        ours = no_effect("with a custom network", "least_gain", when=bool(self.custom))
+        return not_for(["train"], "architecture", *talkers) | ours
+
+    @property
+    def starts_from_bundled(self) -> bool:
+        """See ``LearnedSettings``."""
+        return not self.custom
 
     @property
     def computations(self) -> list[str]:
         """See ``TaskSettings``."""
-        return [*super().computations, "network", "refiner"]
+        return ["custom"] if self.custom else [*super().computations, "network", "refiner"]
 
 
 @dataclass(frozen=True, kw_only=True)

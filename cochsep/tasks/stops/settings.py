@@ -100,13 +100,18 @@ class StopsSettings(ModelSettings):
         return self.refiner.train and not self.network.train
 
     @property
+    def starts_from_bundled(self) -> bool:
+        """See ``LearnedSettings``."""
+        return self.method == "network" and not self.network.train
+
+    @property
     def unused(self) -> dict[str, str]:
         """See ``no_effect``."""
         talkers = [f"scenes.{name}" for name in SEVERAL_TALKERS]
-        always = BY_RECIPE | not_for(["train"], "pitch.refine", *talkers)
+        always = BY_RECIPE | not_for(["train"], "pitch.refine", "custom", *talkers)
         always |= retired("network.variants")
         if self.method == "onsets":
-            names = ("seed", "pitch", "network", "refiner", "scenes", "mixing")
+            names = ("seed", "pitch", "network", "refiner", "scenes", "mixing", "loss", "optimizer")
             limits = (
                 "false_stops_per_minute",
                 "release_probability",
@@ -122,6 +127,8 @@ class StopsSettings(ModelSettings):
             | self.refiner.unused
             | no_effect("without a last stage", "least_gain", when=not self.refiner.enabled)
             | no_effect("without refiner.train=true", "scenes", *data.MORE, when=not learns)
+            | no_effect("without refiner.train=true", "optimizer", when=not learns)
+            | no_effect("without refiner.train=true", "loss", when=not self.refiner.train)
             | no_effect("without refiner.train=true", "more_speech", when=not self.refiner.train)
             | no_effect(
                 "when only the last stage is trained",
@@ -153,13 +160,6 @@ class Data(data.Data):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._only_with_corpus("labels")
-
-    def check(self, settings: StopsSettings) -> None:
-        """Refuse data that a training with these settings would not use."""
-        refines, learns = settings.refiner.train, settings.refiner.train or settings.network.train
-        self.refuse("more_speech", unless=refines, remedy="refiner.train=true")
-        self.refuse("more_noise", "more_rooms", unless=learns, remedy="refiner.train=true")
-        self.refuse("start", unless=settings.method == "network", remedy="recipe=default")
 
 
 Settings = StopsSettings

@@ -9,7 +9,7 @@ from cochsep.settings import MixingSettings, data
 from cochsep.settings.checks import require, require_choice, require_range
 from cochsep.settings.keys import BY_RECIPE, no_effect, not_for, only_for
 from cochsep.settings.refiner import TWO_TALKERS, RefinerSettings, SceneSettings
-from cochsep.settings.shared import Schedule, TaskSettings, schedule_keys
+from cochsep.settings.shared import LearnedSettings, Schedule, schedule_keys
 from cochsep.tasks.unvoiced.settings import UnvoicedSettings
 
 _CONVERSATIONS = replace(
@@ -75,7 +75,7 @@ class ClusteringSettings:
 
 
 @dataclass(frozen=True)
-class TalkersSettings(TaskSettings):
+class TalkersSettings(LearnedSettings):
     """A model for ``task=talkers``. ``mixing`` is for the development mixtures.
 
     ``unvoiced`` is that of the model which it is built on, and training fills it in. With
@@ -112,7 +112,12 @@ class TalkersSettings(TaskSettings):
         always = BY_RECIPE | not_for(["demo"], "seed")
         if self.method == "clustering":
             names = "network", "voices", "refiner", "scenes", "development_share"
-            return always | no_effect("with recipe=paper", *names, *data.MORE, "start")
+            own = "custom", "loss", "optimizer"
+            return always | no_effect("with recipe=paper", *names, *own, *data.MORE, "start")
+        if self.custom:
+            sizes = "train", "band_width", "voice_width", "adaptation_steps"
+            ours = "clustering", "voices", "refiner", "end_to_end", *(f"network.{n}" for n in sizes)
+            return always | no_effect("with a custom network", *ours)
         anew, schedule = self.network.train, schedule_keys("voices")
         schedule += ["voices.width", "voices.planes", "voices.traits"]
         last = schedule_keys("refiner")
@@ -127,8 +132,15 @@ class TalkersSettings(TaskSettings):
         )
 
     @property
+    def starts_from_bundled(self) -> bool:
+        """See ``LearnedSettings``."""
+        return self.method == "grouping" and not (self.network.train or self.custom)
+
+    @property
     def computations(self) -> list[str]:
         """See ``TaskSettings``."""
+        if self.custom:
+            return ["custom"]
         upper = ["voices"] * self.voices.enabled + ["refiner"] * self.refiner.enabled
         return [*self.unvoiced.computations, self.method, *upper]
 

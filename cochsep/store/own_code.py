@@ -1,0 +1,87 @@
+"""Import the user's own feature, metric, network, loss or optimizer, and notice when it changes."""
+
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from cochsep.errors import ConfigError
+from cochsep.settings import TaskSettings
+from cochsep.settings.own_code import TARGET, Options
+from cochsep.store.digests import code_digest, digest
+
+
+class OwnCode:
+    """The function or class that a group of keys names. Importing it runs the user's module.
+
+    Attributes:
+        label: The group's key and its target, with which messages start.
+        target: The function or class.
+        arguments: The group's other keys.
+    """
+
+    def __init__(self, key: str, options: Options) -> None:
+        self._name = str(options.get(TARGET, ""))
+        self.label = f"{key} ({self._name})"
+        self.arguments = {name: value for name, value in options.items() if name != TARGET}
+        try:
+            self.target: Any = resolve_name(self._name)
+        except (ImportError, AttributeError, ValueError) as error:
+            raise ConfigError(
+                f"{self.label}: cannot be imported ({error}). Install it, or put its folder on "
+                "PYTHONPATH."
+            ) from error
+
+    def call(self, *inputs: Any, **offered: Any) -> Any:
+        """Call it with ``inputs``, its arguments, and those of ``offered`` that it names."""
+        named = self._signature(self.target).parameters
+        arguments = {name: one for name, one in offered.items() if name in named} | self.arguments
+        self._check(self.target, *inputs, **arguments)
+        return self.target(*inputs, **arguments)
+
+    def as_function(self, inputs: int, **offered: Any) -> Callable[..., Any]:
+        """Give what takes so many inputs: a class's instance, or a function with its arguments."""
+        if inspect.isclass(self.target):
+            function: Callable[..., Any] = self.call(**offered)
+            self._check(getattr(function, "forward", function), *[None] * inputs)
+            return function
+        self._check(self.target, *[None] * inputs, **self.arguments)
+        return partial(self.target, **self.arguments)
+
+    def digest(self) -> str:
+        """Hash its source, and any file that an argument names, such as one of weights."""
+        code, files = code_digest(self.target, self._name), []
+        for value in self.arguments.values():
+            with suppress(OSError, ValueError):  # Text that is no path.
+                files += [Path(value)] if isinstance(value, str) and Path(value).is_file() else []
+        return digest(code, files) if files else code
+
+    def _signature(self, function: Any) -> inspect.Signature:
+        if not callable(function):
+            raise ConfigError(f"{self.label}: cannot be called. Name a function or a class.")
+        with suppress(ValueError):
+            return inspect.signature(function)
+        return inspect.signature(lambda *inputs, **arguments: None)  # Compiled code declares none.
+
+    def _check(self, function: Any, /, *inputs: Any, **arguments: Any) -> None:
+        try:
+            self._signature(function).bind(*inputs, **arguments)
+        except TypeError as error:
+            raise ConfigError(f"{self.label}: cannot be called like this ({error}).") from error
+
+
+def custom_code(settings: TaskSettings, *, training: bool = False) -> list[str]:
+    """Digest the user's code in a model, since one that was made before an edit is another model.
+
+    A loss and an optimizer count, and are imported, only for ``training``.
+    """
+    groups = [*getattr(getattr(settings, "features", None), "custom", {}).values()]
+    names = ("custom", "loss", "optimizer") if training else ("custom",)
+    digests = []
+    for options in filter(None, [*groups, *(getattr(settings, name, None) for name in names)]):
+        with suppress(ConfigError):  # Building it says what is wrong.
+            digests.append(OwnCode("", options).digest())
+    return sorted(digests)
