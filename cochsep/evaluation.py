@@ -13,7 +13,6 @@ from cochsep.corpora.checksums import data_fingerprint
 from cochsep.corpora.leakage.overlap import find_overlap
 from cochsep.corpora.mixing import MixturePlan
 from cochsep.corpora.sexes import sex_tables
-from cochsep.features.feature_set import custom_code
 from cochsep.inference.model import Model
 from cochsep.runs import Product, Record, Run
 from cochsep.runtime.devices import resolve_device, working_on
@@ -27,6 +26,7 @@ from cochsep.store.cache import Cache, open_cache
 from cochsep.store.digests import package_digest
 from cochsep.store.files import PAGE, SCORES, SCORES_TABLE, write_csv, write_scores_json
 from cochsep.store.libraries import library_versions
+from cochsep.store.own_code import custom_code
 from cochsep.store.requests import read_record
 from cochsep.tasks import Task
 from cochsep.tasks.page import about_evaluation, evaluation_page
