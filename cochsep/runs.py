@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cochsep.corpora.checksums import data_fingerprint, sampled_fingerprint
+from cochsep.corpora.checksums import data_fingerprint, is_earlier_fingerprint
 from cochsep.errors import ConfigError, OwnershipError
 from cochsep.store.atomic import write_json
 from cochsep.store.cache import Cache
@@ -60,8 +60,9 @@ class Run:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Of the recordings and labels."""
-        return data_fingerprint(self.keys.having("data"), self.keys.values.get("cache"))
+        """Of the recordings and labels, and of what else in the data steers a training."""
+        data, cache = self.keys.having("data"), self.keys.values.get("cache")
+        return data_fingerprint(data, cache, training=self._verb == "train")
 
     @cached_property
     def request(self) -> str:
@@ -86,7 +87,9 @@ class Run:
         if fingerprint == self.fingerprint:
             return True
         written_s = (self.folder.path / self._product.record).stat().st_mtime
-        return bool(fingerprint == sampled_fingerprint(self.keys.having("data"), written_s))
+        data, cache = self.keys.having("data"), self.keys.values.get("cache")
+        training = self._verb == "train"
+        return is_earlier_fingerprint(fingerprint, data, cache, written_s, training=training)
 
     @contextmanager
     def claim(
