@@ -4,8 +4,10 @@ import math
 import os
 import time
 
+import pytest
 import torch
 
+from cochsep.features.pitch_based import fused_measures
 from cochsep.store.model_folder import PRETRAINED
 from experiments.gpu_check import speed
 from experiments.gpu_check.__main__ import report
@@ -61,3 +63,13 @@ def test_arrays_are_apart_by_the_share_of_their_values_that_differ():
     expected = torch.tensor([1.0, 1.0, math.nan, 1.0])
     assert apart(torch.tensor([1.001, 1.1, math.nan, math.nan]), expected) == 0.5
     assert apart(expected[:3], expected) == math.inf
+
+
+def test_traffic_is_what_each_launch_reads_and_writes():
+    traffic = pytest.importorskip("experiments.gpu_check.traffic")  # It needs Triton.
+    signals, lag = torch.empty(2, 1600, device="meta"), torch.empty(2, 11, device="meta").long()
+    counted = traffic.count(lambda: (signals.view(-1, 160) * signals[0, :160]).sum())
+    assert (counted.launches, counted.lines.total()) == (2, 4 * (3 * 3200 + 160 + 1))
+    # A kernel's result is zeroed, and then written.
+    counted = traffic.count(lambda: fused_measures(signals, lag))
+    assert (counted.launches, counted.lines.total()) == (2, 4 * 3200 + 8 * 22 + 2 * 4 * 44)

@@ -4,31 +4,22 @@ import os
 import subprocess
 import sys
 from importlib.util import find_spec
+from unittest.mock import patch
 
 import pytest
 import torch
 
-from cochsep.pitch.viterbi import best_path
 from cochsep.runtime.compute import Fused
+from experiments.gpu_check.kernel_cases import KERNEL_CASES, kernel_errors
 from tests.signals import noise
 
 needs_triton = pytest.mark.skipif(not find_spec("triton"), reason="needs Triton")
 
 
 def check_against_torch(device):
-    from cochsep.pitch import viterbi_kernel as viterbi
-
-    changes = torch.tensor([[0.6, 0.4, 0.0], [0.2, 0.5, 0.3], [0.1, 0.2, 0.7]]).log()
-    counts = set()
-    for bins in (3, 4) if device == "cpu" else (3, 6, 64):
-        two, moves = noise(2, 12, bins, bins, seed=1), -noise(2, 11, bins, bins, seed=2).abs()
-        moves[moves < -1.5] = -torch.inf
-        scores = (4 * noise(2, 12, seed=3) + 2, 3 * noise(2, 12, bins, seed=4), two + two.mT)
-        arguments = [part.float().to(device) for part in (*scores, moves, changes)]
-        expected = best_path.plain(*arguments).sort(-1).values
-        assert torch.equal(viterbi.best_path(*arguments).sort(-1).values, expected)
-        counts |= set((expected < bins).sum(-1).flatten().tolist())
-    assert counts == {0, 1, 2}
+    errors = dict(kernel_errors(device))
+    assert set(errors) == set(KERNEL_CASES)
+    assert max(errors.values()) <= 1, errors
 
 
 @needs_triton
@@ -46,28 +37,48 @@ def test_kernels_equal_torch_on_a_gpu():
     check_against_torch("cuda")
 
 
-@needs_triton
-@pytest.mark.parametrize("bins", [6, 64])
-def test_kernels_compile_for_an_h100(bins, tmp_path, monkeypatch):
-    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+def compiled_for_an_h100(name):
+    """Compile what a case launches on a GPU, with the arguments and options of those launches."""
     import triton
     from triton.backends.compiler import GPUTarget
+    from triton.compiler import ASTSource, make_backend
+    from triton.runtime.jit import create_function_from_signature
 
-    from cochsep.pitch import viterbi_kernel as viterbi
+    target, compiled = GPUTarget("cuda", 90, 32), []
+    backend = make_backend(target)
 
-    kernel, constants = viterbi._kernel, {"frames": 80, "bins": bins, "width": max(8, bins)}
-    types = {"rows": "i32", "path": "*i64"} | dict.fromkeys(constants, "constexpr")
-    signature = {name: types.get(name, "*fp32") for name in kernel.arg_names}
-    source = triton.compiler.ASTSource(kernel, signature, constants)
-    assert "sm_90" in triton.compile(source, GPUTarget("cuda", 90, 32)).asm["ptx"]
+    def run(kernel, *arguments, grid, warmup, **keywords):
+        bind = create_function_from_signature(kernel.signature, kernel.params, backend)
+        options, *source = kernel._pack_args(backend, keywords, *bind(*arguments, **keywords))
+        compiled.append(triton.compile(ASTSource(kernel, *source), target, vars(options)))
+
+    with patch.object(triton.JITFunction, "run", run):
+        for fused, arguments in KERNEL_CASES[name](full_size=True):
+            fused.launch(*arguments)
+    return compiled
 
 
+@needs_triton
+@pytest.mark.parametrize("name", KERNEL_CASES)
+def test_kernels_compile_for_an_h100(name, tmp_path, monkeypatch):
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    kernels = compiled_for_an_h100(name)
+    assert kernels
+    for kernel in kernels:
+        assert "sm_90" in kernel.asm["ptx"]
+        assert kernel.metadata.shared <= 64 * 1024  # Which every GPU since 2018 has.
+
+
+@pytest.mark.parametrize("batched", [0, 1])
 @pytest.mark.parametrize(
     ("kernel", "kept"), [("torch.neg", True), ("torch.abs", False), ("no.such", False)]
 )
-def test_a_kernel_that_fails_or_disagrees_gives_way_to_torch(kernel, kept, monkeypatch):
+def test_a_kernel_that_fails_or_disagrees_gives_way_to_torch(kernel, kept, batched, monkeypatch):
     monkeypatch.setattr(Fused, "suits", staticmethod(lambda tensor: True))
-    calls, values = [], 1e-3 * noise(50).float()
-    fused = Fused(lambda x: calls.append(x) or -x, kernel)
+    sizes, values = [], 1e-8 * noise(500).float()
+    fused = Fused(lambda x: sizes.append(len(x)) or -x, kernel, batched)
     assert all(torch.equal(fused(values), -values) for _ in range(3))
-    assert len(calls) == (1 if kept else 3)
+    if kept:
+        assert sizes == [16 if batched else 500]
+    else:
+        assert sizes[-3:] == [500] * 3

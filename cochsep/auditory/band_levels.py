@@ -6,6 +6,8 @@ filter's output is ever stored, which is what makes 128 signals in 64 bands affo
 With the pole ``p = exp(-d + iw)``, four sections ``s = p s + input`` in a row give the impulse
 response ``n^3 p^n`` as ``p (6 s4 - 6 s3 + s2)``. Within a block of samples, dividing sample ``n``
 by ``p^n`` turns the sections into running sums.
+
+On a GPU, ``band_levels_kernel`` does the same in Triton.
 """
 
 import math
@@ -20,13 +22,13 @@ from cochsep.auditory.convolution import kaiser_lowpass
 from cochsep.auditory.ear import middle_ear_gain
 from cochsep.auditory.frames import FRAME_RATE, HOP_SAMPLES, SAMPLE_RATE, frame_count
 from cochsep.auditory.gammatone import TAPS, decay_per_sample
-from cochsep.runtime.compute import Compiled, large_empty, large_pad, no_autocast
+from cochsep.runtime.compute import Compiled, Fused, large_empty, large_pad, no_autocast
 
 REACH_HOPS = 10
 LOWPASS = (FRAME_RATE / 2, 2 * REACH_HOPS * HOP_SAMPLES + 1, 5.0)
 """The cutoff, taps and Kaiser shape that SciPy's ``resample_poly`` takes for 100 Hz."""
 
-_BLOCK = 32
+BLOCK = 32
 _MOMENTS = 5  # Within a block, the low-pass is a polynomial of degree 4 to a millionth.
 _SUMMARIES = 8  # And this many numbers hold all that it needs of a hop.
 _RUN_HOPS = 4  # Their summaries are low-passed together, while they are still in the cache.
@@ -36,7 +38,7 @@ _START_HOPS = 7  # Finding a stretch's first state takes about as long as runnin
 _TINY = 1e-20  # Added to the input, it keeps states from becoming subnormal, which is slow.
 
 # torch would start its threads for this, after which no forked process could use several.
-_CENTRED = np.arange(_BLOCK) - (_BLOCK - 1) / 2
+_CENTRED = np.arange(BLOCK) - (BLOCK - 1) / 2
 _POLYNOMIALS = torch.from_numpy(np.linalg.qr(np.vander(_CENTRED, _MOMENTS, increasing=True)).Q)
 _WEIGHTS = tuple(map(tuple, _POLYNOMIALS.tolist()))
 
@@ -67,7 +69,7 @@ def _block(samples: Tensor, valid: Tensor, table: Tensor, shares: Tensor, state:
         magnitudes.append(_weighted(parts, row[2:], zero).abs().mul_(keep))
     # The polynomials are even and odd in turn, so samples are weighted in mirrored pairs.
     moments = [zero.repeat(len(samples), 1) for _ in range(_MOMENTS)]
-    for n in reversed(range(_BLOCK // 2)):
+    for n in reversed(range(BLOCK // 2)):
         mirrored = magnitudes[n] + magnitudes[-1 - n], magnitudes[n] - magnitudes[-1 - n]
         for degree, weight in enumerate(_WEIGHTS[n]):
             moments[degree].add_(mirrored[degree % 2], alpha=weight)
@@ -96,7 +98,7 @@ def _stretch_hops(rows: int, hops: int, lanes: int) -> int:
 def _decimation() -> tuple[Tensor, Tensor]:
     """Factor the low-pass in two: from blocks' moments to summaries, and from those to frames."""
     taps = F.pad(kaiser_lowpass(*LOWPASS), (0, HOP_SAMPLES - 1))
-    phases = (taps.view(2 * REACH_HOPS + 1, -1, _BLOCK).flip(0) @ _POLYNOMIALS.to(taps)).flatten(1)
+    phases = (taps.view(2 * REACH_HOPS + 1, -1, BLOCK).flip(0) @ _POLYNOMIALS.to(taps)).flatten(1)
     basis = torch.linalg.svd(phases).Vh[:_SUMMARIES].T
     late = [F.pad(phases @ basis, (0, 0, hop, _RUN_HOPS - 1 - hop)) for hop in range(_RUN_HOPS)]
     return basis.reshape(-1, _MOMENTS, _SUMMARIES).mT, torch.cat(late, 1)
@@ -109,6 +111,7 @@ class BandLevels(nn.Module):
         table: ``(33, 4, bands)``. For each sample of a block, the two parts of ``p^-n`` and the two
             factors that make the output from the sums. Last, the two parts of ``p^32``, which
             carries the sums to the next block, the second one negated, and zero.
+        polynomials: Give a block's moments, ``(32, 5)``.
         shares: ``(5, 8, 6, bands)``. For each block of a hop and each summary, the share of its
             own earlier value, then that of each moment.
         start: Takes the 2048 samples before a stretch to its state, ``(2048, 8 * bands)``.
@@ -116,6 +119,7 @@ class BandLevels(nn.Module):
     """
 
     table: Tensor
+    polynomials: Tensor
     shares: Tensor
     start: Tensor
     phases: Tensor
@@ -124,8 +128,8 @@ class BandLevels(nn.Module):
         super().__init__()
         decay = decay_per_sample(center_hz)
         log_pole = torch.complex(-decay, 2 * math.pi / SAMPLE_RATE * center_hz)
-        n = torch.arange(_BLOCK, dtype=torch.float64)[:, None]
-        into = torch.cat([-n * log_pole, _BLOCK * log_pole[None]]).exp()
+        n = torch.arange(BLOCK, dtype=torch.float64)[:, None]
+        into = torch.cat([-n * log_pole, BLOCK * log_pole[None]]).exp()
         out = torch.cat([2 * decay**4 * ((n + 1) * log_pole).exp(), -into[-1:].imag])
 
         age = torch.arange(TAPS - 1, -1, -1, dtype=torch.float64)
@@ -138,6 +142,7 @@ class BandLevels(nn.Module):
         shares[0, :, 0] = 0
         buffers = {
             "table": torch.stack([into.real, into.imag, out.real, -out.imag], 1),
+            "polynomials": _POLYNOMIALS.to(shares.device, copy=True),
             "shares": shares,
             "start": start.where(start.abs() > 1e-15, 0.0),
             "phases": phases,
@@ -147,11 +152,15 @@ class BandLevels(nn.Module):
 
     def forward(self, signals: Tensor, lengths: Tensor) -> Tensor:
         """Map ``(rows, samples)`` to ``(rows, frames, bands)``; output stops at ``lengths``."""
+        return fused_levels(signals, lengths, self)
+
+    def in_torch(self, signals: Tensor, lengths: Tensor) -> Tensor:
+        """Do the same without the GPU's kernel: cut the signals, and run the stretches together."""
         rows, hops = len(signals), frame_count(signals.shape[1]) - 1
         lanes = _LANES if signals.device.type == "cpu" else 16384
         length = _stretch_hops(rows, hops, lanes)
         size, count = length * HOP_SAMPLES, math.ceil(hops / length)
-        blocks = large_pad(signals, TAPS, -signals.shape[1] % size).view(-1, _BLOCK)
+        blocks = large_pad(signals, TAPS, -signals.shape[1] % size).view(-1, BLOCK)
         compiled = _compiled_block.wanted(signals)
         # Each stretch's levels spill into those of the stretches around it.
         spans = count + 1 + math.ceil(2 * REACH_HOPS / length)
@@ -159,7 +168,7 @@ class BandLevels(nn.Module):
         with no_autocast(signals.device):
             for tile in torch.arange(rows * count, device=signals.device).split(lanes):
                 row, place = tile // count, tile % count
-                first = row * (len(blocks) // rows) + place * (size // _BLOCK)
+                first = row * (len(blocks) // rows) + place * (size // BLOCK)
                 ends = lengths[row] - place * size
                 found = self._run(blocks, first, ends, length, lanes if compiled else None)
                 for shift, piece in enumerate(found.transpose(0, 1).split(length, 1)):
@@ -174,21 +183,22 @@ class BandLevels(nn.Module):
         Each has its past at block ``first``, and its output stops after ``ends`` samples. Given a
         number of ``lanes``, the compiled step runs, and always on that many.
         """
-        table, shares, start, phases = (part.to(blocks.dtype) for part in self.buffers())
-        device, past, count, of_blocks = blocks.device, TAPS // _BLOCK, len(first), shares.unbind()
+        parts = self.table, self.shares, self.start, self.phases
+        table, shares, start, phases = (part.to(blocks.dtype) for part in parts)
+        device, past, count, of_blocks = blocks.device, TAPS // BLOCK, len(first), shares.unbind()
         step, spare = (_compiled_block, lanes - count) if lanes else (_block, 0)
         before = F.embedding(first[:, None] + torch.arange(past, device=device), blocks)
         sections = (before.flatten(1) @ start).unflatten(1, (8, -1)).transpose(0, 1)
         state = F.pad(sections, (0, 0, 0, spare, 0, _SUMMARIES)).contiguous()
         first, ends = F.pad(first, (0, spare)) + past, F.pad(ends, (0, spare))
-        offsets = torch.arange(_BLOCK, dtype=blocks.dtype, device=device)[:, None]
+        offsets = torch.arange(BLOCK, dtype=blocks.dtype, device=device)[:, None]
         levels = state.new_zeros(hops + 2 * REACH_HOPS, count, state.shape[-1])
         summaries = state.new_empty(_RUN_HOPS, _SUMMARIES, *levels.shape[1:])
         for done in range(0, hops, _RUN_HOPS):
             run, per_hop = min(_RUN_HOPS, hops - done), len(of_blocks)
             index = torch.arange(done * per_hop, (done + run) * per_hop, device=device)[:, None]
             samples = F.embedding(first + index, blocks).add_(_TINY)[..., None]
-            valid = ((ends - _BLOCK * index).to(blocks.dtype)[..., None, None] - offsets).clamp_(
+            valid = ((ends - BLOCK * index).to(blocks.dtype)[..., None, None] - offsets).clamp_(
                 0, 1
             )
             for n, (block, keep) in enumerate(zip(samples.unbind(), valid.unbind(), strict=True)):
@@ -199,3 +209,10 @@ class BandLevels(nn.Module):
             weights = phases[: run + 2 * REACH_HOPS, : run * _SUMMARIES]
             reached.addmm_(weights, summaries[:run].view(run * _SUMMARIES, -1))
         return levels
+
+
+fused_levels = Fused(
+    lambda signals, lengths, bank: bank.in_torch(signals, lengths),
+    "cochsep.auditory.band_levels_kernel.band_levels",
+    batched=2,
+)

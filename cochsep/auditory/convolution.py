@@ -11,10 +11,11 @@ from torch import Tensor, nn
 from cochsep.auditory.frames import HOP_SAMPLES, SAMPLE_RATE
 from cochsep.runtime.compute import at_least_float32, cache_size, large_empty, no_autocast
 
-Reduction = Callable[[Tensor, int], Sequence[Tensor]]
-"""Maps ``(filters, blocks, samples)`` and their stride to tensors ``(rows, blocks, time)``.
+Reduction = Callable[[Tensor, Tensor | None, int], Sequence[Tensor]]
+"""Maps ``(filters, blocks, samples)`` to tensors ``(rows, blocks, time)``.
 
-It may overwrite the blocks, which are a whole number of hops long.
+It also gets the gains ``(blocks, samples)`` that zero any padding, and the samples' stride.
+The blocks are a whole number of hops long.
 """
 
 SHORT_LENGTHS = (257, 897)
@@ -50,11 +51,12 @@ class Filters(nn.Module):
 
     def tiles(
         self, signal: Tensor, valid: Tensor | None, advance: int
-    ) -> Iterator[tuple[int, int, int, Tensor]]:
+    ) -> Iterator[tuple[int, int, int, Tensor, Tensor | None]]:
         """Filter ``(recordings, samples)`` a cache's worth at a time.
 
         Yields:
-            The first filter, recording and block, and ``(filters, recordings, blocks, samples)``.
+            The first filter, recording and block, ``(filters, recordings, blocks, samples)``,
+            and the part of ``valid`` that goes with it.
         """
         past = self.size - self.step
         responses = torch.view_as_complex(self.spectra.to(signal.dtype))[:, None, None]
@@ -76,7 +78,7 @@ class Filters(nn.Module):
                 responses[top : top + shape[0]] * spectra[place], norm="forward"
             )
             blocks = blocks[..., past // self.stride :]
-            yield top, row, left, blocks if valid is None else blocks * valid[place]
+            yield top, row, left, blocks, None if valid is None else valid[place].flatten(0, 1)
 
 
 def filter_and_reduce(
@@ -93,7 +95,7 @@ def filter_and_reduce(
         signal: ``(..., samples)``, taken as zero beyond its ends.
         runs: Each a ``Filters``, in order.
         reduce: What to keep.
-        valid: Shaped like ``signal``. Where it is false, and past the end, the output is zero.
+        valid: Shaped like ``signal``. Where it is false, and past the end, the gains are zero.
         advance: Samples by which to move the output earlier; 0 is causal.
 
     Returns:
@@ -110,9 +112,9 @@ def filter_and_reduce(
     with no_autocast(signal.device):
         for first, run in zip(firsts, sets, strict=True):
             span = run.step // HOP_SAMPLES
-            for top, row, left, blocks in run.tiles(rows, valid, advance):
+            for top, row, left, blocks, gains in run.tiles(rows, valid, advance):
                 height, depth, width, _ = blocks.shape
-                parts = reduce(blocks.flatten(1, 2), run.stride)
+                parts = reduce(blocks.flatten(1, 2), gains, run.stride)
                 results = results or [
                     large_empty(
                         p, filters * p.shape[0] // height, len(rows), hops, p.shape[2] // span
@@ -133,7 +135,7 @@ def filter_and_reduce(
 
 def run_filters(signal: Tensor, runs: Iterable[nn.Module], advance: int = 0) -> Tensor:
     """Filter ``(..., samples)`` into ``(..., filters, samples)``."""
-    (output,) = filter_and_reduce(signal, runs, lambda blocks, _: [blocks], advance=advance)
+    (output,) = filter_and_reduce(signal, runs, lambda blocks, *_: [blocks], advance=advance)
     return output[..., : signal.shape[-1]]
 
 

@@ -139,7 +139,7 @@ class GammatoneBank(nn.Module):
         (hops,) = filter_and_reduce(
             waveform,
             self.runs,
-            lambda blocks, _: [hop_sums(blocks * blocks)],
+            lambda blocks, gains, _: [hop_sums((blocks * gains).square())],
             valid=torch.ones_like(waveform) if valid_samples is None else valid_samples,
         )
         return frame_sums(hops)

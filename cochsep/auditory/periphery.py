@@ -15,11 +15,29 @@ from cochsep.auditory.level import (
     normalise_level,
     remove_offset,
 )
+from cochsep.runtime.compute import Fused
 
 CHANNELS_PER_BAND = TOGETHER
 ENVELOPE_HOP_SAMPLES = 8
 CONTEXT_FRAMES = OFFSET_RADIUS_FRAMES + LEVEL_RADIUS_FRAMES + 17
 """How far a sample reaches: the two normalisations, then the filters' 2048 taps."""
+
+
+def _power_sums(blocks: Tensor, valid: Tensor, stride: int) -> tuple[Tensor, Tensor]:
+    """Sum the squares of ``(blocks, channels, samples)`` by hop, and by band at 2 kHz.
+
+    Each sample stands for ``stride`` of them, and ``valid``, ``(blocks, samples)``, zeroes padding.
+    """
+    power = (blocks.transpose(0, 1) * valid).square_()
+    bands = power.unflatten(0, (-1, CHANNELS_PER_BAND)).sum(1)
+    box = blocks.new_full((ENVELOPE_HOP_SAMPLES // stride,), stride)
+    energy = hop_sums(power, HOP_SAMPLES // stride).mul_(stride)
+    return energy.transpose(0, 1), (bands.unflatten(-1, (-1, len(box))) @ box).transpose(0, 1)
+
+
+fused_powers = Fused(
+    _power_sums, "cochsep.auditory.periphery_kernel.power_sums", batched=2, strided=True
+)
 
 
 class Periphery:
@@ -87,12 +105,9 @@ class Periphery:
         Low channels run at a lower rate, which leaves out skirts that are over 50 dB down.
         """
 
-        def summarise(blocks: Tensor, stride: int) -> list[Tensor]:
-            power = blocks.mul_(blocks)
-            bands = power.unflatten(0, (-1, CHANNELS_PER_BAND)).sum(1)
-            box = blocks.new_full((ENVELOPE_HOP_SAMPLES // stride,), stride)
-            energy = hop_sums(power, HOP_SAMPLES // stride).mul_(stride)
-            return [energy, bands.unflatten(-1, (-1, box.shape[0])) @ box]
+        def summarise(blocks: Tensor, gains: Tensor | None, stride: int) -> list[Tensor]:
+            sums = fused_powers(blocks.transpose(0, 1), gains, stride)
+            return [part.transpose(0, 1) for part in sums]
 
         energy, envelopes = filter_and_reduce(
             self.waveform, self.bank.quick_runs, summarise, valid=self.valid_samples

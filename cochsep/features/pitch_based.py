@@ -20,10 +20,10 @@ from cochsep.auditory.correlogram import (
 )
 from cochsep.auditory.frames import FRAME_SAMPLES, HOP_SAMPLES, SAMPLE_RATE, frame_count
 from cochsep.features.deltas import channel_delta, time_delta
-from cochsep.runtime.compute import at_least_float32, block_size
+from cochsep.runtime.compute import Fused, at_least_float32, block_size
 
 SILENCE = 1e-9  # Above the filterbank's rounding noise, for input at RMS 1.
-_SPACING_WITHOUT_CROSSINGS = 480.0
+SPACING_WITHOUT_CROSSINGS = 480.0
 
 
 def single_pitch_hz(pitch_hz: Tensor) -> Tensor:
@@ -48,7 +48,7 @@ def average_frequency(correlogram: Tensor) -> Tensor:
     before_last = ((last - places).clamp_max_(1).mul_(places)).amax(-1)
     crossings, last = crossed.sum(-1, dtype=kind).long(), last[..., 0].to(correlogram.dtype)
     span = torch.where(crossings % 2 == 1, last, before_last) - first
-    few = torch.where(crossings == 2, last * 2 / 3, _SPACING_WITHOUT_CROSSINGS)
+    few = torch.where(crossings == 2, last * 2 / 3, SPACING_WITHOUT_CROSSINGS)
     return 0.5 / torch.where(crossings > 2, span / ((crossings - 1) // 2 * 2).clamp_min(1), few)
 
 
@@ -125,43 +125,47 @@ def _measure_quickly(hops: Tensor, lags: Tensor) -> Tensor:
     return found
 
 
-def _periodicity(hops: Tensor, lag: Tensor) -> Tensor:
-    """Give three features of the frame that ends with each hop: ``(..., hops, 160)`` to 3."""
-    lags, flat = lag.expand(hops.shape[:-1]).flatten(), hops.reshape(-1, HOP_SAMPLES)
-    if hops.device.type == "cpu" and not hops.requires_grad:
-        found = _measure_quickly(flat, lags)
+def _measure_units(signals: Tensor, lag: Tensor) -> Tensor:
+    """Give each unit's autocorrelation at its ``lag``, and its average frequency.
+
+    Args:
+        signals: ``(rows, samples)``.
+        lag: ``(rows, frames)``.
+
+    Returns:
+        ``(rows, frames, 2)``, zero where the lag is.
+    """
+    (rows, frames), history = lag.shape, history_hops(LAGS)
+    # Rows are laid end to end, with enough silence between them.
+    spaced = frames - 1 + history
+    lags = F.pad(lag, (0, spaced - frames)).flatten()
+    hops = F.pad(signals, (0, spaced * HOP_SAMPLES - signals.shape[1])).view(-1, HOP_SAMPLES)
+    if lag.device.type != "cpu":  # Picking the hops would make the host wait.
+        found = _measure(autocorrelation_tiles(hops, LAGS, SILENCE), lags)
     else:
-        found = _measure(autocorrelation_tiles(flat, LAGS, SILENCE), lags)
-    at_pitch, frequency = found.view(2, *hops.shape[:-1]).unbind()
-    return _three_features(at_pitch, frequency, lag)
+        # The last hops are kept too, so that what is picked ends in silence.
+        in_reach = F.pad(lags, (0, history), value=1).unfold(0, history + 1, 1)
+        needed = in_reach.any(1).nonzero()[:, 0]
+        hops, found = hops.index_select(0, needed), hops.new_zeros(2, len(lags))
+        if hops.requires_grad:
+            found[:, needed] = _measure(autocorrelation_tiles(hops, LAGS, SILENCE), lags[needed])
+        else:
+            found[:, needed] = _measure_quickly(hops, lags[needed])
+    return (found * (lags > 0)).T.reshape(rows, spaced, 2)[:, :frames]
+
+
+fused_measures = Fused(_measure_units, "cochsep.features.pitch_kernel.measure_units", batched=2)
 
 
 def _six(response: Tensor, lag: Tensor, valid: Tensor | None) -> Tensor:
     """Map ``(batch, channels, samples)`` to ``(batch, channels, frames, 6)``, where ``lag`` > 0."""
-    (batch, channels, samples), history = response.shape, history_hops(LAGS)
-    # Recordings are laid end to end, with enough silence between them.
-    spaced = frame_count(samples) - 1 + history
-    lag = F.pad(lag, (0, spaced - lag.shape[1]))
-    needed = torch.arange(batch * spaced, device=lag.device)
-    if lag.device.type == "cpu":  # Elsewhere, picking the hops would make the host wait.
-        # The last hops are kept too: they are the silence before the next channel.
-        in_reach = F.pad(lag.flatten(), (0, history), value=1).unfold(0, history + 1, 1)
-        needed = needed[in_reach.any(1)]
-    found, padding = [], (0, spaced * HOP_SAMPLES - samples)
-    inside = F.pad(
-        response.new_ones(batch, samples) if valid is None else valid.to(response), padding
-    )
-    inside, lags = inside.view(-1, HOP_SAMPLES)[needed], lag.flatten()[needed]
+    (batch, channels, samples), found = response.shape, []
     for part in response.transpose(0, 1).split(block_size(2 * batch * samples, lag.device)):
-        padded = F.pad(part, padding)
-        own, envelopes = (
-            x.reshape(len(part), -1, HOP_SAMPLES).index_select(1, needed)
-            for x in (padded, envelope(padded))
-        )
-        found.append(torch.cat([_periodicity(x, lags) for x in (own, envelopes.mul_(inside))], -1))
-    six = response.new_zeros(channels, batch * spaced, 6)
-    six[:, needed] = torch.cat(found)
-    return six.view(channels, batch, spaced, 6)[:, :, : frame_count(samples)].transpose(0, 1)
+        own, lags = part.contiguous(), lag.repeat(len(part), 1)
+        envelopes = envelope(own) if valid is None else envelope(own).mul_(valid.to(own.dtype))
+        measures = (fused_measures(signals.flatten(0, 1), lags) for signals in (own, envelopes))
+        found.append(torch.cat([_three_features(*two.unbind(-1), lags) for two in measures], -1))
+    return torch.cat(found).view(channels, batch, -1, 6).transpose(0, 1)
 
 
 def pitch_features(

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from cochsep.runtime.compute import product
+from cochsep.runtime.compute import Fused, product
 
 _SUMMARY_WIDTH = 6
 
@@ -25,6 +25,21 @@ class Linear(nn.Linear):
         return product(input, self.weight.T, self.bias)
 
 
+def _residual_layer(
+    state: Tensor, valid: Tensor | None, norm: nn.BatchNorm2d, convolution: nn.Conv2d
+) -> Tensor:
+    """Normalise, rectify and convolve the state, and add the result to it."""
+    active = norm(state.permute(0, 3, 1, 2))
+    if valid is not None:
+        # Padding must look like the zeros that lie beyond a recording on its own.
+        active.mul_(valid[:, None, :, None])
+    change: Tensor = convolution(active.relu_()).permute(0, 2, 3, 1)
+    return change.add_(state)
+
+
+fused_layer = Fused(_residual_layer, "cochsep.network.layers_kernel.residual_layer", batched=2)
+
+
 class Stack(nn.Module):
     """Residual 3 by 3 convolutions over time and place: so many, or one per dilation in time."""
 
@@ -35,13 +50,23 @@ class Stack(nn.Module):
         self.convolutions = nn.ModuleList(nn.Conv2d(width, width, 3, 1, s, s) for s in steps)
 
     def forward(self, state: Tensor, valid: Tensor | None) -> Tensor:
+        # The kernel neither gathers statistics nor gives the weights a gradient.
+        layer = _residual_layer if self.training or torch.is_grad_enabled() else fused_layer
         for norm, convolution in zip(self.norms, self.convolutions, strict=True):
-            active = norm(state.permute(0, 3, 1, 2))
-            if valid is not None:
-                # Padding must look like the zeros that lie beyond a recording on its own.
-                active.mul_(valid[:, None, :, None])
-            state = convolution(active.relu_()).permute(0, 2, 3, 1).add_(state)
+            state = layer(state, valid, norm, convolution)
         return state
+
+
+def _frame_taps(state: Tensor, valid: Tensor | None, norm: nn.LayerNorm, step: int) -> Tensor:
+    """Normalise and activate the state, and put each frame between those ``step`` frames away."""
+    active = F.gelu(norm(state))
+    if valid is not None:
+        active.mul_(valid[..., None, None])
+    wide = F.pad(active, (0, 0, 0, 0, step, step))
+    return torch.cat([wide[:, : -2 * step], active, wide[:, 2 * step :]], -1)
+
+
+fused_taps = Fused(_frame_taps, "cochsep.network.layers_kernel.frame_taps", batched=2)
 
 
 class FrameStack(nn.Module):
@@ -54,14 +79,9 @@ class FrameStack(nn.Module):
         self.kernels = nn.ModuleList(Linear(3 * width, width) for _ in dilations)
 
     def forward(self, state: Tensor, valid: Tensor | None) -> Tensor:
+        taps = _frame_taps if torch.is_grad_enabled() else fused_taps
         for norm, kernel, step in zip(self.norms, self.kernels, self.dilations, strict=True):
-            active = F.gelu(norm(state))
-            if valid is not None:
-                active.mul_(valid[..., None, None])
-            wide = F.pad(active, (0, 0, 0, 0, step, step))
-            state = state + kernel(
-                torch.cat([wide[:, : -2 * step], active, wide[:, 2 * step :]], -1)
-            )
+            state = state + kernel(taps(state, valid, norm, step))
         return state
 
 

@@ -12,6 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch.nn import Parameter
+from torch.utils._pytree import tree_leaves
 
 from cochsep.runtime.precision import exact_arithmetic, usual_defaults
 
@@ -36,6 +37,12 @@ _HAS_ONEDNN = torch.backends.cpu.get_cpu_capability() == "AVX512" and hasattr(
     torch.ops.mkldnn, "_linear_pointwise"
 )
 _TILE_PRODUCTS = 2**24  # Fewer, and the calls cost what they save.
+_CHECKED_ROWS = 16
+
+
+def is_traced() -> bool:
+    """Say whether torch is recording a graph, which must have no loop over the input's length."""
+    return torch.compiler.is_compiling() or torch.jit.is_tracing()  # type: ignore[attr-defined]
 
 
 def block_size(elements_per_item: int, device: torch.device) -> int:
@@ -167,47 +174,82 @@ class Compiled(Generic[_Arguments, _Result]):
             return result
 
 
-class Fused:
-    """A function of tensors that runs as one kernel on CUDA, and in plain torch elsewhere.
+class Fused(Generic[_Result]):
+    """A function that runs as a Triton kernel on CUDA, and in plain torch elsewhere.
 
     Triton is missing on some platforms and needs a C compiler. So on its first call the kernel is
     checked against the plain function, which takes over if it fails or disagrees.
     """
 
-    def __init__(self, plain: Callable[..., Tensor], kernel: str) -> None:
-        """``kernel`` is the dotted name of the function that launches it."""
-        self.plain, self._kernel = plain, kernel
-        self._works: dict[tuple[int, ...], bool] = {}
+    def __init__(
+        self, plain: Callable[..., _Result], kernel: str, batched: int = 0, strided: bool = False
+    ) -> None:
+        """Pair the two.
 
-    def __call__(self, *tensors: Tensor) -> Tensor:
+        Args:
+            plain: Takes tensors, and any other arguments whose ``repr`` says what the kernel does.
+                Gives a tensor, or a tuple of them.
+            kernel: The dotted name of the function that launches the kernel.
+            batched: How many of the first arguments have a row for each row of the result. If any
+                do, the check needs the plain function for a few rows only.
+            strided: Whether that function takes tensors as they lie, instead of contiguous copies.
+        """
+        self.plain, self._kernel, self._batched, self._strided = plain, kernel, batched, strided
+        self._works: dict[tuple[object, ...], bool] = {}
+
+    def __call__(self, *arguments: Any) -> _Result:
         """Give what the plain function gives."""
-        # A kernel is compiled anew for each shape of its later arguments, the first axis aside.
-        variant = tuple(size for part in tensors[1:] for size in part.shape[1:])
-        if self._works.get(variant) is False or not all(map(self.suits, tensors)):
-            return self.plain(*tensors)
+        tensors = [one for one in arguments if isinstance(one, Tensor)]
+        if is_traced() or not all(map(self.suits, tensors)):
+            return self.plain(*arguments)
+        # A kernel may be compiled anew for each of these.
+        variant = tuple(
+            one.shape[1:] if isinstance(one, Tensor) else repr(one)
+            for one in arguments[self._batched :]
+        )
         if variant in self._works:
-            return self._launch(tensors)
-        expected = self.plain(*tensors)
+            return self.launch(*arguments) if self._works[variant] else self.plain(*arguments)
         try:
-            close = self._launch(tensors).float().isclose(expected.float(), 1e-2, 1e-6)
-            # Paths through equal scores may differ.
-            works, cause = bool(close.float().mean() > 0.999), "its result differs"
+            found = self.launch(*arguments)
+            if self._agrees(found, arguments):
+                self._works[variant] = True
+                return found
+            cause = "its result differs"
         except torch.OutOfMemoryError:
             raise
         except Exception as error:
-            works, cause = False, repr(error)
-        if not works:
-            _log.warning("%s cannot be used (%s), so that stage is slower.", self._kernel, cause)
-        self._works[variant] = works
+            cause = repr(error)
+        expected = self.plain(*arguments)  # An error of its own rises from here.
+        _log.warning("%s cannot be used (%s), so that stage is slower.", self._kernel, cause)
+        self._works[variant] = False
         return expected
 
     @staticmethod
     def suits(tensor: Tensor) -> bool:
-        """Whether a kernel can take this: real float32 values on a GPU, with no gradient."""
+        """Whether a kernel can take this: float32 or integers on a GPU, with no gradient."""
         plain = type(tensor) is Tensor and not tensor.requires_grad
-        return plain and tensor.is_cuda and tensor.dtype == torch.float32
+        return plain and tensor.is_cuda and tensor.dtype in (torch.float32, torch.int64)
 
-    def _launch(self, tensors: tuple[Tensor, ...]) -> Tensor:
-        with torch.cuda.device_of(tensors[0]):
-            result: Tensor = resolve_name(self._kernel)(*(part.contiguous() for part in tensors))
+    def launch(self, *arguments: Any) -> _Result:
+        """Run the kernel, unchecked."""
+        if not self._strided:
+            arguments = tuple(a.contiguous() if isinstance(a, Tensor) else a for a in arguments)
+        with torch.cuda.device_of(arguments[0]):
+            result: _Result = resolve_name(self._kernel)(*arguments)
         return result
+
+    def _agrees(self, found: _Result, arguments: tuple[Any, ...]) -> bool:
+        first = arguments[0]
+        rows = slice(None, None, 1 + len(first) // _CHECKED_ROWS if self._batched else 1)
+        some = [one if one is None else one[rows] for one in arguments[: self._batched]]
+        with true_float32(first.device):
+            expected = self.plain(*some, *arguments[self._batched :])
+        pairs = zip(tree_leaves(found), tree_leaves(expected), strict=True)
+        return all(_nearly_equal(one[rows], other.float()) for one, other in pairs)
+
+
+def _nearly_equal(found: Tensor, expected: Tensor) -> bool:
+    """Allow for rounding, which also tips a few hard decisions, such as between equal paths."""
+    size = expected.abs()
+    close = (found - expected).abs() <= 1e-2 * size + 1e-4 * size.nanmean()
+    return bool((close | expected.isnan()).float().mean() > 0.999)

@@ -15,7 +15,7 @@ from host import host_table
 from paper import features_table, paper_stage_table
 from rich.console import Console
 from scaling import cores_table, sizes_table
-from stages import filterbank_table, launch_table, memory_table, stage_table
+from stages import filterbank_table, memory_table, stage_table
 from svms import svm_table
 
 from cochsep.auditory.frames import SAMPLE_RATE
@@ -27,7 +27,7 @@ from cochsep.settings import MixingSettings
 from cochsep.tasks import TASKS
 
 PARTS = ("tasks", "memory", "filterbank", "long-filterbank", "features", "stages", "paper")
-PARTS += ("long-tasks", "paper-stages", "launches", "svm", "training", "host", "cores", "sizes")
+PARTS += ("long-tasks", "paper-stages", "svm", "training", "host", "cores", "sizes")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("speech", type=Path)
@@ -59,7 +59,6 @@ tables = {
     "stages": lambda: stage_table(audio, device, repeats),
     "paper": lambda: paper_table(plans, device),
     "paper-stages": lambda: paper_stage_table(audio, device, repeats),
-    "launches": launch_table,
     "svm": lambda: svm_table(
         read_corpus([args.speech / "train"]), args.units, device, repeats, args.whole_grid
     ),

@@ -45,7 +45,8 @@ class _Stored:
         self.seconds, self._answers = 0.0, {}
 
     def __call__(self, function: Callable, audio: Tensor, *_: object) -> object:
-        started, (rows, samples) = time.thread_time(), audio.shape
+        """Stand for the model. The files are at 16 kHz, so nothing is sent to be resampled."""
+        started, (rows, *_, samples) = time.thread_time(), audio.shape
         if samples not in self._answers:
             self._answers[samples] = pack(function(audio[:1], torch.tensor([samples]), None))
         if audio.shape not in self._answers:

@@ -18,7 +18,6 @@ from torch.utils.flop_counter import flop_registry
 from cochsep.runtime.compute import Compiled, Fused
 
 _NO_WORK = ("empty", "new_empty", "empty_like", "empty_strided", "_unsafe_view")
-_LAUNCHES_WHEN_FUSED = 5  # The kernel, and copies of its arguments.
 
 
 def seconds(work: Callable[[], object], device: torch.device, repeats: int) -> float:
@@ -124,17 +123,11 @@ class Tally(TorchDispatchMode):
 
 
 def tally(work: Callable[[], object]) -> Tally:
-    """Count one run. A recurrence counts its plain form's work, and its kernel's launches."""
+    """Count one run. A kernel counts as its plain form."""
     counted = Tally()
-
-    def plain(fused: Fused, *tensors: torch.Tensor) -> torch.Tensor:
-        launches = counted.launches
-        result = fused.plain(*tensors)
-        counted.launches = launches + _LAUNCHES_WHEN_FUSED
-        return result
 
     # Or NumPy would hold large results, and large products would have no known count.
     by_torch = patch.multiple("cochsep.runtime.compute", _REUSED_BYTES=math.inf, _HAS_ONEDNN=False)
-    with patch.object(Fused, "__call__", plain), compiled(False), by_torch, counted:
+    with patch.object(Fused, "suits", lambda *_: False), compiled(False), by_torch, counted:
         work()
     return counted

@@ -1,6 +1,5 @@
-"""Each stage alone, the filterbank against its peers, and launches."""
+"""Each stage alone, and the filterbank against its peers."""
 
-import copy
 from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.util import find_spec
@@ -139,19 +138,4 @@ def memory_table(audio: Tensor, device: torch.device, repeats: int) -> Table:
             for waveform, count in ((audio, repeats), (long, 1))
         )
         table.add_row(task, *(f"{1e3 * SAMPLE_RATE * time_s:.3g}" for time_s in times))
-    return table
-
-
-def launch_table() -> Table:
-    """Run a GPU's batch on tensors without values, where any wait for a value is an error."""
-    meta, samples = torch.device("meta"), 3 * SAMPLE_RATE
-    audio = torch.empty(batch_samples(meta) // samples, samples, device=meta)
-    lengths = torch.empty(len(audio), dtype=torch.long, device=meta)
-    title = f"The model on a GPU's batch of {audio.numel() // SAMPLE_RATE} s: no host sync"
-    table = Table("Task", "Launches", "GFLOP", "GB moved", "Peak GB", title=title)
-    for task in TASKS:
-        model = copy.deepcopy(Separator.load(task, device=CPU).model).to(meta)
-        counted = tally(lambda model=model: model(audio, lengths, None))
-        totals = (*map(sum, zip(*counted.costs, strict=True)), counted.peak_bytes)
-        table.add_row(task, str(counted.launches), *(f"{total / 1e9:.1f}" for total in totals))
     return table

@@ -8,10 +8,11 @@ import logging
 import math
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
 import numpy as np
 import torch
@@ -25,6 +26,7 @@ from cochsep.runtime.compute import Compiled
 from cochsep.settings.features import EXTRACTED
 from cochsep.store.model_folder import PRETRAINED
 from cochsep.tasks import TASKS, Task
+from experiments.gpu_check.kernel_cases import kernel_errors
 from experiments.gpu_check.stages import Stages
 
 # Rounding tips a few hard decisions, and each of those moves the values around it.
@@ -33,6 +35,7 @@ _SVMS = "svm.C=1 svm.gamma=0.02 development_share=0.3 mixing.count=4"
 _NETWORK = "bank.channels=16 network.train=true network.steps=2 network.batch_size=2"
 _PAPER = f"corpus={{}}/speech recipe=paper bank.channels=4 {_SVMS}"
 _STOPS = "task=stops corpus={0}/labelled noise={0}/noise"
+_SPEECH = "task=speech corpus={0}/speech noise={0}/noise"
 _REFINER = "refiner.enabled=true refiner.train=true refiner.steps=2 refiner.batch_size=1"
 _TALKERS = "task=talkers corpus={}/speech mixing.count=1"
 _TRAININGS = {
@@ -43,11 +46,13 @@ _TRAININGS = {
     "unvoiced libsvm": f"{_PAPER} svm.solver=libsvm pitch=correlogram features=pitch",
     "stops default": f"{_STOPS} {_NETWORK} {_REFINER} mixing.count=1 mixing.snr_db=30",
     "stops paper": f"{_STOPS} recipe=paper bank.channels=50 onsets.min_channels=4",
+    "speech default": f"{_SPEECH} network.steps=2 network.batch_size=1 mixing.count=1",
     "talkers default": f"{_TALKERS} network.adaptation_steps=2 network.batch_size=2",
     "talkers end to end": f"{_TALKERS} end_to_end=true network.train=true refiner.train=true "
     "network.steps=2 network.batch_size=2",
     "talkers paper": f"{_TALKERS} recipe=paper",
 }
+_EVALUATED_ON = {"stops": f"{_STOPS} mixing.snr_db=10", "speech": f"{_SPEECH} mixing.snr_db=10"}
 _STUDY = (
     f"study corpus={{}}/split bank.channels=4 {_SVMS} mixing.pairs=2 tandem.steps=10 test.pairs=1 "
     "test.count=2 tandem.coherence=-1 tandem.min_channels=2 tandem.passes=1 rivals=[[ams]] "
@@ -131,21 +136,28 @@ def stages(bench: Bench) -> Iterator[Figure]:
         yield Figure(name, apart(found, expected[name]), _MOST_APART)
 
 
+def kernel_warnings() -> AbstractContextManager[Mock]:
+    """Print and count the warnings of kernels that give way to their plain forms."""
+    log = logging.getLogger("cochsep.runtime.compute")
+    return patch.object(log, "warning", side_effect=lambda text, *values: print(text % values))
+
+
+def triton_kernels(bench: Bench) -> Iterator[Figure]:
+    """Each of Triton's kernels alone, with no plain form to fall back on."""
+    if bench.device != "cpu":
+        yield from (Figure(name, error, 1) for name, error in kernel_errors(bench.device))
+
+
 def kernels(bench: Bench) -> Iterator[Figure]:
     """The stages again, compiled. A kernel that gives way to the plain form counts as failed."""
     wave = bench.speech[None]
     with patch.object(Compiled, "wanted", lambda *_: False):
         expected = Stages()(wave)
     stages, given = Stages().to(bench.device), wave.to(bench.device)
-    with (
-        patch.object(Compiled, "wanted", lambda *_: True),
-        patch.object(logging.getLogger("cochsep.runtime.compute"), "warning") as warning,
-    ):
-        found = [stages(given), stages(given)][1]  # The first call only tries Triton's kernel out.
-    for call in warning.call_args_list:
-        print(call.args[0] % call.args[1:])
+    with patch.object(Compiled, "wanted", lambda *_: True), kernel_warnings() as warning:
+        found = stages(given)
     yield Figure("kernels that gave way", warning.call_count, 0)
-    for name in ("hair cell", "GFCC", "tracker"):
+    for name in ("hair cell", "GFCC", "pitch features", "network", "tracker"):
         yield Figure(name, apart(found[name], expected[name]), _MOST_APART)
 
 
@@ -208,7 +220,7 @@ def all_checks(
         trainings["talkers bfloat16"] = f"{trainings['talkers default']} network.bfloat16=true"
     if cuml:
         trainings["unvoiced cuml"] = trainings["unvoiced libsvm"].replace("libsvm", "cuml")
-    checks = {"kernels": kernels} if thorough else {}
+    checks = {"kernels": kernels, "kernels alone": triton_kernels} if thorough else {}
     checks |= {"study": study, "stages": stages}
     checks |= {f"train {n}": partial(training, k, n.split()[0]) for n, k in trainings.items()}
     bank = "" if thorough else "bank.channels=8"
@@ -218,9 +230,7 @@ def all_checks(
             files, f"separate task={task} recipe={recipe}"
         )
     for task in TASKS:
-        data = (
-            f"{_STOPS} mixing.snr_db=10" if task == "stops" else f"task={task} corpus={{}}/speech"
-        )
+        data = _EVALUATED_ON.get(task, f"task={task} corpus={{}}/speech")
         command = f"evaluate {data} mixing.count=2 allow_heard=true cache=null"
         checks[f"evaluate {task}"] = partial(scores, command, task)
         checks[f"python {task}"] = partial(in_memory, task=task)

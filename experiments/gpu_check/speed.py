@@ -25,7 +25,7 @@ from cochsep.features.gfcc import UnitGfcc
 from cochsep.features.pitch_based import pitch_features, plain_pitch_features
 from cochsep.inference.chunks import batch_samples
 from cochsep.runtime.compute import true_float32
-from experiments.gpu_check.checks import Bench, Figure, bundled_models
+from experiments.gpu_check.checks import Bench, Figure, bundled_models, kernel_warnings
 from experiments.gpu_check.material import write_recordings, write_speakers
 from experiments.gpu_check.running import Check
 
@@ -118,7 +118,9 @@ def _from_files(bench: Bench, keys: str, speed: float, shapes: list[str]) -> Ite
 def first_call(task: str, recipe: str, bench: Bench) -> Iterator[Figure]:
     """Compile a model's kernels, beside the other models', so that no timing waits for that."""
     work, audio = _one_batch(Separator.load(task, device=bench.device, recipe=recipe), bench)
-    yield Figure("with compiling, s", _warm_up(work, audio, bench), None)
+    with kernel_warnings() as warning:
+        yield Figure("with compiling, s", _warm_up(work, audio, bench), None)
+    yield Figure("kernels that gave way", warning.call_count, 0)
 
 
 def bundled(task: str, recipe: str, bench: Bench) -> Iterator[Figure]:
