@@ -122,7 +122,7 @@ def test_chunks_too_long_to_compare_are_refused():
 
 
 def test_demo_writes_both_tracks(cochsep):
-    assert "ideal binary mask" in cochsep("demo", "task=talkers", "output=out").out
+    assert "ideal binary mask" in cochsep("demo", "task=talkers", "output=out").out.lower()
     scores = read_json("out/scores.json")
     assert scores["si_snri_db"] > scores["voiced_only"]["si_snri_db"] > 0
     assert {"talker1.wav", "talker2.wav", "separation.png"} <= {
@@ -224,7 +224,7 @@ def test_a_dialogue_gets_its_turns_and_a_stated_number_is_obeyed(cochsep, voices
 @pytest.mark.parametrize(
     ("keys", "cause"),
     [
-        (["task=talkers", "talkers=3"], "1 or 2"),
+        (["task=talkers", "talkers=9"], "1 to 8"),
         (["talkers=2"], "follows voices"),
         (["task=talkers", "recipe=paper", "save=rttm"], "follows voices"),
     ],

@@ -22,10 +22,11 @@ from cochsep.network.refiners import build_refiner
 from cochsep.tasks.talkers.chunk_alignment import TALKERS, TalkerAligner
 from cochsep.tasks.talkers.clustering import cluster_streams, number_streams
 from cochsep.tasks.talkers.conditioning import CONDITIONING_SIZE, talker_conditioning
-from cochsep.tasks.talkers.conversation import Conversation, describe_tracks
+from cochsep.tasks.talkers.conversation import PEOPLE, Conversation
 from cochsep.tasks.talkers.grouping import GroupingNetwork, same_order
 from cochsep.tasks.talkers.settings import TalkersSettings
 from cochsep.tasks.talkers.speaker_embedding import VoiceNetwork
+from cochsep.tasks.talkers.stereo import Stereo, Tracks
 from cochsep.tasks.talkers.streams import (
     StreamCues,
     describe_streams,
@@ -33,6 +34,8 @@ from cochsep.tasks.talkers.streams import (
     harmonic_lead,
     swap_where,
 )
+from cochsep.tasks.talkers.track_cues import describe_tracks
+from cochsep.tasks.talkers.turns import CONVOLUTIONAL_NETWORK, SMALL_NETWORK
 from cochsep.tasks.unvoiced.model import UnvoicedModel
 from cochsep.tasks.unvoiced.model import load as load_unvoiced
 
@@ -86,20 +89,36 @@ class TalkersModel(Model):
         return TalkerAligner(self._likeness, self.context_frames)
 
     def forward(self, waveform: Tensor, lengths: Tensor, pitch_hz: Tensor | None) -> Separation:
-        """See ``Model``."""
-        frontend = Frontend(Periphery(self.bank, waveform, lengths))
-        share, pitch_hz, voices, conditioning = self._share(frontend, pitch_hz)
-        masks = torch.stack([share, 1 - share]) * frontend.periphery.audible_frames[:, None]
-        if self.refiner is None or conditioning is None:
-            sources = self.resynthesis(frontend.periphery.centred, masks)
-        else:
-            sources = self.refiner.refine(frontend.periphery, conditioning).sources.transpose(0, 1)
-        named = (dict(zip(TALKERS, pair, strict=True)) for pair in (sources, masks))
-        traits = self._traits(sources.transpose(0, 1), pitch_hz, frontend.periphery.valid_frames)
-        return Separation(next(named), next(named), pitch_hz=pitch_hz, voices=voices, traits=traits)
+        """See ``Model``. Only a stereo recording's channels are used apart; others are averaged."""
+        mixture = waveform.mean(1) if waveform.ndim == 3 else waveform
+        periphery = Periphery(self.bank, mixture, lengths)
+        tracks, traits = self._follow(
+            waveform, periphery, self.split(Frontend(periphery), pitch_hz)
+        )
+        return Separation(
+            dict(zip(TALKERS, tracks.sources.unbind(1), strict=True)),
+            dict(zip(TALKERS, tracks.masks.unbind(1), strict=True)),
+            pitch_hz=tracks.pitch_hz,
+            voices=tracks.voices,
+            traits=traits,
+        )
 
-    def _traits(self, tracks: Tensor, pitch_hz: Tensor, valid: Tensor) -> Tensor | None:
-        return None
+    def split(self, frontend: Frontend, pitch_hz: Tensor | None = None) -> Tracks:
+        """Give the two tracks of a batch, before any voice is followed."""
+        periphery = frontend.periphery
+        share, pitch_hz, voices, conditioning = self._share(frontend, pitch_hz)
+        masks = torch.stack([share, 1 - share], 1) * periphery.audible_frames[:, None, None]
+        if self.refiner is None or conditioning is None:
+            sources = self.resynthesis(periphery.centred, masks.transpose(0, 1)).transpose(0, 1)
+        else:
+            sources = self.refiner.refine(periphery, conditioning).sources
+        return Tracks(sources, masks, pitch_hz, voices)
+
+    def _follow(
+        self, waveform: Tensor, periphery: Periphery, tracks: Tracks
+    ) -> tuple[Tracks, Tensor | None]:
+        """Give the final tracks, and the ``traits`` for a second pass if there is one."""
+        return tracks, None
 
     def _contours(self, frontend: Frontend, pitch_hz: Tensor | None) -> Tensor:
         if pitch_hz is None:
@@ -168,6 +187,8 @@ class ClusteringModel(TalkersModel):
 class GroupingModel(TalkersModel):
     """The learned system."""
 
+    optional_names = PEOPLE[2:]
+
     def __init__(self, settings: TalkersSettings, unvoiced: UnvoicedModel) -> None:
         super().__init__(settings, unvoiced)
         if unvoiced.analyser.network is None:
@@ -184,7 +205,8 @@ class GroupingModel(TalkersModel):
             )
             self.context_frames = _REFINED_CONTEXT_FRAMES
         self.heavy = front.pitch.salience != "network"
-        self.follows_voices = settings.voices.enabled
+        self.follows_voices = self.hears_channels = settings.voices.enabled
+        self.stereo = Stereo(self.bank)
 
     def networks(self) -> dict[str, nn.Module]:
         """Give those that it has above the unvoiced model, by the names of their parts."""
@@ -204,12 +226,23 @@ class GroupingModel(TalkersModel):
 
     def second_pass(self, sample_rate: int) -> SecondPass | None:
         """See ``Model``."""
-        return Conversation(sample_rate, self.talkers) if self.follows_voices else None
+        if not self.follows_voices:
+            return None
+        calibration = CONVOLUTIONAL_NETWORK if self.settings.voices.planes else SMALL_NETWORK
+        return Conversation(sample_rate, self.talkers, calibration)
 
-    def _traits(self, tracks: Tensor, pitch_hz: Tensor, valid: Tensor) -> Tensor | None:
-        return (
-            None if self.voices is None else describe_tracks(self.voices, tracks, pitch_hz, valid)
+    def _follow(
+        self, waveform: Tensor, periphery: Periphery, tracks: Tracks
+    ) -> tuple[Tracks, Tensor | None]:
+        if self.voices is None:
+            return tracks, None
+        valid, side = periphery.valid_frames, None
+        if waveform.ndim == 3 and waveform.shape[1] == 2:
+            tracks, side = self.stereo(waveform, tracks, valid)
+        cues = describe_tracks(
+            self.voices, tracks.sources, periphery.centred, tracks.pitch_hz, valid, side
         )
+        return tracks, cues.packed()
 
     @property
     def front(self) -> Network:

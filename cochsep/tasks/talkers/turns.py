@@ -1,153 +1,183 @@
-"""Say whose voice is on each track in each stretch of a recording, and how many voices there are.
+"""Say how many people speak in a recording, and who is on each track in each stretch of it.
 
-A stretch runs from one dip in the level to the next, so it is about a word long. Each of its two
-tracks goes to one of two people, which makes four routes. A hidden Markov model over the routes,
-and the two people's voices, are fitted in turn from several starts.
+A stretch runs from one dip in the level to the next, so it is about a word long. The search starts
+with too many people. It fits their voices and their stretches in turn, merges the two who are most
+alike, and goes on until all who remain are distinct.
 """
 
+import math
 from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-_ROUTES = ((0, 1), (1, 0), (0, 0), (1, 1))
-"""The person who gets each track: kept, swapped, or both to one."""
+from cochsep.tasks.talkers.routing import posteriors
 
-# These were chosen on development speakers. Costs are in units of log likelihood.
-_CHANGE_COST = 1.0
-_INTERRUPTION_COST = 1.5
+MOST_PEOPLE = 8
+
+
+class Calibration(NamedTuple):
+    """What depends on the kind of voice network. Each was fitted on development speakers."""
+
+    scale: float
+    """Turns the product of a stretch's traits with a voice into a log likelihood."""
+    distance: float
+    """The cosine distance beyond which two well-heard voices are two people."""
+    brevity: float
+    """How much further apart they must be if little of them is heard."""
+    overlap: float
+    """How much nearer they may be if they speak at once."""
+    rarity: float
+    """How much further apart they must be if one has a small share of all the speech."""
+
+
+SMALL_NETWORK = Calibration(1.0, 0.16, 1.26, 12.0, 0.62)
+CONVOLUTIONAL_NETWORK = Calibration(1.0, 0.16, 1.26, 12.0, 0.62)
+
+# These too were chosen on development speakers. Costs are in units of log likelihood.
+_CHANGE_COST = 2.0
+_INTERRUPTION_COST = 2.0
 _MERGING_COST_PER_S = 30.0
-_DISTANCE = 0.72
-_DISTANCE_S = 0.585
-_OVERLAP = 40.0
-_ECHO_OVERLAP = 0.02  # One person and their own echoes can seem to overlap this much.
-UNSURE = 0.2
-LEAST_THIRD_S = 2.0
-_THIRD_LEAD = 0.15
+_SIDE_COST_PER_S = 30.0
+_UNSURE = 0.2
 
-_SEEDS = 6
-_SEED_REACH = 2
-_PASSES = 4
+_SEGMENT_S = 1.0
+_MOST_SEEDS = 48
+_MOST_ROUTED = 10
 
 
 class Stretches(NamedTuple):
-    """Every tensor starts with the axis of the stretches."""
+    """Every tensor starts with the axis of the stretches, and most go on with the two tracks."""
 
     traits: Tensor
-    """Each track's sum, ``(stretches, 2, size)``."""
+    """The voice network's, summed: ``(stretches, 2, size)``."""
     speech_s: Tensor
-    """How long each track speaks, ``(stretches, 2)``."""
-    overlap_s: Tensor
-    """How long both do, by the energy in which the weaker one leads, and by their pitches."""
+    """How long each track speaks."""
+    side: Tensor
+    """Where it does so in a stereo recording, from -1 on the left to 1 on the right."""
     speaking_on: Tensor
-    """How surely each track's speech runs on from the stretch before, ``(stretches, 2)``."""
+    """How surely each track's speech runs on from the stretch before."""
+    overlap_s: Tensor
+    """How long both speak, by their pitches and the energy where the weaker leads."""
 
 
 class Division(NamedTuple):
-    """A recording's tracks, shared between two people."""
+    """A recording's tracks, shared among its people, who are numbered as they first speak."""
 
     people: Tensor
-    """Who gets each track, 0 or 1: ``(stretches, 2)``."""
-    lead: Tensor
-    """Above 0 if they are really two. Six times this is about the log odds."""
-    least_s: Tensor
-    """How long the one who says less speaks."""
+    """Who gets each track: ``(stretches, 2)``."""
+    talkers: int
+    unsure: bool
+    """Whether another number of people was nearly as likely, or more so."""
 
 
-def _log_product(first: Tensor, second: Tensor) -> Tensor:
-    """Multiply log matrices. A column of ``second`` spans only the cost of a change of route."""
-    rows, columns = first.amax(-1, keepdim=True), second.amax(-2, keepdim=True)
-    # What is far smaller adds nothing, and an exponential that underflows is slow.
-    left, right = (part.clamp_min_(-80).exp_() for part in (first - rows, second - columns))
-    return (left @ right).log_().add_(rows).add_(columns)
+def _sums(stretches: Stretches) -> Tensor:
+    """Give what adds up over a person's speech: traits, seconds, and seconds times their side."""
+    seconds = stretches.speech_s[..., None]
+    return torch.cat([stretches.traits, seconds, seconds * stretches.side[..., None]], -1)
 
 
-def _running_products(steps: Tensor) -> Tensor:
-    """Multiply each log matrix of ``(..., count, 4, 4)`` by all before it, by doubling."""
-    for power in range((steps.shape[-3] - 1).bit_length()):
-        reach = 2**power
-        joined = _log_product(steps[..., :-reach, :, :], steps[..., reach:, :, :])
-        steps = torch.cat([steps[..., :reach, :, :], joined], -3)
-    return steps
+def _side(sums: Tensor) -> Tensor:
+    return sums[..., -1] / sums[..., -2].clamp_min(1e-6)
 
 
-def posteriors(scores: Tensor, changes: Tensor) -> tuple[Tensor, Tensor]:
-    """Run the forward-backward algorithm, without a step for each stretch.
-
-    Args:
-        scores: Each route's log likelihood, ``(..., stretches, 4)``.
-        changes: The log odds of going from one route to another, ``(stretches - 1, 4, 4)``.
-
-    Returns:
-        Each route's probability, shaped like ``scores``, and the log of the sum over all paths.
-    """
-    forwards = F.pad(changes, (0, 0, 0, 0, 1, 0)) + scores[..., None, :]
-    backwards = F.pad(changes.flip(0).mT, (0, 0, 0, 0, 1, 0)) + scores.flip(-2)[..., None, :]
-    before, after = _running_products(torch.stack([forwards, backwards]))[..., 0, :]
-    return (before + after.flip(-2) - scores).softmax(-1), before[..., -1, :].logsumexp(-1)
+def _apart(first: Tensor, second: Tensor) -> Tensor:
+    """Give 1 for sides that are opposite, and 0 for any that one moving person could give."""
+    return ((first - second).abs() - 0.8).clamp(0, 1)
 
 
-def _first_voices(traits: Tensor, speech_s: Tensor) -> Tensor:
-    """Give pairs of voices to start from: the tracks' own, and single moments against the rest."""
-    whole = F.normalize(traits.sum((0, 1)), dim=0)
-    width = 2 * _SEED_REACH + 1
-    nearby = F.pad(traits, (0, 0, 0, 0, _SEED_REACH, _SEED_REACH)).unfold(0, width, 1).sum(-1)
-    nearby = nearby.flatten(0, 1)
-    # The strangest moment of each part of the speech, so that someone who says little is found.
-    strangeness = nearby.norm(dim=-1) - nearby @ whole
-    heard = speech_s.flatten().cumsum(0)
-    part = (_SEEDS * heard / heard[-1].clamp_min(1e-9)).long().clamp_max(_SEEDS - 1)
-    own = part == torch.arange(_SEEDS, device=part.device)[:, None]
-    seeds = nearby[strangeness.where(own, -1.0).argmax(1)]
-    pairs = torch.stack([whole.expand_as(seeds), seeds], 1)
-    return torch.cat([traits.sum(0)[None], pairs, pairs.flip(1)[::2]])
+def _fits(sums: Tensor, voices: Tensor, scale: float) -> Tensor:
+    """Give the log likelihood of each of ``(..., size)`` under each voice, up to a constant."""
+    alike = sums[..., :-2] @ F.normalize(voices[:, :-2], dim=-1).T
+    elsewhere = sums[..., -2:-1] * _apart(_side(sums)[..., None], _side(voices))
+    return scale * alike - _SIDE_COST_PER_S * elsewhere
 
 
-def divide(stretches: Stretches) -> Division:
-    """Find the likeliest way to share the tracks between two people."""
-    traits, speech_s, overlap_s, speaking_on = (part.double() for part in stretches)
-    routes = torch.tensor(_ROUTES, device=traits.device)
-    gets = F.one_hot(routes, 2).double()  # (routes, tracks, people)
-    cost = _CHANGE_COST + _INTERRUPTION_COST * speaking_on[1:]
-    changes = -((routes[:, None] != routes) * cost[:, None, None]).sum(-1)
-    merging = _MERGING_COST_PER_S * overlap_s[:, None] * (routes[:, 0] == routes[:, 1])
-    voices = _first_voices(traits, speech_s)
-    for _ in range(_PASSES):
-        fits = torch.einsum("ntd,spd->sntp", traits, F.normalize(voices, dim=-1))
-        scores = fits.flatten(2) @ gets.flatten(1).T - merging
-        belief, likelihood = posteriors(scores, changes)
-        shares = (belief @ gets.flatten(1)).unflatten(-1, (2, 2))
-        voices = torch.einsum("sntp,ntd->spd", shares, traits)
+def _seeds(sums: Tensor, fewest: int, scale: float) -> Tensor:
+    """Cut each track's speech into segments, and cluster them if they are many."""
+    sums = sums.transpose(0, 1)
+    seconds = sums[..., -2]
+    length_s = min(_SEGMENT_S, float(seconds.sum()) / (2 * fewest))
+    places = ((seconds.cumsum(1) - seconds / 2) / length_s).long()
+    places[1] += places[0, -1] + 1
+    segments = sums.new_zeros(max(fewest, int(places.max()) + 1), sums.shape[-1])
+    segments.index_add_(0, places.flatten(), sums.flatten(0, 1))
+    if len(segments) <= _MOST_SEEDS:
+        return segments
+    # Half are spread over the recording. The others start at whatever fits those worst, so that
+    # someone who says little is found.
+    voices = segments[torch.linspace(0, len(segments) - 1, _MOST_SEEDS // 2).long()]
+    for _ in range(4):
+        fit, nearest = _fits(segments, voices, scale).max(1)
+        worst = (scale * segments[:, :-2].norm(dim=1) - fit).topk(_MOST_SEEDS // 8).indices
+        voices = torch.zeros_like(voices).index_add_(0, nearest, segments)
+        voices = torch.cat([voices, segments[worst]])
+    nearest = _fits(segments, voices, scale).argmax(1)
+    return torch.zeros_like(voices).index_add_(0, nearest, segments)
 
-    spoken_s = (shares * speech_s[..., None]).sum((1, 2)).clamp_min(0.05)
-    distance = (voices / spoken_s[..., None]).diff(dim=1)[:, 0].norm(dim=-1)
-    # Echoes and a narrow band make all traits fainter, so the distance is relative to their size.
-    distance = distance * spoken_s.sum(1) / voices.norm(dim=-1).sum(1).clamp_min(1e-9)
+
+def _route(stretches: Stretches, sums: Tensor, voices: Tensor, scale: float) -> Tensor:
+    """Give the probability of each pair of people in each stretch; see ``posteriors``."""
+    first, second = _fits(sums, voices, scale).unbind(1)
+    scores = first[:, :, None] + second[:, None]
+    scores.diagonal(0, 1, 2).sub_(_MERGING_COST_PER_S * stretches.overlap_s[:, None])
+    return posteriors(scores, _CHANGE_COST + _INTERRUPTION_COST * stretches.speaking_on)
+
+
+def _leads(voices: Tensor, together_s: Tensor, calibration: Calibration) -> Tensor:
+    """Say how distinct each pair of voices is: above 0 if they are two people."""
+    directions, seconds = F.normalize(voices[:, :-2], dim=-1), voices[:, -2]
+    distance = (1 - directions @ directions.T).clamp_min(1e-4)
     # The less that someone says, the further their words alone can lead from their usual voice.
-    doubt = _DISTANCE_S / (spoken_s.prod(1) / spoken_s.sum(1) + 0.3)
-    together = overlap_s.sum() / speech_s.amax(1).sum().clamp_min(1e-9)
-    lead = (
-        (distance / _DISTANCE + 0.01).log() - doubt + _OVERLAP * (together - _ECHO_OVERLAP).relu()
+    doubt = 1 / (seconds.clamp_max(10) + 0.3)
+    shorter_s = seconds.minimum(seconds[:, None]).clamp_min(1e-6)
+    heard = shorter_s.clamp_max(2)
+    leads = (distance / calibration.distance).log() - calibration.brevity * (doubt + doubt[:, None])
+    leads += calibration.overlap * (together_s / shorter_s).clamp_max(0.3) * heard
+    # The more speech there is, the likelier that some of it sounds odd by chance.
+    leads -= calibration.rarity * (seconds.sum() / (2 * shorter_s)).clamp_max(8).log()
+    leads += 4 * _apart(_side(voices), _side(voices)[:, None]) * heard
+    return leads.fill_diagonal_(math.inf)
+
+
+def _merged(voices: Tensor, leads: Tensor, scale: float) -> tuple[Tensor, float]:
+    """Of the least distinct pairs, merge the one that costs least likelihood, and give its lead."""
+    lengths = voices[:, :-2].norm(dim=-1)
+    costs = scale * (lengths + lengths[:, None] - torch.cdist(voices[:, :-2], -voices[:, :-2]))
+    costs = costs.where(leads <= leads.min().clamp_min(0), math.inf)
+    kept, gone = sorted(divmod(int(costs.argmin()), len(voices)))
+    joined = torch.cat([voices[:gone], voices[gone + 1 :]])
+    joined[kept] += voices[gone]
+    return joined, float(leads[kept, gone])
+
+
+def divide(stretches: Stretches, calibration: Calibration, talkers: int | None = None) -> Division:
+    """Share out the tracks of a recording that has speech, among ``talkers`` people if given."""
+    sums, scale = _sums(stretches), calibration.scale
+    voices, last_lead = _seeds(sums, max(2, talkers or 0), scale), -math.inf
+    while len(voices) > _MOST_ROUTED:
+        voices = _merged(voices, _leads(voices, sums.new_zeros(()), calibration), scale)[0]
+    while True:
+        for _ in range(2):
+            belief = _route(stretches, sums, voices, scale)
+            voices = belief.sum(2).T @ sums[:, 0] + belief.sum(1).T @ sums[:, 1]
+        together_s = torch.tensordot(stretches.overlap_s, belief, 1)
+        leads = _leads(voices, together_s + together_s.T, calibration)
+        least = float(leads.min())
+        if len(voices) == talkers or (not talkers and least > 0 and len(voices) <= MOST_PEOPLE):
+            break
+        voices, last_lead = _merged(voices, leads, scale)
+    margin = -_UNSURE if talkers else _UNSURE
+    best = belief.flatten(1).argmax(1)
+    people = torch.stack([best // len(voices), best % len(voices)], 1)
+    return Division(
+        _by_first_speech(people, stretches.speech_s, len(voices)),
+        len(voices),
+        least < margin or last_lead > -margin,
     )
-    best = likelihood.where(lead >= lead.max().clamp_max(0), -torch.inf).argmax()
-    people = routes[belief[best].argmax(-1)]
-    # Of the two ways to name them, take the one that moves less.
-    moved = ((people != routes[0]) * speech_s).sum() > speech_s.sum() / 2
-    return Division(people.where(~moved, 1 - people), lead[best], spoken_s[best].min())
 
 
-def has_third_voice(stretches: Stretches, people: Tensor) -> Tensor:
-    """Say whether what one person got would itself be divided between two."""
-    leads = []
-    for person in (0, 1):
-        own = people == person
-        part = divide(
-            stretches._replace(
-                traits=stretches.traits * own[..., None],
-                speech_s=stretches.speech_s * own,
-                overlap_s=stretches.overlap_s * own.all(1),
-            )
-        )
-        leads.append((part.lead > _THIRD_LEAD) & (part.least_s > LEAST_THIRD_S))
-    return torch.stack(leads).any()
+def _by_first_speech(people: Tensor, speech_s: Tensor, count: int) -> Tensor:
+    spoken_s = (F.one_hot(people.flatten(), count) * speech_s.reshape(-1, 1)).cumsum(0)
+    return (spoken_s < 0.1).sum(0).argsort(stable=True).argsort()[people]

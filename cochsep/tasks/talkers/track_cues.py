@@ -1,0 +1,85 @@
+"""What the second pass needs to know of each of a chunk's two tracks, frame by frame."""
+
+from typing import NamedTuple, Self
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from cochsep.auditory.frames import local_mean
+from cochsep.tasks.talkers.speaker_embedding import VoiceNetwork
+
+_SHARE_RADIUS_FRAMES = 8
+_LEAK_SHARE, _OWN_SHARE = 0.03, 0.2  # Of both tracks' energy. With less, one only echoes the other.
+_RESIDUE_SHARE, _KEPT_SHARE = 0.005, 0.02  # Of the mixture's. With less, it is a remnant of noise.
+_TWO_PITCHES = 0.2  # Weak evidence of overlap, since an echo also has a pitch.
+_MIXTURE_REACH_FRAMES = 10
+
+
+class TrackCues(NamedTuple):
+    """Each is ``(..., 2, frames)``, but for ``traits``."""
+
+    amplitude: Tensor
+    """At the input's level."""
+    detected: Tensor
+    """How surely the network hears speech, both on the track and in the mixture."""
+    speech: Tensor
+    """The same, but 0 where the track only holds a trace of the other track or of noise."""
+    overlap: Tensor
+    """How much the two tracks overlap."""
+    side: Tensor
+    """From -1 on the left to 1 on the right, and 0 unless the input is stereo."""
+    traits: Tensor
+    """The network's, ``(..., 2, size, frames)``."""
+
+    def packed(self) -> Tensor:
+        """Give one tensor, for a result's ``traits``."""
+        return torch.cat([torch.stack(self[:-1], -2), self.traits], -2)
+
+    @classmethod
+    def unpacked(cls, packed: Tensor) -> Self:
+        """Undo ``packed``."""
+        rows, traits = packed.tensor_split([len(cls._fields) - 1], -2)
+        return cls._make([*rows.unbind(-2), traits])
+
+
+def _ramp(values: Tensor, low: float, high: float) -> Tensor:
+    return ((values - low) / (high - low)).clamp(0, 1)
+
+
+def describe_tracks(
+    network: VoiceNetwork,
+    tracks: Tensor,
+    mixture: Tensor,
+    pitch_hz: Tensor,
+    valid_frames: Tensor,
+    side: Tensor | None = None,
+) -> TrackCues:
+    """Describe the tracks ``(batch, 2, samples)`` of a mixture ``(batch, samples)``."""
+    # Scaled first, so that the squares of very faint or very loud input stay in range.
+    signals = torch.cat([tracks, mixture[:, None]], 1)
+    peak = signals.abs().amax((1, 2), keepdim=True).clamp_min(1e-30)
+    powers = network.powers(signals / peak)
+    heard = network(powers.flatten(0, 1), valid_frames.repeat_interleave(3, 0))
+    speech, traits = (part.unflatten(0, (-1, 3)) for part in heard)
+    speech, in_mixture = (speech.sigmoid() * valid_frames[:, None]).split(2, 1)
+    # Separation can make music sound like a voice, so the mixture must hold speech too.
+    reach = _MIXTURE_REACH_FRAMES
+    detected = speech.minimum(F.max_pool1d(in_mixture, 2 * reach + 1, 1, reach))
+
+    powers, mixed = (powers * valid_frames[:, None, :, None]).split(2, 1)
+    energy, lead = powers.sum(-1), (powers - powers.flip(1)).clamp_min_(0).sum(-1)
+    total = energy.sum(1, keepdim=True).expand_as(energy)
+    share, lead = local_mean(torch.stack([energy, lead]), total, _SHARE_RADIUS_FRAMES)
+    kept = local_mean(energy, mixed.sum(-1), _SHARE_RADIUS_FRAMES)
+    own = _ramp(share, _LEAK_SHARE, _OWN_SHARE) * _ramp(kept, _RESIDUE_SHARE, _KEPT_SHARE)
+    # A grouping that is only unsure gives both tracks the same sound, and then neither leads.
+    overlap = 2 * lead.minimum(lead.flip(1)) + _TWO_PITCHES * (pitch_hz > 0).all(1, keepdim=True)
+    return TrackCues(
+        energy.sqrt() * peak,
+        detected,
+        detected * own,
+        overlap * (detected * own).amax(1, keepdim=True),
+        torch.zeros_like(energy) if side is None else side,
+        (traits[:, :2] * (own * detected / speech.clamp_min(1e-6))[..., None]).mT,
+    )
