@@ -199,7 +199,7 @@ def main() -> None:
     report(args.output / "bounds.csv", ("e_m",), stops_bounds.missed_within(limits, candidates))
     curves = {name: summaries[name]["by_local_snr"] for name in (RECIPE, LONG, LEARNED)}
     draw_by_local_snr(args.output / "figure4.png", curves, ["e_m"])
-    draw_by_local_snr(args.output / "figure5.png", curves, ["p_el"])
+    draw_by_local_snr(args.output / "figure5.png", curves, ["p_el_per_stop"])
 
 
 if __name__ == "__main__":

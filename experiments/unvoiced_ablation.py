@@ -22,7 +22,7 @@ from cochsep.settings import MixingSettings
 from cochsep.settings.verbs import default_cache
 from cochsep.store.cache import open_cache
 from cochsep.svm.thresholds import best_thresholds, graded_mask
-from cochsep.tasks.unvoiced.cached import FeatureStore, PitchSource, praat_pitch, tracked_pitch
+from cochsep.tasks.unvoiced.cached import FeatureStore, PitchSource, source_pitch, tracked_pitch
 from cochsep.tasks.unvoiced.measures import Measure, summarise
 from cochsep.tasks.unvoiced.target import one_pitch_frames
 from cochsep.tasks.unvoiced.units import StoredUnits
@@ -103,14 +103,17 @@ def main() -> None:
         corpus, settings.mixing, settings.svm.folds_used, settings.development_share, settings.seed
     )
     with open_cache(default_cache()) as cache:
-        store, tracked = FeatureStore(model.analyser, cache), tracked_pitch(model.analyser)
+        store, tracked = (
+            FeatureStore(model.analyser, cache, praat=True),
+            tracked_pitch(model.analyser),
+        )
         training, development, as_tracked = (
             StoredUnits(store, plans, source, None, settings.svm.max_units).read(
                 range(settings.bank.channels)
             )
             for plans, source in (
                 (parts.training, tracked),
-                (parts.development, praat_pitch()),
+                (parts.development, source_pitch()),
                 (parts.development, tracked),
             )
         )

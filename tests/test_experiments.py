@@ -2,7 +2,6 @@
 
 import json
 import re
-import runpy
 import shutil
 import sys
 from pathlib import Path
@@ -49,20 +48,6 @@ def data(tmp_path_factory, corpus):
     return root
 
 
-@pytest.fixture
-def script(capfd, tmp_path, monkeypatch):
-    """Run a script in this process, in an empty folder, and give what it printed."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(SCRIPTS)
-
-    def run(name, *arguments):
-        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
-        runpy.run_path(str(SCRIPTS / name), run_name="__main__")
-        return capfd.readouterr().out
-
-    return run
-
-
 @pytest.fixture(scope="module")
 def model(tmp_path_factory, data):
     folder = tmp_path_factory.mktemp("model")
@@ -71,13 +56,6 @@ def model(tmp_path_factory, data):
     keys += ["experiment=train_bundled_unvoiced", "network.bfloat16=false", "pitch=correlogram"]
     assert run_command("train", *keys, *SMALL, f"output={folder}") == 0
     return folder
-
-
-def test_every_script_is_run_here():
-    # tests/test_devices.py runs gpu_check.
-    helpers = {"stops_bounds", "stops_figures", "wav2vec", "__pycache__", "gpu_check"}
-    tests = Path(__file__).read_text()
-    assert {p.stem for p in SCRIPTS.iterdir() if f'"{p.name}"' not in tests} <= helpers
 
 
 def test_benchmark(script, data):

@@ -15,7 +15,7 @@ from cochsep.study.protocol import Protocol
 from cochsep.svm.bank import Machine, SvmBank, stack_machines
 from cochsep.svm.exact import ExactSolver, libsvm_classifier
 from cochsep.svm.thresholds import best_thresholds
-from cochsep.tasks.unvoiced.cached import FeatureStore, praat_pitch, tracked_pitch, training_pitch
+from cochsep.tasks.unvoiced.cached import FeatureStore, source_pitch, tracked_pitch, training_pitch
 from cochsep.tasks.unvoiced.target import one_pitch_frames
 from cochsep.tasks.unvoiced.units import StoredUnits
 
@@ -55,7 +55,9 @@ def compare_solvers(
         SvmBank(each, *statistics, torch.zeros(count)).to(store.device)
         for each in (own, stack_machines(machines))
     ]
-    development = StoredUnits(store, parts.development, praat_pitch(), None, settings.svm.max_units)
+    development = StoredUnits(
+        store, parts.development, source_pitch(), None, settings.svm.max_units
+    )
     features, labels = (values.to(store.device) for values in development.read(channels)[:2])
     for bank in banks:
         bank.threshold.copy_(best_thresholds(bank(features), labels, settings.svm.threshold))

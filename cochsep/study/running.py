@@ -37,15 +37,15 @@ from cochsep.svm.bank import SvmBank
 from cochsep.svm.grid_search import choose_solver
 from cochsep.tasks.interface import Workspace
 from cochsep.tasks.summary import with_development
+from cochsep.tasks.unvoiced.analyser import Analyser
 from cochsep.tasks.unvoiced.cached import (
     CachedMixture,
     FeatureStore,
     PitchSource,
-    praat_pitch,
+    source_pitch,
     tracked_pitch,
 )
 from cochsep.tasks.unvoiced.measures import Measure, MixtureScore
-from cochsep.tasks.unvoiced.model import Analyser
 from cochsep.tasks.unvoiced.scoring import score_cached, score_mask
 from cochsep.tasks.unvoiced.settings import UnvoicedSettings
 from cochsep.tasks.unvoiced.tandem import train_tandem
@@ -108,7 +108,7 @@ class Study:
             )
         with seeded(settings.seed):
             self._stores = {
-                system: FeatureStore(Analyser(own).to(device), cache)
+                system: FeatureStore(Analyser(own).to(device), cache, praat=True)
                 for system, own in systems.items()
             }
         self._store = self._stores[PROPOSED]
@@ -121,7 +121,7 @@ class Study:
         _log.info("Tandem networks")
         taught = describe_mixtures(train_tandem(self._store, self._protocol.parts.training))
         self._tandem_key = digest(self._store.analyser.tandem_key(), self._hmm.key)
-        sources = {HMM: self._hmm, IDEAL: praat_pitch()}
+        sources = {HMM: self._hmm, IDEAL: source_pitch()}
         tandem = {pitch: self._tandem_pitch(pitch) for pitch in (HMM_TANDEM, TANDEM)}
         scores: dict[Condition, list[MixtureScore]] = {}
         cards, agreement = {}, None

@@ -62,4 +62,4 @@ class StudySettings(UnvoicedSettings):
     def unused(self) -> dict[str, str]:
         """See ``no_effect``."""
         noise = "noise", "rooms", "mixing.noise_snr_db", "test.noise_snr_db"
-        return super().unused | not_for(["study"], "recipe", "network", "scenes", *noise)
+        return super().unused | not_for(["study"], "recipe", "network", "scenes", "tracks", *noise)

@@ -14,7 +14,7 @@ from cochsep.features.feature_set import Frontend
 from cochsep.settings import BankSettings, FeatureSettings, MixingSettings
 from cochsep.store.cache import Cache
 from cochsep.tasks.unvoiced import scoring
-from cochsep.tasks.unvoiced.cached import FeatureStore, praat_pitch, tracked_pitch, training_pitch
+from cochsep.tasks.unvoiced.cached import FeatureStore, source_pitch, tracked_pitch, training_pitch
 from cochsep.tasks.unvoiced.measures import as_row, find_truth
 from cochsep.tasks.unvoiced.model import Analyser
 from cochsep.tasks.unvoiced.scoring import Scorer
@@ -32,14 +32,14 @@ def plans(corpus):
 
 def gather(folder, plans, tracked=False, limit=None, **changes):
     analyser, cache = Analyser(replace(SETTINGS, **changes)), Cache(folder)
-    source = tracked_pitch(analyser) if tracked else praat_pitch()
+    source = tracked_pitch(analyser) if tracked else source_pitch()
     return StoredUnits(FeatureStore(analyser, cache), plans, source, None, limit), cache.computed
 
 
 def test_stored_units_are_the_analysers_own(tmp_path, plans):
     analyser, features, labels = Analyser(SETTINGS), [], []
     for mixture in (plan.load() for plan in plans):
-        truth = find_truth(analyser.bank, mixture.sources)
+        truth = find_truth(analyser.bank, mixture.sources, praat=False)
         described = analyser(
             Frontend(Periphery(analyser.bank, mixture.waveform[None])), truth.pitch_hz[None]
         )

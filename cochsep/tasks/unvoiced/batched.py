@@ -18,8 +18,8 @@ from cochsep.inference.chunks import batch_samples, in_groups, pad_together, usu
 from cochsep.runtime.gpu_server import GpuServer
 from cochsep.runtime.progress import progress
 from cochsep.store.digests import digest
-from cochsep.tasks.unvoiced.cached import CachedMixture, FeatureStore, PitchSource
-from cochsep.tasks.unvoiced.model import Analyser
+from cochsep.tasks.unvoiced.analyser import Analyser
+from cochsep.tasks.unvoiced.cached import SOURCE_PITCH, CachedMixture, FeatureStore, PitchSource
 
 Made = TypeVar("Made")
 
@@ -51,7 +51,7 @@ class _OneOfBatch(CachedMixture):
     analysis: _Analysis | None = None
 
     def _tracked(self, source: PitchSource) -> tuple[Tensor, Tensor]:
-        if source.key == self.store.truth_key:
+        if source.key == SOURCE_PITCH:
             return super()._tracked(source)
         if self.analysis is None:
             raise _MissingError
@@ -125,7 +125,7 @@ def over_mixtures(
     may use the device only through the server's ``remote`` functions.
     """
     server = GpuServer(store.device)
-    if not server.size or source.key not in (store.truth_key, store.analyser.tracker_key()):
+    if not server.size or source.key not in (SOURCE_PITCH, store.analyser.tracker_key()):
         function = set_up(None)
         made = {index: function(mixture) for index, mixture in store.each(plans, description)}
         return [made[index] for index in range(len(plans))]

@@ -12,7 +12,6 @@ from cochsep.auditory.periphery import Periphery
 from cochsep.corpora.mixing import Mixture, MixturePlan, plan_digest
 from cochsep.features.feature_set import CustomFeature, Feature, Frontend
 from cochsep.features.pitch_based import single_pitch_hz
-from cochsep.pitch.praat import reference_pitch
 from cochsep.runtime.progress import progress
 from cochsep.store.cache import Cache, Entry
 from cochsep.store.digests import code_digest, digest
@@ -20,9 +19,12 @@ from cochsep.store.libraries import installed_version
 from cochsep.store.model_folder import version_of
 from cochsep.svm.bank import SvmBank
 from cochsep.svm.smoothing import continues, smoothed
+from cochsep.tasks.unvoiced.analyser import Analyser
 from cochsep.tasks.unvoiced.measures import Truth, find_truth
-from cochsep.tasks.unvoiced.model import Analyser
-from cochsep.tasks.unvoiced.target import ideal_unvoiced_mask, one_pitch_frames
+from cochsep.tasks.unvoiced.target import one_pitch_frames
+
+SOURCE_PITCH = "the sources'"
+"""The key of ``source_pitch``."""
 
 
 class PitchSource(NamedTuple):
@@ -54,14 +56,12 @@ class Known:
     tracks: dict[str, PitchTrack] = field(default_factory=dict)
 
 
-def _truth_key() -> str:
-    code = code_digest(find_truth, reference_pitch, ideal_unvoiced_mask)
-    return digest(code, installed_version("praat-parselmouth"))
+def source_pitch() -> PitchSource:
+    """Take the pitch of the clean sources, from the store's ``truth``."""
+    return PitchSource(SOURCE_PITCH, lambda mixture: mixture.truth.pitch_hz)
 
 
-def praat_pitch() -> PitchSource:
-    """Take Praat's pitch of the clean sources."""
-    return PitchSource(_truth_key(), lambda mixture: mixture.truth.pitch_hz)
+praat_pitch = source_pitch
 
 
 def tracked_pitch(analyser: Analyser) -> PitchSource:
@@ -73,21 +73,23 @@ def training_pitch(analyser: Analyser) -> PitchSource:
     """Take the pitch that an analyser's SVMs learn with."""
     if analyser.settings.training_pitch == "tracked":
         return tracked_pitch(analyser)
-    return praat_pitch()._replace(alone=True)
+    return source_pitch()._replace(alone=True)
 
 
 class FeatureStore:
     """An analyser's features of any mixture, through a cache. The analyser must not change."""
 
-    def __init__(self, analyser: Analyser, cache: Cache) -> None:
-        self.analyser, self.cache = analyser, cache
+    def __init__(self, analyser: Analyser, cache: Cache, *, praat: bool = False) -> None:
+        """With ``praat``, Praat labels the mixtures; see ``find_truth``."""
+        self.analyser, self.cache, self.praat = analyser, cache, praat
         self.device = analyser.bank.taps.device
         with cache.timed():
             # Devices and versions of torch round differently.
             self.arithmetic = self.device.type, str(torch.__version__)
             code = version_of("periphery"), code_digest(Periphery)
             self.front_end_key = digest(analyser.bank.settings, code, self.arithmetic)
-            self.truth_key = _truth_key()
+            labeller = installed_version("praat-parselmouth") if praat else "boersma"
+            self.truth_key = digest(code_digest(find_truth), labeller)
             self.features = [(feature, feature.key()) for feature in analyser.each_feature()]
 
     def mixture(self, plan: MixturePlan) -> "CachedMixture":
@@ -159,10 +161,11 @@ class CachedMixture:
 
     @cached_property
     def truth(self) -> Truth:
-        """Praat's pitch of the sources, and the ideal mask."""
+        """The pitch of the sources, and the ideal mask."""
 
         def compute() -> Entry:
-            return find_truth(self.store.analyser.bank, self.audio.sources)._asdict()
+            bank, praat = self.store.analyser.bank, self.store.praat
+            return find_truth(bank, self.audio.sources, praat=praat)._asdict()
 
         return Truth(**self.fetch("truth", self.store.truth_key, compute))
 
@@ -174,7 +177,8 @@ class CachedMixture:
             return PitchTrack(pitch_hz, one_pitch_frames(pitch_hz) & audible)._asdict()
 
         if source.key not in self.known.tracks:
-            self.known.tracks[source.key] = PitchTrack(**self.fetch("track", source.key, compute))
+            key = self.store.truth_key if source.key == SOURCE_PITCH else source.key
+            self.known.tracks[source.key] = PitchTrack(**self.fetch("track", key, compute))
         return self.known.tracks[source.key]
 
     def _tracked(self, source: PitchSource) -> tuple[Tensor, Tensor]:

@@ -11,6 +11,7 @@ from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.masks import Resynthesis
 from cochsep.corpora.mixing import Mixture
 from cochsep.inference.separation import Separation
+from cochsep.pitch.boersma import boersma_pitch
 from cochsep.pitch.praat import reference_pitch
 from cochsep.scoring.means import defined_count, defined_mean
 from cochsep.scoring.metrics import (
@@ -28,7 +29,7 @@ class Truth(NamedTuple):
     """What a mixture's sources say."""
 
     pitch_hz: Tensor
-    """Praat's, ``(2, frames)``."""
+    """Each source's, ``(2, frames)``."""
     mask: Tensor
     """The ideal mask, boolean ``(channels, frames)``."""
 
@@ -43,12 +44,14 @@ class MixtureScore(NamedTuple):
     output_snr_db: float
 
 
-def find_truth(bank: GammatoneBank, sources: Tensor) -> Truth:
-    """Label a mixture from its sources ``(2, samples)``, on the bank's device."""
-    pitch_hz = torch.stack([reference_pitch(source) for source in sources]).to(bank.taps.device)
-    return Truth(
-        pitch_hz, ideal_unvoiced_mask(bank.cochleagram(sources.to(pitch_hz.device)), pitch_hz)
-    )
+def find_truth(bank: GammatoneBank, sources: Tensor, *, praat: bool = True) -> Truth:
+    """Label a mixture from its sources ``(2, samples)``, on the bank's device.
+
+    Test scores take the pitch from Praat itself. Training uses our tracker of the same method.
+    """
+    sources = sources.to(bank.taps.device)
+    pitch_hz = torch.stack([*map(reference_pitch, sources)]) if praat else boersma_pitch(sources)
+    return Truth(pitch_hz, ideal_unvoiced_mask(bank.cochleagram(sources), pitch_hz))
 
 
 class Measure(nn.Module):

@@ -18,7 +18,7 @@ from cochsep.scenes.rendering import SceneSpec, render
 from cochsep.scenes.training_data import Split
 from cochsep.store.folder import Folder
 from cochsep.store.model_folder import StoredModel
-from cochsep.tasks.unvoiced.model import Analyser
+from cochsep.tasks.unvoiced.analyser import Analyser
 from cochsep.tasks.unvoiced.settings import UnvoicedSettings
 from cochsep.tasks.unvoiced.target import ideal_unvoiced_mask, one_pitch_frames
 

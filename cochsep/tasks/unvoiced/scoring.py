@@ -31,7 +31,7 @@ from cochsep.tasks.unvoiced.cached import (
     CachedMixture,
     FeatureStore,
     PitchSource,
-    praat_pitch,
+    source_pitch,
     tracked_pitch,
 )
 from cochsep.tasks.unvoiced.measures import (
@@ -107,8 +107,8 @@ class Scorer(scorer.Scorer[MixturePlan, MixtureScore]):
         if self.cache is None or model.device.type != "cpu":
             return super().of_model(model)
         assert isinstance(model, UnvoicedModel)
-        store, scores = FeatureStore(model.analyser, self.cache), {}
-        source = praat_pitch() if self._reference_pitch else tracked_pitch(model.analyser)
+        store, scores = FeatureStore(model.analyser, self.cache, praat=True), {}
+        source = source_pitch() if self._reference_pitch else tracked_pitch(model.analyser)
         for index, mixture in store.each(self.plans, "Scoring"):
             if len(mixture.audio.waveform) > _LONGEST_CACHED_S * SAMPLE_RATE:
                 scores[index] = self.of_result(*next(self.cases(model, [mixture.plan])))

@@ -7,11 +7,24 @@ from typing import Any
 from cochsep.scoring.ranking import Ranking
 from cochsep.settings import FeatureSettings, MixingSettings, PitchSettings, SvmSettings, data
 from cochsep.settings.checks import parse, require, require_choice, require_range
-from cochsep.settings.keys import key, no_effect, not_for, only_for
+from cochsep.settings.keys import BY_RECIPE, key, no_effect, not_for, only_for
 from cochsep.settings.refiner import TWO_TALKERS, SceneSettings
 from cochsep.settings.shared import ModelSettings
 from cochsep.settings.tandem import TandemSettings
 from cochsep.settings.verbs import require_shard
+
+
+@dataclass(frozen=True)
+class TrackSettings:
+    """The first stage of ``recipe=accurate``, which puts each talker on a track.
+
+    Attributes:
+        enabled: Take the pitch, and further features, from those tracks.
+        talkers: The settings of the ``talkers`` model that makes them. Training fills them in.
+    """
+
+    enabled: bool = False
+    talkers: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -26,6 +39,7 @@ class UnvoicedSettings(ModelSettings):
     development_share: float = 0.05
     mask_levels: int = 2
     scenes: SceneSettings = field(default_factory=lambda: TWO_TALKERS)
+    tracks: TrackSettings = field(default_factory=TrackSettings)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -40,25 +54,26 @@ class UnvoicedSettings(ModelSettings):
     @property
     def unused(self) -> dict[str, str]:
         """See ``no_effect``."""
-        svm, alone = self.svm, vars(PitchSettings(salience="tandem"))
-        exact, tandem = svm.solver in ("libsvm", "cuml"), "tandem" in self.computations
+        alone, tandem = vars(PitchSettings(salience="tandem")), "tandem" in self.computations
         hmm = [f"pitch.{name}" for name, value in vars(self.pitch).items() if value != alone[name]]
-        search, scenes = ("svm.folds", "svm.search_units"), ("scenes", *data.MORE, "start")
+        scenes = "scenes", *data.MORE, "start"
         return (
             super().unused
             | not_for(["demo"], "seed")
             | no_effect("without network.train=true", *scenes, when=not self.network.train)
             | no_effect("without tandem.train=true or a tandem pitch", "tandem", when=not tandem)
             | no_effect("with pitch.salience=tandem", *hmm, when=self.pitch.salience == "tandem")
-            | no_effect(f"with svm.solver={svm.solver}", "svm.vectors", when=exact)
-            | no_effect("with one svm.C and one svm.gamma", *search, when=not svm.searches)
+            | no_effect("with recipe=accurate", "pitch", when=self.tracks.enabled)
+            | {"tracks": BY_RECIPE["method"]}
+            | self.svm.unused
         )
 
     @property
     def computations(self) -> list[str]:
         """See ``ModelSettings``."""
         tandem = ["tandem"] if self.pitch.refine or self.tandem.train else []
-        return [*super().computations, self.pitch.salience, *tandem, *self.features.names]
+        tracks = ["grouping", "refiner", "tracks"] if self.tracks.enabled else []
+        return [*super().computations, self.pitch.salience, *tandem, *self.features.names, *tracks]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,6 +130,8 @@ class Data(data.Data):
     def for_scoring(self, settings: Any) -> Any:
         """Put in the tracker that was asked for."""
         kept = self.pitch is None or self.reference_pitch
+        expected = "reference or left out, since recipe=accurate finds the pitch on its tracks"
+        require(kept or not settings.tracks.enabled, "pitch", "a tracker", expected)
         return settings if kept else replace(settings, pitch=self.pitch)
 
 

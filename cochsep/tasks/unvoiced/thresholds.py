@@ -11,7 +11,7 @@ from cochsep.corpora.mixing import MixturePlan
 from cochsep.settings import SvmSettings
 from cochsep.svm.bank import SvmBank
 from cochsep.svm.thresholds import best_thresholds, most_rewarding
-from cochsep.tasks.unvoiced.cached import FeatureStore, praat_pitch, tracked_pitch
+from cochsep.tasks.unvoiced.cached import FeatureStore, source_pitch, tracked_pitch
 from cochsep.tasks.unvoiced.target import one_pitch_frames
 from cochsep.tasks.unvoiced.units import StoredUnits
 
@@ -42,7 +42,7 @@ def development_units(store: FeatureStore, plans: Sequence[MixturePlan]) -> Stor
     svm = store.analyser.settings.svm
     if svm.threshold == "joint":
         return StoredUnits(store, plans, tracked_pitch(store.analyser))
-    return StoredUnits(store, plans, praat_pitch(), None, svm.max_units)
+    return StoredUnits(store, plans, source_pitch(), None, svm.max_units)
 
 
 @torch.no_grad()

@@ -17,7 +17,7 @@ from cochsep.tasks.unvoiced.cached import CachedMixture, FeatureStore, Known, Pi
 class StoredUnits:
     """The units of the frames in which ``source`` finds one pitch. It is a ``UnitSource``.
 
-    With Praat's pitch these are the UV frames. With a tracker they are the frames that a model
+    With the sources' pitch these are the UV frames. With a tracker they are the frames that a model
     will really classify, and units of those that it got wrong are labelled 0, as in the ideal mask.
 
     Attributes:

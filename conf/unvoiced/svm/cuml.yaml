@@ -1,5 +1,5 @@
 # @package _global_
-# svm=cuml: the recipe's own grid of C and gamma, solved exactly on the GPU.
+# svm=cuml: cuML makes each channel's final fit, on the GPU.
 device: cuda
 svm:
   solver: cuml
