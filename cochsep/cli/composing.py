@@ -12,6 +12,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from cochsep.cli.arguments import task_of_model, with_quoted_paths
+from cochsep.cli.inheritance import inherit
 from cochsep.cli.keys import VERBS, defaults
 from cochsep.cli.sources import BUILT_IN, PRESETS, Sources, is_experiment, search_path
 from cochsep.errors import ConfigError
@@ -114,6 +115,10 @@ class Loader(ConfigLoaderImpl):
         if "recipe" in self.sources.groups and hydra.runtime.choices.get("recipe"):
             config.recipe = hydra.runtime.choices.recipe
         self._refuse_undone_choices(config_name, overrides)
+        if self.verb == "train":
+            in_files = self.has_files or "experiment" in typed
+            filed = self.part(config_name, overrides, experiments=True) if in_files else {}
+            inherit(config, self.task, self.recipe(config.get("recipe")), {*typed, *flatten(filed)})
         if "output" in self.sources.keys:
             self._agree_on_output(config, typed)
         hydra.run.dir = "."  # Or Hydra would make it, even for a run that is refused.

@@ -54,14 +54,16 @@ def total(values: Tensor) -> Tensor:
     return values
 
 
-def synchronised(network: nn.Module) -> nn.Module:
+def synchronised(network: nn.Module, *, may_skip_layers: bool = False) -> nn.Module:
     """Average a network's gradients over the processes. Each keeps its own running statistics."""
     if size() == 1:
         return network
     wrapper: Any = nn.parallel.DistributedDataParallel
     is_renamed = "forward_sync_buffers" in inspect.signature(wrapper).parameters  # In newer torch.
     option = "forward_sync_buffers" if is_renamed else "broadcast_buffers"
-    return cast(nn.Module, wrapper(network, **{option: False}))
+    return cast(
+        nn.Module, wrapper(network, find_unused_parameters=may_skip_layers, **{option: False})
+    )
 
 
 def _own_device(name: str) -> torch.device:

@@ -73,9 +73,3 @@ def as_numbers(key: str, value: Any, low: float, high: float, expected: str) -> 
     numbers = all(type(v) in (int, float) and low < v < high for v in values)
     require(bool(values) and numbers, key, value, f"{expected} or a list of them")
     return sorted({float(v) for v in values})
-
-
-def require_schedule(prefix: str, settings: object, *sizes: str) -> None:
-    """Refuse a network's training schedule, or one of its own ``sizes``, that cannot be run."""
-    require_range(prefix, settings, 1, math.inf, *sizes, "steps", "batch_size", "uses", "minutes")
-    require_range(prefix, settings, 1e-6, 1, "learning_rate")

@@ -76,12 +76,6 @@ class Data:
             if getattr(self, name) is not None and self.mixtures is not None:
                 raise ConfigError(f"{name}= goes with corpus=. A premixed set is used as it is.")
 
-    def refuse(self, *names: str, unless: bool, remedy: str) -> None:
-        """Refuse data that a training would not use."""
-        for name in () if unless else names:
-            if getattr(self, name) is not None:
-                raise ConfigError(f"{name}= would not be used. Add {remedy}.")
-
     @property
     def unused(self) -> dict[str, str]:
         """See ``no_effect``."""
