@@ -40,9 +40,10 @@ def evaluate(keys: EvaluateKeys, data: Data) -> tuple[Record, bool]:
     """Give what ``scores.json`` holds, and whether it was there already."""
     device = resolve_device(keys.device)
     metrics = Metrics(keys.metrics if isinstance(keys.metrics, list | tuple) else [keys.metrics])
+    task = _scored_task(keys.task, data)
     with open_cache(keys.cache) as cache:
         corpus_check = CorpusCheck(cache)
-        plans, model = Task(keys.task).scoring.mixtures(data, corpus_check), None
+        plans, model = task.scoring.mixtures(data, corpus_check), None
     if data.estimates is None:
         settings, stored = find_model(keys.task, keys.recipe, keys.model)
         model = build_model(data.for_scoring(settings), stored.parts)
@@ -52,7 +53,7 @@ def evaluate(keys: EvaluateKeys, data: Data) -> tuple[Record, bool]:
         for name, value in (("model", keys.model), ("recipe", keys.recipe)):
             require(value is None, name, value, "left out with estimates=")
         about, system = {}, (data_fingerprint({"estimates": data.estimates}, keys.cache), [])
-    usual = (SCORES_TABLE, *guide_of(Task(keys.task)).figures)
+    usual = (SCORES_TABLE, *guide_of(task).figures)
     run = Run(
         "evaluate",
         [keys, data],
@@ -77,16 +78,22 @@ def evaluate(keys: EvaluateKeys, data: Data) -> tuple[Record, bool]:
             return read_record(keys.output / SCORES), True
         run.folder.protect([SCORES_TABLE, _LATEX, PAGE])
         config = run.config | ({"mixing": None} if data.mixtures is not None else {})
-        about |= {"task": keys.task, "config": config, "request": run.request}
+        about |= {"task": task.name, "config": config, "request": run.request}
         about |= {"data_fingerprint": run.fingerprint} | corpus_check.record()
         with open_cache(keys.cache, rereads=False) as cache, run.finishing(cache) as (new, record):
             with working_on(device):
-                summary = _score(keys, data, plans, model, metrics, cache, about, new, device)
+                summary = _score(task, data, plans, model, metrics, cache, about, new, device)
             record |= {
                 "device": str(device),
                 "model_id": about.get("model_id"),
             } | corpus_check.record()
     return summary, False
+
+
+def _scored_task(name: str, data: Data) -> Task:
+    """Give the task whose scores this data allows. See ``ScoringModule``."""
+    scored_as = getattr(Task(name).scoring, "scored_as", lambda data: name)
+    return Task(scored_as(data))
 
 
 def _about(card: Record, plans: Sequence[MixturePlan], allow_heard: bool) -> Record:
@@ -96,7 +103,7 @@ def _about(card: Record, plans: Sequence[MixturePlan], allow_heard: bool) -> Rec
 
 
 def _score(
-    keys: EvaluateKeys,
+    task: Task,
     data: Data,
     plans: Sequence[MixturePlan],
     model: Model | None,
@@ -107,7 +114,6 @@ def _score(
     device: torch.device,
 ) -> Record:
     """Write the tables, the figures, the page and ``scores.json``."""
-    task = Task(keys.task)
     bank = GammatoneBank().to(device) if model is None else model.to(device).bank
     scorer = task.scoring.Scorer(bank, plans, data, cache)
     system = Estimates(cast(Path, data.estimates)) if model is None else model

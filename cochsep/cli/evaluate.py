@@ -10,8 +10,9 @@ from cochsep.tasks.summary import tables
 
 def run(keys: EvaluateKeys, data: Data) -> float | None:
     """Score a model or a folder of estimates unless that is done, and give the task's score."""
-    (summary, finished), task = evaluate(keys, data), Task(keys.task)
-    print_tables(f"Scores of task={keys.task}", tables(task, summary))
+    summary, finished = evaluate(keys, data)
+    task = Task(summary["task"])
+    print_tables(f"Scores of task={task.name}", tables(task, summary))
     print(f"{'Already scored in' if finished else 'Wrote scores to'} {keys.output}")
     score: float | None = summary[task.settings.RANKING.score]
     return score

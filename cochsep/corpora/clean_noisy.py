@@ -63,6 +63,13 @@ def _folders(folder: Path) -> tuple[Path, Path]:
     )
 
 
+def clean_folders(folder: Path) -> list[Path]:
+    """List the folders of clean speech that a set of pairs has. Any other set has none."""
+    if has_one_talker(folder):
+        return [*folder.glob("[sS]1*/")] or [*folder.absolute().parent.glob("[sS]1*/")]
+    return [clean for noisy in (folder, *folder.glob("*/")) if (clean := clean_twin(noisy))]
+
+
 def _key(name: str) -> str:
     found = _DNS_ID.search(name)
     return (f"{Path(name).parent}/{found[0]}" if found else name).lower()

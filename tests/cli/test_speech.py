@@ -74,6 +74,19 @@ def test_pairs_are_matched_as_public_sets_ship_them(cochsep, layout, inside):
     assert scores["si_snr_db"] == scores["mixture_si_snr_db"] == pytest.approx(6.02, abs=0.2)
 
 
+@pytest.mark.parametrize("paired", [False, True])
+def test_without_labels_the_stops_task_is_scored_on_its_speech(cochsep, paired):
+    write_pairs("voicebank")
+    mixed = ["corpus=set/clean_testset_wav", "mixing.synthetic_noise=true", "mixing.snr_db=5"]
+    data = ["mixtures=set"] if paired else mixed
+    assert "stops are not scored" in cochsep("evaluate", "task=stops", *data, "output=stops").err
+    cochsep("evaluate", *SPEECH, *data, "output=speech")
+    stops, speech = (read_json(f"{name}/scores.json") for name in ("stops", "speech"))
+    assert stops["si_snr_db"] == pytest.approx(speech["si_snr_db"], abs=0.05)
+    assert "e_m" not in stops
+    assert cochsep("report", "input=stops").status == 0
+
+
 def test_several_sets_in_one_folder_are_refused_by_name(cochsep):
     write_pairs("voicebank")
     for kind in ("clean", "noisy"):

@@ -1,5 +1,6 @@
 """Labelled speech in noise, and the scores of detected stops and recovered speech on it."""
 
+import logging
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -9,6 +10,8 @@ from torch import Tensor
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.corpora.check import CorpusCheck
+from cochsep.corpora.clean_noisy import clean_folders
+from cochsep.corpora.corpus import audio_files
 from cochsep.corpora.demo import CLIPS
 from cochsep.corpora.mixing import Mixture, mix
 from cochsep.corpora.noises import synthetic_noises
@@ -23,7 +26,7 @@ from cochsep.corpora.noisy import (
 from cochsep.corpora.premixed import write_premixed
 from cochsep.corpora.surroundings import Surroundings
 from cochsep.errors import CorpusError
-from cochsep.formats.labels import Phone, stops_of, write_phn
+from cochsep.formats.labels import LABEL_SUFFIXES, Phone, stops_of, write_phn
 from cochsep.inference.separation import Separation
 from cochsep.scoring.estimates import Estimates
 from cochsep.store.folder import Folder
@@ -34,6 +37,19 @@ from cochsep.tasks.stops.report import draw_by_local_snr, tables
 from cochsep.tasks.stops.settings import Data
 
 __all__ = ["Scorer", "as_row", "demo", "draw", "mixtures", "summarise", "tables", "write_mixtures"]
+
+_log = logging.getLogger(__name__)
+
+
+def scored_as(data: Data) -> str:
+    """Without any phone labels, only the speech can be scored, as ``task=speech`` scores it."""
+    if data.labels is not None or data.tier is not None:
+        return "stops"
+    places = data.roots if data.mixtures is None else clean_folders(data.mixtures)
+    if not places or any(any(audio_files(place, LABEL_SUFFIXES)) for place in places):
+        return "stops"
+    _log.warning("No .phn or .TextGrid file was found, so stops are not scored. Speech is.")
+    return "speech"
 
 
 def mixtures(data: Data, corpus_check: CorpusCheck) -> Sequence[NoisyPlan]:
