@@ -135,7 +135,8 @@ def job_of_evaluation(
     if config.get("model") or config.get("estimates"):
         job.config = {"model": config.get("model") and os.path.normpath(config["model"])}
     else:
-        job.config = {"model": "bundled paper" if config.get("recipe") == "paper" else "bundled"}
+        recipe = config.get("recipe") or "default"
+        job.config = {"model": "bundled" if recipe == "default" else f"bundled {recipe}"}
     job.data = summary.get("data_fingerprint")
     _add_run(job, "evaluate", config, run or {})
     if config["mixing"] is None:  # A premixed set was not drawn.

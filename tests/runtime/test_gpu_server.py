@@ -20,7 +20,7 @@ from cochsep.runtime.gpu_server import GpuServer
 from cochsep.settings import MixingSettings
 from cochsep.store.cache import Cache
 from cochsep.tasks.unvoiced import batched
-from cochsep.tasks.unvoiced.cached import FeatureStore, praat_pitch, tracked_pitch
+from cochsep.tasks.unvoiced.cached import FeatureStore, source_pitch, tracked_pitch
 from cochsep.tasks.unvoiced.units import StoredUnits
 from experiments.gpu_check.checks import apart
 from tests import jobs
@@ -185,7 +185,7 @@ def test_features_in_batches_are_those_of_single_mixtures(tracked, corpus, tmp_p
 
     def units(device):
         analyser, cache = Separator.load(device=device).model.analyser, Cache(tmp_path)
-        source = tracked_pitch(analyser) if tracked else praat_pitch()
+        source = tracked_pitch(analyser) if tracked else source_pitch()
         return StoredUnits(FeatureStore(analyser, cache), plans, source).read([5, 90]), cache
 
     monkeypatch.setattr(batched, "_analyse", cramped)
