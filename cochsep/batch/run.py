@@ -7,9 +7,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cochsep.batch.exports import check_exports
+from cochsep.batch.gathering import Recipe
 from cochsep.batch.plan import Planner
 from cochsep.batch.reading import has_same_channels
 from cochsep.batch.resume_journal import Journal, Row
+from cochsep.batch.space import Reading, require_space
 from cochsep.batch.work import Step, Work
 from cochsep.errors import CochsepError, ConfigError, OwnershipError
 from cochsep.inputs.finding import find_inputs
@@ -114,6 +116,8 @@ def separate_files(
             lambda row, entry: is_mono or has_same_channels(row, entry, track),
         )
         plan = planner.plan(listing, items, shard, shards)
+        recipe = Recipe(separator.model, layout, settings, output)
+        require_space(plan.jobs, Reading(channel, track), recipe)
         summary, started = (
             Summary(already_done=plan.done, passed_over=plan.passed_over),
             time.monotonic(),

@@ -1,12 +1,29 @@
 """Errors that a user can mend, and the one line that each gets."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from hydra.errors import HydraException, MissingConfigException
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from cochsep.errors import CochsepError
+from cochsep.runtime.address_space import is_nearly_full, too_little
 
 EXPECTED = (CochsepError, HydraException, OmegaConfBaseException, YAMLError, OSError)
+
+
+@contextmanager
+def explaining_memory() -> Iterator[None]:
+    """Name the cause if memory runs out, which at a ``ulimit`` can show as any error."""
+    try:
+        yield
+    except (CochsepError, HydraException):
+        raise
+    except Exception as error:
+        if not (isinstance(error, MemoryError) or is_nearly_full(error)):
+            raise
+        raise too_little() from error
 
 
 def one_line(error: BaseException) -> str:

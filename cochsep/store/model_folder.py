@@ -146,4 +146,11 @@ def read_model(folder: Path) -> StoredModel:
         parts[name] = read_tensors(path)
         if file_sha256(path) != digest:
             raise ModelError(f"{path}: is damaged (its checksum differs). Copy or train it again.")
+        for key, values in parts[name].items():
+            # A threshold or a log probability may well be infinite.
+            if (~values.isfinite() if key.endswith("weight") else values.isnan()).any():
+                raise ModelError(
+                    f"{path}: {key} holds NaN or infinite values, so the model's training has "
+                    "diverged. Train it again, with a lower learning rate."
+                )
     return StoredModel(folder, card, parts)

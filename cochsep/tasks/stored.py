@@ -1,18 +1,30 @@
 """A stored model of whichever task its card names."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
+from torch.nn.modules.module import register_module_parameter_registration_hook
 
 from cochsep.corpora.leakage.speakers import Learned
 from cochsep.errors import ConfigError, ModelError
 from cochsep.inference.model import Model, Parts
+from cochsep.runtime.devices import out_of_memory
 from cochsep.settings import TaskSettings
 from cochsep.store.digests import digest
 from cochsep.store.model_folder import StoredModel, bundled, read_model
 from cochsep.tasks import DEFAULT_TASK, TASKS, Task
+
+_SPARE_WEIGHTS = 2**24
+_WEIGHTS_LEFT = ContextVar("weights_left", default=math.inf)
+_LONGEST_CAUSE = 200
+_REMEDY = "Its model.json does not fit its files: copy or train it again."
 
 
 def find_model(
@@ -31,9 +43,47 @@ def find_model(
 
 
 def build_model(settings: TaskSettings, parts: Parts) -> Model:
-    """Give the model on the CPU."""
-    with torch.random.fork_rng(devices=[]):  # Initial weights must not use up a caller's seed.
-        return Task(settings.task).model.load(settings, parts)
+    """Give the model on the CPU, or say that its settings and its weights do not fit together."""
+    stored = sum(values.numel() for part in parts.values() for values in part.values())
+    has_own_code = "_target_" in repr(settings)  # That may load weights from elsewhere.
+    try:
+        with (
+            torch.random.fork_rng(devices=[]),  # Initial weights must not use up a caller's seed.
+            _at_most(math.inf if has_own_code else 2 * stored + _SPARE_WEIGHTS),
+        ):
+            return Task(settings.task).model.load(settings, parts)
+    except KeyError as error:
+        raise ModelError(f"The model lacks {error}, which its settings need. {_REMEDY}") from error
+    except RuntimeError as error:
+        if out_of_memory(error):
+            raise ModelError(
+                "There is too little memory for a model of the sizes in its model.json. Free some, "
+                "or use another model."
+            ) from error
+        cause = " ".join(" ".join(str(error).splitlines()[:2]).split())[:_LONGEST_CAUSE]
+        raise ModelError(f"The model cannot be built ({cause}). {_REMEDY}") from error
+
+
+@contextmanager
+def _at_most(weights: float) -> Iterator[None]:
+    """Stop this thread from filling more weights, as an absurd width would until it is killed."""
+    _watch_parameters()
+    token = _WEIGHTS_LEFT.set(weights)
+    try:
+        yield
+    finally:
+        _WEIGHTS_LEFT.reset(token)
+
+
+@cache  # The hook stays, since torch's list of hooks must not change while another thread reads it.
+def _watch_parameters() -> None:
+    def count(module: object, name: str, parameter: Tensor) -> None:
+        if (left := _WEIGHTS_LEFT.get()) < math.inf:
+            _WEIGHTS_LEFT.set(left - parameter.numel())
+            if parameter.numel() > left:
+                raise RuntimeError("its settings ask for far more weights than it has")
+
+    register_module_parameter_registration_hook(count)
 
 
 def development_of(card: Mapping[str, Any]) -> dict[str, Any] | None:
