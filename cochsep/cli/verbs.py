@@ -12,9 +12,11 @@ from typing import Any, cast
 
 from omegaconf import DictConfig, OmegaConf
 
+from cochsep.cli.failures import explaining_memory
 from cochsep.cli.keys import MODEL_KEYS, parse_keys
 from cochsep.cli.terminal import escaping_controls
 from cochsep.cli.unused import refuse_unused
+from cochsep.runtime.address_space import require_room
 from cochsep.settings.checks import literal
 from cochsep.settings.verbs import Writing
 from cochsep.store.folder import Folder
@@ -72,6 +74,7 @@ def _store_config(verb: str, values: Mapping[str, Any]) -> None:
 
 
 @escaping_controls()
+@explaining_memory()
 def run_verb(
     verb: str,
     values: Mapping[str, Any],
@@ -87,6 +90,7 @@ def run_verb(
         module = load(verb)
     finally:
         gc.enable()
+    require_room()
     score = module.run(*job)
     if isinstance(job[0], Writing):
         _store_config(verb, values)
