@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from cochsep.errors import AudioError
 from cochsep.store.stamps import Stamp, file_stamp
 
+TAR_SUFFIX = ".tar"
 _TAR = rb".{257}ustar"
 _SIGNATURES = {
     "zip": rb"PK\x03\x04",

@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from cochsep.errors import AudioError
+from cochsep.formats.archives import TAR_SUFFIX
 from cochsep.formats.decoding import holds_audio
 from cochsep.formats.folders import is_media_name, walk
 from cochsep.inputs import shards
@@ -37,7 +38,7 @@ _NEVER_AUDIO = {
     ".xml",
 }
 _KINDS_SHOWN = 8
-_SHARD_SUFFIX = re.compile(rf"(?<=[^/.]){re.escape(shards.SUFFIX)}(?=/)", re.IGNORECASE)
+_SHARD_SUFFIX = re.compile(rf"(?<=[^/.]){re.escape(TAR_SUFFIX)}(?=/)", re.IGNORECASE)
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
 
@@ -58,7 +59,7 @@ def _by_kind(names: Sequence[Path]) -> list[str]:
 
 def _is_recording(path: Path) -> bool:
     """Know a recording by its suffix or, where that says nothing, by its content."""
-    if is_media_name(path.name) or path.suffix.lower() == shards.SUFFIX:
+    if is_media_name(path.name) or path.suffix.lower() == TAR_SUFFIX:
         return True  # A shard that cannot be read is then an error, and is not passed over.
     return path.suffix.lower() not in _NEVER_AUDIO and holds_audio(path)
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cochsep.errors import AudioError
+from cochsep.formats.archives import TAR_SUFFIX
 from cochsep.formats.folders import is_media_name
 from cochsep.formats.tables import SAMPLED_LINES, SEPARATORS
 from cochsep.formats.text import read_lines
@@ -229,7 +230,8 @@ class ListFile:
 
 
 def _is_title(entry: Entry) -> bool:
-    return not is_media_name(entry.path.name) and not os.path.lexists(entry.path)
+    is_input = is_media_name(entry.path.name) or entry.path.suffix.lower() == TAR_SUFFIX
+    return not is_input and not os.path.lexists(entry.path)
 
 
 def read_paths(source: ListFile) -> list[Entry]:

@@ -62,10 +62,16 @@ def _parse(text: str) -> Any:
     return None
 
 
-def _parse_yaml(text: str) -> Any:
-    with suppress(yaml.YAMLError, ValueError, RecursionError):
-        return yaml.load(text, _TextLoader)
-    return None
+def _parse_whole(text: str, is_yaml: bool) -> tuple[Any, str]:
+    """Give what a file holds, or else None and the place of its first mistake."""
+    try:
+        return yaml.load(text, _TextLoader) if is_yaml else _JSON.decode(text), ""
+    except json.JSONDecodeError as error:
+        return None, f" (line {error.lineno}: {error.msg})"
+    except yaml.MarkedYAMLError as error:
+        return None, f" (line {error.problem_mark.line + 1}: {error.problem})"
+    except (yaml.YAMLError, ValueError, RecursionError):
+        return None, ""
 
 
 def _items(source: ListFile) -> list[tuple[int, Item]]:
@@ -75,7 +81,7 @@ def _items(source: ListFile) -> list[tuple[int, Item]]:
     """
     is_yaml = source.path.name.lower().removesuffix(".gz").endswith((".yaml", ".yml"))
     try:
-        whole = (_parse_yaml if is_yaml else _parse)("\n".join(source.lines))
+        whole, mistake = _parse_whole("\n".join(source.lines), is_yaml)
         if isinstance(whole, dict) and all(isinstance(item, dict) for item in whole.values()):
             whole = [item | {"id": key} for key, item in whole.items()]
         if isinstance(whole, list | dict):
@@ -86,7 +92,7 @@ def _items(source: ListFile) -> list[tuple[int, Item]]:
         raise AudioError(f"{source.path}: has two entries with the id {error}.") from None
     if not any(isinstance(item, dict) for _, item in items):
         form = "YAML" if is_yaml else "JSON"
-        raise AudioError(f"{source.path}: is not {form} that lists recordings.")
+        raise AudioError(f"{source.path}: is not {form} that lists recordings{mistake}.")
     return [(line, item if isinstance(item, dict) else {}) for line, item in items]
 
 

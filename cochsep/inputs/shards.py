@@ -2,17 +2,19 @@
 
 from pathlib import Path
 
-from cochsep.formats.archives import tar_index
+from cochsep.formats.archives import TAR_SUFFIX, tar_index
 from cochsep.inputs.lists import Entry, is_file
 from cochsep.store.stamps import stamp_if_there
-
-SUFFIX = ".tar"
 
 
 def is_shard(path: Path) -> bool:
     """Say whether a file is a tar file with something in it. Any other is refused when read."""
     try:
-        return path.name.lower().endswith(SUFFIX) and is_file(path) and any(tar_index(path).members)
+        return (
+            path.name.lower().endswith(TAR_SUFFIX)
+            and is_file(path)
+            and any(tar_index(path).members)
+        )
     except OSError:
         return False
 

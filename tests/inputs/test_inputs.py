@@ -177,7 +177,8 @@ def test_segments_beside_wav_scp_are_used_and_bad_lines_are_named():
         ("supervisions.jsonl", '{"recording_id": "a", "start": 0, "duration": 1}', "beside"),
         ("l.txt", "x a.wav", "must end in .scp"),
         ("m.csv", "path,onset\na.wav,0.5", "seconds or samples"),
-        ("m.yaml", "a: [", "is not YAML"),
+        ("m.yaml", "a: [", "is not YAML.*line 1"),
+        ("m.json", '{\n"a": {"wav": "a.wav"},\n}', "is not JSON.*line [23]"),
         ("l.txt", "Zoë.wav".encode("cp1252"), "UTF-8"),
     ],
 )

@@ -87,6 +87,12 @@ def test_a_folder_or_a_list_of_shards_may_repeat_a_key(source):
         np.testing.assert_array_equal(heard(f"s{number}/u"), wave(number))
 
 
+def test_a_missing_first_shard_is_an_error_and_no_title():
+    pack("s1.tar", [("u.flac", encoded(0))])
+    Path("shards.txt").write_text("s0.tar\ns1.tar\n")
+    assert run("shards.txt").failed == 1
+
+
 def test_resuming_reads_no_member_until_the_shard_changes(monkeypatch):
     members = [(f"u{seed}.wav", encoded(seed, "WAV")) for seed in range(3)]
     run(pack("shard.tar", members))
