@@ -168,7 +168,9 @@ class AudioFile:
 
     def _span(self, start: int, stop: float) -> Iterator[Block]:
         """Seek if that is exact. Otherwise decode onwards, or from the start to go far back."""
-        near, last = (s * self.sample_rate for s in (_NEAR_S, self.duration_s or 0))
+        near, last = (
+            s * self.sample_rate for s in (_NEAR_S, self._length_s or self.duration_s or 0)
+        )
         is_ahead = self._can_seek and self._position + near < start < last
         if is_ahead or start < self._position - sum(map(len, self._recent)):
             self._open(start)

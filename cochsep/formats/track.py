@@ -3,6 +3,7 @@
 Errors here give a cause alone. ``AudioFile`` adds the path.
 """
 
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from functools import cached_property
@@ -32,8 +33,9 @@ _ROUNDING_S = 0.002  # Matroska and QuickTime count in milliseconds.
 _CODEC_FRAMES = 3  # A lossy codec's delay and padding, which a stated length may include.
 _LAST_PICTURE_S = 0.25  # A video's last packet may not say how long it lasts.
 _MP3_SEARCH_BYTES = 2**15  # FFmpeg looks for a first frame twice this far.
-# The timestamps of these count samples. Matroska's, for one, are rounded to milliseconds.
-_COUNTED = {"aiff", "au", "caf", "flac", "mov", "mp3", "nistsphere", "ogg", "w64", "wav"}
+# The timestamps of the first count the samples that are stored. The others' may have gaps.
+_COUNTED = {"aiff", "au", "caf", "flac", "nistsphere", "w64", "wav"}
+_SEEKABLE = _COUNTED | {"matroska", "mov", "mp3", "ogg"}
 _OPUS_DELAY_S = 0.1  # Its stated length includes the encoder's delay, usually 6.5 or 80 ms.
 _SETTLING_S = 1  # Decoded and dropped after a seek, since a lossy decoder starts without its state.
 
@@ -173,12 +175,12 @@ class Track:
         holes, unless a whole pass found the ``length_s`` that the header states.
         """
         codec = self._decoder.name
-        if self.container not in _COUNTED or not self.duration_s:
+        if self.container not in _SEEKABLE or not self.longest_s:
             return False
-        if self.container not in ("mov", "ogg") and codec.startswith(("pcm", "flac")):
+        if self.container in _COUNTED and codec.startswith(("pcm", "flac")):
             return True
         most_s = _OPUS_DELAY_S if codec.endswith("opus") else _ROUNDING_S
-        return bool(length_s and -_ROUNDING_S < self.duration_s - length_s < most_s)
+        return bool(length_s and -_ROUNDING_S < self.longest_s - length_s < most_s)
 
     def seek(self, sample: int) -> int | None:
         """Make ``frames`` start at or before a sample, and give the sample at which it starts.
@@ -197,6 +199,11 @@ class Track:
             before = (0, 0)
             for *_, last in filter(None, map(self._decoder.decode, self._packets())):
                 end = round(((last.time or 0) - first.time) * rate) + last.samples
+                if self.container == "matroska":  # Its times are rounded, so count whole frames.
+                    excess = round(math.remainder(end - first.samples, last.samples))
+                    if abs(excess) > _ROUNDING_S * rate or self._decoder.name == "vorbis":
+                        break
+                    end -= excess
                 # Vorbis's timestamps stray where the size of its frames changes.
                 is_steady = before == (end - last.samples, last.samples)
                 if end > sample:

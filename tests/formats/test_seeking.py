@@ -44,7 +44,15 @@ def decoded_s(monkeypatch):
 
 @pytest.mark.parametrize(
     ("suffix", "codec"),
-    [("wav", None), ("flac", None), ("ogg", None), ("mp3", "libmp3lame"), ("opus", "libopus")],
+    [
+        ("wav", None),
+        ("flac", None),
+        ("ogg", None),
+        ("mp3", "libmp3lame"),
+        ("opus", "libopus"),
+        ("webm", "libopus"),
+        ("mka", "flac"),
+    ],
 )
 def test_a_late_piece_is_found_to_the_sample(tmp_path, decoded_s, suffix, codec):
     write(path := tmp_path / f"a.{suffix}", codec)

@@ -213,3 +213,17 @@ def test_speechbrains_stretches_are_samples_at_the_files_rate():
         "v": ("a.wav", Segment(1, None)),
         "w": ("c.wav", None),
     }
+
+
+def test_a_stereo_file_in_a_kaldi_list_gives_its_first_channel():
+    put("wav.scp", "r call.wav")
+    assert run("wav.scp").first_channel == 1
+    run("a.wav", "mono")
+    assert Path("out/r/talker1.wav").read_bytes() == Path("mono/a/talker1.wav").read_bytes()
+    assert run("wav.scp").already_done == 1
+
+
+def test_a_folder_that_was_begun_with_the_channels_mean_goes_on_so():
+    run(table("id,path", "r,call.wav"))
+    summary = run(put("wav.scp", "r call.wav\nq call.wav"))
+    assert (summary.already_done, summary.separated, summary.first_channel) == (1, 1, 0)

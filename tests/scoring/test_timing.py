@@ -46,11 +46,15 @@ def test_bad_estimates_are_not_called_late(sources):
     assert delay_samples(sources[:1], sources[1:]) == 0
 
 
-def score(folder, sources, estimates, rate=16_000, metrics=()):
+def write(folder, sources, estimates, rate):
     files = {"set/mix": sources.sum(0), "set/s1": sources[0], "set/s2": sources[1]}
     for name, signal in (files | {"theirs/s1": estimates[0], "theirs/s2": estimates[1]}).items():
         (folder / name).mkdir(parents=True)
         soundfile.write(folder / name / "a.wav", signal.numpy(), rate, "FLOAT")
+
+
+def score(folder, sources, estimates, rate=16_000, metrics=()):
+    write(folder, sources, estimates, rate)
     scoring = Task("talkers").scoring
     scorer = scoring.Scorer(GammatoneBank(), read_premixed(folder / "set"))
     scores, added = scorer.of_system(Estimates(folder / "theirs"), Metrics(metrics))
@@ -103,3 +107,15 @@ def test_pesq_follows_the_rate_of_the_set(tmp_path, sources, rate, mode, band):
     )
     assert summary == {"mixtures": 1, "pesq_mode": mode}
     assert row["pesq_mode"] == mode
+
+
+def test_the_command_names_the_kind_of_pesq_and_the_delay(tmp_path, sources, cochsep):
+    sources = resample(sources, 16_000, 8000)
+    write(tmp_path, sources, shifted(good(sources), 80), 8000)
+    keys = {"mixtures": "set", "estimates": "theirs", "output": "out"}
+    paths = [f"{key}={tmp_path / name}" for key, name in keys.items()]
+    outcome = cochsep("evaluate", "task=talkers", "metrics=[pesq]", *paths)
+    shown = [(tmp_path / "out" / name).read_text() for name in ("scores.tex", "index.html")]
+    for text in (outcome.out, *shown):
+        assert "PESQ, narrowband" in text
+        assert "10 ms late" in text
