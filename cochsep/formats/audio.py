@@ -1,4 +1,7 @@
-"""Reading and writing audio files."""
+"""Reading and writing audio files.
+
+Their libraries are imported on first use, since separating a tensor needs neither.
+"""
 
 import re
 from collections.abc import Callable, Iterable
@@ -6,14 +9,12 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
-import soundfile
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from cochsep.auditory.resampling import to_analysis_rate
 from cochsep.errors import AudioError
-from cochsep.formats.decoding import AudioFile
 from cochsep.store.atomic import replacing
 
 
@@ -43,6 +44,8 @@ def read_audio(path: Path) -> tuple[Tensor, int]:
 
     Channels are averaged.
     """
+    from cochsep.formats.decoding import AudioFile
+
     with AudioFile(path) as file:
         return torch.cat(list(file.read())), file.sample_rate
 
@@ -92,6 +95,8 @@ def encode_audio(
 
     For 16 bits, ``gain`` must be ``form.gain``.
     """
+    import soundfile
+
     is_huge = form.container == "WAV" and channels * samples * form.bits // 8 > _LARGEST_WAV_BYTES
     container, subtype = (
         "RF64" if is_huge else form.container,

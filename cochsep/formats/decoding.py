@@ -17,10 +17,9 @@ from cochsep.auditory.resampling import check_rate
 from cochsep.errors import AudioError
 from cochsep.formats.archives import HEAD_BYTES, open_content, refuse_archive
 from cochsep.formats.folders import is_media_name
+from cochsep.formats.limits import LONGEST_S, MOST_CHANNELS
 from cochsep.formats.track import Track, open_media
 
-MOST_CHANNELS = 64
-LONGEST_S = 48 * 3600
 _LARGEST_SAMPLE = 1e15  # Past this, squares overflow float32.
 _OVERSHOOT_S = 0.5  # Kaldi lets a segment end this far past its recording.
 _BLOCK_VALUES = 2**18

@@ -1,12 +1,10 @@
 """The scores that ``metrics=`` adds: the usual ones, from their libraries, and a user's own."""
 
-import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from functools import partial
 from importlib.util import find_spec
-from pkgutil import resolve_name
 from typing import Any, Self
 
 import torch
@@ -17,7 +15,7 @@ from cochsep.auditory.resampling import resample
 from cochsep.errors import ConfigError, DependencyError
 from cochsep.scoring.metrics import SNR_CEILING_DB, finite, stoi
 from cochsep.settings.checks import require, require_choice
-from cochsep.store.digests import code_digest
+from cochsep.store.own_code import OwnCode
 
 Metric = Callable[[Tensor, Tensor, Tensor], Mapping[str, float]]
 """Scores estimates against references, both ``(sources, samples)``, given the mixture."""
@@ -115,21 +113,10 @@ class Metrics:
 
     def _own(self, options: Mapping[str, Any]) -> tuple[str, Metric]:
         arguments = dict(options)
-        path = str(arguments.pop("_target_", ""))
-        name = str(arguments.pop("name", path.rpartition(".")[2]))
-        try:
-            target = resolve_name(path)
-            score: Any = (
-                target(**arguments) if inspect.isclass(target) else partial(target, **arguments)
-            )
-            inspect.signature(score).bind(None, None)
-        except (ImportError, AttributeError, TypeError, ValueError) as error:
-            raise ConfigError(
-                f"metrics: _target_={path} cannot be called with an estimate and a reference "
-                f"({error}). If it is your own, put its folder on PYTHONPATH."
-            ) from error
-        self.code.append(code_digest(target, path))
-        return name, _by_source(name, score)
+        name = str(arguments.pop("name", str(options.get("_target_")).rpartition(".")[2]))
+        code = OwnCode("metrics", arguments)
+        self.code.append(code.digest())
+        return name, _by_source(name, code.as_function(2))
 
     def __call__(
         self, estimates: Tensor, references: Tensor, mixture: Tensor
