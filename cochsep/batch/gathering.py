@@ -1,20 +1,17 @@
 """Gather one recording's pieces into its result, so that a kill costs little of a long one.
 
 About once a minute of audio, what has come is moved to the recording's scratch, with all that it
-takes to go on. Pieces that wait for a second pass are kept there too, as compactly as the results
-that replace them one by one.
+takes to go on. Pieces that wait for a second pass are parked there too, and their results replace
+them one by one.
 """
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import torch
-from torch import Tensor
-
 from cochsep.auditory.frames import FRAME_RATE
+from cochsep.batch.parking import Parked, Parking, tensors_of
 from cochsep.batch.reading import FileRecording
-from cochsep.formats.audio import FORMATS
 from cochsep.inference.joining import Seam
 from cochsep.inference.model import Model
 from cochsep.inference.second_pass import revised, state_of, without_traits
@@ -22,19 +19,13 @@ from cochsep.inference.separation import Separation, require_finite
 from cochsep.inference.streaming import ResultPiece
 from cochsep.outputs.layout import Layout
 from cochsep.outputs.result import Result
-from cochsep.outputs.spool import Stored, store_array, store_audio
 from cochsep.store.digests import digest, package_digest
 from cochsep.store.folder import STATE
 from cochsep.store.scratch import Scratch
 
 _MOST_HELD_S = 60.0
 _MOST_HELD_BYTES = 2**25
-_BULK = ("sources", "masks")
-_WHOLE = "."  # In place of a name, for a field that is one tensor.
 _PROGRESS = ("seam", "_form", "_has_all", "_backlog", "_revised")
-
-Parked = dict[tuple[str, str], Stored]
-"""A piece in the scratch, by the field of ``Separation`` and the name within it, if any."""
 
 
 class Recipe(NamedTuple):
@@ -44,13 +35,6 @@ class Recipe(NamedTuple):
     layout: Layout
     settings: Mapping[str, Any]
     output: Path
-
-
-def tensors_of(piece: Separation) -> Iterator[tuple[tuple[str, str], Tensor]]:
-    """Give each tensor of a piece, with its field and its name within that."""
-    for field, value in vars(piece).items():
-        named = value if isinstance(value, dict) else {} if value is None else {_WHOLE: value}
-        yield from (((field, name), tensor) for name, tensor in named.items())
 
 
 class Gathering:
@@ -65,6 +49,9 @@ class Gathering:
         self._recording, self._recipe = recording, recipe
         self.scratch = Scratch(recipe.output / STATE, digest(recording.job.id), self._state)
         self._second_pass = recipe.model.second_pass(recording.sample_rate)
+        self._parking = Parking(
+            self.scratch, recipe.layout, recording.job.items, recording.sample_rate
+        )
         self.seam: Seam | None = None
         self.resumed_s = 0.0
         self.result: Result | None = None
@@ -95,7 +82,9 @@ class Gathering:
         if state is None:
             return
         vars(self).update(state["own"])
-        if self._second_pass is not None:
+        if self._second_pass is None or state["second_pass"] is None:
+            self._second_pass = None  # It has had its turn.
+        else:
             vars(self._second_pass).update(state["second_pass"])
         if self._form is not None:
             vars(self._start_result(*self._form)).update(state["result"])
@@ -131,7 +120,8 @@ class Gathering:
             self._has_all, self.seam = piece.final, self.seam if piece.final else piece.seam
             self._spill_if_due(piece.result, piece.final)
         if self._has_all and self._second_pass is not None:
-            self._revise(revised(self._second_pass, map(self._fetch, self._backlog)))
+            self._revise(revised(self._second_pass, map(self._parking.fetch, self._backlog)))
+            self._second_pass, self._backlog = None, []
 
     def _revise(self, pieces: Iterator[Separation]) -> None:
         for number, piece in enumerate(pieces):
@@ -140,10 +130,7 @@ class Gathering:
             self._take(piece)
             self._revised = number + 1
             if isinstance(parked := self._backlog[number], dict):
-                for key, stored in parked.items():
-                    if key[0] in _BULK and stored.block:
-                        self.scratch.release(stored.block)
-                        parked[key] = stored._replace(block=None)
+                self._parking.silence(parked)
                 self._spill()
                 self.scratch.free_if_due()
 
@@ -168,27 +155,4 @@ class Gathering:
             self.result.spill()
         for number, piece in enumerate(self._backlog):
             if isinstance(piece, Separation):
-                self._backlog[number] = {key: self._park(*key, t) for key, t in tensors_of(piece)}
-
-    def _park(self, field: str, name: str, tensor: Tensor) -> Stored:
-        """Store a tensor of a waiting piece, with time first. What no file needs becomes zeros."""
-        values, items, lane = tensor.numpy().T, self._recording.job.items, f"{field} {name}"
-        if field == "sources":
-            layout = self._recipe.layout
-            tracks = set(items).intersection(layout.all_sources[:-1])
-            if "rest" in items if name == "rest" else tracks:
-                form = FORMATS[layout.format]
-                return store_audio(self.scratch, lane, values, form, self._recording.sample_rate)
-        elif field != "masks" or "analysis" in items:  # Labels and pictures show turns instead.
-            return store_array(self.scratch, lane if field in _BULK else "tracks", values, True)
-        return Stored(None, values.shape, values.dtype.str)
-
-    def _fetch(self, parked: Separation | Parked) -> Separation:
-        if isinstance(parked, Separation):
-            return parked
-        fields: dict[str, Any] = {}
-        for (field, name), stored in parked.items():
-            read = stored.audio if field == "sources" else stored.read
-            tensor = torch.from_numpy(read(self.scratch).T).contiguous()
-            fields[field] = tensor if name == _WHOLE else fields.get(field, {}) | {name: tensor}
-        return Separation(**fields)
+                self._backlog[number] = self._parking.park(piece)

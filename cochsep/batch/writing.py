@@ -14,7 +14,8 @@ from weakref import WeakKeyDictionary, WeakSet
 
 import torch
 
-from cochsep.batch.gathering import Gathering, Recipe, tensors_of
+from cochsep.batch.gathering import Gathering, Recipe
+from cochsep.batch.parking import tensors_of
 from cochsep.batch.plan import describe
 from cochsep.batch.reading import FileRecording
 from cochsep.batch.resume_journal import Journal, Row, partial_path, read_rows

@@ -63,9 +63,12 @@ def bundled(task: str, recipe: str = "default") -> Path:
     """Find a bundled model's folder."""
     folder = PRETRAINED / (task if recipe == "default" else f"{task}-{recipe}")
     if not (folder / CARD).is_file():
+        names = (card.parent.name.partition("-") for card in sorted(PRETRAINED.glob(f"*/{CARD}")))
+        recipes = [own or "default" for name, _, own in names if name == task]
+        offer = f"Choose from: {', '.join(sorted(recipes))}; or give" if recipes else "Give"
         raise ConfigError(
-            f"No model of task={task} with recipe={recipe} is bundled. The recipes are default and "
-            "paper; give a model of your own as model=."
+            f"No model of task={task} with recipe={recipe} is bundled. {offer} a model of your own "
+            "as model=."
         )
     return folder
 

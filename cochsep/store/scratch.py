@@ -24,7 +24,7 @@ SUFFIX = ".unfinished"
 _SNAPSHOT, _LOCK = "snapshot", "lock"
 # Space comes back a file at a time, and only with a snapshot. These shares of the whole bound
 # both the space that is held too long, and the number of files and snapshots.
-_FILE_SHARE, _WASTE_SHARE, _LEAST_BYTES = 1 / 128, 1 / 32, 2**20
+_FILE_SHARE, _WASTE_SHARE, _LEAST_BYTES = 1 / 128, 1 / 16, 2**20
 _TIME_SHARE = 0.05  # Of the work, for the snapshots that free no space.
 
 

@@ -1,6 +1,7 @@
 """Python values on disk, as JSON beside tensors. Unlike a pickle, reading one runs no code."""
 
 import json
+import math
 import sys
 from collections.abc import Callable
 from dataclasses import is_dataclass
@@ -19,7 +20,7 @@ def write_snapshot(path: Path, value: object, owner: object, see: Callable[[obje
 
     ``owner`` may appear among them, and is not stored. ``see`` is shown each record on the way.
     """
-    tensors: dict[str, Tensor] = {}
+    data = bytearray(1)  # All the tensors as one, since each costs a checksum. It is never empty.
 
     def plain(value: Any) -> object:
         if value is None or isinstance(value, str | int | float):
@@ -27,8 +28,10 @@ def write_snapshot(path: Path, value: object, owner: object, see: Callable[[obje
         if value is owner:
             return ["owner", None]
         if isinstance(value, Tensor | np.ndarray):
-            tensors[key := str(len(tensors))] = torch.as_tensor(value).flatten().clone()
-            return ["tensor" if isinstance(value, Tensor) else "array", [key, list(value.shape)]]
+            array = value.numpy(force=True) if isinstance(value, Tensor) else value
+            place = [len(data), array.dtype.str, list(array.shape)]
+            data.extend(array.tobytes())
+            return ["tensor" if isinstance(value, Tensor) else "array", place]
         if isinstance(value, dict):
             return ["dict", [[plain(key), plain(part)] for key, part in value.items()]]
         if type(value) in (list, tuple):
@@ -40,7 +43,8 @@ def write_snapshot(path: Path, value: object, owner: object, see: Callable[[obje
         return [f"{type(value).__module__}:{type(value).__name__}", parts]
 
     text = bytearray(json.dumps(plain(value)).encode())
-    write_checked(path, tensors | {"value": torch.frombuffer(text, dtype=torch.uint8)})
+    parts = {"value": text, "data": data}
+    write_checked(path, {n: torch.frombuffer(one, dtype=torch.uint8) for n, one in parts.items()})
 
 
 def read_snapshot(path: Path, owner: object, see: Callable[[object], None]) -> Any:
@@ -54,9 +58,10 @@ def read_snapshot(path: Path, owner: object, see: Callable[[object], None]) -> A
         match value:
             case "owner", _:
                 return owner
-            case "tensor" | "array" as kind, (key, shape):
-                tensor = tensors[key].view(shape)
-                return tensor if kind == "tensor" else tensor.numpy()
+            case "tensor" | "array" as kind, (start, dtype, shape):
+                flat = np.frombuffer(tensors["data"].numpy().data, dtype, math.prod(shape), start)
+                array = flat.reshape(shape).copy()
+                return torch.from_numpy(array) if kind == "tensor" else array
             case "dict", pairs:
                 return {rebuilt(key): rebuilt(part) for key, part in pairs}
             case "list" | "tuple" as kind, parts:

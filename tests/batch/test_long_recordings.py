@@ -118,11 +118,14 @@ def test_the_disk_holds_little_more_than_the_results_and_a_kill_loses_little(cas
 
 
 @pytest.mark.parametrize(("model", "gain"), [(Shares, 1), (Shares, 12), (Crowd, 2.4)])
-def test_sixteen_bits_of_a_long_recording_are_within_a_step_and_a_half_of_floats(model, gain):
+def test_sixteen_bits_of_a_long_recording_are_within_a_step_of_the_floats(model, gain):
     wave = put("a.wav", shape=6 * RATE, gain=gain) * np.linspace(0.3, 1, 6 * RATE)
     soundfile.write("a.wav", wave, RATE, "FLOAT")
     run("a.wav", model=model(), chunk_s=1, format="flac")
-    for name, expected in separator_of(model(), 1)(read("a.wav"), RATE).sources.items():
+    result = separator_of(model(), 1)(read("a.wav"), RATE)
+    for name, mask in result.masks.items():
+        np.testing.assert_allclose(np.load("out/a/analysis.npz")[f"mask_{name}"], mask, atol=2**-16)
+    for name, expected in result.sources.items():
         steps = 2**15 * np.abs(read(f"out/a/{name}.flac") - rows()["a"]["gain"] * expected.numpy())
         assert steps.max() < (0.51 if gain == 1 else 1.01)
 
