@@ -16,6 +16,7 @@ _MIXTURES = re.compile(r"(mix(ture|ed)?|noisy)(audio|wav|speech)?(file(name)?)?(
 _PATHS = re.compile(r"(mixture|mix|audio|wav)?(file)?(path|name|wav)?(?<=.)(?<!^name)")
 _LIBRIMIX_ID = "mixtureid"
 _IDS = (_LIBRIMIX_ID, "uttid", "utteranceid", "utt", "id", "key")
+_FLAG = re.compile(r"[-+.,\d]+|yes|no|true|false|y|n", re.IGNORECASE)
 _LIKE_A_PATH = re.compile(r"(?=.*[^\W\d])\S*[/\\]\S*")
 
 
@@ -71,40 +72,43 @@ def _is_comment(row: Row) -> bool:
 
 def _is_label(source: ListFile, key: str, cells: Sequence[str]) -> bool:
     """Say whether a column only repeats the files' names, as many do beside the whole paths."""
-    is_named_so = key in _IDS or key.endswith("name") or key == "file"
+    is_named_so = key in (*_IDS, "name", "file", "filename", "audioname", "wavname")
     return is_named_so and not any("/" in c or is_file(source.locate(c).path) for c in cells)
+
+
+def _may_be_mixtures(key: str, cells: Sequence[str]) -> bool:
+    """Say whether a column could hold recordings, though none of its cells is named as one."""
+    if _MIXTURES.fullmatch(key):
+        return not (cells and all(map(_FLAG.fullmatch, cells)))
+    return bool(cells) and key not in _IDS and all(map(_LIKE_A_PATH.fullmatch, cells))
 
 
 def _path_columns(source: ListFile, keys: list[str], rows: Sequence[Row]) -> list[int]:
     """List the columns that may hold recordings, whether or not those exist."""
     key, sample = Row(0, keys).cell, rows[:SAMPLED_LINES]
-    width = max([len(keys), *(len(row.cells) for row in sample)])
-    cells = [[row.cell(i) for row in sample if row.cell(i)] for i in range(width)]
-    found = [i for i in range(width) if any(map(is_media_name, cells[i]))]
-    found = found or [i for i in range(width) if _PATHS.fullmatch(key(i))]
+    columns = range(max([len(keys), *(len(row.cells) for row in sample)]))
+    cells = [[row.cell(i) for row in sample if row.cell(i)] for i in columns]
+    found = [i for i in columns if any(map(is_media_name, cells[i]))]
+    found = found or [i for i in columns if _PATHS.fullmatch(key(i))]
     if len(found) > 1:
         named = [i for i in found if not _is_label(source, key(i), cells[i])]
         return named if any(_PATHS.fullmatch(key(i)) for i in named) else found
-    if found and _PATHS.fullmatch(key(found[0])):
-        return sorted({*found, *(i for i in range(width) if key(i) == "mixturepath")})
     # The one that was found may hold references, beside mixtures that are written otherwise.
-    return [
-        i
-        for i in range(width)
-        if i in found
-        or _MIXTURES.fullmatch(key(i))
-        or (
-            found and cells[i] and key(i) not in _IDS and all(map(_LIKE_A_PATH.fullmatch, cells[i]))
-        )
-    ]
+    is_plain = all(_PATHS.fullmatch(key(i)) for i in found)
+    rivals = [i for i in columns if not is_plain or _MIXTURES.fullmatch(key(i))]
+    return sorted({*found, *(i for i in rivals if _may_be_mixtures(key(i), cells[i]))})
 
 
-def _choose(source: ListFile, names: list[str], found: list[int], column: str | None) -> int:
+def _choose(
+    source: ListFile, names: list[str], rows: Sequence[Row], found: list[int], column: str | None
+) -> int:
     """Take the column that is asked for, or that of the mixtures, or the only one."""
     keys = list(map(column_key, names))
     if column is None:
         mixtures = [i for i, key in enumerate(keys) if i in found and _MIXTURES.fullmatch(key)]
-        chosen = [i for i in mixtures if keys[i].endswith("path")] or mixtures or found
+        sample = rows[:SAMPLED_LINES]
+        with_audio = [i for i in mixtures if any(is_media_name(row.cell(i)) for row in sample)]
+        chosen = [i for i in mixtures if keys[i].endswith("path")] or with_audio or found
     elif column_key(column) in keys:
         chosen = [keys.index(column_key(column))]
     else:
@@ -205,7 +209,7 @@ def read_rows(
     """
     keys = list(map(column_key, names))
     found = _path_columns(source, keys, rows)
-    index = _choose(source, names, found, column)
+    index = _choose(source, names, rows, found, column)
     table = Table(source, names, rows, index, [i for i in found if i != index])
     entries = [
         _find(source, row.cell(index), not set(keys).isdisjoint(_IDS), roots)

@@ -35,6 +35,8 @@ def table(*lines, name="t.csv"):
         ("clean,Noisy path", "a.wav,x.wav"),
         ("degraded,reference", "away/x.wav,a.wav"),
         ("degraded,path", "x.wav,a.wav"),
+        ("noisy_filename,path", "x.wav,a.wav"),
+        ("noisy,path", "away/x,a.wav"),
         ("filename,clean", "x.wav,a.wav"),
         ("input,target", "away/x,a.wav"),
         ("mixture,target", ",a.wav"),
@@ -50,6 +52,7 @@ def test_a_reference_is_never_separated_in_place_of_a_missing_file(lines):
 
 def test_the_noisy_files_are_the_mixtures():
     assert parts(table("id,clean,noisy", "x,a.wav,b.wav")) == {"x": ("b.wav", None)}
+    assert parts(table("id,take,noisy", "x,b.wav,yes")) == {"x": ("b.wav", None)}
 
 
 @pytest.mark.parametrize(
