@@ -1,16 +1,20 @@
 """Auditory features on their own: waveforms at any rate in, named arrays out."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
+from typing import Self
 
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from cochsep.auditory.gammatone import GammatoneBank
+from cochsep.auditory.fixed_stage import Conversion, FixedStage, keeping_precision
+from cochsep.auditory.gammatone import GammatoneBank, erb_spaced_hz
 from cochsep.auditory.periphery import Periphery
+from cochsep.errors import ConfigError
 from cochsep.features.feature_set import Feature, Frontend
-from cochsep.features.gfcc import gf_centers_hz
+from cochsep.features.gfcc import COEFFICIENTS
 from cochsep.features.pitch_based import single_pitch_hz
 from cochsep.inference.model import Model, Parts
 from cochsep.inference.separation import Separation
@@ -19,6 +23,7 @@ from cochsep.runtime.devices import resolve_device
 from cochsep.runtime.precision import usual_defaults
 from cochsep.separator import Separator
 from cochsep.settings import BankSettings
+from cochsep.settings.extraction import GF_CHANNELS, FeatureBank
 from cochsep.settings.features import DEFAULT_EXTRACTED, EXTRACTED, extracted_names
 from cochsep.tasks.unvoiced.model import UnvoicedModel
 
@@ -31,11 +36,25 @@ class _FeatureModel(Model):
     source_names = extracted_names = ()
     differentiable = heavy = True
 
-    def __init__(self, names: Sequence[str], bank: BankSettings, tracking: UnvoicedModel) -> None:
-        super().__init__(GammatoneBank(**vars(bank)))
-        self.analyser = tracking.analyser
+    def __init__(
+        self,
+        names: Sequence[str],
+        bank: FeatureBank,
+        coefficients: int | None,
+        tracking: UnvoicedModel,
+    ) -> None:
+        super().__init__(GammatoneBank(**vars(bank.settings())))
+        self.analyser, gf_bank = tracking.analyser, bank.settings(GF_CHANNELS)
+        self._gf_centers = {"gf": erb_spaced_hz(**vars(gf_bank))} if "gf" in names else {}
+        arguments: dict[str, dict[str, object]] = {
+            "gf": {"bank": gf_bank},
+            "frame_gfcc": {"bank": gf_bank, "coefficients": coefficients},
+        }
         self.kinds = torch.nn.ModuleDict(
-            {name: Feature(name, {"_target_": EXTRACTED[name].target}) for name in names}
+            {
+                n: Feature(n, {"_target_": EXTRACTED[n].target, **arguments.get(n, {})})
+                for n in names
+            }
         )
 
     def forward(self, waveform: Tensor, lengths: Tensor, pitch_hz: Tensor | None) -> Separation:
@@ -48,7 +67,7 @@ class _FeatureModel(Model):
         pitch_hz = pitch_hz * frontend.periphery.valid_frames[:, None]
         single_hz = single_pitch_hz(pitch_hz)
         values = {name: feature(frontend, single_hz) for name, feature in self.kinds.items()}
-        center_hz = {"": self.bank.center_hz} | ({"gf": gf_centers_hz()} if "gf" in values else {})
+        center_hz = {"": self.bank.center_hz} | self._gf_centers
         return Separation({}, center_hz=center_hz, pitch_hz=pitch_hz, features=values)
 
     def parts(self) -> Parts:
@@ -56,15 +75,30 @@ class _FeatureModel(Model):
         return {}
 
 
-class FeatureExtractor:
+def _description(
+    names: Sequence[str], bank: FeatureBank, coefficients: int | None
+) -> dict[str, object]:
+    """Say what an output folder holds. What is usual is left out, as it is in older folders."""
+    versions = {name: EXTRACTED[name].version for name in names}
+    made = {"features": names, "bank": vars(bank.settings()), "versions": versions}
+    gf_bank = bank.settings(GF_CHANNELS)
+    if {"gf", "frame_gfcc"} & {*names} and gf_bank != BankSettings(GF_CHANNELS):
+        made["gf_channels"] = gf_bank.channels
+    return made | ({} if coefficients in (None, COEFFICIENTS) else {"coefficients": coefficients})
+
+
+class FeatureExtractor(FixedStage):
     """Compute the features that ``cochsep features`` writes.
+
+    It is a module with nothing to train or store, and follows ``.to()``. It cuts and batches
+    recordings in Python, so it cannot be exported; the modules in ``features.frame_level`` can.
 
     ============= ========================= ==========================================
     Name          Shape                     Holds
     ============= ========================= ==========================================
     cochleagram   (channels, frames)        Each unit's energy
-    gf            (64, frames)              Cube roots of 64 channels' levels
-    frame_gfcc    (31, frames)              The cosine transform of ``gf``
+    gf            (channels, frames)        Cube roots of the channels' levels
+    frame_gfcc    (coefficients, frames)    The cosine transform of ``gf``
     correlogram   (channels, frames, 240)   Normalised autocorrelations, from lag 0
     pitch         (channels, frames, 18)    Zero unless the frame has exactly one pitch
     gfcc          (channels, frames, 62)    Each unit's 31 cepstra, and their deltas
@@ -78,10 +112,12 @@ class FeatureExtractor:
     Args:
         features: One name, or several.
         device: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
-        bank: The channels. By default there are 128, from 50 to 8000 Hz.
+        bank: The channels. By default there are 128 from 50 to 8000 Hz, and 64 under ``gf`` and
+            ``frame_gfcc``. A bank that is given holds for every feature.
         recipe: The bundled ``unvoiced`` model that tracks the pitch: ``default`` or ``paper``.
         model: The folder of a model of your own to track it with.
         chunk_s: The length of the pieces in which long recordings are analysed.
+        coefficients: How many ``frame_gfcc`` has. By default 31, or all of a smaller bank's.
 
     Attributes:
         names: The features that it computes.
@@ -103,27 +139,32 @@ class FeatureExtractor:
         features: str | Sequence[str] = DEFAULT_EXTRACTED,
         device: str | torch.device = "auto",
         *,
-        bank: BankSettings | None = None,
+        bank: BankSettings | FeatureBank | None = None,
         recipe: str | None = None,
         model: str | Path | None = None,
         chunk_s: float | None = None,
+        coefficients: int | None = None,
     ) -> None:
+        super().__init__()
         self.names, target = extracted_names(features), resolve_device(device)
-        tracker, bank = (
-            Separator.load("unvoiced", model, "cpu", recipe=recipe),
-            bank or BankSettings(),
-        )
+        if coefficients is not None and "frame_gfcc" not in self.names:
+            raise ConfigError("coefficients has no effect unless the features include frame_gfcc.")
+        tracker = Separator.load("unvoiced", model, "cpu", recipe=recipe)
         assert isinstance(tracker.model, UnvoicedModel)
-        versions = {name: EXTRACTED[name].version for name in self.names}
-        made = {"features": self.names, "bank": vars(bank), "versions": versions}
+        bank = FeatureBank(**vars(bank or FeatureBank()))
+        made = _description(self.names, bank, coefficients)
         card = {"id": tracker.card["id"], "settings": {"task": "features"}, "extracts": made}
         if chunk_s is None and "correlogram" not in self.names:
             chunk_s = tracker.chunk_s
-        self.engine = Separator(
-            _FeatureModel(self.names, bank, tracker.model).to(target), card, chunk_s
-        )
+        built = _FeatureModel(self.names, bank, coefficients, tracker.model)
+        self.engine = Separator(built.to(target), card, chunk_s)
 
-    def __call__(
+    def _apply(self, fn: Conversion, recurse: bool = True) -> Self:
+        # The model is no submodule, so a host's train() and optimiser leave its tracker alone.
+        self.engine.model._apply(partial(keeping_precision, fn))
+        return super()._apply(fn, recurse)
+
+    def forward(
         self,
         waveform: Tensor | ArrayLike,
         sample_rate: int,
@@ -140,9 +181,10 @@ class FeatureExtractor:
             pitch_hz: Replaces the tracker's: ``(..., 2, frames)``, with 0 for none.
 
         Returns:
-            The arrays of ``features.npz``, on the extractor's device. Each feature is float32,
-            has the waveform's leading axes, and is zero past a recording's end. Beside them are
-            ``pitch_hz``, ``times_s``, ``center_hz`` and, with ``gf``, ``center_hz_gf``.
+            The arrays of ``features.npz``, on the extractor's device. Each feature has the
+            module's type and the waveform's leading axes, and is zero past a recording's end.
+            Beside them are ``pitch_hz``,
+            ``times_s``, ``center_hz`` and, with ``gf``, ``center_hz_gf``.
 
         Raises:
             CochsepError: If the waveform, rate, lengths or pitch cannot be used.
@@ -157,4 +199,5 @@ class FeatureExtractor:
             True
         """
         result = self.engine(waveform, sample_rate, lengths=lengths, pitch_hz=pitch_hz)
-        return feature_arrays(result) | center_arrays(result.center_hz)
+        arrays = feature_arrays(result) | center_arrays(result.center_hz)
+        return arrays | {name: self.as_result(arrays[name]) for name in self.names}

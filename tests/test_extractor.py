@@ -53,8 +53,8 @@ def test_the_stages_give_the_same_from_each_others_results(arrays, clip, bundled
     assert_same(arrays["cochleagram"], bank.cochleagram(clip))
 
 
-def test_frame_features_equal_their_definition(arrays, clip):
-    centres = plain_centres(64, 50, 8000)
+def test_frame_features_follow_the_bank_and_equal_their_definition(arrays, clip):
+    centres = plain_centres(3, 200, 4000)
     gains = middle_ear_gain(torch.tensor(centres)).numpy()[:, None]
     rectified = gains * np.abs([plain_gammatone(clip.numpy(), hz) for hz in centres])
     levels = signal.resample_poly(np.pad(rectified, ((0, 0), (0, 320))), 1, 160, axis=1)
@@ -62,7 +62,7 @@ def test_frame_features_equal_their_definition(arrays, clip):
     # The extractor first takes out the offset, which the lowest channels hear a little of.
     np.testing.assert_allclose(arrays["gf"], gf, atol=0.01 * gf.max())
     np.testing.assert_allclose(
-        arrays["frame_gfcc"], fft.dct(arrays["gf"].numpy(), axis=0, norm="ortho")[:31], atol=1e-5
+        arrays["frame_gfcc"], fft.dct(arrays["gf"].numpy(), axis=0, norm="ortho"), atol=1e-5
     )
     np.testing.assert_allclose(arrays["center_hz_gf"], centres)
 

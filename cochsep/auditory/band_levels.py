@@ -20,13 +20,12 @@ from torch import Tensor, nn
 
 from cochsep.auditory.convolution import kaiser_lowpass
 from cochsep.auditory.ear import middle_ear_gain
-from cochsep.auditory.frames import FRAME_RATE, HOP_SAMPLES, SAMPLE_RATE, frame_count
+from cochsep.auditory.frames import HOP_SAMPLES, SAMPLE_RATE, frame_count
 from cochsep.auditory.gammatone import TAPS, decay_per_sample
 from cochsep.runtime.compute import Compiled, Fused, large_empty, large_pad, no_autocast
 
 REACH_HOPS = 10
-LOWPASS = (FRAME_RATE / 2, 2 * REACH_HOPS * HOP_SAMPLES + 1, 5.0)
-"""The cutoff, taps and Kaiser shape that SciPy's ``resample_poly`` takes for 100 Hz."""
+"""The low-pass reaches this far to each side of a frame."""
 
 BLOCK = 32
 _MOMENTS = 5  # Within a block, the low-pass is a polynomial of degree 4 to a millionth.
@@ -95,9 +94,18 @@ def _stretch_hops(rows: int, hops: int, lanes: int) -> int:
     return min(range(1, min(hops, _LONGEST_HOPS) + 1), key=cost)
 
 
+def frame_lowpass(hop: int = HOP_SAMPLES, device: torch.device | None = None) -> Tensor:
+    """Give the filter that SciPy's ``resample_poly`` takes to keep one sample in each ``hop``.
+
+    It is cut into hops, ``(21, hop)``, of which the last is filled out with zeros.
+    """
+    taps = kaiser_lowpass(SAMPLE_RATE / hop / 2, 2 * REACH_HOPS * hop + 1, 5.0, device)
+    return F.pad(taps, (0, hop - 1)).view(-1, hop)
+
+
 def _decimation() -> tuple[Tensor, Tensor]:
     """Factor the low-pass in two: from blocks' moments to summaries, and from those to frames."""
-    taps = F.pad(kaiser_lowpass(*LOWPASS), (0, HOP_SAMPLES - 1))
+    taps = frame_lowpass()
     phases = (taps.view(2 * REACH_HOPS + 1, -1, BLOCK).flip(0) @ _POLYNOMIALS.to(taps)).flatten(1)
     basis = torch.linalg.svd(phases).Vh[:_SUMMARIES].T
     late = [F.pad(phases @ basis, (0, 0, hop, _RUN_HOPS - 1 - hop)) for hop in range(_RUN_HOPS)]

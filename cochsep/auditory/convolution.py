@@ -8,8 +8,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from cochsep.auditory.frames import HOP_SAMPLES, SAMPLE_RATE
-from cochsep.runtime.compute import at_least_float32, cache_size, large_empty, no_autocast
+from cochsep.auditory.frames import HOP_SAMPLES, SAMPLE_RATE, first_samples, sliding
+from cochsep.runtime.compute import (
+    at_least_float32,
+    cache_size,
+    is_traced,
+    large_empty,
+    no_autocast,
+)
 
 Reduction = Callable[[Tensor, Tensor | None, int], Sequence[Tensor]]
 """Maps ``(filters, blocks, samples)`` to tensors ``(rows, blocks, time)``.
@@ -48,6 +54,18 @@ class Filters(nn.Module):
             )
             spectra = spectra * torch.exp(2j * math.pi * turns)
         self.register_buffer("spectra", torch.view_as_real(spectra), persistent=False)
+
+    def forward(self, signal: Tensor, advance: int = 0) -> Tensor:
+        """Filter ``(..., samples)`` into ``(..., filters, samples)`` at once. The stride is 1."""
+        past, responses = (
+            self.size - self.step,
+            torch.view_as_complex(self.spectra.to(signal.dtype)),
+        )
+        # With a spare block there are always two, and an exported graph needs no case for one.
+        padded = F.pad(signal, (past - advance, advance + 2 * self.step))
+        spectra = torch.fft.rfft(sliding(padded, self.size, self.step))
+        blocks = torch.fft.irfft(responses[:, None] * spectra[..., None, :, :], norm="forward")
+        return first_samples(blocks[..., past:].flatten(-2), signal.shape[-1])
 
     def tiles(
         self, signal: Tensor, valid: Tensor | None, advance: int
@@ -135,6 +153,8 @@ def filter_and_reduce(
 
 def run_filters(signal: Tensor, runs: Iterable[nn.Module], advance: int = 0) -> Tensor:
     """Filter ``(..., samples)`` into ``(..., filters, samples)``."""
+    if is_traced():
+        return torch.cat([run(at_least_float32(signal), advance) for run in runs], -2)
     (output,) = filter_and_reduce(signal, runs, lambda blocks, *_: [blocks], advance=advance)
     return output[..., : signal.shape[-1]]
 

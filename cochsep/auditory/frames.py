@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from cochsep.runtime.compute import is_traced
+
 SAMPLE_RATE = 16_000
 HOP_SAMPLES = 160
 FRAME_SAMPLES = 320
@@ -19,9 +21,9 @@ STEPS_PER_HOP = HOP_SAMPLES // STEP_SAMPLES
 Count = TypeVar("Count", int, Tensor)
 
 
-def frame_count(samples: Count) -> Count:
+def frame_count(samples: Count, hop: int = HOP_SAMPLES) -> Count:
     """Count the frames that it takes for every sample to lie in two of them."""
-    return (samples + HOP_SAMPLES - 1) // HOP_SAMPLES + 1
+    return (samples + hop - 1) // hop + 1
 
 
 def frame_times_s(frames: int, device: torch.device | None = None) -> Tensor:
@@ -34,20 +36,35 @@ def within(lengths: Tensor, size: int) -> Tensor:
     return torch.arange(size, device=lengths.device) < lengths[..., None]
 
 
+def sliding(signal: Tensor, size: int, hop: int) -> Tensor:
+    """Equal ``signal.unfold(-1, size, hop)``. torch cannot export that view with a free length."""
+    if not is_traced():
+        return signal.unfold(-1, size, hop)
+    firsts = hop * torch.arange((signal.shape[-1] - size) // hop + 1, device=signal.device)
+    return signal[..., firsts[:, None] + torch.arange(size, device=signal.device)]
+
+
 def windows(signal: Tensor, size: int, *, hop: int = HOP_SAMPLES, history: int = 0) -> Tensor:
     """View a window centred on each frame, with zeros beyond the signal's ends.
 
     Args:
         signal: ``(..., samples)``.
         size: Even window length, in samples.
-        hop: Samples per frame, for a signal kept at a lower rate.
+        hop: Samples per frame, for a signal at another rate than 16 kHz.
         history: Further samples to include before each window.
 
     Returns:
         ``(..., frames, history + size)``.
     """
-    padded = F.pad(signal, (size // 2 + history, size // 2 + -signal.shape[-1] % hop))
-    return padded.unfold(-1, history + size, hop)
+    padded = F.pad(signal, (size // 2 + history, size // 2 + hop - 1))
+    return sliding(padded, history + size, hop)
+
+
+def first_samples(signal: Tensor, samples: int) -> Tensor:
+    """Equal ``signal[..., :samples]``. torch cannot export that slice with a free length."""
+    if is_traced():
+        return signal.index_select(-1, torch.arange(samples, device=signal.device))
+    return signal[..., :samples]
 
 
 def hop_sums(values: Tensor, hop: int = HOP_SAMPLES) -> Tensor:
@@ -62,13 +79,13 @@ def frame_sums(hops: Tensor) -> Tensor:
     return F.pad(hops, (1, 0)) + F.pad(hops, (0, 1))
 
 
-def fade(before: Tensor, after: Tensor) -> Tensor:
+def fade(before: Tensor, after: Tensor, hop: int = HOP_SAMPLES) -> Tensor:
     """Overlap-add raised cosines: pass, within each hop, from one frame's value to the next's.
 
-    Both arguments are ``(..., hops, 160)`` or ``(..., hops, 1)``; the result is ``(..., samples)``.
+    Both arguments are ``(..., hops, hop)`` or ``(..., hops, 1)``; the result is ``(..., samples)``.
     """
-    rise = torch.hann_window(FRAME_SAMPLES, dtype=before.dtype, device=before.device)
-    return torch.addcmul(before, after - before, rise[:HOP_SAMPLES]).flatten(-2)
+    rise = torch.hann_window(2 * hop, dtype=before.dtype, device=before.device)
+    return torch.addcmul(before, after - before, rise[:hop]).flatten(-2)
 
 
 def local_mean(values: Tensor, weights: Tensor, radius: int) -> Tensor:

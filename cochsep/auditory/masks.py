@@ -3,15 +3,14 @@
 import math
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from cochsep.auditory.frames import FRAME_SAMPLES, SAMPLE_RATE, fade, frame_count, windows
-from cochsep.auditory.gammatone import TAPS, GammatoneBank
-from cochsep.runtime.compute import at_least_float32, cache_size, no_autocast, product
+from cochsep.auditory.fixed_stage import FixedStage
+from cochsep.auditory.frames import fade, first_samples, frame_count, windows
+from cochsep.auditory.gammatone import GammatoneBank
+from cochsep.runtime.compute import at_least_float32, cache_size, is_traced, no_autocast, product
 
-_FFT_SIZE = 2048
-_REACH = (_FFT_SIZE - FRAME_SAMPLES) // 2  # The slowest channel has fallen 45 dB by then.
-_TAPER = 64
+_TAPER_S = 0.004
 
 
 def ideal_binary_mask(target: Tensor, interference: Tensor, *, criterion_db: float = 0.0) -> Tensor:
@@ -34,19 +33,21 @@ def ideal_binary_mask(target: Tensor, interference: Tensor, *, criterion_db: flo
 
 def _synthesis_responses(bank: GammatoneBank) -> Tensor:
     """Give each channel's forward-and-reverse filter, equalised so that the channels sum to 1."""
-    size = 4 * TAPS
+    fft_size = bank.taps.shape[1] // 2 * 2
+    reach = fft_size // 2 - bank.hop_samples  # The slowest channel has fallen 45 dB by then.
+    size, ramp = 4 * fft_size, _TAPER_S * bank.sample_rate
     power = torch.fft.rfft(bank.taps.double(), size).abs().square()
     total = power.sum(0)
-    edges = (bank.center_hz[[0, -1]].double() * size / SAMPLE_RATE).round().long()
+    edges = (bank.center_hz[[0, -1]].double() * size / bank.sample_rate).round().long()
     # The floor lets the response fall away outside the bank's range.
     taps = torch.fft.irfft(power / total.clamp_min(total[edges].min()))
-    lag = torch.fft.fftfreq(_FFT_SIZE, 1 / _FFT_SIZE, dtype=taps.dtype, device=taps.device).round()
-    taper = torch.sin(math.pi / 2 * ((_REACH - lag.abs()) / _TAPER).clamp(0, 1)).square()
+    lag = torch.fft.fftfreq(fft_size, 1 / fft_size, dtype=taps.dtype, device=taps.device).round()
+    taper = torch.sin(math.pi / 2 * ((reach - lag.abs()) / ramp).clamp(0, 1)).square()
     responses: Tensor = torch.fft.rfft(taps[:, lag.long()] * taper).real
     return responses.where(responses.abs() > 1e-20, 0.0)
 
 
-class Resynthesis(nn.Module):
+class Resynthesis(FixedStage):
     """Weight each channel's zero-phase response by a mask, and sum the channels.
 
     An all-one mask returns the input within the bank's frequency range. The module is
@@ -67,43 +68,49 @@ class Resynthesis(nn.Module):
     def __init__(self, bank: GammatoneBank) -> None:
         super().__init__()
         self.register_buffer("responses", _synthesis_responses(bank), persistent=False)
+        self._hop, self._fft_size = bank.hop_samples, 2 * (self.responses.shape[1] - 1)
 
     def forward(self, waveform: Tensor, mask: Tensor) -> Tensor:
         """Apply a mask. Leading axes broadcast.
 
         Args:
-            waveform: ``(..., samples)`` at 16 kHz.
+            waveform: ``(..., samples)`` at the bank's rate.
             mask: Weights or booleans, ``(..., channels, frames)``.
 
         Returns:
             ``(..., samples)``.
         """
-        expected = (len(self.responses), frame_count(waveform.shape[-1]))
-        if mask.shape[-2:] != expected:
+        hop, size = self._hop, self._fft_size
+        expected = (self.responses.shape[0], frame_count(waveform.shape[-1], hop))
+        if not is_traced() and mask.shape[-2:] != expected:
             raise ValueError(f"The mask's shape {tuple(mask.shape)} should end in {expected}.")
-        segments, weights = windows(at_least_float32(waveform), _FFT_SIZE), mask.mT
+        segments, weights = windows(at_least_float32(waveform), size, hop=hop), mask.mT
         # Most frames of some masks are empty. A GPU's host would have to wait to learn which.
         skips = mask.device.type == "cpu" and not (mask.requires_grad or segments.requires_grad)
-        if skips and segments.shape[:-1] == weights.shape[:-1] and type(mask) is Tensor:
+        if is_traced():
+            frames = self._filter(segments, weights, self.responses.to(segments.dtype))
+        elif skips and segments.shape[:-1] == weights.shape[:-1] and type(mask) is Tensor:
             used = weights.any(-1)
-            frames = segments.new_zeros(*used.shape, FRAME_SAMPLES)
+            frames = segments.new_zeros(*used.shape, 2 * hop)
             if used.any():
-                frames[used] = self._filter(segments[used], weights[used])
+                frames[used] = self._in_tiles(segments[used], weights[used])
         else:
-            frames = self._filter(segments, weights)
+            frames = self._in_tiles(segments, weights)
         rising, falling = frames.chunk(2, -1)
-        return fade(falling[..., :-1, :], rising[..., 1:, :])[..., : waveform.shape[-1]]
+        joined = fade(falling, rising.roll(-1, -2), hop)  # The last hop lies past the end.
+        return self.as_result(first_samples(joined, waveform.shape[-1]))
 
-    def _filter(self, segments: Tensor, weights: Tensor) -> Tensor:
-        """The channels under one frame's weights add up to a single filter for that frame."""
-        responses = self.responses.to(segments.dtype)
+    def _in_tiles(self, segments: Tensor, weights: Tensor) -> Tensor:
+        """Equal ``_filter``, a cache's worth of frames at a time."""
         rows = max(segments.shape[:-2].numel(), weights.shape[:-2].numel())
-        count = cache_size(rows * _FFT_SIZE, segments.device)
-        pieces = []
+        count = cache_size(rows * self._fft_size, segments.device)
+        tiles = zip(segments.split(count, -2), weights.split(count, -2), strict=True)
+        responses = self.responses.to(segments.dtype)
+        return torch.cat([self._filter(*tile, responses).clone() for tile in tiles], -2)
+
+    def _filter(self, segments: Tensor, weights: Tensor, responses: Tensor) -> Tensor:
+        """The channels under one frame's weights add up to a single filter for that frame."""
         with no_autocast(segments.device):
-            for segment, row in zip(
-                segments.split(count, -2), weights.split(count, -2), strict=True
-            ):
-                spectrum = torch.fft.rfft(segment) * product(row.to(segment.dtype), responses)
-                pieces.append(torch.fft.irfft(spectrum).narrow(-1, _REACH, FRAME_SAMPLES).clone())
-        return torch.cat(pieces, -2)
+            spectrum = torch.fft.rfft(segments) * product(weights.to(segments.dtype), responses)
+        filtered: Tensor = torch.fft.irfft(spectrum)
+        return filtered.narrow(-1, self._fft_size // 2 - self._hop, 2 * self._hop)

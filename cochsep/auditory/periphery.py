@@ -63,6 +63,7 @@ class Periphery:
     def __init__(
         self, bank: GammatoneBank, waveform: Tensor, lengths: Tensor | None = None
     ) -> None:
+        bank.require_16_khz("Periphery")
         batch, samples = waveform.shape
         if lengths is None:
             lengths = torch.full((batch,), samples, device=waveform.device)
@@ -83,7 +84,7 @@ class Periphery:
 
     def respond(self, bank: GammatoneBank) -> Tensor:
         """Filter with any bank, cut at each recording's end: ``(batch, channels, samples)``."""
-        response: Tensor = bank(self.waveform)
+        response = bank.respond(self.waveform)
         return response.mul_(self.valid_samples[:, None].to(response.dtype))
 
     @cached_property

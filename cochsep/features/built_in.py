@@ -5,15 +5,11 @@ from torch import Tensor, nn
 from cochsep.auditory.correlogram import autocorrelation
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.periphery import Periphery
+from cochsep.features import frame_level
 from cochsep.features.ams import ams_features
-from cochsep.features.gfcc import (
-    SpectralGfcc,
-    UnitGfcc,
-    cosine_transform,
-    gammatone_feature,
-    gf_centers_hz,
-)
+from cochsep.features.gfcc import SpectralGfcc, UnitGfcc
 from cochsep.features.pitch_based import SILENCE, pitch_features
+from cochsep.settings import BankSettings
 
 
 def cochleagram(periphery: Periphery, pitch_hz: Tensor) -> Tensor:
@@ -65,26 +61,24 @@ class QuickGfcc(nn.Module):
 class Gf(nn.Module):
     """The usual gammatone feature of each frame, at the input's level."""
 
-    def __init__(self) -> None:
+    def __init__(self, bank: BankSettings) -> None:
         super().__init__()
-        self.bank = GammatoneBank(len(gf_centers_hz()))
+        self.gf = frame_level.GammatoneFeature(GammatoneBank(**vars(bank)))
 
     def forward(self, periphery: Periphery, pitch_hz: Tensor) -> Tensor:
-        """Give ``(batch, 64, frames)``."""
-        response = self.bank(periphery.centred) * periphery.valid_samples[:, None]
-        return gammatone_feature(response, self.bank.center_hz)
+        """Give ``(batch, channels, frames)``."""
+        values: Tensor = self.gf(periphery.centred, periphery.lengths)
+        return values
 
 
-class FrameGfcc(Gf):
+class FrameGfcc(nn.Module):
     """The usual GFCCs of each frame."""
 
-    transform: Tensor
-
-    def __init__(self) -> None:
+    def __init__(self, bank: BankSettings, coefficients: int | None) -> None:
         super().__init__()
-        self.register_buffer("transform", cosine_transform(len(gf_centers_hz())), persistent=False)
+        self.gfcc = frame_level.FrameGfcc(GammatoneBank(**vars(bank)), coefficients)
 
     def forward(self, periphery: Periphery, pitch_hz: Tensor) -> Tensor:
-        """Give ``(batch, 31, frames)``."""
-        levels = super().forward(periphery, pitch_hz)
-        return self.transform.T.to(levels.dtype) @ levels
+        """Give ``(batch, coefficients, frames)``."""
+        values: Tensor = self.gfcc(periphery.centred, periphery.lengths)
+        return values

@@ -1,5 +1,7 @@
 """Differences of features ``(..., channels, frames, size)`` across time and frequency."""
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -30,7 +32,7 @@ def nine_frame_delta(features: Tensor, frame_lengths: Tensor) -> Tensor:
     *leading, frames, size = features.shape
     index = torch.arange(-4, frames + 4, device=features.device).clamp_min(0)
     index = index.minimum(frame_lengths[..., None] - 1)[..., None, :]
-    firsts = torch.arange(0, features.numel() // size, frames, device=features.device)
+    firsts = torch.arange(math.prod(leading), device=features.device) * frames
     padded = F.embedding(firsts.view(*leading, 1) + index, features.reshape(-1, size))
     delta = torch.zeros_like(features)
     for k in range(1, 5):

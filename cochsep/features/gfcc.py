@@ -4,19 +4,26 @@ import math
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
-from cochsep.auditory.band_levels import LOWPASS, BandLevels
-from cochsep.auditory.convolution import lowpass
+from cochsep.auditory.band_levels import REACH_HOPS, BandLevels, frame_lowpass
 from cochsep.auditory.ear import middle_ear_gain
-from cochsep.auditory.frames import FRAME_SAMPLES, HOP_SAMPLES, frame_count, windows, within
+from cochsep.auditory.fixed_stage import FixedStage
+from cochsep.auditory.frames import (
+    FRAME_SAMPLES,
+    HOP_SAMPLES,
+    frame_count,
+    sliding,
+    windows,
+    within,
+)
 from cochsep.auditory.gammatone import GammatoneBank, erb_spaced_hz, gammatone_taps
 from cochsep.auditory.spectrogram import power_of
 from cochsep.features.deltas import nine_frame_delta
-from cochsep.runtime.compute import at_least_float32, block_size, cache_size, no_autocast
+from cochsep.runtime.compute import at_least_float32, block_size, cache_size, is_traced, no_autocast
+from cochsep.settings.extraction import GF_CHANNELS
 
-_COEFFICIENTS = 31
-_CHANNELS = 64
+COEFFICIENTS = 31
 _LEAST = 1e-30  # The gradient holds its reciprocal, which must fit in float32.
 _BLOCKS_AT_ONCE = 3.5  # On the CPU this is 29 MB, which the allocator reuses. Fresh pages are slow.
 _FFT_SIZE = 512
@@ -25,7 +32,7 @@ _POINTS_PER_BIN = 8  # The narrowest filters are only one bin wide.
 
 def gf_centers_hz() -> Tensor:
     """Give the centres of the 64 channels whose levels the cepstra are taken of."""
-    return erb_spaced_hz(_CHANNELS, 50.0, 8000.0)
+    return erb_spaced_hz(GF_CHANNELS, 50.0, 8000.0)
 
 
 def _root(values: Tensor, degree: int) -> Tensor:
@@ -34,16 +41,29 @@ def _root(values: Tensor, degree: int) -> Tensor:
     return F.threshold(roots, 1.001 * _LEAST ** (1 / degree), 0.0)
 
 
-def cosine_transform(channels: int, coefficients: int = _COEFFICIENTS) -> Tensor:
+def cosine_transform(channels: int, coefficients: int = COEFFICIENTS) -> Tensor:
     """Give the first vectors of the orthonormal DCT-II, ``(channels, coefficients)``."""
     place = (torch.arange(channels, dtype=torch.float64)[:, None] + 0.5) / channels
     return F.normalize(torch.cos(math.pi * place * torch.arange(coefficients)), dim=0)
 
 
-def gammatone_feature(response: Tensor, center_hz: Tensor) -> Tensor:
-    """Give the GF of one bank: ``(..., channels, samples)`` to ``(..., channels, frames)``."""
-    rectified = F.pad(response.abs(), (0, HOP_SAMPLES + -response.shape[-1] % HOP_SAMPLES))
-    levels = lowpass(rectified, *LOWPASS)[..., ::HOP_SAMPLES]
+def gammatone_feature(response: Tensor, center_hz: Tensor, hop: int = HOP_SAMPLES) -> Tensor:
+    """Give the GF of one bank: rectify, low-pass and keep a value each ``hop``, then compress.
+
+    Args:
+        response: Filter outputs, ``(..., channels, samples)``.
+        center_hz: ``(channels,)``, for the middle ear's weighting.
+        hop: Samples per frame.
+
+    Returns:
+        ``(..., channels, frames)``.
+    """
+    taps = frame_lowpass(hop, response.device).to(response.dtype)
+    hops = F.pad(response, (REACH_HOPS * hop, (REACH_HOPS + 2) * hop - 1)).abs()
+    with no_autocast(response.device):
+        # Each hop under each part of the low-pass. A frame sums a diagonal of those.
+        parts = sliding(hops, hop, hop) @ taps.T
+    levels = parts.unfold(-2, taps.shape[0], 1).diagonal(0, -2, -1).sum(-1)
     # The low-pass undershoots, hence the second magnitude.
     return _root(levels.abs() * middle_ear_gain(center_hz).to(levels)[:, None], 3)
 
@@ -55,11 +75,12 @@ def _with_deltas(loudness: Tensor, transform: Tensor, lengths: Tensor) -> Tensor
         return torch.cat([cepstra, nine_frame_delta(cepstra, frame_count(lengths))], -1)
 
 
-class UnitGfcc(nn.Module):
+class UnitGfcc(FixedStage):
     """Filter each channel's response again with 64 channels, and take cepstra at 100 Hz.
 
     Once a process has given it ten seconds of audio, it compiles its inner loop, which makes it
-    several times faster. Gradients and float64 always take the plain loop.
+    several times faster. Gradients and float64 always take the uncompiled loop. An exported or
+    traced model takes ``plain``.
 
     Example:
         >>> response = GammatoneBank(8)(torch.randn(1600))
@@ -71,9 +92,9 @@ class UnitGfcc(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.bank = GammatoneBank(_CHANNELS)
+        self.bank = GammatoneBank(GF_CHANNELS)
         self.levels = BandLevels(self.bank.center_hz)
-        self.register_buffer("transform", cosine_transform(_CHANNELS), persistent=False)
+        self.register_buffer("transform", cosine_transform(GF_CHANNELS), persistent=False)
 
     def plain(self, response: Tensor, lengths: Tensor | None = None) -> Tensor:
         """Compute what ``forward`` does, step by step as the paper describes it.
@@ -88,20 +109,22 @@ class UnitGfcc(nn.Module):
         samples = response.shape[-1]
         if lengths is None:
             lengths = torch.full(response.shape[:-2], samples, device=response.device)
-        filtered = self.bank(response) * within(lengths, samples)[..., None, None, :]
+        filtered = self.bank.respond(response) * within(lengths, samples)[..., None, None, :]
         loudness = gammatone_feature(filtered, self.bank.center_hz)
-        return _with_deltas(loudness.mT, self.transform, lengths)
+        return self.as_result(_with_deltas(loudness.mT, self.transform, lengths))
 
     def forward(self, response: Tensor, lengths: Tensor | None = None) -> Tensor:
         """Describe every unit.
 
         Args:
-            response: Filter outputs, ``(..., channels, samples)``.
+            response: Filter outputs at 16 kHz, ``(..., channels, samples)``.
             lengths: Valid samples, ``(...)``, if the batch is padded.
 
         Returns:
             ``(..., channels, frames, 62)``: coefficients 0 to 30, then their nine-frame deltas.
         """
+        if is_traced():
+            return self.plain(response, lengths)
         samples = response.shape[-1]
         if lengths is None:
             lengths = torch.full(response.shape[:-2], samples, device=response.device)
@@ -116,7 +139,7 @@ class UnitGfcc(nn.Module):
             for part, part_ends in zip(levels.split(size), its_ends.split(size), strict=True):
                 parts.append(_with_deltas(_root(part.abs(), 3), self.transform, part_ends))
         values = torch.cat(parts)
-        return values.view(*signals.shape[:-1], *values.shape[2:]).movedim(0, -3)
+        return self.as_result(values.view(*signals.shape[:-1], *values.shape[2:]).movedim(0, -3))
 
 
 def _power_gains(taps: Tensor) -> Tensor:
@@ -127,7 +150,7 @@ def _power_gains(taps: Tensor) -> Tensor:
     return gains
 
 
-class SpectralGfcc(nn.Module):
+class SpectralGfcc(FixedStage):
     """A cheap stand-in for ``UnitGfcc``, from each frame's power spectrum. It is another feature.
 
     The power in a pair of filters is the spectrum of a 20 ms Hann window times both squared gains.
@@ -151,7 +174,7 @@ class SpectralGfcc(nn.Module):
         # Gaussian noise's mean magnitude, squared, is 2 / pi of its power.
         gains *= 2 / math.pi / (window_energy * _FFT_SIZE * _POINTS_PER_BIN)
         self.register_buffer("gains", gains, persistent=False)
-        self.register_buffer("transform", cosine_transform(_CHANNELS), persistent=False)
+        self.register_buffer("transform", cosine_transform(GF_CHANNELS), persistent=False)
 
     def forward(
         self, waveform: Tensor, bank: GammatoneBank, lengths: Tensor | None = None
@@ -166,6 +189,7 @@ class SpectralGfcc(nn.Module):
         Returns:
             ``(..., channels, frames, 62)``, laid out as ``UnitGfcc``'s.
         """
+        bank.require_16_khz("SpectralGfcc")
         frames, device = windows(at_least_float32(waveform), FRAME_SAMPLES), waveform.device
         if lengths is None:
             lengths = torch.full(waveform.shape[:-1], waveform.shape[-1], device=device)
@@ -176,9 +200,13 @@ class SpectralGfcc(nn.Module):
         def loudness(first: Tensor) -> Tensor:
             # Weights that would be subnormal in float32 slow the CPU and add nothing.
             weights = F.threshold(first.mT @ self.gains, 1e-28, 0.0).to(power.dtype)
-            pairs = (power @ weights.flatten(1)).unflatten(-1, (-1, _CHANNELS))
+            pairs = (power @ weights.flatten(1)).unflatten(-1, (-1, GF_CHANNELS))
             return _root(pairs.movedim(-2, -3).contiguous(), 6)
 
-        count = cache_size(power.shape[:-1].numel() * _CHANNELS // 2, device)
-        groups = _power_gains(bank.taps).to(self.gains.dtype).split(count, -1)
-        return torch.cat([_with_deltas(loudness(g), self.transform, lengths) for g in groups], -3)
+        groups = [_power_gains(bank.taps).to(self.gains.dtype)]
+        if not is_traced():
+            count = cache_size(power.shape[:-1].numel() * GF_CHANNELS // 2, device)
+            groups = list(groups[0].split(count, -1))
+        with no_autocast(device):
+            parts = [_with_deltas(loudness(group), self.transform, lengths) for group in groups]
+        return self.as_result(torch.cat(parts, -3))

@@ -88,7 +88,7 @@ def product(values: Tensor, matrix: Tensor, bias: Tensor | None = None) -> Tenso
     if not (
         _HAS_ONEDNN
         and values.device.type == "cpu"
-        and not torch.compiler.is_compiling()
+        and not is_traced()
         and values.shape[:-1].numel() >= (height := _tile_height(matrix))
         and all(type(one) in (Tensor, Parameter) and one.dtype == torch.float32 for one in given)
         and not (torch.is_grad_enabled() and any(one.requires_grad for one in given))
