@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.nn import Parameter
 from torch.utils._pytree import tree_leaves
 
+from cochsep.runtime.compile_cache import mend_compile_cache
 from cochsep.runtime.precision import exact_arithmetic, usual_defaults
 
 _log = logging.getLogger(__name__)
@@ -159,6 +160,7 @@ class Compiled(Generic[_Arguments, _Result]):
         try:
             if self._kernel is None:
                 _log.info("Compiling %s. Later runs find it cached.", self.plain.__module__)
+                mend_compile_cache()
                 self._kernel = torch.compile(
                     self.plain, fullgraph=True, dynamic=False, options=_COMPILER_OPTIONS
                 )
@@ -168,7 +170,8 @@ class Compiled(Generic[_Arguments, _Result]):
             raise
         except Exception as error:
             result = self.plain(*arguments, **keywords)  # An error of its own rises from here.
-            cause = str(error).strip().partition("\n")[0]
+            inner = getattr(error, "inner_exception", error)  # The outer one names no cause.
+            cause = f"{type(inner).__name__}: {inner}".strip().partition("\n")[0]
             _log.warning("%s runs uncompiled, and slower (%s).", self.plain.__module__, cause)
             self._kernel = self.plain
             return result
