@@ -79,12 +79,12 @@ def _description(
     names: Sequence[str], bank: FeatureBank, coefficients: int | None
 ) -> dict[str, object]:
     """Say what an output folder holds. What is usual is left out, as it is in older folders."""
-    versions = {name: EXTRACTED[name].version for name in names}
-    made = {"features": names, "bank": vars(bank.settings()), "versions": versions}
-    gf_bank = bank.settings(GF_CHANNELS)
+    sizes, gf_bank = dict(vars(bank.settings())), bank.settings(GF_CHANNELS)
     if {"gf", "frame_gfcc"} & {*names} and gf_bank != BankSettings(GF_CHANNELS):
-        made["gf_channels"] = gf_bank.channels
-    return made | ({} if coefficients in (None, COEFFICIENTS) else {"coefficients": coefficients})
+        sizes["gf_channels"] = gf_bank.channels
+    if coefficients not in (None, COEFFICIENTS):
+        sizes["coefficients"] = coefficients
+    return {"features": names, "bank": sizes, "versions": {n: EXTRACTED[n].version for n in names}}
 
 
 class FeatureExtractor(FixedStage):
@@ -161,7 +161,7 @@ class FeatureExtractor(FixedStage):
 
     def _apply(self, fn: Conversion, recurse: bool = True) -> Self:
         # The model is no submodule, so a host's train() and optimiser leave its tracker alone.
-        self.engine.model._apply(partial(keeping_precision, fn))
+        self.engine.model._apply(partial(keeping_precision, fn))  # type: ignore[no-untyped-call]
         return super()._apply(fn, recurse)
 
     def forward(

@@ -127,6 +127,19 @@ def test_the_verb_shards_resumes_and_keeps_other_results(cochsep, tmp_path, clip
     assert len(list(tmp_path.glob("o/*/*.npz"))) == 2
 
 
+def test_frame_features_of_other_sizes_never_share_a_folder():
+    def described(**keys):
+        return FeatureExtractor("frame_gfcc", "cpu", **keys).engine.card["extracts"]
+
+    usual = {
+        "features": ["frame_gfcc"],
+        "bank": vars(BankSettings()),
+        "versions": {"frame_gfcc": 1},
+    }
+    assert described() == usual
+    assert usual not in (described(bank=BankSettings()), described(coefficients=13))
+
+
 @pytest.mark.parametrize("names", [[], ["mfcc"], "learned"])
 def test_an_unknown_feature_is_refused(names):
     with pytest.raises(CochsepError, match="features must be"):

@@ -219,7 +219,7 @@ class BandLevels(nn.Module):
         return levels
 
 
-fused_levels = Fused(
+fused_levels: Fused[Tensor] = Fused(
     lambda signals, lengths, bank: bank.in_torch(signals, lengths),
     "cochsep.auditory.band_levels_kernel.band_levels",
     batched=2,

@@ -28,7 +28,7 @@ class FixedStage(nn.Module):
 
     def _apply(self, fn: Conversion, recurse: bool = True) -> Self:
         self._result_type = fn(torch.empty(0, dtype=self._result_type, device="cpu")).dtype
-        super()._apply(partial(keeping_precision, fn), recurse)
+        super()._apply(partial(keeping_precision, fn), recurse)  # type: ignore[no-untyped-call]
         return self
 
     def as_result(self, values: Tensor) -> Tensor:

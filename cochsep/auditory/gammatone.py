@@ -183,13 +183,19 @@ class GammatoneBank(FixedStage):
         """Give ``cochleagram``'s result at full precision."""
         if is_traced() or self.sample_rate != SAMPLE_RATE:
             power, hop = self.respond(waveform).square(), self.hop_samples
-            power = power if valid_samples is None else power * valid_samples[..., None, :]
+            if valid_samples is not None:
+                power = power * valid_samples[..., None, :]
             return windows(power, 2 * hop, hop=hop).sum(-1)
+
         # The same, without ever holding the whole response.
+        def summarise(blocks: Tensor, gains: Tensor | None, stride: int) -> list[Tensor]:
+            assert gains is not None
+            return [hop_sums((blocks * gains).square_())]
+
         (hops,) = filter_and_reduce(
             waveform,
             self.runs,
-            lambda blocks, gains, _: [hop_sums((blocks * gains).square())],
+            summarise,
             valid=torch.ones_like(waveform) if valid_samples is None else valid_samples,
         )
         return frame_sums(hops)

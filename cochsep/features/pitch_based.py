@@ -164,7 +164,7 @@ def _six(response: Tensor, lag: Tensor, valid: Tensor | None) -> Tensor:
         own, lags = part.contiguous(), lag.repeat(len(part), 1)
         envelopes = envelope(own) if valid is None else envelope(own).mul_(valid.to(own.dtype))
         measures = (fused_measures(signals.flatten(0, 1), lags) for signals in (own, envelopes))
-        found.append(torch.cat([_three_features(*two.unbind(-1), lags) for two in measures], -1))
+        found.append(torch.cat([_three_features(m[..., 0], m[..., 1], lags) for m in measures], -1))
     return torch.cat(found).view(channels, batch, -1, 6).transpose(0, 1)
 
 

@@ -26,7 +26,7 @@ class Linear(nn.Linear):
 
 
 def _residual_layer(
-    state: Tensor, valid: Tensor | None, norm: nn.BatchNorm2d, convolution: nn.Conv2d
+    state: Tensor, valid: Tensor | None, norm: nn.Module, convolution: nn.Module
 ) -> Tensor:
     """Normalise, rectify and convolve the state, and add the result to it."""
     active = norm(state.permute(0, 3, 1, 2))
@@ -57,7 +57,7 @@ class Stack(nn.Module):
         return state
 
 
-def _frame_taps(state: Tensor, valid: Tensor | None, norm: nn.LayerNorm, step: int) -> Tensor:
+def _frame_taps(state: Tensor, valid: Tensor | None, norm: nn.Module, step: int) -> Tensor:
     """Normalise and activate the state, and put each frame between those ``step`` frames away."""
     active = F.gelu(norm(state))
     if valid is not None:

@@ -43,7 +43,8 @@ _CHECKED_ROWS = 16
 
 def is_traced() -> bool:
     """Say whether torch is recording a graph, which must have no loop over the input's length."""
-    return torch.compiler.is_compiling() or torch.jit.is_tracing()  # type: ignore[attr-defined]
+    tracing: bool = torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
+    return tracing or torch.compiler.is_compiling()
 
 
 def block_size(elements_per_item: int, device: torch.device) -> int:
