@@ -1,26 +1,23 @@
 """Weights that come from an earlier model, and the record of all that they have heard."""
 
-import logging
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from torch import Tensor, nn
+from torch import nn
 
 from cochsep.errors import ConfigError
-from cochsep.settings import ModelSettings
 from cochsep.store.digests import digest
-from cochsep.store.model_folder import StoredModel, bundled, read_model
+from cochsep.store.model_folder import StoredModel
 
 Stages = dict[str, dict[str, Any]]
 """Entries for a card's ``data``. Networks that learned from the same data share one."""
 
-_log = logging.getLogger(__name__)
-_UPPER_PARTS = ("voices", "refiner")
+UPPER_PARTS = ("voices", "refiner")
 
 
 def take_part(network: nn.Module, stored: StoredModel, part: str) -> Stages:
     """Copy in the weights of a model's part, and give the entries of the runs that made them."""
-    upper = part in _UPPER_PARTS
+    upper = part in UPPER_PARTS
     try:
         network.load_state_dict(stored.parts[part])
     except (KeyError, RuntimeError) as error:
@@ -30,37 +27,7 @@ def take_part(network: nn.Module, stored: StoredModel, part: str) -> Stages:
             f"with {remedy}."
         ) from error
     # A talkers model's pitch network may have learned with any grouping above it.
-    return stages_named(stored, "network", *(_UPPER_PARTS if upper else ()))
-
-
-def keep_network(network: nn.Module, settings: ModelSettings, stored: StoredModel) -> Stages:
-    """Do the same for a network that will not be trained, and so needs its own filterbank."""
-    usable = stored.task == settings.task and "network" in stored.parts
-    own = stored.settings(type(settings)) if usable else settings
-    if (settings.bank, settings.network.widths) != (own.bank, own.network.widths):
-        raise ConfigError(
-            f"The network in {stored.folder} does not have these bank.* or network.* settings. "
-            "Add network.train=true to train one that does."
-        )
-    return take_part(network, stored, "network")
-
-
-def _shapes(state: Mapping[str, Tensor]) -> dict[str, tuple[int, ...]]:
-    return {name: tuple(value.shape) for name, value in state.items()}
-
-
-def provide_part(
-    network: nn.Module, part: str, task: str, start: StoredModel | None, *, train: bool
-) -> Stages:
-    """Take an upper part from ``start``. If that lacks it, keep the bundled one or start anew.
-
-    A part that will be trained also starts anew if it is given other sizes than ``start``'s.
-    """
-    if start is not None and part in start.parts:
-        if not train or _shapes(start.parts[part]) == _shapes(network.state_dict()):
-            return take_part(network, start, part)
-        _log.warning("%s: its %s has other sizes, so a new one is trained.", start.folder, part)
-    return {} if train else take_part(network, read_model(bundled(task)), part)
+    return stages_named(stored, "network", *(UPPER_PARTS if upper else ()))
 
 
 def _levels(data: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
@@ -92,8 +59,3 @@ def joined(*groups: Stages, known: Iterable[Mapping[str, Any]] = ()) -> Stages:
             stages[f"{name}_{heard[:16]}" if name in stages else name] = stage
         seen.add(heard)
     return stages
-
-
-def further_seed(seed: int, start: StoredModel | None) -> int:
-    """Give a run's seed. One that goes on from a model must not meet that model's scenes again."""
-    return seed if start is None else int(digest(seed, start.card["id"])[:8], 16)

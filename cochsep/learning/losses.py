@@ -1,11 +1,16 @@
-"""Losses that several networks share."""
+"""Losses that several networks share, and the user's own."""
+
+from collections.abc import Mapping
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
+from cochsep.errors import ConfigError
 from cochsep.network.cues import PITCH_BINS, hz_to_bin
 from cochsep.network.network import NetworkOutput
+from cochsep.settings.own_code import Options
+from cochsep.store.own_code import OwnCode
 
 
 def weighted_loss(logits: Tensor, target: Tensor, weight: Tensor) -> Tensor:
@@ -22,3 +27,23 @@ def pitch_loss(output: NetworkOutput, pitch_hz: Tensor) -> Tensor:
     # Only on flat frames does CUDA add this loss up in a fixed order.
     counts = F.nll_loss(output.pitch_count.flatten(0, 1), (pitch_hz > 0).sum(1).flatten())
     return 8 * salience + counts
+
+
+class OwnLoss:
+    """The function or class that ``loss`` names. It compares estimates with their targets."""
+
+    def __init__(self, options: Options) -> None:
+        code = OwnCode("loss", options)
+        self._label, self._function = code.label, code.as_function(2)
+
+    def __call__(self, estimates: Tensor, targets: Tensor) -> dict[str, Tensor]:
+        """Give the mean of its result, or of each term if it names several."""
+        if isinstance(self._function, nn.Module):
+            self._function.to(estimates.device)
+        result = self._function(estimates, targets)
+        terms = result if isinstance(result, Mapping) else {"own": result}
+        if not terms or not all(isinstance(term, Tensor) for term in terms.values()):
+            raise ConfigError(f"{self._label}: must give a tensor, or a dictionary of tensors.")
+        if estimates.requires_grad and not any(term.requires_grad for term in terms.values()):
+            raise ConfigError(f"{self._label}: gives no gradient, so nothing would be learned.")
+        return {str(name): term.float().mean() for name, term in terms.items()}

@@ -1,11 +1,17 @@
-"""Momentum with orthogonalised steps (Muon), which trains small networks in few steps."""
+"""Our optimiser, which trains small networks in few steps (Muon), and the user's own."""
 
+import json
 from collections.abc import Iterable, Sequence
 from itertools import groupby
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+
+from cochsep.errors import ConfigError
+from cochsep.settings.own_code import Options
+from cochsep.store.own_code import OwnCode
 
 _MOMENTUM = 0.95
 _WEIGHT_DECAY = 0.05
@@ -53,10 +59,14 @@ class Optimiser:
         self._precision = torch.bfloat16 if bfloat16 else torch.float32
         self._matrices: list[Tensor] = []
         others: list[Tensor] = []
-        for parameter in parameters:
-            is_matrix = parameter.ndim > 1 and len(parameter) > 3
+        for parameter in (one for one in parameters if one.requires_grad):
+            is_matrix = parameter.ndim > 1 and len(parameter) > 3 and not parameter.is_complex()
             (self._matrices if is_matrix else others).append(parameter)
-        self._adam = torch.optim.Adam(others, betas=(0.9, 0.98), fused=True)
+        real = not any(one.is_complex() for one in others)
+        self._adam = torch.optim.Adam([{"params": others}], betas=(0.9, 0.98), fused=real)
+        self._momentum = torch.empty(0)
+        if not self._matrices:
+            return
         device = self._matrices[0].device
         stacks = _stacks(self._matrices)
         self._stacks = [stack.to(device) for stack in stacks]
@@ -78,8 +88,10 @@ class Optimiser:
         """Move the parameters against their gradients."""
         self._adam.param_groups[0]["lr"] = learning_rate
         self._adam.step()
-        gradients = [m.grad.flatten() for m in self._matrices if m.grad is not None]
-        ahead = torch.cat([*gradients, self._zero])
+        if not self._matrices:
+            return
+        gradients = (torch.zeros_like(m) if m.grad is None else m.grad for m in self._matrices)
+        ahead = torch.cat([*(one.flatten() for one in gradients), self._zero])
         self._momentum.lerp_(ahead[:-1], 1 - _MOMENTUM)
         ahead[:-1].lerp_(self._momentum, _MOMENTUM)
         ahead = ahead.to(self._precision)
@@ -105,3 +117,43 @@ class Optimiser:
             else:
                 adam.setdefault(int(index), {})[name[0]] = value
         self._adam.load_state_dict(self._adam.state_dict() | {"state": adam})
+
+
+class OwnOptimiser:
+    """The ``torch.optim.Optimizer`` that ``optimizer`` names, with the methods of ``Optimiser``."""
+
+    def __init__(self, parameters: Iterable[nn.Parameter], options: Options, rate: float) -> None:
+        code = OwnCode("optimizer", {**options, "lr": rate})
+        self._optimiser = code.call([one for one in parameters if one.requires_grad])
+        if not isinstance(self._optimiser, torch.optim.Optimizer):
+            raise ConfigError(f"{code.label}: must give a torch.optim.Optimizer.")
+        # A group that was given another rate keeps its ratio to the schedule's.
+        self._ratios = [float(group["lr"]) / rate for group in self._optimiser.param_groups]
+
+    def step(self, learning_rate: float) -> None:
+        """Move the parameters against their gradients."""
+        for group, ratio in zip(self._optimiser.param_groups, self._ratios, strict=True):
+            group["lr"] = ratio * learning_rate
+        self._optimiser.step()
+
+    def state(self) -> dict[str, Tensor]:
+        """Give its state without pickle: the tensors, and JSON that says where they belong."""
+        tensors: dict[str, Tensor] = {}
+
+        def set_aside(value: Tensor) -> dict[str, str]:
+            tensors[name := str(len(tensors))] = value.clone()
+            return {"tensor": name}
+
+        layout = json.dumps(self._optimiser.state_dict(), default=set_aside).encode()
+        return tensors | {"layout": torch.tensor(list(layout), dtype=torch.uint8)}
+
+    def restore(self, state: dict[str, Tensor]) -> None:
+        """Continue from the output of ``state``."""
+
+        def put_back(found: dict[str, Any]) -> object:
+            if found.keys() == {"tensor"}:
+                return state[found["tensor"]]
+            return {int(key) if key.isdigit() else key: value for key, value in found.items()}
+
+        layout = bytes(state["layout"].tolist())
+        self._optimiser.load_state_dict(json.loads(layout, object_hook=put_back))

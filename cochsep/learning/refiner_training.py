@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import permutations
 from typing import NamedTuple
 
@@ -11,15 +12,16 @@ from torch import Tensor
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.periphery import Periphery
 from cochsep.auditory.spectrogram import spectrogram, to_waveform
+from cochsep.learning.choice import DevelopmentScore
+from cochsep.learning.learner import Learner, Lesson
+from cochsep.learning.losses import OwnLoss
 from cochsep.learning.signal_losses import listening_losses, waveform_loss
-from cochsep.learning.trainer import TrainingSpec, copy_weights, train_network
 from cochsep.network.refiner import Refiner, RefinerOutput
 from cochsep.network.refiner_cues import Cells, Conditioning
 from cochsep.scenes.rendering import Scene, SceneSpec, render
 from cochsep.scenes.training_data import Split
 from cochsep.settings.refiner import SceneSettings
 from cochsep.settings.shared import Schedule
-from cochsep.store.folder import Folder
 
 
 class _Aims(NamedTuple):
@@ -45,16 +47,30 @@ class Wanted(NamedTuple):
     talkers: Tensor
 
 
-def refiner_loss(output: RefinerOutput, wanted: Wanted) -> dict[str, Tensor]:
-    """Compare the waveforms that the masks give with the talkers, in the order that fits best."""
+def refiner_loss(
+    output: RefinerOutput, wanted: Wanted, own: OwnLoss | None = None
+) -> dict[str, Tensor]:
+    """Give the ``separation_loss`` of the waveforms that the masks leave."""
     masks, mixture = output.masks(), wanted.mixture[:, None]
     spectrum = spectrogram(mixture, 2 * (masks.shape[-1] - 1))
-    estimates = to_waveform(masks * spectrum, mixture.shape[-1])
+    return separation_loss(to_waveform(masks * spectrum, mixture.shape[-1]), wanted, own)
+
+
+def separation_loss(
+    estimates: Tensor, wanted: Wanted, own: OwnLoss | None = None
+) -> dict[str, Tensor]:
+    """Compare ``(batch, talkers, samples)`` with the talkers, in the order that fits best."""
+    mixture, found = wanted.mixture[:, None], estimates.detach()
     orders = torch.stack(
         [torch.stack(order, 1) for order in permutations(wanted.talkers.unbind(1))]
     )
-    best = (orders * estimates.detach()).sum((2, 3), keepdim=True).argmax(0, keepdim=True)
-    target = orders.take_along_dim(best, 0)[0]
+    # The user's loss may leave an estimate's scale and sign free.
+    fit = (
+        torch.cosine_similarity(orders, found[None], 3).square() if own else (orders * found).sum(3)
+    )
+    target = orders.take_along_dim(fit.sum(2).argmax(0)[None, :, None, None], 0)[0]
+    if own:
+        return own(estimates, target)
     aims = _AGAINST_NOISE if len(orders) == 1 else _AGAINST_TALKERS
     heard = listening_losses(estimates, target, mixture)
     error_db = waveform_loss(estimates, target, mixture, aims.best_db)
@@ -72,36 +88,31 @@ class RefinerTraining:
 
     Attributes:
         refiner: The network, which is trained in place.
-        settings: Its schedule.
+        schedule: Its schedule.
         scenes: How its examples are made.
         bank: The auditory stages' filterbank.
-        conditioning: Runs the auditory stages. Its result serves ``settings.uses`` steps.
+        conditioning: Runs the auditory stages. Its result serves ``schedule.uses`` steps.
         earlier: All that ``conditioning`` depends on, in a form that has a ``digest``.
         prefilter: What the model does to ``(batch, 1, samples)`` first, if anything.
     """
 
     refiner: Refiner
-    settings: Schedule
+    schedule: Schedule
     scenes: SceneSettings
     bank: GammatoneBank
     conditioning: Callable[[Periphery], Conditioning]
     earlier: object
     prefilter: Callable[[Tensor], Tensor] | None = None
 
-    def run(self, split: Split, seed: int, output: Folder) -> None:
+    def run(self, learner: Learner, split: Split, score: DevelopmentScore) -> None:
         """Go on from the weights that the network has."""
-        weights = copy_weights(self.refiner)
-        scenes, held_out = split.scenes(self.scenes, self.settings.minutes, self.refiner.sources)
-        spec = TrainingSpec(
-            self.refiner,
-            scenes.loaded,
+        lesson = Lesson(
+            *split.scenes(self.scenes, self.schedule.minutes, self.refiner.sources),
             self._prepare,
-            refiner_loss,
-            (self.earlier, weights, scenes.depends_on, held_out.depends_on),
-            lambda: held_out,
-            "refiner",
+            partial(refiner_loss, own=learner.own_loss),
+            self.earlier,
         )
-        train_network(spec, self.settings, seed, output)
+        learner.train("refiner", self.refiner, self.schedule, lesson, score)
 
     def _prepare(self, spec: SceneSpec) -> tuple[Cells, Wanted]:
         scene = render(spec)
@@ -110,6 +121,6 @@ class RefinerTraining:
             scene = Scene(talkers, (self.prefilter(talkers + scene.noise[:, None]) - talkers)[:, 0])
         periphery = Periphery(self.bank, scene.mixture)
         cues = self.refiner.cues(periphery, self.conditioning(periphery))
-        if self.settings.bfloat16:
+        if self.schedule.bfloat16:
             cues = Cells(*(part.bfloat16() for part in cues))
         return cues, Wanted(scene.mixture, scene.talkers)

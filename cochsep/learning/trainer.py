@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from random import Random
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -12,8 +12,10 @@ from torch import Tensor, nn
 
 from cochsep.errors import CochsepError, ConfigError, ModelError
 from cochsep.learning.batches import piece_generator, piece_sizes, reused
+from cochsep.learning.choice import Choice, DevelopmentScore
 from cochsep.learning.curves import Curves
-from cochsep.learning.optimiser import Optimiser
+from cochsep.learning.optimiser import Optimiser, OwnOptimiser
+from cochsep.network.layers import halved
 from cochsep.runtime import distributed
 from cochsep.runtime.compute import true_float32
 from cochsep.runtime.devices import out_of_memory
@@ -21,6 +23,8 @@ from cochsep.runtime.nested import each_tensor, moved
 from cochsep.runtime.precision import compiled_repeatably
 from cochsep.runtime.prefetch import in_workers
 from cochsep.runtime.progress import progress
+from cochsep.scoring.intervals import resample
+from cochsep.settings.own_code import Options
 from cochsep.settings.shared import Schedule
 from cochsep.store.checked import read_checked, write_checked
 from cochsep.store.digests import digest
@@ -34,6 +38,7 @@ _STEPS_PER_DEVELOPMENT_BATCH = 12  # Scoring them then costs a few per cent of t
 _FEWEST_DEVELOPMENT_EXAMPLES = 16  # One small batch would choose a short run's weights by chance.
 _MOST_DEVELOPMENT_EXAMPLES = 256
 _DEVELOPMENT_GROUPS = 16
+_SCORINGS_OF_A_SHORT_RUN = 4  # Scoring whole mixtures can cost as much as a hundred steps.
 
 Drawn = TypeVar("Drawn")
 Drawn_co = TypeVar("Drawn_co", covariant=True)
@@ -52,7 +57,7 @@ class TrainingSpec(Generic[Drawn, Target]):
     """What a network is taught."""
 
     network: nn.Module
-    """It takes one input, and gives a named tuple of tensors or of further named tuples."""
+    """It takes one input, and gives a tensor or nested named tuples of tensors."""
     examples: Callable[[torch.device], Examples[Drawn]]
     """Called with the network's device, and only if there are steps left: it may take minutes."""
     prepare: Callable[[Drawn], tuple[Any, Target]]
@@ -62,10 +67,20 @@ class TrainingSpec(Generic[Drawn, Target]):
     depends_on: object
     """All that the batches depend on, in a form that has a ``digest``."""
     development: Callable[[], Examples[Drawn]] | None = None
-    """Held-out examples. Earlier weights are kept if their loss on them is clearly lower."""
+    """Held-out examples. Without a ``score``, their loss decides which weights are kept."""
     name: str = "network"
     compiles: bool = False
     """Whether a long run on a GPU repays the minutes that ``torch.compile`` takes."""
+    adapts: bool = False
+    """Whether the starting weights are scored too, and kept if no later ones are better."""
+    score: DevelopmentScore | None = None
+    """The task's own score, which decides which weights are kept."""
+    rounds: bool = True
+    """Whether the weights will be stored ``halved``. They are then scored and kept in that form."""
+    optimizer: Options = field(default_factory=dict)
+    """The user's own, in place of ours."""
+    may_skip_layers: bool = False
+    """Whether some weights may get no gradient, as with a user's network or loss."""
 
 
 def copy_weights(network: nn.Module) -> dict[str, Tensor]:
@@ -75,9 +90,10 @@ def copy_weights(network: nn.Module) -> dict[str, Tensor]:
 
 def train_network(
     spec: TrainingSpec[Any, Any], schedule: Schedule, seed: int, output: Folder
-) -> None:
-    """Train in place, continuing from the checkpoint that the same request left in ``output``.
+) -> dict[str, Any]:
+    """Train in place, and say which step's weights were kept; see ``Choice.record``.
 
+    It continues from the checkpoint that the same request left in ``output``.
     Each batch is divided among the job's processes. If a lone process runs out of memory, it
     takes each batch in smaller pieces and adds up their gradients.
     """
@@ -86,7 +102,8 @@ def train_network(
         raise ConfigError(f"{pieces} processes need a batch_size of at least {pieces}.")
     while training.step < schedule.steps:
         try:
-            with true_float32(training.device):
+            gpus = [training.device] if training.device.type == "cuda" else []
+            with true_float32(training.device), torch.random.fork_rng(gpus):
                 training.run(pieces)
         except RuntimeError as error:
             if not out_of_memory(error):
@@ -98,9 +115,13 @@ def train_network(
             _log.warning("Memory ran out, so each batch is now taken in %d pieces.", pieces)
         torch.cuda.empty_cache()  # Only here has a traceback let go of the batch's tensors.
     # The processes' running statistics differ, and only the leader knows the best weights.
-    kept = training.chosen_weights()
+    record = distributed.from_leader(training.choice.record(schedule.steps))
+    kept = training.stored_weights()
+    if distributed.leads() and record["step"] != schedule.steps:
+        kept = training.choice.best_weights()
     spec.network.load_state_dict(distributed.from_leader({k: v.cpu() for k, v in kept.items()}))
     spec.network.eval()
+    return record
 
 
 class _Training:
@@ -110,20 +131,28 @@ class _Training:
         self, spec: TrainingSpec[Any, Any], schedule: Schedule, seed: int, output: Folder
     ) -> None:
         self._spec, self._schedule, self._seed = spec, schedule, seed
-        name = digest(seed, schedule, spec.depends_on)[:16]
+        chosen_by = spec.adapts, spec.score and (spec.score.name, spec.score.depends_on)
+        name = digest(seed, schedule, spec.depends_on, spec.optimizer, chosen_by)[:16]
         self._path = output.path / "checkpoints" / f"network-{name}.safetensors"
         usual = min(_CHECKPOINT_STEPS, max(20, schedule.steps // 10))
         self._interval = max(usual, schedule.steps // _MOST_CHECKPOINTS)
-        self._optimiser = Optimiser(spec.network.parameters(), bfloat16=schedule.bfloat16)
+        self._optimiser = (
+            OwnOptimiser(spec.network.parameters(), spec.optimizer, schedule.learning_rate)
+            if spec.optimizer
+            else Optimiser(spec.network.parameters(), bfloat16=schedule.bfloat16)
+        )
         self._examples: Examples[Any] | None = None
         self._development: list[Any] = []
         self._losses: list[Tensor] = []
+        self._held_out = torch.empty(0)  # The latest development loss, and its bootstrap draws.
         self.device = next(spec.network.parameters()).device
 
         state = distributed.from_leader(self._read_checkpoint() if distributed.leads() else {})
-        self.step, self.best = int(state.pop("steps", 0)), _take(state, "best.")
-        rows = state.pop("curves", None)
-        self._curves = Curves(output, spec.name, schedule.steps, rows)
+        self.step, rows = int(state.pop("steps", 0)), state.pop("curves", None)
+        by_loss = DevelopmentScore("loss", False, lambda: self._held_out)
+        self.choice = Choice(spec.score or by_loss, _take(state, "choice."))
+        named = spec.score.name if spec.score else None
+        self._curves = Curves(output, spec.name, schedule.steps, named, rows)
         if state:
             spec.network.load_state_dict(_take(state, "network."))
             self._optimiser.restore(state)
@@ -137,7 +166,9 @@ class _Training:
     def run(self, pieces: int) -> None:
         """Take the remaining steps."""
         network, schedule = self._spec.network.train(), self._schedule
-        shared: Callable[[Any], Any] = distributed.synchronised(network)
+        shared: Callable[[Any], Any] = distributed.synchronised(
+            network, may_skip_layers=self._spec.may_skip_layers
+        )
         if self._spec.compiles and self.device.type == "cuda" and schedule.steps >= _LONG_STEPS:
             # Where nothing can be compiled, the plain form goes on.
             lenient = torch._dynamo.config.patch(suppress_errors=True)
@@ -145,8 +176,11 @@ class _Training:
         steps, sizes = range(self.step, schedule.steps), piece_sizes(schedule.batch_size, pieces)
         own = dict(list(enumerate(sizes))[distributed.rank() :: distributed.size()])
         self._development = self._development or self._draw_development()
+        if self._spec.adapts and not self._curves.rows and distributed.leads():
+            self._curves.start(self._score_development())
         batches = reused(lambda numbers: self._make(numbers, own), steps, schedule.uses)
         for batch in progress(batches, f"Training the {self._spec.name}", len(steps)):
+            self._seed_step()
             network.zero_grad()
             losses = []
             for size, piece in zip(own.values(), batch, strict=True):
@@ -161,6 +195,13 @@ class _Training:
             self.step += 1
             if self.step % self._interval == 0 or self.step == schedule.steps:
                 self._pause(list(terms))
+
+    def _seed_step(self) -> None:
+        """Make dropout, if a network has any, the same in a resumed run."""
+        seed = Random(f"{self._seed}/{self.step}/{distributed.rank()}").getrandbits(63)
+        torch.default_generator.manual_seed(seed)
+        if self.device.type == "cuda":
+            torch.cuda.default_generators[self.device.index].manual_seed(seed)
 
     def _rate(self, step: int) -> float:
         warm_up, cool_down = (step + 1) / 30, (1 - step / self._schedule.steps) / 0.7
@@ -205,45 +246,53 @@ class _Training:
             answer = network(inputs)
         return self._spec.loss(each_tensor(Tensor.float, answer), target)
 
+    def stored_weights(self) -> dict[str, Tensor]:
+        """Give the network's present weights as they would be stored."""
+        weights = copy_weights(self._spec.network)
+        return halved(weights) if self._spec.rounds else weights
+
+    def _is_scored_now(self) -> bool:
+        """Say whether the task's score is measured at this pause. A short run skips some."""
+        steps = self._schedule.steps
+        pauses = 1 if steps >= _LONG_STEPS else steps / self._interval / _SCORINGS_OF_A_SHORT_RUN
+        return self.step == steps or self.step % (math.ceil(pauses) * self._interval) == 0
+
     @torch.no_grad()
-    def _held_out_losses(self) -> Tensor:
-        network = self._spec.network.eval()
-        terms = (self._terms(network, one) for one in self._development)
-        return torch.stack([torch.stack(list(one.values())).sum() for one in terms])
-
-    def chosen_weights(self) -> dict[str, Tensor]:
-        """Give the last weights, unless the best lead by two standard errors on the held-out ones.
-
-        The lowest of many noisy losses is often chance, and the last weights have settled.
-        """
-        network = self._spec.network
-        last = copy_weights(network)
-        if not self.best or all(torch.equal(self.best[k].to(v), v) for k, v in last.items()):
-            return last
-        self._development = self._development or self._draw_development()
-        if len(self._development) < 2:
-            return self.best
-        with true_float32(self.device):
-            lead = self._held_out_losses()
-            network.load_state_dict(self.best)
-            lead -= self._held_out_losses()
-        return self.best if lead.mean() > 2 * lead.std() / math.sqrt(len(lead)) else last
+    def _score_development(self) -> tuple[float, float]:
+        """Offer the weights, as they would be stored, and give their loss and score, or NaN."""
+        network, loss, score = self._spec.network.eval(), math.nan, math.nan
+        exact, stored = copy_weights(network), self.stored_weights()
+        network.load_state_dict(stored)
+        try:
+            if self._development:
+                terms = (self._terms(network, one) for one in self._development)
+                losses = torch.stack([torch.stack([*one.values()]).sum() for one in terms]).cpu()
+                draws = resample(range(len(losses)), 0) @ losses.double() / len(losses)
+                self._held_out, loss = draws if len(losses) > 1 else draws[:1], float(draws[0])
+            if self._spec.score and self._is_scored_now():
+                score = self.choice.offer(self.step, stored)
+            elif self._development and not self._spec.score:
+                self.choice.offer(self.step, stored)
+        finally:
+            network.train().load_state_dict(exact)
+        return loss, score
 
     @torch.no_grad()
     def _pause(self, terms: Sequence[str]) -> None:
         """Score the development examples, report, and write the checkpoint."""
         network, losses = self._spec.network, distributed.total(torch.stack(self._losses)).cpu()
-        weights = copy_weights(network)
-        if not torch.stack([value.isfinite().all() for value in weights.values()]).all():
-            raise ModelError(f"Training diverged by step {self.step}. Lower the learning_rate.")
+        if not torch.stack([value.isfinite().all() for value in network.parameters()]).all():
+            raise ModelError(
+                f"Training diverged by step {self.step}. Lower the learning_rate. A loss of your "
+                "own must be finite for a silent target too."
+            )
         if distributed.leads():
-            development = float(self._held_out_losses().mean()) if self._development else math.nan
-            network.train()
-            self.best = weights if development < self._curves.best else self.best
+            development = self._score_development()
             rates = [self._rate(step) for step in range(self.step - len(losses), self.step)]
-            self._curves.report(self.step, rates, terms, losses, development)
-            state = {f"network.{name}": value for name, value in network.state_dict().items()}
-            state |= {f"best.{name}": value for name, value in self.best.items()}
+            named, kept = dict(zip(terms, losses.T, strict=True)), self.choice.kept_step(self.step)
+            self._curves.report(self.step, rates, named, development, kept)
+            state = {f"network.{name}": value for name, value in copy_weights(network).items()}
+            state |= {f"choice.{name}": value for name, value in self.choice.state().items()}
             state |= {"curves": torch.tensor(self._curves.rows, dtype=torch.float64)}
             state |= self._optimiser.state() | {"steps": torch.tensor(self.step)}
             write_checked(self._path, state)

@@ -214,12 +214,21 @@ class ModelSettings(LearnedSettings):
         require(fits, "bank.channels", channels, "a multiple of 4, from 16, for the network")
         used = self.uses_network or not self.network.train
         require(used, "network.train", "true", "false when no stage uses the network")
+        alone = not (self.custom and self.network.train)
+        require(alone, "network.train", "true", "false with custom. Train it first, as start=")
 
     @property
     def unused(self) -> dict[str, str]:
         """See ``no_effect``."""
         network = self.network
-        schedule = [f"network.{n}" for n in vars(network) if n not in ("train", *network.widths)]
+        schedule = [*schedule_keys("network"), "network.held_out_share"]
+        if self.custom:  # It takes the schedule.
+            sizes = [f"network.{name}" for name in network.widths]
+            return (
+                no_effect("unless a stage uses the network", *sizes, when=not self.uses_network)
+                | no_effect("with a custom classifier", "network.minutes", "network.held_out_share")
+                | retired("network.variants")
+            )
         return (
             no_effect("unless a stage uses the network", "network", when=not self.uses_network)
             | no_effect("without network.train=true", *schedule, when=not network.train)

@@ -88,7 +88,11 @@ class TrainingModule(Protocol):
 
 
 class ScoringModule(Protocol):
-    """``scoring.py``. A score is whatever its ``Scorer`` gives for one mixture."""
+    """``scoring.py``. A score is whatever its ``Scorer`` gives for one mixture.
+
+    It may also have ``scored_as(data)``, which names another task if the data allows only that
+    one's scores.
+    """
 
     Scorer: type[SharedScorer[Any, Any]]
 

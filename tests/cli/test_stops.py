@@ -67,7 +67,8 @@ def test_paper_recipe_fits_its_training_stops_and_its_model_names_the_task(
     assert "task=stops" in cochsep("separate", f"input={CLIPS}", *keys[::3], "task=unvoiced").err
 
 
-def test_threshold_follows_the_limit_on_false_stops(cochsep, labelled):
+def test_threshold_follows_the_limit_on_false_stops(cochsep, labelled, monkeypatch):
+    monkeypatch.setattr("cochsep.tasks.stops.training.shortage", lambda plans, noises: None)
     for limit in (0, 200):
         keys = ["mixing.count=2", "mixing.snr_db=20", f"false_stops_per_minute={limit}"]
         assert cochsep("train", *labelled, *keys, f"output={limit}").status == 0

@@ -5,8 +5,10 @@ import torch
 from torch import nn
 
 from cochsep.errors import ConfigError
-from cochsep.learning.lineage import joined, provide_part, take_part
+from cochsep.learning.learner import Learner
+from cochsep.learning.lineage import joined, take_part
 from cochsep.store.model_folder import StoredModel
+from cochsep.tasks.stops.settings import StopsSettings
 
 
 def stage(*speakers, **more):
@@ -51,10 +53,14 @@ def test_a_base_that_records_only_its_speakers_passes_them_on(part):
 
 
 def test_a_part_that_the_start_lacks_or_has_in_another_size_can_only_be_trained_anew(caplog):
-    layer, other_size = nn.Linear(2, 1, bias=False), stored({}, "refiner")
-    assert provide_part(layer, "refiner", "stops", stored({}, "network"), train=True) == {}
+    def provide(start, train):
+        learner = Learner(StopsSettings(), None, None)
+        learner.start = start
+        return learner.provide("refiner", nn.Linear(2, 1, bias=False), train=train)
+
+    assert provide(stored({}, "network"), train=True) is None
     assert not caplog.text
-    assert provide_part(layer, "refiner", "stops", other_size, train=True) == {}
+    assert provide(stored({}, "refiner"), train=True) is None
     assert "its refiner has other sizes" in caplog.text
     with pytest.raises(ConfigError, match=r"these sizes.*refiner\.train=true"):
-        provide_part(layer, "refiner", "stops", other_size, train=False)
+        provide(stored({}, "refiner"), train=False)

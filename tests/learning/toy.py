@@ -54,12 +54,17 @@ def loss(answer, y):
     return {"square": (answer.y - y).square().mean(), "size": 0.01 * answer.y.abs().mean()}
 
 
-def trained(output, examples=None, development=None, room=None, **schedule):
-    network, held_out = Fit(room), development and (lambda: development)
+def train(network, output, examples=None, development=None, schedule=SCHEDULE, **options):
+    held_out = development and (lambda: development)
     spec = trainer.TrainingSpec(
-        network, lambda _: examples or Curve(), tuple, loss, "toy", held_out
+        network, lambda _: examples or Curve(), tuple, loss, "toy", held_out, **options
     )
-    trainer.train_network(spec, replace(SCHEDULE, **schedule), 0, Folder(Path(output), "train"))
+    return trainer.train_network(spec, schedule, 0, Folder(Path(output), "train"))
+
+
+def trained(output, examples=None, development=None, room=None, **schedule):
+    network = Fit(room)
+    train(network, output, examples, development, replace(SCHEDULE, **schedule))
     return network.state_dict()
 
 

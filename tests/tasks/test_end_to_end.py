@@ -9,6 +9,7 @@ from safetensors.torch import load_file
 from cochsep import Separator
 from cochsep.auditory.periphery import Periphery
 from cochsep.corpora.corpus import read_corpus
+from cochsep.learning.choice import Choice
 from cochsep.learning.lineage import take_part
 from cochsep.scenes.rendering import render
 from cochsep.scenes.training_data import TrainingData
@@ -36,9 +37,10 @@ def test_the_chain_computes_what_separation_does_and_the_waveform_teaches_every_
         assert layer.weight.grad.norm() > 1e-4
 
 
-def test_all_three_networks_move_and_later_models_know_it(cochsep, corpus):
+def test_all_three_networks_move_and_later_models_know_it(cochsep, corpus, monkeypatch):
+    monkeypatch.setattr(Choice, "kept_step", lambda self, last: last)  # Two steps may gain nothing.
     keys = ["train", "task=talkers", f"corpus={corpus}", "mixing.count=1", "end_to_end=true", *BOTH]
-    keys += ["network.steps=2", "network.batch_size=1", f"start={bundled('talkers')}"]
+    keys += ["network.steps=2", "network.batch_size=1", "start=bundled"]
     outcome = cochsep(*keys, "output=m")
     assert outcome.status == 0, outcome.err
     for part in ("network", "grouping", "refiner", "voices"):

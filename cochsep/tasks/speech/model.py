@@ -15,6 +15,7 @@ from cochsep.network.refiner_cues import Conditioning
 from cochsep.network.refiners import build_refiner
 from cochsep.pitch.network_salience import network_salience
 from cochsep.pitch.tracker import PitchTracker
+from cochsep.tasks.custom import CustomModel
 from cochsep.tasks.speech.conditioning import CONDITIONING_SIZE, speech_conditioning
 from cochsep.tasks.speech.manners import EVENTS
 from cochsep.tasks.speech.rumble import without_rumble
@@ -91,8 +92,17 @@ class SpeechModel(Model):
         )
 
 
-def load(settings: SpeechSettings, parts: Parts) -> SpeechModel:
+class CustomSpeech(CustomModel):
+    """Speech from noise, by a user's own network."""
+
+    source_names = extracted_names = full_band_names = ("speech",)
+    hears_channels = True
+
+
+def load(settings: SpeechSettings, parts: Parts) -> Model:
     """Rebuild a model from what its ``parts`` gave."""
+    if settings.custom:
+        return CustomSpeech.load(settings, parts)
     model = SpeechModel(settings)
     model.network.load_state_dict(parts["network"])
     model.refiner.load_state_dict(parts["refiner"])

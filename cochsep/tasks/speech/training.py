@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import fields, replace
-from typing import Any
+from functools import partial
 
 from cochsep.corpora.check import CorpusCheck
 from cochsep.corpora.clean_noisy import read_pairs
@@ -14,15 +14,18 @@ from cochsep.corpora.partition import shuffled
 from cochsep.corpora.sources import training_corpus
 from cochsep.corpora.surroundings import Surroundings
 from cochsep.errors import ConfigError, CorpusError
-from cochsep.learning.lineage import further_seed, joined, stages_named
+from cochsep.learning.custom_training import train_custom
+from cochsep.learning.learner import CUSTOM, Learner
+from cochsep.learning.lineage import joined, stages_named
 from cochsep.learning.refiner_training import RefinerTraining
 from cochsep.network.layers import halved
 from cochsep.runtime.compute import seeded
 from cochsep.scenes.training_data import TrainingData
 from cochsep.settings.checks import parse
 from cochsep.store.model_folder import StoredModel, bundled, read_model
+from cochsep.tasks.development import development_score
 from cochsep.tasks.interface import Fitted, Workspace
-from cochsep.tasks.speech.model import load
+from cochsep.tasks.speech.model import CustomSpeech, SpeechModel
 from cochsep.tasks.speech.rumble import without_rumble
 from cochsep.tasks.speech.scoring import Scorer
 from cochsep.tasks.speech.settings import Architecture, Data, SpeechSettings
@@ -31,40 +34,55 @@ _MOST_PAIRED_NOISES = 2000  # They are held in memory, at 64 kB a second.
 
 
 def fit(settings: SpeechSettings, data: Data, workspace: Workspace) -> Fitted:
-    """Tune the last stage of ``data.start``, or of the bundled model."""
-    start, check = read_model(data.start or bundled(settings.task)), workspace.corpus_check
-    settings = replace(settings, architecture=_architecture(start))
+    """Adapt the last stage of ``data.start`` or of the bundled model, or train a custom network."""
+    check, own = workspace.corpus_check, bool(settings.custom)
+    learner = Learner(
+        settings, data.start or (None if own else bundled("speech")), workspace.folder
+    )
+    # A custom network is scored on the mixtures that ours would be, so that a sweep can rank both.
+    start = learner.start or read_model(bundled("speech"))
+    settings = settings if own else replace(settings, architecture=_architecture(start))
     with seeded(settings.seed):
-        model = load(settings, start.parts).to(workspace.device)
-    earlier = stages_named(start, "network", "refiner")
+        model = CustomSpeech(settings) if own else SpeechModel(settings)
+    if isinstance(model, CustomSpeech):
+        learner.provide(CUSTOM, model.network.module, train=True)
+    else:
+        learner.provide("network", model.network, train=False)
+        learner.provide("refiner", model.refiner, train=False)
+    model.to(workspace.device)
+
     given = _training_data(data, check, settings.seed)
+    earlier = stages_named(start, "network", "refiner")
     sounds = HeardSounds(earlier)
     heard_noises = [name for name, noise in given.noises.items() if noise in sounds]
     speakers = _hold_out(given.speech, check.heard_by(earlier), settings, "speaker")
     noises = _hold_out(given.noises, heard_noises, settings, "noise recording")
     split = given.divide(speakers, noises, data, check)
-    below = settings.architecture.bank, model.network.state_dict()
-    RefinerTraining(
-        model.refiner,
-        settings.network,
-        settings.scenes,
-        model.bank,
-        model.conditioning,
-        below,
-        without_rumble,
-    ).run(split, further_seed(settings.seed, start), workspace.folder)
-
-    parts = {name: halved(state) for name, state in model.parts().items()}
     held = {name: given.noises[name] for name in sorted(noises)}
     speech = utterances_of({name: given.speech[name] for name in sorted(speakers)})
     plans = plan_noisy(speech, held, settings.mixing, settings.seed)
-    stages = joined({"refiner": split.kept.describe()}, earlier)
-    record: dict[str, Any] = {
-        "data": stages | {"development": describe_mixtures(plans) | describe_noises(held)}
-    }
-    record["start"] = start.card["id"]
-    scores = Scorer(model.bank, plans).of_model(load(settings, parts).to(workspace.device))
-    return Fitted(settings, parts, record, plans, scores)
+    scores = partial(Scorer(model.bank, plans).of_model, model)
+    score = development_score(settings.task, plans, scores)
+
+    if isinstance(model, CustomSpeech):
+        scenes = split.scenes(settings.scenes, settings.network.minutes)
+        train_custom(learner, model.network, settings.network, scenes, score)
+        parts = model.parts()
+    else:
+        RefinerTraining(
+            model.refiner,
+            settings.network,
+            settings.scenes,
+            model.bank,
+            model.conditioning,
+            (settings.architecture.bank, model.network.state_dict()),
+            without_rumble,
+        ).run(learner, split, score)
+        parts = {name: halved(state) for name, state in model.parts().items()}
+    heard = {"network" if own else "refiner": split.kept.describe()} if learner.kept else {}
+    stages = joined(heard, learner.earlier)
+    stages["development"] = describe_mixtures(plans) | describe_noises(held)
+    return Fitted(settings, parts, {"data": stages, **learner.record()}, plans, scores())
 
 
 def _architecture(start: StoredModel) -> Architecture:

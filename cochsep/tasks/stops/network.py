@@ -1,28 +1,27 @@
 """What the network learns for the stops task."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.periphery import Periphery
+from cochsep.corpora.check import CorpusCheck
 from cochsep.corpora.corpus import Clip
 from cochsep.corpora.noisy import Utterance, phones_of
 from cochsep.formats.labels import Phone
+from cochsep.learning.choice import DevelopmentScore
+from cochsep.learning.learner import Learner, Lesson
 from cochsep.learning.losses import pitch_loss, weighted_loss
-from cochsep.learning.trainer import TrainingSpec, train_network
 from cochsep.network.cues import Cues
-from cochsep.network.network import Network, NetworkOutput
+from cochsep.network.network import NetworkOutput
 from cochsep.scenes.excerpt import Excerpt
 from cochsep.scenes.rendering import render
 from cochsep.scenes.training_data import Split
-from cochsep.tasks.interface import Workspace
 from cochsep.tasks.speech.manners import RELEASE_MANNERS
 from cochsep.tasks.stops.examples import LabelledScene, LabelledScenes, NoisyBatch
-from cochsep.tasks.stops.settings import StopsSettings
+from cochsep.tasks.stops.model import NetworkModel
 
 
 def network_loss(output: NetworkOutput, truth: NoisyBatch) -> dict[str, Tensor]:
@@ -44,18 +43,16 @@ def network_loss(output: NetworkOutput, truth: NoisyBatch) -> dict[str, Tensor]:
 
 
 def train_own_network(
-    network: Network,
-    bank: GammatoneBank,
+    model: NetworkModel,
     utterances: Sequence[Utterance],
     split: Split,
-    settings: StopsSettings,
-    seed: int,
-    workspace: Workspace,
-) -> dict[str, Any]:
-    """Train on scenes of the labelled speech, and give the record."""
+    learner: Learner,
+    score: DevelopmentScore,
+    corpus_check: CorpusCheck,
+) -> None:
+    """Train on scenes of the labelled speech, which is all that ``split`` may hold."""
+    network, bank, settings = model.network, model.bank, model.settings
     labelled = {one.audio: one for one in utterances}
-    split = Split(*(part.only(labelled) for part in split))
-    scenes, held_out = split.scenes(settings.scenes, settings.network.minutes, pitched=True)
 
     def prepare(drawn: LabelledScene) -> tuple[Cues, NoisyBatch]:
         scene = render(drawn.spec)
@@ -65,16 +62,13 @@ def train_own_network(
         return network.cues(Periphery(bank, audio.waveform)), truth
 
     def phones(clip: Clip) -> list[Phone]:
-        return phones_of(labelled[clip], workspace.corpus_check)
+        return phones_of(labelled[clip], corpus_check)
 
-    labels = [one.labels for one in utterances]
-    spec = TrainingSpec[LabelledScene, NoisyBatch](
-        network,
-        lambda device: LabelledScenes(scenes.loaded(device), phones),
+    lesson = Lesson(
+        *split.scenes(settings.scenes, settings.network.minutes, pitched=True),
         prepare,
         network_loss,
-        (settings.task, settings.bank, scenes.depends_on, held_out.depends_on, labels),
-        lambda: LabelledScenes(held_out, phones),
+        (settings.bank, [one.labels for one in utterances]),
+        lambda scenes: LabelledScenes(scenes, phones),
     )
-    train_network(spec, settings.network, seed, workspace.folder)
-    return split.kept.describe()
+    learner.train("network", network, settings.network, lesson, score)

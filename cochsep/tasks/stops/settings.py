@@ -153,9 +153,7 @@ class Data(data.Data):
 
     labels: Path | None = key(role="data")
     tier: str | None = None
-    mixing: NoisyMixingSettings = key(  # type: ignore[assignment]
-        verbs=data.TESTING, factory=NoisyMixingSettings
-    )
+    mixing: NoisyMixingSettings = key(factory=NoisyMixingSettings)  # type: ignore[assignment]
 
     def __post_init__(self) -> None:
         super().__post_init__()

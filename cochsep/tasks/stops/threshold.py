@@ -7,6 +7,7 @@ from torch import Tensor
 
 from cochsep.auditory.frames import FRAME_RATE, SAMPLE_RATE
 from cochsep.auditory.periphery import Periphery
+from cochsep.corpora.clips import read_clip
 from cochsep.corpora.noisy import NoisyPairing, Utterance
 from cochsep.formats.labels import Phone
 from cochsep.runtime.compute import true_float32
@@ -17,7 +18,25 @@ from cochsep.tasks.stops.model import CANDIDATE_LOG_ODDS, NetworkModel
 NOISE_PIECE_SAMPLES = 30 * SAMPLE_RATE
 """As much of a noise as is analysed at once."""
 
+# The limit must hold in the worst of several conditions, so chance in any of them raises the
+# threshold. At 33 false stops a minute, two minutes fix each rate to within about an eighth.
+_LEAST_SPEECH_S = 120
+_LEAST_NOISE_S = 20
+
 Stops = Mapping[Utterance, Sequence[Phone]]
+
+
+def shortage(plans: Sequence[NoisyPairing], noises: Mapping[str, Tensor]) -> str | None:
+    """Say what is lacking, if these are too little to choose a threshold on."""
+    first = {plan.utterance.audio for plan in plans if plan.snr_db == plans[0].snr_db}
+    speech_s = sum(len(read_clip(clip)) for clip in first) / SAMPLE_RATE
+    noise_s = sum(min(len(one), NOISE_PIECE_SAMPLES) for one in noises.values()) / SAMPLE_RATE
+    if speech_s >= _LEAST_SPEECH_S and noise_s >= _LEAST_NOISE_S:
+        return None
+    return (
+        f"A threshold needs {_LEAST_SPEECH_S} s of development speech at each SNR and "
+        f"{_LEAST_NOISE_S} s of noise, and there are {speech_s:.0f} s and {noise_s:.0f} s"
+    )
 
 
 @torch.no_grad()

@@ -2,7 +2,9 @@
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
 
 from torch import Tensor
 
@@ -12,6 +14,7 @@ from cochsep.corpora.leakage.overlap import HeardSounds, describe_noises
 from cochsep.corpora.mixing import Source, describe_sources
 from cochsep.corpora.noises import read_noises, usable_noises
 from cochsep.corpora.noisy import (
+    NoisyPairing,
     Utterance,
     cut_utterances,
     label_corpus,
@@ -23,21 +26,19 @@ from cochsep.corpora.partition import shuffled
 from cochsep.corpora.rooms import read_rooms
 from cochsep.corpora.sources import training_corpus
 from cochsep.errors import ConfigError, CorpusError
+from cochsep.learning.learner import Learner
 from cochsep.learning.lineage import (
     Stages,
-    further_seed,
     joined,
-    keep_network,
-    provide_part,
     stages_named,
-    take_part,
 )
 from cochsep.learning.refiner_training import RefinerTraining
 from cochsep.network.layers import halved
 from cochsep.runtime.compute import seeded
 from cochsep.scenes.training_data import Split, TrainingData
 from cochsep.store.digests import digest
-from cochsep.store.model_folder import bundled, read_model
+from cochsep.store.model_folder import StoredModel
+from cochsep.tasks.development import development_score
 from cochsep.tasks.interface import Fitted, Workspace
 from cochsep.tasks.speech.rumble import without_rumble
 from cochsep.tasks.stops.model import NetworkModel
@@ -46,7 +47,7 @@ from cochsep.tasks.stops.paper_model import OnsetModel
 from cochsep.tasks.stops.paper_training import train_onsets
 from cochsep.tasks.stops.scoring import Scorer
 from cochsep.tasks.stops.settings import Data, StopsSettings
-from cochsep.tasks.stops.threshold import Stops, choose_threshold
+from cochsep.tasks.stops.threshold import Stops, choose_threshold, shortage
 
 _log = logging.getLogger(__name__)
 
@@ -86,8 +87,7 @@ def fit(settings: StopsSettings, data: Data, workspace: Workspace) -> Fitted:
     for one in utterances:
         speech.setdefault(one.speaker, []).append(one.audio)
     labelled = TrainingData(data.roots, speech, noises, rooms)
-    stages = _provide_networks(model, utterances, labelled, data, workspace)
-    return _develop(model, stops, labelled, stages, workspace.corpus_check)
+    return _fit_networks(model, stops, labelled, data, workspace)
 
 
 def _describe(utterances: Sequence[Utterance], noises: Mapping[str, Tensor]) -> dict[str, Any]:
@@ -114,83 +114,110 @@ def _divide(
     return labelled.divide(speakers, held, data, corpus_check)
 
 
-def _provide_networks(
-    model: NetworkModel,
-    utterances: Sequence[Utterance],
-    labelled: TrainingData,
-    data: Data,
-    workspace: Workspace,
-) -> Stages:
-    """Train the networks or keep those of ``start`` or the bundled model. Say what they heard."""
-    settings, network, refiner = model.settings, model.network, model.refiner
-    start = None if data.start is None else read_model(data.start)
-    stages, earlier, seed = Stages(), [], further_seed(settings.seed, start)
-    if not settings.network.train:
-        giver = start or read_model(bundled(settings.task))
-        earlier.append(keep_network(network, settings, giver))
-        if settings.keeps_detector:
-            model.threshold.copy_(giver.parts["detector"]["threshold"])
-            tuned = stages_named(giver, "detector") or {
-                "detector": giver.card["data"]["development"]
-            }
-            earlier.append(tuned)
-    elif start is not None:
-        earlier.append(take_part(network, start, "network"))
+def _fit_networks(
+    model: NetworkModel, stops: Stops, labelled: TrainingData, data: Data, workspace: Workspace
+) -> Fitted:
+    """Keep, adapt or train each network, and choose the threshold."""
+    settings, refiner, check = model.settings, model.refiner, workspace.corpus_check
+    learner = Learner(settings, data.start, workspace.folder)
+    giver = learner.provide("network", model.network, train=settings.network.train)
     if refiner is not None:
-        anew = settings.refiner.train
-        earlier.append(provide_part(refiner, "refiner", settings.task, start, train=anew))
+        learner.provide("refiner", refiner, train=settings.refiner.train)
+    stages = Stages()
     if settings.network.train or settings.refiner.train:
-        split = _divide(labelled, settings, data, workspace.corpus_check)
+        split = _divide(labelled, settings, data, check)
+        with_labels = Split(*(part.only({one.audio for one in stops}) for part in split))
+        if settings.network.train:
+            stages["network"] = with_labels.kept.describe()
+        if settings.refiner.train and (data.more_speech or not stages):  # Or both hear the same.
+            stages["refiner"] = split.kept.describe()
+    tuned = _tuned_on(giver) if giver and settings.keeps_detector else {}
+    stages = joined(stages, learner.earlier, tuned)
+    plans, noises, development = _development(settings, stops, labelled, stages, check)
+    refits = _refits_threshold(settings, giver, shortage(plans, noises))
+    if giver and not refits:
+        model.threshold.copy_(giver.parts["detector"]["threshold"])
+        stages = joined(stages, _tuned_on(giver))
+        limit = giver.settings(StopsSettings).false_stops_per_minute
+        settings = replace(
+            settings, false_stops_per_minute=limit
+        )  # The one that it was chosen for.
+    scores = partial(Scorer(model.bank, plans).of_model, model)
+
+    def with_new_threshold() -> Sequence[Any]:
+        model.threshold.fill_(choose_threshold(model, plans, stops, noises))
+        return scores()
+
     if settings.network.train:
-        stages["network"] = train_own_network(
-            network, model.bank, utterances, split, settings, seed, workspace
-        )
+        score = development_score(settings.task, plans, with_new_threshold)
+        train_own_network(model, [*stops], with_labels, learner, score, check)
     if refiner is not None and settings.refiner.train:
-        below = settings.bank, network.state_dict()
-        refining = RefinerTraining(
+        RefinerTraining(
             refiner,
             settings.refiner,
             settings.scenes,
             model.bank,
             model.conditioning,
-            below,
+            (settings.bank, model.network.state_dict()),
             without_rumble if settings.removes_rumble else None,
-        )
-        refining.run(split, seed, workspace.folder)
-        if data.more_speech or not settings.network.train:  # Or both have heard the same.
-            stages["refiner"] = split.kept.describe()
-    return joined(stages, *earlier)
-
-
-def _develop(
-    model: NetworkModel,
-    stops: Stops,
-    labelled: TrainingData,
-    stages: Stages,
-    corpus_check: CorpusCheck,
-) -> Fitted:
-    """Choose the threshold and score the model, on sounds that it has not learned, if any."""
-    settings, noises = model.settings, labelled.noises
-    seen, learned = corpus_check.heard_by(stages), HeardSounds(stages)
-    unseen = [one for one in stops if one.speaker not in seen]
-    unheard = {name: noise for name, noise in noises.items() if noise not in learned}
-    if not (unseen and unheard):
-        _log.warning("The network has heard these speakers or noises, so the scores will flatter.")
-    unseen, unheard = unseen or list(stops), unheard or dict(noises)
-    # Rooms that a network has just learned from are no test of it.
-    rooms = [] if settings.network.train or settings.refiner.train else [*labelled.rooms.values()]
-    plans = plan_noisy(unseen, unheard, settings.mixing, settings.seed, rooms)
-    if not settings.keeps_detector:
-        model.threshold.fill_(choose_threshold(model, plans, stops, unheard))
-    files = [
-        (plan.id, plan.utterance.audio, plan.utterance.labels, plan.excerpt_seed) for plan in plans
-    ]
-    development = _describe(list(dict.fromkeys(plan.utterance for plan in plans)), unheard)
-    tiers = sorted({plan.utterance.tier for plan in plans if plan.utterance.tier})
-    development["fingerprint"] = digest(files, unheard, *rooms, *tiers)[:16]
+        ).run(learner, split, development_score(settings.task, plans, scores, "si_snr_db"))
+    final = with_new_threshold() if refits else scores()
     record = {
         "fitted": {"threshold": float(model.threshold)},
         "data": stages | {"development": development},
     }
     parts = {name: halved(state) for name, state in model.parts().items()}
-    return Fitted(settings, parts, record, plans, Scorer(model.bank, plans).of_model(model))
+    return Fitted(settings, parts, record | learner.record(), plans, final)
+
+
+def _tuned_on(giver: StoredModel) -> Stages:
+    """Give the entries of the data on which a model's threshold was chosen."""
+    return stages_named(giver, "detector") or {"detector": giver.card["data"]["development"]}
+
+
+def _refits_threshold(settings: StopsSettings, giver: StoredModel | None, lack: str | None) -> bool:
+    """Say whether to choose a threshold. That of ``giver`` is not replaced on too little data."""
+    if settings.keeps_detector or lack is None:
+        return not settings.keeps_detector
+    if giver is None:
+        _log.warning("%s. This one will be rough.", lack)
+        return True
+    limit = giver.settings(StopsSettings).false_stops_per_minute
+    if not settings.network.train and settings.false_stops_per_minute == limit:
+        _log.warning("%s. So it is not refitted, and the starting model's is kept.", lack)
+        return False
+    more = " or network.held_out_share" if settings.network.train else ""
+    raise CorpusError(f"{lack}. Give more recordings, or raise mixing.count{more}.")
+
+
+class _Development(NamedTuple):
+    plans: Sequence[NoisyPairing]
+    noises: Mapping[str, Tensor]
+    entry: dict[str, Any]
+    """For the card's ``data``."""
+
+
+def _development(
+    settings: StopsSettings,
+    stops: Stops,
+    labelled: TrainingData,
+    stages: Stages,
+    corpus_check: CorpusCheck,
+) -> _Development:
+    """Plan mixtures of the sounds that the ``stages`` do not learn from, if there are any."""
+    seen, learned = corpus_check.heard_by(stages), HeardSounds(stages)
+    unseen = [one for one in stops if one.speaker not in seen]
+    unheard = {name: noise for name, noise in labelled.noises.items() if noise not in learned}
+    if not (unseen and unheard):
+        _log.warning("The network has heard these speakers or noises, so the scores will flatter.")
+    unseen, unheard = unseen or list(stops), unheard or dict(labelled.noises)
+    # Rooms that a network learns from are no test of it.
+    rooms = [] if settings.network.train or settings.refiner.train else [*labelled.rooms.values()]
+    plans = plan_noisy(unseen, unheard, settings.mixing, settings.seed, rooms)
+    files = [
+        (plan.id, plan.utterance.audio, plan.utterance.labels, plan.excerpt_seed) for plan in plans
+    ]
+    entry = _describe(list(dict.fromkeys(plan.utterance for plan in plans)), unheard)
+    tiers = sorted({plan.utterance.tier for plan in plans if plan.utterance.tier})
+    entry["fingerprint"] = digest(files, unheard, *rooms, *tiers)[:16]
+    return _Development(plans, unheard, entry)

@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from cochsep.corpora.corpus import Corpus
 from cochsep.corpora.mixing import MixturePlan, describe_mixtures, plan_mixtures, speakers_of
@@ -12,15 +13,19 @@ from cochsep.corpora.premixed import Premixed
 from cochsep.corpora.sources import training_speech
 from cochsep.corpora.surroundings import Surroundings
 from cochsep.errors import ConfigError, CorpusError
+from cochsep.learning.custom_training import train_custom
+from cochsep.learning.learner import CUSTOM, Learner
 from cochsep.learning.lineage import joined, stages_named
 from cochsep.network.layers import halved
 from cochsep.runtime.compute import seeded
-from cochsep.scenes.training_data import TrainingData
+from cochsep.scenes.training_data import Split, TrainingData
 from cochsep.store.model_folder import StoredModel, bundled, read_model, speakers_heard
+from cochsep.tasks.development import development_score
 from cochsep.tasks.interface import Fitted, Workspace
 from cochsep.tasks.stored import find_model
+from cochsep.tasks.talkers.custom import CustomTalkers
 from cochsep.tasks.talkers.model import GroupingModel, build_talkers
-from cochsep.tasks.talkers.networks import provide_networks
+from cochsep.tasks.talkers.networks import SCENE_SAMPLES, provide_networks
 from cochsep.tasks.talkers.scoring import Scorer
 from cochsep.tasks.talkers.settings import Data, TalkersSettings, VoiceSettings
 from cochsep.tasks.unvoiced.settings import UnvoicedSettings
@@ -30,60 +35,108 @@ _log = logging.getLogger(__name__)
 
 def fit(settings: TalkersSettings, data: Data, workspace: Workspace) -> Fitted:
     """Build on ``data.unvoiced``, ``data.start`` or a bundled model. Stored sources are remixed."""
-    learns = settings.method == "grouping"
-    speech, adapts = (
-        training_speech(data, workspace.corpus_check),
-        learns and not settings.network.train,
-    )
-    if adapts and data.unvoiced is not None:
-        raise ConfigError("An earlier grouping does not fit unvoiced=. Add network.train=true.")
-    start = None if data.start is None else read_model(data.start)
-    if start is not None and start.task != settings.task:
+    learner = Learner(settings, data.start, workspace.folder)
+    if (start := learner.start) is not None and start.task != settings.task:
         raise ConfigError(f"{data.start}: is a model for task={start.task}, not talkers.")
-    given = data.unvoiced or data.start
-    front, base = find_model("talkers" if learns and not given else None, None, given)
-    retrained = _is_retrained(base.card)
-    if retrained and not learns:
-        raise ConfigError(
-            f"{given}: its pitch network has learned with a grouping, so its SVMs no longer fit "
-            "it. Give a model of task=unvoiced."
-        )
-    front = front.unvoiced if isinstance(front, TalkersSettings) else front
-    if not isinstance(front, UnvoicedSettings):
-        raise ConfigError(f"{given}: is a model for task={front.task}, not unvoiced.")
+    if settings.custom:
+        return _fit_custom(settings, data, workspace, learner)
+    front, base = _base_model(settings, data)
     settings = replace(settings, unvoiced=front, voices=_voice_settings(settings.voices, start))
     with seeded(settings.seed):
         model = build_talkers(settings, base.parts).to(workspace.device)
     stages, speakers = base.card["data"], sorted(speakers_heard(base.card))
     record: dict[str, Any] = {"base": {"id": base.card["id"], "speakers": speakers, "data": stages}}
-    if retrained:
+    if _is_retrained(base.card):
         record["base"]["retrained"] = True
-    if learns and not adapts:  # A new grouping does not use the SVMs or their thresholds.
+    if settings.network.train:  # A new grouping does not use the SVMs or their thresholds.
         stages = joined(*(stages_named(one, "network") for one in (base, start) if one))
-    learned = workspace.corpus_check.heard_by(stages)
-    corpus, development = _divide(settings, speech, learned)
-    if heard := learned.intersection(speakers_of(development)):
-        _log.warning("The model has heard %d development speakers, so they flatter.", len(heard))
-    surroundings = Surroundings.of(data, workspace.corpus_check, cut=True)
+    given = _divided(settings, data, workspace, stages)
+    scores = partial(Scorer(model.bank, given.development, data).of_model, model)
     if isinstance(model, GroupingModel):
-        held = speakers_of(development)
-        if len(corpus.keys() - held) < 2:
-            raise CorpusError(
-                "Training needs two speakers besides the two or more for development."
-            )
-        whole = TrainingData(data.roots, corpus, surroundings.noises, surroundings.rooms)
-        split = whole.divide(held, (), data, workspace.corpus_check)
-        heard_now = provide_networks(model, split, workspace.folder, start)
-        record |= joined(heard_now, known=stages_named(base, "network").values())
-        record |= surroundings.stages()
-    development = surroundings.around(development, settings.mixing.noise_snr_db, settings.seed)
-    record["development"] = describe_mixtures(development)
-    scores = Scorer(model.bank, development, data).of_model(model)
+        score = development_score(settings.task, given.development, scores)
+        heard = provide_networks(model, given.split(data, workspace), learner, score)
+        record |= joined(heard, known=stages_named(base, "network").values())
+        record |= given.surroundings.stages()
+    record["development"] = describe_mixtures(given.development)
     shared = model.unvoiced.parts()
     if settings.end_to_end:
         shared = {name: state for name, state in shared.items() if name != "network"}
     own = {name: halved(state) for name, state in model.parts().items() if name not in shared}
-    return Fitted(settings, {**shared, **own}, {"data": record}, development, scores)
+    card = {"data": record, "start": base.card["id"], **learner.record()}
+    return Fitted(settings, {**shared, **own}, card, given.development, scores())
+
+
+def _fit_custom(
+    settings: TalkersSettings, data: Data, workspace: Workspace, learner: Learner
+) -> Fitted:
+    """It is scored on the mixtures that ours would be, so that a sweep can rank both."""
+    with seeded(settings.seed):
+        model = CustomTalkers(settings)
+    learner.provide(CUSTOM, model.network.module, train=True)
+    model.to(workspace.device)
+    ours = learner.start or read_model(bundled(settings.task))
+    given = _divided(settings, data, workspace, ours.card["data"])
+    split, schedule = given.split(data, workspace), settings.network
+    scores = partial(Scorer(model.bank, given.development, data).of_model, model)
+    scenes = split.scenes(settings.scenes, schedule.minutes, 2, SCENE_SAMPLES)
+    score = development_score(settings.task, given.development, scores)
+    train_custom(learner, model.network, schedule, scenes, score)
+    heard = {"network": split.kept.describe()} if learner.kept else {}
+    stages = joined(heard, learner.earlier) | given.surroundings.stages()
+    stages["development"] = describe_mixtures(given.development)
+    card = {"data": stages, **learner.record()}
+    return Fitted(settings, model.parts(), card, given.development, scores())
+
+
+def _base_model(settings: TalkersSettings, data: Data) -> tuple[UnvoicedSettings, StoredModel]:
+    """Find the model that gives the front end, and that one's settings."""
+    learns, given = settings.method == "grouping", data.unvoiced or data.start
+    if learns and not settings.network.train and data.unvoiced is not None:
+        raise ConfigError("An earlier grouping does not fit unvoiced=. Add network.train=true.")
+    front, base = find_model("talkers" if learns and not given else None, None, given)
+    if _is_retrained(base.card) and not learns:
+        raise ConfigError(
+            f"{given}: its pitch network has learned with a grouping, so its SVMs no longer fit "
+            "it. Give a model of task=unvoiced."
+        )
+    if isinstance(front, TalkersSettings) and front.custom:
+        raise ConfigError(f"{given}: holds a custom network, which ours cannot build on.")
+    front = front.unvoiced if isinstance(front, TalkersSettings) else front
+    if not isinstance(front, UnvoicedSettings):
+        raise ConfigError(f"{given}: is a model for task={front.task}, not unvoiced.")
+    return front, base
+
+
+class _Divided(NamedTuple):
+    """All the speech, and the development mixtures that some of its speakers make."""
+
+    corpus: Corpus
+    development: Sequence[MixturePlan]
+    surroundings: Surroundings
+
+    def split(self, data: Data, workspace: Workspace) -> Split:
+        """Keep the development speakers out of what is learned."""
+        held, around = speakers_of(self.development), self.surroundings
+        if len(self.corpus.keys() - held) < 2:
+            raise CorpusError(
+                "Training needs two speakers besides the two or more for development."
+            )
+        whole = TrainingData(data.roots, self.corpus, around.noises, around.rooms)
+        return whole.divide(held, (), data, workspace.corpus_check)
+
+
+def _divided(
+    settings: TalkersSettings, data: Data, workspace: Workspace, earlier: Mapping[str, Any]
+) -> _Divided:
+    """Read the data. Development prefers speakers whom the ``earlier`` stages have not heard."""
+    speech = training_speech(data, workspace.corpus_check)
+    learned = workspace.corpus_check.heard_by(earlier)
+    corpus, development = _divide(settings, speech, learned)
+    if not settings.custom and (heard := learned.intersection(speakers_of(development))):
+        _log.warning("The model has heard %d development speakers, so they flatter.", len(heard))
+    surroundings = Surroundings.of(data, workspace.corpus_check, cut=True)
+    development = surroundings.around(development, settings.mixing.noise_snr_db, settings.seed)
+    return _Divided(corpus, development, surroundings)
 
 
 def _voice_settings(voices: VoiceSettings, start: StoredModel | None) -> VoiceSettings:

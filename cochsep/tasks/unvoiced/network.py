@@ -7,17 +7,13 @@ from cochsep.auditory.periphery import Periphery
 from cochsep.corpora.corpus import Corpus
 from cochsep.corpora.partition import shuffled, speakers_needed
 from cochsep.errors import CorpusError
-from cochsep.learning.lineage import Stages, further_seed, joined, take_part
+from cochsep.learning.learner import Learner, Lesson
 from cochsep.learning.losses import pitch_loss
-from cochsep.learning.trainer import TrainingSpec, train_network
 from cochsep.network.cues import Cues
-from cochsep.network.layers import halved
 from cochsep.network.network import NetworkOutput
 from cochsep.scenes.excerpt import Excerpt
 from cochsep.scenes.rendering import SceneSpec, render
 from cochsep.scenes.training_data import Split
-from cochsep.store.folder import Folder
-from cochsep.store.model_folder import StoredModel
 from cochsep.tasks.unvoiced.analyser import Analyser
 from cochsep.tasks.unvoiced.settings import UnvoicedSettings
 from cochsep.tasks.unvoiced.target import ideal_unvoiced_mask, one_pitch_frames
@@ -47,28 +43,16 @@ def held_out_speakers(corpus: Corpus, settings: UnvoicedSettings) -> list[str]:
     return shuffled(corpus, settings.seed, "network")[:count]
 
 
-def train_own_network(
-    analyser: Analyser, split: Split, output: Folder, start: StoredModel | None
-) -> Stages:
-    """Train, from ``start``'s weights if it is given, and give the entries for a card."""
+def train_own_network(analyser: Analyser, split: Split, learner: Learner) -> None:
+    """Train the network from the weights that it has."""
     network, bank, settings = analyser.network, analyser.bank, analyser.settings
     assert network is not None
-    earlier = {} if start is None else take_part(network, start, "network")
-    scenes, held_out = split.scenes(settings.scenes, settings.network.minutes, 2, pitched=True)
+    scenes = split.scenes(settings.scenes, settings.network.minutes, 2, pitched=True)
 
     def prepare(spec: SceneSpec) -> tuple[Cues, Excerpt]:
         scene = render(spec)
         truth = Excerpt(scene.mixture, bank.cochleagram(scene.talkers), spec.pitch_hz)
         return network.cues(Periphery(bank, truth.waveform)), truth
 
-    spec = TrainingSpec[SceneSpec, Excerpt](
-        network,
-        scenes.loaded,
-        prepare,
-        network_loss,
-        (settings.task, settings.bank, scenes.depends_on, held_out.depends_on),
-        lambda: held_out,
-    )
-    train_network(spec, settings.network, further_seed(settings.seed, start), output)
-    network.load_state_dict(halved(network.state_dict()))  # The SVMs must hear what is stored.
-    return joined({"network": split.kept.describe()}, earlier)
+    lesson = Lesson(*scenes, prepare, network_loss, settings.bank)
+    learner.train("network", network, settings.network, lesson)

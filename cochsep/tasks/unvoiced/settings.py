@@ -56,7 +56,9 @@ class UnvoicedSettings(ModelSettings):
         """See ``no_effect``."""
         alone, tandem = vars(PitchSettings(salience="tandem")), "tandem" in self.computations
         hmm = [f"pitch.{name}" for name, value in vars(self.pitch).items() if value != alone[name]]
-        scenes = "scenes", *data.MORE, "start"
+        scenes, custom = ("scenes", *data.MORE), bool(self.custom)
+        svms = [f"svm.{n}" for n in ("solver", "C", "gamma", "vectors", "search", "search_units")]
+        learns, has_weights = custom or self.network.train, custom or self.uses_network
         return (
             super().unused
             | not_for(["demo"], "seed")
@@ -65,7 +67,10 @@ class UnvoicedSettings(ModelSettings):
             | no_effect("with pitch.salience=tandem", *hmm, when=self.pitch.salience == "tandem")
             | no_effect("with recipe=accurate", "pitch", when=self.tracks.enabled)
             | {"tracks": BY_RECIPE["method"]}
-            | self.svm.unused
+            | no_effect("without a network", "start", when=not has_weights)
+            | no_effect("without a custom classifier", "loss", when=not custom)
+            | no_effect("without network.train=true or custom", "optimizer", when=not learns)
+            | (no_effect("with a custom classifier", *svms) if custom else self.svm.unused)
         )
 
     @property

@@ -21,24 +21,33 @@ from cochsep.corpora.partition import (
 from cochsep.corpora.sources import training_speech
 from cochsep.corpora.surroundings import Surroundings
 from cochsep.errors import ConfigError
-from cochsep.learning.lineage import keep_network
+from cochsep.learning.choice import paired_gain
+from cochsep.learning.curves import mark_kept
+from cochsep.learning.learner import Learner
+from cochsep.learning.lineage import Stages, joined
 from cochsep.network.layers import halved
 from cochsep.runtime import distributed
 from cochsep.runtime.compute import seeded
 from cochsep.scenes.training_data import TrainingData
 from cochsep.scoring.figures import save_figure
+from cochsep.scoring.metrics import finite
+from cochsep.settings.checks import require
 from cochsep.store.digests import code_digest, digest
 from cochsep.store.files import write_csv
 from cochsep.store.locks import locked
-from cochsep.store.model_folder import bundled, read_model
+from cochsep.store.model_folder import StoredModel
+from cochsep.store.own_code import OwnCode
 from cochsep.svm.checkpoints import Checkpoints
 from cochsep.svm.grid_search import BankFit, choose_solver
 from cochsep.svm.search_record import draw_search, search_rows
+from cochsep.tasks.development import development_score
 from cochsep.tasks.interface import Fitted, Workspace
+from cochsep.tasks.stored import build_model
 from cochsep.tasks.unvoiced.cached import FeatureStore, tracked_pitch, training_pitch
+from cochsep.tasks.unvoiced.custom_training import train_classifier
 from cochsep.tasks.unvoiced.model import Analyser, UnvoicedModel
 from cochsep.tasks.unvoiced.network import held_out_speakers, train_own_network
-from cochsep.tasks.unvoiced.scoring import score_bank
+from cochsep.tasks.unvoiced.scoring import Scorer, score_bank
 from cochsep.tasks.unvoiced.settings import Data, UnvoicedSettings
 from cochsep.tasks.unvoiced.tandem import train_tandem
 from cochsep.tasks.unvoiced.thresholds import choose_thresholds, development_units
@@ -47,6 +56,8 @@ from cochsep.tasks.unvoiced.units import StoredUnits
 
 _log = logging.getLogger(__name__)
 _LOCK = ".training.lock"
+_KIND = ("bank", "pitch", "features", "svm", "tandem", "mask_levels", "tracks", "custom")
+"""The settings that must be the same, for one model's weights to stand in for another's."""
 
 
 def fit(settings: UnvoicedSettings, data: Data, workspace: Workspace) -> Fitted | None:
@@ -54,14 +65,19 @@ def fit(settings: UnvoicedSettings, data: Data, workspace: Workspace) -> Fitted 
     output, device = workspace.output, workspace.device
     speech = training_speech(data, workspace.corpus_check)
     surroundings = Surroundings.of(data, workspace.corpus_check, cut=True)
-    choose_solver(settings.svm, settings.seed, device)  # A missing library fails now.
+    learner = Learner(settings, data.start, workspace.folder)
+    if settings.custom:
+        require(data.shards == 1, "shards", data.shards, "1 with a custom classifier")
+        OwnCode("custom", settings.custom)  # A wrong name fails now, and not after the features.
+    else:
+        choose_solver(settings.svm, settings.seed, device)  # So does a missing library.
     with seeded(settings.seed):
         analyser = Analyser(settings).to(device)
     output.mkdir(parents=True, exist_ok=True)
     # One shard trains the network, and the others load it.
     with locked(output / _LOCK) if distributed.leads() else nullcontext():
-        network = _provide_network(analyser, speech, surroundings, data, workspace)
-    if not distributed.leads():
+        network = _provide_network(analyser, speech, surroundings, data, workspace, learner)
+    if not (distributed.leads() or settings.custom):
         return None
     parts = _partition(settings, speech, workspace.corpus_check.heard_by(network))
     store = FeatureStore(analyser, workspace.cache)
@@ -74,7 +90,63 @@ def fit(settings: UnvoicedSettings, data: Data, workspace: Workspace) -> Fitted 
     parts = Partition(place(parts.training), place(parts.development), parts.folds)
     if analyser.tandem is not None:
         earlier["tandem"] = describe_mixtures(train_tandem(store, parts.training))
-    return fit_model(store, parts, workspace, earlier, data.shard or 0, data.shards)
+    if settings.custom:
+        return _fit_custom(store, parts, earlier, learner)
+    fitted = fit_model(store, parts, workspace, earlier, data.shard or 0, data.shards)
+    if fitted is None:
+        return None
+    fitted = fitted._replace(record={**fitted.record, **learner.record()})
+    return fitted if learner.start is None else _better_of(fitted, learner.start, workspace)
+
+
+def _fit_custom(
+    store: FeatureStore, parts: Partition, earlier: dict[str, Any], learner: Learner
+) -> Fitted:
+    """Train a user's classifier, on the mixtures that the SVMs would get."""
+    classifier, scores = train_classifier(store, parts, learner)
+    if learner.start is not None and learner.was_given(classifier.network.module):
+        earlier = earlier | _heard_before(learner.start)
+    stages = {name: describe_mixtures(getattr(parts, name)) for name in ("training", "development")}
+    record = {"data": earlier | stages, **learner.record()}
+    stored = dict(UnvoicedModel(store.analyser, classifier).parts())
+    if "network" in stored:
+        stored["network"] = halved(stored["network"])
+    return Fitted(store.analyser.settings, stored, record, parts.development, scores)
+
+
+def _heard_before(start: StoredModel) -> Stages:
+    """Give the entries of what a model heard beside its network, under names of their own."""
+    stages = ((name, one) for name, one in start.card["data"].items() if one)
+    return {f"start_{name}": one for name, one in stages if not name.startswith("network")}
+
+
+def _better_of(fitted: Fitted, start: StoredModel, workspace: Workspace) -> Fitted:
+    """Give back ``start``'s weights, if it is the same kind of model and scores no worse.
+
+    A changed network needs new SVMs, so only the finished model can be compared with it.
+    """
+    new, plans = fitted.settings, fitted.development
+    old = start.settings(UnvoicedSettings) if start.task == new.task else None
+    if old is None or any(getattr(new, name) != getattr(old, name) for name in _KIND):
+        return fitted
+    model = build_model(old, start.parts).to(workspace.device)
+    before = Scorer(model.bank, plans, None, workspace.cache).of_model(model)
+    ours = development_score(new.task, plans, lambda: fitted.scores)
+    starting, trained = development_score(new.task, plans, lambda: before).measure(), ours.measure()
+    gains = bool(trained[0] > starting[0] or starting[0].isnan())
+    kept = trained if gains else starting
+    outcome = {"by": ours.name, "score": finite(float(kept[0])), **paired_gain(kept, starting, 1)}
+    network = fitted.record.get("kept", {}).get("network", {})
+    if network:
+        outcome = {"step": network["step"] if gains else 0, "steps": network["steps"]} | outcome
+    record = {**fitted.record, "kept": {"network" if network else "classifier": outcome}}
+    if gains:
+        return fitted._replace(record=record)
+    if network:
+        mark_kept(workspace.folder, "network", 0)
+    record |= {key: start.card[key] for key in ("solver", "chosen") if key in start.card}
+    record["data"] = _heard_before(start) | record["data"]
+    return Fitted(new, start.parts, record, plans, before)
 
 
 def fit_model(
@@ -148,21 +220,23 @@ def _provide_network(
     surroundings: Surroundings,
     data: Data,
     workspace: Workspace,
+    learner: Learner,
 ) -> dict[str, Any]:
-    """Train the network or load the bundled one, and give the entries for the card."""
+    """Keep, adapt or train the network, and give the entries for the card."""
     settings = analyser.settings
     if analyser.network is None:
         return {"network": None}
+    learner.provide("network", analyser.network, train=settings.network.train)
     if not settings.network.train:
-        return keep_network(analyser.network, settings, read_model(bundled(settings.task)))
+        return learner.earlier
     if not isinstance(speech, dict):
         raise ConfigError("network.train=true draws fresh mixtures, so it needs corpus=.")
     # A trial partition, so that too few speakers or mixtures fail now and not in an hour.
     _partition(settings, speech, ())
     whole = TrainingData(data.roots, speech, surroundings.noises, surroundings.rooms)
     split = whole.divide(held_out_speakers(speech, settings), (), data, workspace.corpus_check)
-    start = None if data.start is None else read_model(data.start)
-    return train_own_network(analyser, split, workspace.folder, start)
+    train_own_network(analyser, split, learner)
+    return joined({"network": split.kept.describe()}, learner.earlier)
 
 
 def _partition(

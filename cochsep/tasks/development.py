@@ -1,0 +1,35 @@
+"""A task's own score on its development mixtures, by which a training chooses its weights."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from torch import Tensor
+
+from cochsep.corpora.mixing import MixturePlan, fingerprint_of
+from cochsep.learning.choice import DevelopmentScore
+from cochsep.scoring.intervals import FEWEST_MIXTURES, pooled_draws
+from cochsep.tasks import Task
+
+
+def development_score(
+    task: str,
+    plans: Sequence[MixturePlan],
+    scores: Callable[[], Sequence[Any]],
+    name: str | None = None,
+) -> DevelopmentScore:
+    """Pool ``scores``, which gives the ``Scorer``'s score of each plan for the model as it is now.
+
+    ``name`` is a key of the task's summary. By default it is the one that ranks.
+    """
+    ranking, as_row = Task(task).settings.RANKING, Task(task).scoring.as_row
+    key = name or ranking.score
+
+    def measure() -> Tensor:
+        rows = [
+            as_row(score) | {"speakers": " + ".join(sorted(plan.speakers))}
+            for plan, score in zip(plans, scores(), strict=True)
+        ]
+        draws = pooled_draws(rows, [key], ranking.pooled)[key]
+        return draws if len(rows) >= FEWEST_MIXTURES else draws[:1]
+
+    return DevelopmentScore(key, ranking.prefers_higher(key), measure, fingerprint_of(plans))
