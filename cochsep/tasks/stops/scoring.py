@@ -148,4 +148,4 @@ def demo(bank: GammatoneBank, seed: int) -> Demo:
 def draw(folder: Path, scores: Sequence[MixtureScore], bank: GammatoneBank) -> None:
     """Draw ``local_snr.png``."""
     rows = summarise(scores)["by_local_snr"]
-    draw_by_local_snr(folder / "local_snr.png", {"estimate": rows}, ("e_m", "p_el"))
+    draw_by_local_snr(folder / "local_snr.png", {"estimate": rows}, ("e_m", "p_el_per_stop"))
