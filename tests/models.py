@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import torch
-import torch.nn.functional as F
 
 from cochsep import Separator
 from cochsep.auditory.frames import frame_count, frame_sums, hop_sums
@@ -37,7 +36,7 @@ class Shares(Model):
             {"talker1": mask, "talker2": mask / 2},
             pitch_hz=pitch if pitch_hz is None else pitch_hz,
             decisions={"talker1": mask - 0.5},
-            voices=F.pad(lengths[:, None, None], (0, 0, 0, 1)),
+            notes={"lengths": lengths},
         )
 
 
@@ -61,7 +60,7 @@ class Census(SecondPass):
                 masks=dict.fromkeys(names, piece.masks["talker1"]),
                 pitch_hz=piece.pitch_hz[:1] * torch.arange(1, count + 1)[:, None],
                 speaking=dict.fromkeys(names, piece.pitch_hz[0] > 0),
-                talkers=count,
+                findings={"talkers": count},
             )
 
 
@@ -69,7 +68,7 @@ class Crowd(Shares):
     """A recording whose peak is 0.2 n has n talkers."""
 
     optional_names = tuple(f"talker{number}" for number in range(3, 9))
-    follows_voices = True
+    has_turns = True
 
     def second_pass(self, sample_rate):
         return Census()

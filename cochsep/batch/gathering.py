@@ -14,7 +14,7 @@ from cochsep.batch.parking import Parked, Parking, tensors_of
 from cochsep.batch.reading import FileRecording
 from cochsep.inference.joining import Seam
 from cochsep.inference.model import Model
-from cochsep.inference.second_pass import revised, state_of, without_traits
+from cochsep.inference.second_pass import revised, state_of, without_notes
 from cochsep.inference.separation import Separation, require_finite
 from cochsep.inference.streaming import ResultPiece
 from cochsep.outputs.layout import Layout
@@ -116,7 +116,7 @@ class Gathering:
                 self._take(piece.result)
             else:
                 self._second_pass.note(piece.result)
-                self._backlog.append(without_traits(piece.result))
+                self._backlog.append(without_notes(piece.result))
             self._has_all, self.seam = piece.final, self.seam if piece.final else piece.seam
             self._spill_if_due(piece.result, piece.final)
         if self._has_all and self._second_pass is not None:

@@ -105,7 +105,7 @@ def _result(folder: Path, row: Row, seconds: float) -> Separation:
         from_arrays(_arrays(folder, row, lambda name: name.startswith(starts))),
         sources={name: _start(file, seconds, whole) for name, file in _tracks(folder, row).items()},
         speaking=speaking,
-        talkers=None if row.get("talkers") is None else torch.tensor(row["talkers"]),
+        findings={} if row.get("talkers") is None else {"talkers": torch.tensor(row["talkers"])},
         doubts=dict.fromkeys(row.get("doubts") or (), torch.tensor(True)),
     )
 

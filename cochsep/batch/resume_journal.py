@@ -28,8 +28,6 @@ from cochsep.store.folder import STATE, Folder, read_lines
 
 TABLE, SETTINGS = "results.jsonl", "settings.json"
 _RESTORED = "000000.jsonl"
-_LATER_SETTINGS = {"track": None, "talkers": None, "max_attenuation_db": None}
-"""What a folder's results were made with, if it is older than these keys."""
 _ROW_KEYS = {"id", "path", "segment", "status", "outputs", "input", "saved", "stamp"}
 
 Row = dict[str, Any]
@@ -119,14 +117,14 @@ class Journal:
         if not path.exists():
             return False
         try:
-            stored = _LATER_SETTINGS | json.loads(path.read_bytes())
-            keys = self.settings if stored["task"] == self.settings["task"] else ["task"]
-            other = [key for key in keys if stored[key] != self.settings[key]]
+            stored = json.loads(path.read_bytes())
+            keys = self.settings | stored if stored["task"] == self.settings["task"] else ["task"]
+            other = [key for key in keys if stored.get(key) != self.settings.get(key)]
         except (ValueError, KeyError, TypeError) as error:
             raise ConfigError(f"{path}: is not cochsep's. Choose another output.") from error
         if not other:
             return True
-        changes = (f"{key}={stored[key]}".replace("=None", "=null") for key in other)
+        changes = (f"{key}={stored.get(key)}".replace("=None", "=null") for key in other)
         kind = "another model" if "model_id" in other else f"other settings ({', '.join(changes)})"
         raise ConfigError(f"{self.output}: holds the results of {kind}. Choose another output.")
 

@@ -14,11 +14,11 @@ from cochsep.batch.resume_journal import Journal, Row
 from cochsep.batch.space import Reading, require_space
 from cochsep.batch.work import Step, Work
 from cochsep.errors import CochsepError, ConfigError, OwnershipError
+from cochsep.inference.runner import Runner
 from cochsep.inputs.finding import find_inputs
 from cochsep.outputs.layout import Layout
 from cochsep.outputs.result import ANALYSIS_FORMAT_VERSION
 from cochsep.runtime.progress import Meter
-from cochsep.separator import Separator
 
 _LEAST_PUBLISHING_INTERVAL_S = 2.0
 _PUBLISHING_SHARE = 0.003
@@ -64,7 +64,7 @@ class Summary:
 
 
 def separate_files(
-    separator: Separator,
+    runner: Runner,
     source: Path,
     output: Path,
     layout: Layout,
@@ -82,33 +82,30 @@ def separate_files(
 
     An input that cannot be used costs only itself. An output that cannot be written ends the run.
     """
-    layout = replace(layout, optional=separator.model.optional_names)
+    model = runner.model
+    layout = replace(layout, optional=model.optional_names)
     items = layout.items_of(layout.items(save), layout.sources)  # What every result has.
-    if "decisions" in items and not separator.model.has_decisions:
+    if "decisions" in items and not model.has_decisions:
         raise ConfigError("save=decisions needs a model with SVMs that decide its masks.")
-    if "rttm" in items:
-        separator.model.require_voices("save=rttm")
-    extracts = separator.card.get("extracts", {})
+    if "rttm" in items and not model.has_turns:
+        raise ConfigError("save=rttm needs a model that follows voices, as task=talkers does.")
     check_exports(manifests, layout, items)
     settings = {
         "format_version": ANALYSIS_FORMAT_VERSION,
-        "task": separator.card["settings"]["task"],
-        "model_id": separator.card["id"],
-        "chunk_s": separator.chunk_s,
+        **runner.identity,
+        **model.choices,
+        "chunk_s": runner.chunk_s,
         "channel": channel,
         "track": track,
-        "talkers": separator.model.talkers,
-        "max_attenuation_db": separator.model.max_attenuation_db,
         "layout": layout.layout,
         "format": layout.format,
-        **extracts,
     }
     # Listed before the journals are read, which then claim every result that the listing holds.
     listing = find_inputs(source, column)
     try:
         journal = Journal(output, layout, settings, overwrite=overwrite, manifests=manifests)
         journal.protect_tables(items)
-        is_mono = channel is not None or not separator.model.hears_channels
+        is_mono = channel is not None or not model.hears_channels
         planner = Planner(
             source,
             journal,
@@ -116,16 +113,16 @@ def separate_files(
             lambda row, entry: is_mono or has_same_channels(row, entry, track),
         )
         plan = planner.plan(listing, items, shard, shards)
-        recipe = Recipe(separator.model, layout, settings, output)
+        recipe = Recipe(model, layout, settings, output)
         require_space(plan.jobs, Reading(channel, track), recipe)
         summary, started = (
             Summary(already_done=plan.done, passed_over=plan.passed_over),
             time.monotonic(),
         )
-        doing = "Analysing" if extracts else "Separating"
+        doing = "Separating" if layout.sources else "Analysing"
         label = doing if shards == 1 else f"Shard {shard} of {shards}"
         try:
-            work = Work(separator, layout, planner.source_name, shards > 1, channel, track)
+            work = Work(runner, layout, planner.source_name, shards > 1, channel, track)
             with work.steps(journal, plan.jobs) as steps:
                 meter = Meter(label, len(plan.jobs), sum(job.weight for job in plan.jobs))
                 _follow(steps, journal, meter, summary)

@@ -15,12 +15,12 @@ from cochsep.batch.resume_journal import Journal, Row
 from cochsep.batch.writing import Writer
 from cochsep.inference.chunks import Chunk, batch_samples
 from cochsep.inference.model import Model
+from cochsep.inference.runner import Runner
 from cochsep.inference.separation import Separation
 from cochsep.inference.streaming import Failure, ResultPiece, Stream
 from cochsep.outputs.layout import Layout
 from cochsep.runtime.gpu_server import GpuServer
 from cochsep.runtime.prefetch import model_count
-from cochsep.separator import Separator
 
 _STEP_S = 0.2
 _LEAST_BATCHES = 4  # For each process that runs a model of its own.
@@ -69,7 +69,7 @@ class Step:
 class Work:
     """How to treat every job of a run. See ``Writer`` for ``source`` and ``shared``."""
 
-    separator: Separator
+    runner: Runner
     layout: Layout
     source: str
     shared: bool
@@ -79,7 +79,7 @@ class Work:
     @contextmanager
     def steps(self, journal: Journal, jobs: Sequence[FileJob]) -> Iterator[Iterator[Step]]:
         """Give the steps of the work, which goes on as they are taken."""
-        model, server = self.separator.model, GpuServer(self.separator.device)
+        model, server = self.runner.model, GpuServer(self.runner.device)
         batch_weight = batch_samples(server.device, model.heavy) / SAMPLE_RATE * BYTES_PER_S
         batches = _weight(jobs) / batch_weight
         if server.size:
@@ -108,7 +108,7 @@ class Work:
     ) -> Generator[Step, None, None]:
         stream, step, due = Stream(model), Step(), time.monotonic() + _STEP_S
         average = not model.hears_channels
-        chunks = read_chunks(jobs, self.channel, self.separator.chunking, self.track, average)
+        chunks = read_chunks(jobs, self.channel, self.runner.chunking, self.track, average)
         recipe = Recipe(model, self.layout, journal.settings, journal.output)
         with Writer(recipe, journal, self.source, self.shared) as writer:
             for pool in ahead(stream.pools(_still_to_do(chunks, stream, writer))):

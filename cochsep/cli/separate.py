@@ -5,6 +5,7 @@ from collections.abc import Collection
 from cochsep.batch.resume_journal import TABLE
 from cochsep.batch.run import Summary, separate_files
 from cochsep.errors import AudioError, ConfigError
+from cochsep.inference.runner import Runner
 from cochsep.outputs.kinds import OUTPUTS
 from cochsep.outputs.layout import Layout
 from cochsep.runtime.devices import working_on
@@ -61,16 +62,16 @@ def run(keys: SeparateKeys) -> None:
 
 def run_on_files(
     keys: DatasetKeys,
-    separator: Separator,
+    runner: Runner,
     layout: Layout,
     save: Collection[str],
     did: str,
     manifests: Collection[str] = (),
 ) -> None:
     """Run a shard and print what it ``did``. Fail at the end if any input could not be used."""
-    with working_on(separator.device):
+    with working_on(runner.device):
         summary = separate_files(
-            separator,
+            runner,
             keys.input,
             keys.output,
             layout,

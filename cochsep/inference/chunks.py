@@ -94,7 +94,7 @@ def cut(recording: Recording, blocks: Iterable[Tensor], chunking: Chunking) -> I
 
 def batch_samples(device: torch.device, heavy: bool = False) -> int:
     """Give the amount of 16 kHz audio to analyse at once."""
-    return (16 if device.type == "cpu" else 32 if heavy else 240) * SAMPLE_RATE
+    return (16 if device.type == "cpu" else 96 if heavy else 240) * SAMPLE_RATE
 
 
 def batches(

@@ -108,7 +108,7 @@ class Joiner:
                 for name, at_s in frames(result.event_times_s).items()
             },
             decisions=frames(result.decisions),
-            traits=None if result.traits is None else result.traits[0, ..., kept].to(device),
+            frame_notes=frames(result.frame_notes),
             features={n: values[0, :, kept].to(device) for n, values in result.features.items()},
         )
 
@@ -136,7 +136,7 @@ class Joiner:
             centred = rows - rows.mean(1, keepdim=True) if rows.numel() else rows
             own = torch.stack([centred.square().sum(), centred.sum(0).square().sum()])
             mixture, energies = rows.mean(0).float(), own if energies is None else energies + own
-        if (limit_db := self._model.max_attenuation_db) is not None:
+        if (limit_db := self._model.choices.get("max_attenuation_db")) is not None:
             named["speech"] = named["speech"].lerp(mixture, 10 ** (-limit_db / 20))
         self.seam = Seam(chunk.last, aligned.aligner, overhang, energies)
         return named | {"rest": mixture - sum(named[name] for name in extracted)}

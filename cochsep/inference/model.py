@@ -1,15 +1,16 @@
 """What every task's model offers to the ``Separator``."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import ClassVar, Self
+from numbers import Real
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
 
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.masks import Resynthesis
-from cochsep.errors import ConfigError
 from cochsep.inference.chunks import Chunking
 from cochsep.inference.rates import Conversions
 from cochsep.inference.second_pass import SecondPass
@@ -29,7 +30,11 @@ It keeps its state in attributes, which it replaces and never changes in place: 
 
 
 class Model(nn.Module, ABC):
-    """A trained system on one filterbank."""
+    """A trained system on one filterbank.
+
+    Attributes:
+        choices: What the user has chosen for this run, beside the model's settings.
+    """
 
     source_names: ClassVar[tuple[str, ...]]
     """The signals that it gives."""
@@ -52,20 +57,14 @@ class Model(nn.Module, ABC):
     Each source may keep that axis. If no extracted one does, they are sources of the mean.
     """
 
-    max_attenuation_db: float | None = None
-    """If the user has set a limit, the input is mixed back into ``speech`` this far down."""
-
     heavy = False
     """Whether it holds correlograms, which take about 130 MB for each second of audio."""
 
     has_decisions = False
     """Whether its results have ``decisions``."""
 
-    follows_voices = False
-    """Whether its results say how many people talk, and who speaks when."""
-
-    talkers: int | None = None
-    """How many do, if the user of such a model has said so."""
+    has_turns = False
+    """Whether its results have ``speaking``."""
 
     differentiable = False
     """Whether gradients are to pass through it, from its results to the waveform."""
@@ -92,6 +91,7 @@ class Model(nn.Module, ABC):
         super().__init__()
         self.bank = bank
         self.resynthesis = resynthesis or Resynthesis(bank)
+        self.choices: dict[str, Any] = {}
 
     @property
     def device(self) -> torch.device:
@@ -121,13 +121,24 @@ class Model(nn.Module, ABC):
         """Start on a recording, if the model decides anything only when it has heard all of it."""
         return None
 
-    def require_voices(self, wish: str) -> None:
-        """Refuse what only a model that follows voices can do."""
-        if not self.follows_voices:
-            raise ConfigError(
-                f"{wish} needs a model that follows voices: task=talkers with recipe=default, "
-                "trained with voices.enabled=true."
-            )
+    follows_voices = property(lambda m: m.has_turns, lambda m, on: setattr(m, "has_turns", on))
+    talkers = property(lambda model: model.choices.get("talkers"))
+
+    def choose(self, name: str, value: Any) -> bool:
+        """Check a user's choice and put it in ``choices``, or say that this model has no such one.
+
+        With ``max_attenuation_db``, the input is mixed back into ``speech`` that far down.
+        """
+        if name == "talkers" and self.has_turns:  # Until tasks/talkers does this.
+            require(value in range(1, 9) and value is not True, name, value, "from 1 to 8")
+            self.choices[name] = int(value)
+            return True
+        if name != "max_attenuation_db" or "speech" not in self.extracted_names:
+            return False
+        is_number = isinstance(value, Real) and not isinstance(value, bool)
+        require(is_number and 0 <= value < math.inf, name, value, "0 or more decibels, such as 12")
+        self.choices[name] = float(value)
+        return True
 
     def for_workers(
         self, server: GpuServer, keep: Callable[[Separation], Separation] = lambda result: result

@@ -16,7 +16,7 @@ class SecondPass(ABC):
 
     @abstractmethod
     def note(self, piece: Separation) -> None:
-        """Keep the little that is needed of the next piece's ``traits``."""
+        """Keep the little that is needed of the next piece's ``frame_notes``."""
 
     @abstractmethod
     def revise(self, pieces: Iterable[Separation]) -> Iterator[Separation]:
@@ -36,9 +36,9 @@ def state_of(owner: object) -> dict[str, Any]:
     return {name: value for name, value in vars(owner).items() if not callable(value)}
 
 
-def without_traits(piece: Separation) -> Separation:
+def without_notes(piece: Separation) -> Separation:
     """Give a piece as it waits to be revised, once it has been noted."""
-    return replace(piece, traits=None)
+    return replace(piece, frame_notes={})
 
 
 def revised(second_pass: SecondPass, pieces: Iterable[Separation]) -> Iterator[Separation]:
@@ -60,7 +60,7 @@ class Backlog:
     def add(self, piece: Separation) -> None:
         """Take the next piece."""
         self._second_pass.note(piece)
-        self._held.append(without_traits(piece))
+        self._held.append(without_notes(piece))
 
     def revised(self) -> Iterator[Separation]:
         """Give up all the pieces in order, as the second pass changes them."""

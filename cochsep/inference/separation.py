@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
+from cochsep.auditory.frames import frame_times_s
 from cochsep.errors import ModelError
 
 
@@ -25,12 +27,11 @@ class Separation:
             ``(..., events)``, filled out with NaN where a recording has fewer than another.
         decisions: For each mask that SVMs decide, their outputs less their thresholds, shaped
             like it. Frames that were not classified hold NaN.
-        speaking: For each of the ``talkers``, the frames of their turns: boolean ``(..., frames)``.
-        talkers: How many people were found: ``(...)``. None unless the model
-            follows voices.
-        doubts: Boolean ``(...)`` for each reason to distrust that.
-        traits: For a model's ``second_pass`` alone: ``(..., sources, size, frames)``.
-        voices: For a model's ``chunk_aligner`` alone: what is known of each source's voice.
+        speaking: If the model finds turns, each source's: boolean ``(..., frames)``.
+        findings: Whole numbers ``(...)`` that describe a whole recording, such as ``talkers``.
+        doubts: Boolean ``(...)`` for each reason to distrust a recording's result.
+        notes: For a model's ``chunk_aligner`` alone: ``(batch, ...)``.
+        frame_notes: For a model's ``second_pass`` alone: ``(batch, ..., frames)``.
         features: Only from a ``FeatureExtractor``: ``(..., channels, frames)``, or that by a size.
 
     Example:
@@ -52,17 +53,22 @@ class Separation:
     times_s: Tensor = field(default_factory=lambda: torch.empty(0))
     event_times_s: dict[str, Tensor] = field(default_factory=dict)
     decisions: dict[str, Tensor] = field(default_factory=dict)
-    voices: Tensor | None = None
     features: dict[str, Tensor] = field(default_factory=dict)
     speaking: dict[str, Tensor] = field(default_factory=dict)
-    talkers: Tensor | None = None
+    findings: dict[str, Tensor] = field(default_factory=dict)
     doubts: dict[str, Tensor] = field(default_factory=dict)
-    traits: Tensor | None = None
+    notes: dict[str, Tensor] = field(default_factory=dict)
+    frame_notes: dict[str, Tensor] = field(default_factory=dict)
 
     @property
     def samples(self) -> int:
         """The length of the sources."""
         return self.sources["rest"].shape[-1]
+
+    @property
+    def talkers(self) -> Tensor | None:
+        """How many people were found, ``(...)``, if a model of ``task=talkers`` counts them."""
+        return self.findings.get("talkers")
 
     @property
     def stop_times_s(self) -> Tensor:
@@ -107,6 +113,69 @@ def concatenate(parts: Sequence[Separation]) -> Separation:
         decisions=join([part.decisions for part in parts]),
         features=join([part.features for part in parts], 1),
         speaking=join([part.speaking for part in parts]),
-        talkers=parts[0].talkers,
+        findings=parts[0].findings,
         doubts=parts[0].doubts,
     )
+
+
+def stack_results(
+    results: Sequence[Separation], shape: Sequence[int], samples: int, frames: int
+) -> Separation:
+    """Pad the results of single recordings, and give them the batch's axes.
+
+    A recording with fewer sources than another gets silent ones.
+    """
+
+    def stack(rows: list[Tensor], size: int | None, fill: float) -> Tensor:
+        size = max(row.shape[-1] for row in rows) if size is None else size
+        padded = torch.stack([F.pad(row, (0, size - row.shape[-1]), value=fill) for row in rows])
+        return padded.reshape(*shape, *padded.shape[1:])
+
+    def each(groups: list[dict[str, Tensor]], size: int | None, fill: float) -> dict[str, Tensor]:
+        return {
+            name: stack([group.get(name, like[..., :0]) for group in groups], size, fill)
+            for name, like in max(groups, key=len).items()
+        }
+
+    def features(name: str) -> Tensor:
+        rows = [result.features[name] for result in results]
+        padded = rows[0].new_zeros(len(rows), len(rows[0]), frames, *rows[0].shape[2:])
+        for target, row in enumerate(rows):
+            padded[target, :, : row.shape[1]] = row
+        return padded.reshape(*shape, *padded.shape[1:])
+
+    def whole(groups: list[dict[str, Tensor]]) -> dict[str, Tensor]:
+        return {n: torch.stack([one[n] for one in groups]).reshape(tuple(shape)) for n in groups[0]}
+
+    fullest = max(results, key=lambda result: len(result.sources))
+    rows = max(len(result.pitch_hz) for result in results)
+    pitch_hz = [F.pad(one.pitch_hz, (0, 0, 0, rows - len(one.pitch_hz))) for one in results]
+    return Separation(
+        sources=each([result.sources for result in results], samples, 0.0),
+        masks=each([result.masks for result in results], frames, 0.0),
+        center_hz=fullest.center_hz,
+        pitch_hz=stack(pitch_hz, frames, 0.0),
+        times_s=frame_times_s(frames, results[0].times_s.device),
+        event_times_s=each([result.event_times_s for result in results], None, torch.nan),
+        decisions=each([result.decisions for result in results], frames, torch.nan),
+        features={name: features(name) for name in results[0].features},
+        speaking=each([result.speaking for result in results], frames, 0.0),
+        findings=whole([result.findings for result in results]),
+        doubts=whole([result.doubts for result in results]),
+    )
+
+
+def _with_earlier_names(self, *fields, voices=None, traits=None, talkers=None, **named):  # type: ignore[no-untyped-def]
+    """Until tasks/talkers uses ``notes``, ``frame_notes`` and ``findings``."""
+    for name, key, value in (
+        ("notes", "voices", voices),
+        ("frame_notes", "traits", traits),
+        ("findings", "talkers", talkers),
+    ):
+        named |= {} if value is None else {name: {key: value}}
+    _init(self, *fields, **named)
+
+
+_init, Separation.__init__ = Separation.__init__, _with_earlier_names  # type: ignore[method-assign]
+Separation.voices = property(lambda self: self.notes.get("voices"))  # type: ignore[attr-defined]
+Separation.traits = property(lambda self: self.frame_notes.get("traits"))  # type: ignore[attr-defined]

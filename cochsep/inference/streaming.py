@@ -74,8 +74,8 @@ def _row(result: Separation, row: int, samples: int) -> Separation:
         pitch_hz=result.pitch_hz[row : row + 1, :, :frames],
         event_times_s=take(result.event_times_s, frames),
         decisions=take(result.decisions, frames),
-        voices=None if result.voices is None else result.voices[row : row + 1],
-        traits=None if result.traits is None else result.traits[row : row + 1, ..., :frames],
+        notes={name: values[row : row + 1] for name, values in result.notes.items()},
+        frame_notes=take(result.frame_notes, frames),
         center_hz=result.center_hz,
         features={n: values[row : row + 1, :, :frames] for n, values in result.features.items()},
     )

@@ -44,7 +44,7 @@ class Result:
         channels: Each source's number of audio channels.
         samples: How much of the recording it covers.
         ranges: Each source's lowest and highest sample.
-        findings: What a recording's row says of its talkers, if the model follows voices.
+        findings: What the recording's row says of it as a whole, with any ``doubts``.
         start: The first blocks of the input, for the picture.
         written: The files that are complete in the scratch.
     """
@@ -85,9 +85,11 @@ class Result:
             self.ranges[name] = float(samples.min(initial=low)), float(samples.max(initial=high))
             self.channels[name] = source.shape[:-1].numel()
         self.center_hz = {name: hz.numpy(force=True) for name, hz in piece.center_hz.items()}
-        if piece.talkers is not None:
+        if piece.findings:
             doubts = [name for name, held in piece.doubts.items() if held]
-            self.findings = {"talkers": int(piece.talkers), "doubts": doubts}
+            self.findings = {n: int(count) for n, count in piece.findings.items()} | {
+                "doubts": doubts
+            }
 
     def spill(self) -> None:
         """Move what is in memory to the scratch."""

@@ -12,7 +12,6 @@ from dataclasses import dataclass, field
 from typing import IO, Any, BinaryIO, NamedTuple
 
 import numpy as np
-import soundfile
 from numpy.typing import NDArray
 
 from cochsep.formats.audio import Format, encode_audio
@@ -41,6 +40,8 @@ class Stored(NamedTuple):
             return np.zeros(self.shape, self.dtype)
         data = scratch.get(self.block)
         if self.coding == "FLAC":
+            import soundfile  # A separator must load without it.
+
             return np.reshape(soundfile.read(io.BytesIO(data), dtype="int16")[0], self.shape)
         data = bytearray(zlib.decompress(data)) if self.coding == "zlib" else data
         return np.frombuffer(data, self.dtype).reshape(self.shape)

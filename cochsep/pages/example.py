@@ -52,7 +52,7 @@ class Example(NamedTuple):
                 result.pitch_hz[..., :frames].cpu(),
                 event_times_s=first(result.event_times_s, None),
                 speaking=first(result.speaking, None),
-                talkers=result.talkers,
+                findings=result.findings,
                 doubts=result.doubts,
             )
 

@@ -105,7 +105,7 @@ class Deaf(Stereo):
 
 def test_no_sound_is_turned_down_by_more_than_the_limit_and_it_binds_the_folder():
     wave, model = put("a.wav", shape=(4800, 2), rate=48_000), Deaf()
-    model.max_attenuation_db = 20.0
+    assert model.choose("max_attenuation_db", 20)
     run("a.wav", model=model)
     np.testing.assert_allclose(read("out/a/speech.wav"), 0.1 * wave, atol=1e-7)
     np.testing.assert_allclose(read("out/a/rest.wav"), 0.9 * wave, atol=1e-7)

@@ -71,8 +71,7 @@ class Counting(Shares):
         seen = []
 
         def follow(estimate, kept):
-            samples = estimate.voices[0, 0, 0].item()
-            assert estimate.voices.shape == (1, 2, 1)
+            samples = estimate.notes["lengths"].item()
             assert estimate.sources["talker1"].shape == (1, samples)
             assert estimate.masks["talker1"].shape == (1, 4, frame_count(samples))
             assert kept.start == (Model.context_frames if seen else 0)
