@@ -15,5 +15,6 @@ def run(keys: FeaturesKeys) -> None:
         recipe=keys.recipe,
         model=keys.model,
         chunk_s=keys.chunk_s,
+        coefficients=keys.coefficients,
     )
     run_on_files(keys, extractor.engine, Layout(()), ["features"], "Analysed")

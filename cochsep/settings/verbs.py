@@ -8,9 +8,9 @@ from typing import Any
 from omegaconf import MISSING
 
 from cochsep.settings.checks import require
+from cochsep.settings.extraction import FeatureBank
 from cochsep.settings.features import DEFAULT_EXTRACTED, extracted_names
 from cochsep.settings.keys import key, no_effect
-from cochsep.settings.shared import BankSettings
 
 
 def default_cache() -> Path:
@@ -98,7 +98,8 @@ class FeaturesKeys(DatasetKeys):
     """``cochsep features``. ``recipe`` or ``model`` names the model that tracks the pitch."""
 
     features: Any = DEFAULT_EXTRACTED
-    bank: BankSettings = key(factory=BankSettings)
+    bank: FeatureBank = key(factory=FeatureBank)
+    coefficients: int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
