@@ -110,7 +110,9 @@ def require_space(jobs: Sequence[FileJob], reading: Reading, recipe: Recipe) -> 
     needed = each_sample * samples + each_s * seconds + each_job * len(usable)
     # What is done again replaces its earlier files, and a killed run's work is a part of it.
     needed -= sum(sum(job.earlier.get("output_bytes", ())) for job in usable if job.earlier)
-    needed -= sum(path.stat().st_size for path in (recipe.output / STATE).glob(f"*{SUFFIX}/*"))
+    for path in (recipe.output / STATE).glob(f"*{SUFFIX}/*"):
+        with suppress(FileNotFoundError):  # Another shard has finished with it.
+            needed -= path.stat().st_size
     if needed > free:
         raise CochsepError(
             f"{recipe.output}: has {_size(free)} free, and the results of {seconds / 60:.0f} "
