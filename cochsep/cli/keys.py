@@ -77,7 +77,7 @@ def _left_out(verb: str, task: str) -> dict[str, bool]:
         # A schema that withholds a field of its own leaves that name to the next schema.
         own = {one.name for one in fields(schema)} if schema in schemas else set()
         found |= {name: gone for name, gone in not_taken(schema, verb).items() if name not in own}
-    return found | dict.fromkeys(getattr(Task(task).settings, "NO_KEYS", {}).get(verb, ()), False)
+    return found
 
 
 @cache

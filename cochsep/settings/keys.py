@@ -5,7 +5,7 @@ results of the functions below with ``|``, and may name any key of the job. A na
 the keys below it. The command then refuses such a key, so that none is silently ignored.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import MISSING, Field, field, fields
 from functools import cache
 from typing import Any, Literal
@@ -30,14 +30,10 @@ _NO_SETTING, _RETIRED = "is not a setting", "is no longer a setting"
 
 
 def key(
-    default: Any = None,
-    role: Role = "setting",
-    *,
-    verbs: Iterable[str] = (),
-    factory: Callable[[], Any] | None = None,
+    default: Any = None, role: Role = "setting", *, factory: Callable[[], Any] | None = None
 ) -> Any:
-    """Declare a dataclass's field. With ``verbs``, only those take it."""
-    metadata = {"role": role, "verbs": tuple(verbs)}
+    """Declare a dataclass's field with a role."""
+    metadata = {"role": role}
     if factory is None:
         return field(default=default, metadata=metadata)
     return field(default_factory=factory, metadata=metadata)
@@ -93,12 +89,7 @@ def not_taken(schema: Any, verb: str) -> dict[str, bool]:
 
 def keys_of(schema: Any, verb: str) -> Iterator[Field[Any]]:
     """List the fields of a dataclass that a verb takes."""
-    return (
-        one
-        for one in fields(schema)
-        if one.name not in not_taken(schema, verb)
-        and verb in (one.metadata.get("verbs") or (verb,))
-    )
+    return (one for one in fields(schema) if one.name not in not_taken(schema, verb))
 
 
 def role_of(one: Field[Any]) -> Role:

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from cochsep.settings.keys import keys_of, no_effect, not_for, only_for, retired
+from cochsep.cli.keys import VERBS
+from cochsep.settings.keys import VERB_NAMES, keys_of, no_effect, not_for, only_for, retired
 from cochsep.store.requests import Keys
 
 ENERGY = "+features.custom.energy"
@@ -79,6 +80,7 @@ class Schema:
 
 
 def test_one_property_says_which_verbs_take_a_key():
+    assert set(VERB_NAMES) == set(VERBS)
     found = {
         verb: [one.name for one in keys_of(Schema, verb)] for verb in ("train", "mix", "study")
     }
