@@ -95,7 +95,7 @@ def chunk_estimate(tracks, voices):
     }
     sources = dict(zip(masks, tracks[:, None], strict=True))
     return Separation(
-        sources, masks, pitch_hz=tracks[None, :, :frames].abs() + 1, voices=voices[None]
+        sources, masks, pitch_hz=tracks[None, :, :frames].abs() + 1, notes={"voices": voices[None]}
     )
 
 

@@ -120,7 +120,7 @@ def pieces_of(owners, size, gains=None):
             {"talker1": speech[None, now], "talker2": 0 * speech[None, now]},
             pitch_hz=torch.stack([100 * speech[now], 0 * speech[now]]),
             times_s=torch.arange(frames)[now] / 100,
-            traits=traits[..., now],
+            frame_notes={"traits": traits[..., now]},
         )
 
 

@@ -27,8 +27,7 @@ class TalkerAligner:
 
     def __call__(self, result: Separation, kept: slice) -> Separation:
         """See ``ChunkAligner``."""
-        assert result.voices is not None
-        voices, (first, second) = result.voices[0], (result.sources[n][0] for n in TALKERS)
+        voices, (first, second) = result.notes["voices"][0], (result.sources[n][0] for n in TALKERS)
         contrast, total, sign = first - second, torch.zeros_like(voices), voices.new_ones(())
         if self._memory is not None:
             total, tail = self._memory
@@ -36,8 +35,6 @@ class TalkerAligner:
             sign = sign.copysign(self._likeness(voices, total) + shared + 1e-9)
         tail = contrast[max(0, kept.stop - self._context_frames) * HOP_SAMPLES :]
         self._memory = total + voices.where(sign > 0, voices.flip(0)), sign * tail
-
-        traits = result.traits
 
         def ordered(pair: dict[str, Tensor]) -> dict[str, Tensor]:
             others = zip(TALKERS, reversed(TALKERS), strict=True)
@@ -48,5 +45,5 @@ class TalkerAligner:
             sources=ordered(result.sources),
             masks=ordered(result.masks),
             pitch_hz=swap_where(result.pitch_hz, sign < 0),
-            traits=None if traits is None else swap_where(traits, sign < 0),
+            frame_notes={n: swap_where(pair, sign < 0) for n, pair in result.frame_notes.items()},
         )

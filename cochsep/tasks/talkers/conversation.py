@@ -53,8 +53,7 @@ class Conversation(SecondPass):
 
     def note(self, piece: Separation) -> None:
         """Cut a piece at the dips in its level, and sum up each stretch."""
-        assert piece.traits is not None
-        cues = TrackCues.unpacked(piece.traits.detach())
+        cues = TrackCues.unpacked(piece.frame_notes["traits"].detach())
         level = F.avg_pool1d(torch.hypot(*cues.amplitude)[None], 5, 1, 2, False, False)[0]
         starts = F.pad(local_best(-level, _DIP_REACH_FRAMES)[1:], (1, 0), value=True)
         firsts, numbers = starts.nonzero()[:, 0], starts.cumsum(0) - 1
@@ -128,7 +127,7 @@ class Conversation(SecondPass):
                 masks=dict(zip(names, _moved(piece.masks, own[:, :, None, :-1]), strict=True)),
                 pitch_hz=first.where(first > 0, second),
                 speaking=dict(zip(names, speaking[:, now], strict=True)),
-                talkers=torch.tensor(division.talkers, device=device),
+                findings={"talkers": torch.tensor(division.talkers, device=device)},
                 doubts={"count": torch.tensor(division.unsure, device=device)},
             )
             frame, sample = frame + frames, sample + samples

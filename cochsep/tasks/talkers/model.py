@@ -1,7 +1,7 @@
 """The two separators of talkers. Each is built on an unvoiced model, and shares out every unit."""
 
 from abc import abstractmethod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -19,6 +19,7 @@ from cochsep.network.network import Network
 from cochsep.network.refiner import Refiner
 from cochsep.network.refiner_cues import Conditioning
 from cochsep.network.refiners import build_refiner
+from cochsep.settings.checks import require
 from cochsep.tasks.talkers.chunk_alignment import TALKERS, TalkerAligner
 from cochsep.tasks.talkers.clustering import cluster_streams, number_streams
 from cochsep.tasks.talkers.conditioning import CONDITIONING_SIZE, talker_conditioning
@@ -99,8 +100,8 @@ class TalkersModel(Model):
             dict(zip(TALKERS, tracks.sources.unbind(1), strict=True)),
             dict(zip(TALKERS, tracks.masks.unbind(1), strict=True)),
             pitch_hz=tracks.pitch_hz,
-            voices=tracks.voices,
-            traits=traits,
+            notes={"voices": tracks.voices},
+            frame_notes={} if traits is None else {"traits": traits},
         )
 
     def split(self, frontend: Frontend, pitch_hz: Tensor | None = None) -> Tracks:
@@ -205,7 +206,7 @@ class GroupingModel(TalkersModel):
             )
             self.context_frames = _REFINED_CONTEXT_FRAMES
         self.heavy = front.pitch.salience != "network"
-        self.follows_voices = self.hears_channels = settings.voices.enabled
+        self.has_turns = self.hears_channels = settings.voices.enabled
         self.stereo = Stereo(self.bank)
 
     def networks(self) -> dict[str, nn.Module]:
@@ -224,12 +225,21 @@ class GroupingModel(TalkersModel):
         assert conditioning is not None
         return conditioning
 
+    def choose(self, name: str, value: Any) -> bool:
+        """See ``Model``. If it follows voices, ``talkers`` says how many people talk."""
+        if name != "talkers" or not self.has_turns:
+            return super().choose(name, value)
+        fits = value in range(1, len(PEOPLE) + 1) and value is not True
+        require(fits, name, value, f"a whole number from 1 to {len(PEOPLE)}")
+        self.choices[name] = int(value)
+        return True
+
     def second_pass(self, sample_rate: int) -> SecondPass | None:
         """See ``Model``."""
-        if not self.follows_voices:
+        if not self.has_turns:
             return None
         calibration = CONVOLUTIONAL_NETWORK if self.settings.voices.planes else SMALL_NETWORK
-        return Conversation(sample_rate, self.talkers, calibration)
+        return Conversation(sample_rate, self.choices.get("talkers"), calibration)
 
     def _follow(
         self, waveform: Tensor, periphery: Periphery, tracks: Tracks
