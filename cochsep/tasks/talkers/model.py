@@ -24,6 +24,7 @@ from cochsep.tasks.talkers.chunk_alignment import TALKERS, TalkerAligner
 from cochsep.tasks.talkers.clustering import cluster_streams, number_streams
 from cochsep.tasks.talkers.conditioning import CONDITIONING_SIZE, talker_conditioning
 from cochsep.tasks.talkers.conversation import PEOPLE, Conversation
+from cochsep.tasks.talkers.custom import CustomTalkers
 from cochsep.tasks.talkers.grouping import GroupingNetwork, same_order
 from cochsep.tasks.talkers.settings import TalkersSettings
 from cochsep.tasks.talkers.speaker_embedding import VoiceNetwork
@@ -290,8 +291,10 @@ def build_talkers(settings: TalkersSettings, parts: Parts) -> TalkersModel:
     return kind(settings, load_unvoiced(settings.unvoiced, parts))
 
 
-def load(settings: TalkersSettings, parts: Parts) -> TalkersModel:
+def load(settings: TalkersSettings, parts: Parts) -> Model:
     """Rebuild a model from what its ``parts`` gave."""
+    if settings.custom:
+        return CustomTalkers.load(settings, parts)
     model = build_talkers(settings, parts)
     if isinstance(model, GroupingModel):
         for name, network in model.networks().items():
