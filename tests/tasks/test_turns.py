@@ -13,7 +13,7 @@ from cochsep.inference.separation import Separation, concatenate
 from cochsep.tasks.talkers.conversation import Conversation
 from cochsep.tasks.talkers.routing import posteriors
 from cochsep.tasks.talkers.track_cues import TrackCues
-from cochsep.tasks.talkers.turns import SMALL_NETWORK, Stretches, divide
+from cochsep.tasks.talkers.turns import Stretches, divide
 from tests.signals import noise
 
 PEOPLE = torch.eye(10, 48)
@@ -54,7 +54,7 @@ def stretches_of(first, second=None, seed=0):
 
 
 def divided(*owners, talkers=None, seed=0):
-    return divide(stretches_of(*owners, seed=seed), SMALL_NETWORK, talkers)
+    return divide(stretches_of(*owners, seed=seed), talkers)
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 5, 8])
@@ -90,7 +90,7 @@ def test_one_voice_that_wanders_between_the_tracks_is_one():
 def test_like_voices_are_two_people_only_from_opposite_sides(side, talkers):
     stretches, right = stretches_of([0] * 40), torch.arange(40) // 10 % 2
     stretches.side[:, 0] = side * (2 * right - 1)
-    people = divide(stretches, SMALL_NETWORK).people[:, 0]
+    people = divide(stretches).people[:, 0]
     assert torch.equal(people, right * (talkers - 1))
 
 
@@ -125,7 +125,7 @@ def pieces_of(owners, size, gains=None):
 
 
 def reviewed(pieces, talkers=None):
-    backlog = Backlog(Conversation(RATE, talkers, SMALL_NETWORK))
+    backlog = Backlog(Conversation(RATE, talkers))
     for piece in pieces:
         backlog.add(piece)
     return concatenate(list(backlog.revised()))

@@ -16,7 +16,7 @@ from cochsep.inference.separation import Separation
 from cochsep.tasks.talkers.chunk_alignment import TALKERS
 from cochsep.tasks.talkers.streams import swap_where
 from cochsep.tasks.talkers.track_cues import TrackCues
-from cochsep.tasks.talkers.turns import MOST_PEOPLE, Calibration, Division, Stretches, divide
+from cochsep.tasks.talkers.turns import MOST_PEOPLE, Division, Stretches, divide
 
 PEOPLE = tuple(f"talker{number}" for number in range(1, MOST_PEOPLE + 1))
 
@@ -45,9 +45,9 @@ class _Notes(NamedTuple):
 class Conversation(SecondPass):
     """Keeps about 7 MB for each hour of a recording."""
 
-    def __init__(self, sample_rate: int, talkers: int | None, calibration: Calibration) -> None:
+    def __init__(self, sample_rate: int, talkers: int | None) -> None:
         """``talkers`` is their number, if that is known."""
-        self._sample_rate, self._talkers, self._calibration = sample_rate, talkers, calibration
+        self._sample_rate, self._talkers = sample_rate, talkers
         self._stretches: list[Stretches] = []
         self._notes: list[_Notes] = []
 
@@ -100,7 +100,7 @@ class Conversation(SecondPass):
         """
         stretches, notes = self._gated()
         if _turns(notes.heard.T).any(0).sum() >= _LEAST_SPEECH_FRAMES:
-            division = divide(stretches, self._calibration, self._talkers)
+            division = divide(stretches, self._talkers)
         else:
             division = Division(torch.zeros_like(notes.power, dtype=torch.long), 0, False)
         names, device = PEOPLE[: max(2, division.talkers, self._talkers or 0)], notes.heard.device

@@ -37,7 +37,6 @@ from cochsep.tasks.talkers.streams import (
     swap_where,
 )
 from cochsep.tasks.talkers.track_cues import describe_tracks
-from cochsep.tasks.talkers.turns import CONVOLUTIONAL_NETWORK, SMALL_NETWORK
 from cochsep.tasks.unvoiced.model import UnvoicedModel
 from cochsep.tasks.unvoiced.model import load as load_unvoiced
 
@@ -239,8 +238,7 @@ class GroupingModel(TalkersModel):
         """See ``Model``."""
         if not self.has_turns:
             return None
-        calibration = CONVOLUTIONAL_NETWORK if self.settings.voices.planes else SMALL_NETWORK
-        return Conversation(sample_rate, self.choices.get("talkers"), calibration)
+        return Conversation(sample_rate, self.choices.get("talkers"))
 
     def _follow(
         self, waveform: Tensor, periphery: Periphery, tracks: Tracks

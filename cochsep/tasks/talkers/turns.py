@@ -16,31 +16,18 @@ from cochsep.tasks.talkers.routing import posteriors
 
 MOST_PEOPLE = 8
 
+# All of these were chosen on development speakers.
+_DISTANCE = 0.16  # The cosine distance beyond which two well-heard voices are two people.
+_BREVITY = 1.26  # How much further apart they must be if little of them is heard,
+_RARITY = 0.62  # or if one has a small share of all the speech.
+_OVERLAP = 12.0  # How much nearer they may be if they speak at once.
+_UNSURE = 0.2
 
-class Calibration(NamedTuple):
-    """What depends on the kind of voice network. Each was fitted on development speakers."""
-
-    scale: float
-    """Turns the product of a stretch's traits with a voice into a log likelihood."""
-    distance: float
-    """The cosine distance beyond which two well-heard voices are two people."""
-    brevity: float
-    """How much further apart they must be if little of them is heard."""
-    overlap: float
-    """How much nearer they may be if they speak at once."""
-    rarity: float
-    """How much further apart they must be if one has a small share of all the speech."""
-
-
-SMALL_NETWORK = Calibration(1.0, 0.16, 1.26, 12.0, 0.62)
-CONVOLUTIONAL_NETWORK = Calibration(1.0, 0.16, 1.26, 12.0, 0.62)
-
-# These too were chosen on development speakers. Costs are in units of log likelihood.
+# These are in units of log likelihood.
 _CHANGE_COST = 2.0
 _INTERRUPTION_COST = 2.0
 _MERGING_COST_PER_S = 30.0
 _SIDE_COST_PER_S = 30.0
-_UNSURE = 0.2
 
 _SEGMENT_S = 1.0
 _MOST_SEEDS = 48
@@ -87,14 +74,14 @@ def _apart(first: Tensor, second: Tensor) -> Tensor:
     return ((first - second).abs() - 0.8).clamp(0, 1)
 
 
-def _fits(sums: Tensor, voices: Tensor, scale: float) -> Tensor:
+def _fits(sums: Tensor, voices: Tensor) -> Tensor:
     """Give the log likelihood of each of ``(..., size)`` under each voice, up to a constant."""
     alike = sums[..., :-2] @ F.normalize(voices[:, :-2], dim=-1).T
     elsewhere = sums[..., -2:-1] * _apart(_side(sums)[..., None], _side(voices))
-    return scale * alike - _SIDE_COST_PER_S * elsewhere
+    return alike - _SIDE_COST_PER_S * elsewhere
 
 
-def _seeds(sums: Tensor, fewest: int, scale: float) -> Tensor:
+def _seeds(sums: Tensor, fewest: int) -> Tensor:
     """Cut each track's speech into segments, and cluster them if they are many."""
     sums = sums.transpose(0, 1)
     seconds = sums[..., -2]
@@ -109,23 +96,23 @@ def _seeds(sums: Tensor, fewest: int, scale: float) -> Tensor:
     # someone who says little is found.
     voices = segments[torch.linspace(0, len(segments) - 1, _MOST_SEEDS // 2).long()]
     for _ in range(4):
-        fit, nearest = _fits(segments, voices, scale).max(1)
-        worst = (scale * segments[:, :-2].norm(dim=1) - fit).topk(_MOST_SEEDS // 8).indices
+        fit, nearest = _fits(segments, voices).max(1)
+        worst = (segments[:, :-2].norm(dim=1) - fit).topk(_MOST_SEEDS // 8).indices
         voices = torch.zeros_like(voices).index_add_(0, nearest, segments)
         voices = torch.cat([voices, segments[worst]])
-    nearest = _fits(segments, voices, scale).argmax(1)
+    nearest = _fits(segments, voices).argmax(1)
     return torch.zeros_like(voices).index_add_(0, nearest, segments)
 
 
-def _route(stretches: Stretches, sums: Tensor, voices: Tensor, scale: float) -> Tensor:
+def _route(stretches: Stretches, sums: Tensor, voices: Tensor) -> Tensor:
     """Give the probability of each pair of people in each stretch; see ``posteriors``."""
-    first, second = _fits(sums, voices, scale).unbind(1)
+    first, second = _fits(sums, voices).unbind(1)
     scores = first[:, :, None] + second[:, None]
     scores.diagonal(0, 1, 2).sub_(_MERGING_COST_PER_S * stretches.overlap_s[:, None])
     return posteriors(scores, _CHANGE_COST + _INTERRUPTION_COST * stretches.speaking_on)
 
 
-def _leads(voices: Tensor, together_s: Tensor, calibration: Calibration) -> Tensor:
+def _leads(voices: Tensor, together_s: Tensor) -> Tensor:
     """Say how distinct each pair of voices is: above 0 if they are two people."""
     directions, seconds = F.normalize(voices[:, :-2], dim=-1), voices[:, -2]
     distance = (1 - directions @ directions.T).clamp_min(1e-4)
@@ -133,18 +120,18 @@ def _leads(voices: Tensor, together_s: Tensor, calibration: Calibration) -> Tens
     doubt = 1 / (seconds.clamp_max(10) + 0.3)
     shorter_s = seconds.minimum(seconds[:, None]).clamp_min(1e-6)
     heard = shorter_s.clamp_max(2)
-    leads = (distance / calibration.distance).log() - calibration.brevity * (doubt + doubt[:, None])
-    leads += calibration.overlap * (together_s / shorter_s).clamp_max(0.3) * heard
+    leads = (distance / _DISTANCE).log() - _BREVITY * (doubt + doubt[:, None])
+    leads += _OVERLAP * (together_s / shorter_s).clamp_max(0.3) * heard
     # The more speech there is, the likelier that some of it sounds odd by chance.
-    leads -= calibration.rarity * (seconds.sum() / (2 * shorter_s)).clamp_max(8).log()
+    leads -= _RARITY * (seconds.sum() / (2 * shorter_s)).clamp_max(8).log()
     leads += 4 * _apart(_side(voices), _side(voices)[:, None]) * heard
     return leads.fill_diagonal_(math.inf)
 
 
-def _merged(voices: Tensor, leads: Tensor, scale: float) -> tuple[Tensor, float]:
+def _merged(voices: Tensor, leads: Tensor) -> tuple[Tensor, float]:
     """Of the least distinct pairs, merge the one that costs least likelihood, and give its lead."""
     lengths = voices[:, :-2].norm(dim=-1)
-    costs = scale * (lengths + lengths[:, None] - torch.cdist(voices[:, :-2], -voices[:, :-2]))
+    costs = lengths + lengths[:, None] - torch.cdist(voices[:, :-2], -voices[:, :-2])
     costs = costs.where(leads <= leads.min().clamp_min(0), math.inf)
     kept, gone = sorted(divmod(int(costs.argmin()), len(voices)))
     joined = torch.cat([voices[:gone], voices[gone + 1 :]])
@@ -152,22 +139,22 @@ def _merged(voices: Tensor, leads: Tensor, scale: float) -> tuple[Tensor, float]
     return joined, float(leads[kept, gone])
 
 
-def divide(stretches: Stretches, calibration: Calibration, talkers: int | None = None) -> Division:
+def divide(stretches: Stretches, talkers: int | None = None) -> Division:
     """Share out the tracks of a recording that has speech, among ``talkers`` people if given."""
-    sums, scale = _sums(stretches), calibration.scale
-    voices, last_lead = _seeds(sums, max(2, talkers or 0), scale), -math.inf
+    sums = _sums(stretches)
+    voices, last_lead = _seeds(sums, max(2, talkers or 0)), -math.inf
     while len(voices) > _MOST_ROUTED:
-        voices = _merged(voices, _leads(voices, sums.new_zeros(()), calibration), scale)[0]
+        voices = _merged(voices, _leads(voices, sums.new_zeros(())))[0]
     while True:
         for _ in range(2):
-            belief = _route(stretches, sums, voices, scale)
+            belief = _route(stretches, sums, voices)
             voices = belief.sum(2).T @ sums[:, 0] + belief.sum(1).T @ sums[:, 1]
         together_s = torch.tensordot(stretches.overlap_s, belief, 1)
-        leads = _leads(voices, together_s + together_s.T, calibration)
+        leads = _leads(voices, together_s + together_s.T)
         least = float(leads.min())
         if len(voices) == talkers or (not talkers and least > 0 and len(voices) <= MOST_PEOPLE):
             break
-        voices, last_lead = _merged(voices, leads, scale)
+        voices, last_lead = _merged(voices, leads)
     margin = -_UNSURE if talkers else _UNSURE
     best = belief.flatten(1).argmax(1)
     people = torch.stack([best // len(voices), best % len(voices)], 1)
