@@ -24,6 +24,7 @@ from cochsep.errors import CochsepError, ConfigError
 from cochsep.store.requests import RUN, read_record
 from cochsep.sweeps.jobs import Job, SweepJobError, find_folder, label
 from cochsep.sweeps.names import (
+    below,
     differences,
     flatten,
     folder_name,
@@ -120,6 +121,13 @@ class Sweep:
         ]
         return replaced(values, others, recipe)
 
+    def _telling_keys(self, typed: Mapping[str, str], given: Values, own: Values) -> dict[str, str]:
+        """Give the swept keys as they were typed, less those that are only for other jobs."""
+        off = [key for key in typed if key.endswith("._target_") and key not in flatten(own)]
+        arguments = below(typed.keys() - off, [key.rpartition(".")[0] for key in off])
+        others = {*differences(given, own), *arguments}
+        return {key: typed[key] for key in self.swept if key in typed and key not in others}
+
     def _score(self, folder: Path, usual: object) -> object:
         """Give a sweeper the score that the swept keys can change, in place of the task's usual."""
         ranking = Task(self.loader.task).settings.RANKING
@@ -142,7 +150,7 @@ class Sweep:
             earlier = self._find(given, output, keys)
             if earlier[1] is not None and (output / earlier[1] / RUN).exists():
                 values, (identity, name) = given, earlier
-        name = name or folder_name(identity, {key: keys[key] for key in self.swept if key in keys})
+        name = name or folder_name(identity, self._telling_keys(keys, given, values))
         shard = values.get("shard") if values.get("shards", 1) != 1 else None
         job = Job(name, identity, None if shard is None else str(shard), keys, self.token)
         values["output"] = str(output if self.flat else output / name)

@@ -32,6 +32,7 @@ def test_a_key_that_only_some_jobs_use_reaches_those_and_multiplies_no_other(job
     found = jobs("task=stops network.train=false,true scenes.narrow_share=0.3,0.4")
     shares = {(one.network.train, one.scenes.narrow_share) for _, one in found.values()}
     assert (len(found), shares) == (3, {(False, 0.12), (True, 0.3), (True, 0.4)})
+    assert next(iter(found))[:-9] == "network.train=False"
 
 
 def test_a_key_that_no_job_uses_is_refused_whatever_is_swept(cochsep):
@@ -47,6 +48,7 @@ def test_a_custom_feature_is_swept_against_none_in_short_folders(jobs):
         *({"energy": {"_target_": target, "floor": floor}} for floor in (0.1, 0.2)),
     ]
     assert max(map(len, found)) < 60
+    assert next(iter(found))[:-9] == "features.custom.energy=null"
     assert jobs("recipe=paper").keys() < found.keys()
 
 
