@@ -43,7 +43,7 @@ class _Notes(NamedTuple):
 
 
 class Conversation(SecondPass):
-    """Keeps about 7 MB for each hour of a recording."""
+    """Keeps about 4 MB for each hour of a recording."""
 
     def __init__(self, sample_rate: int, talkers: int | None) -> None:
         """``talkers`` is their number, if that is known."""
