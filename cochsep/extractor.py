@@ -17,6 +17,7 @@ from cochsep.features.feature_set import Feature, Frontend
 from cochsep.features.gfcc import COEFFICIENTS
 from cochsep.features.pitch_based import single_pitch_hz
 from cochsep.inference.model import Model, Parts
+from cochsep.inference.runner import Runner
 from cochsep.inference.separation import Separation
 from cochsep.outputs.kinds import center_arrays, feature_arrays
 from cochsep.runtime.devices import resolve_device
@@ -121,7 +122,7 @@ class FeatureExtractor(FixedStage):
 
     Attributes:
         names: The features that it computes.
-        engine: The ``Separator`` that cuts, batches and joins the recordings.
+        engine: The ``Runner`` that cuts, batches and joins the recordings.
 
     Raises:
         CochsepError: If a name is unknown, or the model or the device cannot be used.
@@ -153,11 +154,11 @@ class FeatureExtractor(FixedStage):
         assert isinstance(tracker.model, UnvoicedModel)
         bank = FeatureBank(**vars(bank or FeatureBank()))
         made = _description(self.names, bank, coefficients)
-        card = {"id": tracker.card["id"], "settings": {"task": "features"}, "extracts": made}
+        identity = {"task": "features", "model_id": tracker.card["id"], **made}
         if chunk_s is None and "correlogram" not in self.names:
             chunk_s = tracker.chunk_s
         built = _FeatureModel(self.names, bank, coefficients, tracker.model)
-        self.engine = Separator(built.to(target), card, chunk_s)
+        self.engine = Runner(built.to(target), identity, chunk_s)
 
     def _apply(self, fn: Conversion, recurse: bool = True) -> Self:
         # The model is no submodule, so a host's train() and optimiser leave its tracker alone.
@@ -198,6 +199,6 @@ class FeatureExtractor(FixedStage):
             >>> bool(waveform.grad.isfinite().all())
             True
         """
-        result = self.engine(waveform, sample_rate, lengths=lengths, pitch_hz=pitch_hz)
+        result, _ = self.engine.run(waveform, sample_rate, lengths, pitch_hz)
         arrays = feature_arrays(result) | center_arrays(result.center_hz)
         return arrays | {name: self.as_result(arrays[name]) for name in self.names}

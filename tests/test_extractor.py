@@ -129,15 +129,15 @@ def test_the_verb_shards_resumes_and_keeps_other_results(cochsep, tmp_path, clip
 
 def test_frame_features_of_other_sizes_never_share_a_folder():
     def described(**keys):
-        return FeatureExtractor("frame_gfcc", "cpu", **keys).engine.card["extracts"]
+        return FeatureExtractor("frame_gfcc", "cpu", **keys).engine.identity
 
     usual = {
         "features": ["frame_gfcc"],
         "bank": vars(BankSettings()),
         "versions": {"frame_gfcc": 1},
     }
-    assert described() == usual
-    assert usual not in (described(bank=BankSettings()), described(coefficients=13))
+    assert usual.items() <= described().items()
+    assert described() not in (described(bank=BankSettings()), described(coefficients=13))
 
 
 @pytest.mark.parametrize("names", [[], ["mfcc"], "learned"])
