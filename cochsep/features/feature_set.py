@@ -1,26 +1,20 @@
 """The features that a model's settings name, built in or a user's own."""
 
-import inspect
-import os
 from collections.abc import Callable, Mapping
-from contextlib import suppress
-from functools import partial
-from pkgutil import resolve_name
 from typing import Any
 
 from torch import Tensor, nn
 
 from cochsep.auditory.periphery import Periphery
-from cochsep.errors import ConfigError, ModelError
-from cochsep.network.cues import Cues
+from cochsep.errors import ConfigError
+from cochsep.network.cues import CueExtractor, Cues
 from cochsep.network.network import Network, NetworkOutput
 from cochsep.runtime.compute import true_float32
-from cochsep.settings import FeatureSettings, TaskSettings
+from cochsep.settings import FeatureSettings, own_code
 from cochsep.settings.features import FEATURES
-from cochsep.store.digests import code_digest, digest
+from cochsep.store.digests import digest
 from cochsep.store.model_folder import version_of
-
-TRUST_VARIABLE = "COCHSEP_TRUST"
+from cochsep.store.own_code import OwnCode
 
 
 class Frontend:
@@ -28,14 +22,14 @@ class Frontend:
 
     def __init__(self, periphery: Periphery) -> None:
         self.periphery = periphery
-        self._cues: dict[Network, Cues] = {}
+        self._cues: dict[CueExtractor, Cues] = {}
         self._outputs: dict[Network, NetworkOutput] = {}
 
     def cues_of(self, network: Network) -> Cues:
         """Give the network's input for this batch."""
-        if network not in self._cues:
-            self._cues[network] = network.cues(self.periphery)
-        return self._cues[network]
+        if network.cues not in self._cues:  # Several networks may share one extractor.
+            self._cues[network.cues] = network.cues(self.periphery)
+        return self._cues[network.cues]
 
     def heard_by(self, network: Network) -> NetworkOutput:
         """Give the network's output for this batch."""
@@ -58,16 +52,16 @@ class Feature(nn.Module):
         options: Mapping[str, Any],
         uses_pitch: bool = True,
         network: Network | None = None,
+        key: str = "features",
     ) -> None:
         """``options`` are a ``_target_`` and its arguments. It hears ``network``, if given one."""
         super().__init__()
         self.kind, self.network, self._options = kind, network, dict(options)
-        target, arguments = _resolved(options)
-        built: Any = target(**arguments) if inspect.isclass(target) else target
+        code = OwnCode(key, options)
+        self._label = code.label
+        self.call: Callable[..., Tensor] = code.as_function(2 if network is None else 1)
+        built = self.call if isinstance(code.target, type) else code.target
         self.uses_pitch = bool(getattr(built, "uses_pitch", uses_pitch))
-        self.call: Callable[..., Tensor] = (
-            built if inspect.isclass(target) else partial(target, **arguments)
-        )
 
     def forward(self, frontend: Frontend, pitch_hz: Tensor) -> Tensor:
         """Give ``(batch, channels, frames, size)``."""
@@ -78,39 +72,15 @@ class Feature(nn.Module):
 
     def key(self) -> str:
         """Digest all that the values depend on, apart from the audio, the bank and the pitch."""
-        code = _code(self._options)
+        code = OwnCode("features", self._options).digest()
         return digest(self.kind, version_of(self.kind), self._options, code, self.state_dict())
-
-
-def _resolved(options: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
-    arguments = {key: value for key, value in options.items() if key != "_target_"}
-    return resolve_name(options["_target_"]), arguments
-
-
-def _code(options: Mapping[str, Any]) -> str:
-    return code_digest(_resolved(options)[0], options["_target_"])
 
 
 class CustomFeature(Feature):
     """A user's function or class. Its arguments and its result are checked."""
 
     def __init__(self, name: str, options: Mapping[str, Any]) -> None:
-        label = f"features.custom.{name} ({options['_target_']})"
-        try:
-            target, arguments = _resolved(options)
-        except (ImportError, AttributeError, ValueError) as error:
-            raise ConfigError(
-                f"{label}: cannot be imported ({error}). Install it, or put its folder on "
-                "PYTHONPATH."
-            ) from error
-        try:
-            inspect.signature(target).bind(
-                *[None] * (0 if inspect.isclass(target) else 2), **arguments
-            )
-        except (TypeError, ValueError) as error:
-            raise ConfigError(f"{label}: cannot be called like this ({error}).") from error
-        super().__init__("custom", options)
-        self._label = label
+        super().__init__("custom", options, key=f"features.custom.{name}")
 
     def forward(self, frontend: Frontend, pitch_hz: Tensor) -> Tensor:
         """Give the values, if they have the right shape."""
@@ -141,21 +111,6 @@ def build_features(settings: FeatureSettings, network: Network | None) -> nn.Mod
     return nn.ModuleList([*built, *custom])
 
 
-def custom_code(settings: TaskSettings) -> list[str]:
-    """Digest a model's custom features, since one made before an edit is another model."""
-    digests = []
-    for options in getattr(settings, "features", FeatureSettings()).custom.values():
-        with suppress(ImportError, AttributeError, ValueError):  # Building it says what is wrong.
-            digests.append(_code(options))
-    return sorted(digests)
-
-
 def require_trust(settings: FeatureSettings) -> None:
     """Refuse a stored model that names code which the user has not allowed by name."""
-    trusted = {name.strip() for name in os.environ.get(TRUST_VARIABLE, "").split(",")}
-    targets = sorted({options["_target_"] for options in settings.custom.values()})
-    if not trusted.issuperset(targets):
-        raise ModelError(
-            "This model's features run code that is not part of cochsep. If you trust it, set the "
-            f"environment variable {TRUST_VARIABLE}={','.join(targets)}"
-        )
+    own_code.require_trust(settings.custom.values())

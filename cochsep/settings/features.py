@@ -1,10 +1,10 @@
 """Which features of a unit the SVMs see."""
 
-import re
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from cochsep.settings.checks import require, require_choice
+from cochsep.settings.own_code import require_target
 
 
 class FeatureKind(NamedTuple):
@@ -37,7 +37,6 @@ EXTRACTED = {
 } | {name: kind for name, kind in FEATURES.items() if not kind.uses_network}
 """What ``cochsep features`` offers. Frames are each result's third axis, and may be its last."""
 DEFAULT_EXTRACTED = ("cochleagram", "pitch", "gfcc")
-_DOTTED_NAME = re.compile(r"\w+(\.\w+)+")
 
 
 def extracted_names(asked: object) -> list[str]:
@@ -66,7 +65,4 @@ class FeatureSettings:
         for name in self.names:
             require_choice("features.names", name, FEATURES)
         for name, options in self.custom.items():
-            target = options.get("_target_") if isinstance(options, dict) else None
-            named = isinstance(target, str) and bool(_DOTTED_NAME.fullmatch(target))
-            key = f"features.custom.{name}._target_"
-            require(named, key, ascii(target), "a dotted name such as my_module.MyFeature")
+            require_target(f"features.custom.{name}", options)
