@@ -1,7 +1,7 @@
 # @package _global_
-# The bundled talkers model's voice network, in half an hour on one core that has bfloat16. The
-# other networks are kept from start=, which train_bundled_talkers made. With the bundled model as
-# start=, the voice network goes on learning. docs/results/talkers.md lists what the folders hold.
+# The bundled talkers model's voice network, in a quarter of an hour on one core that has bfloat16.
+# It goes on from that of start=, whose other networks are kept. With the bundled model as start=,
+# it goes on further. docs/results/talkers.md says what the folders hold.
 #   mkdir old && git archive 9695377:cochsep/pretrained/talkers | tar -x -C old
 #   cochsep train experiment=train_bundled_talkers_voices 'corpus=[speech/train,speech/extra]' \
 #       'more_speech=[speech/more,speech/large]' more_noise=noise more_rooms=rooms \
@@ -12,17 +12,14 @@ network:
   adaptation_steps: 0
 voices:
   train: true
-  width: 192
-  planes: 32
-  traits: 128
-  steps: 7000
+  steps: 4000
   batch_size: 2
-  uses: 1
-  learning_rate: 0.004
+  uses: 2
+  learning_rate: 0.003
   minutes: 1800
   bfloat16: true
 scenes:
   reverberant_share: 0.45
   narrow_share: 0.2
-  clean_share: 0.35
+  clean_share: 0.4
   lowest_snr_db: 5.0

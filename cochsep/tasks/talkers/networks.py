@@ -14,8 +14,6 @@ from cochsep.learning.choice import DevelopmentScore
 from cochsep.learning.learner import Learner, Lesson
 from cochsep.learning.lineage import Stages, joined
 from cochsep.learning.refiner_training import RefinerTraining, Wanted, refiner_loss, separation_loss
-from cochsep.runtime.compute import seeded
-from cochsep.scenes.generator import Scenes
 from cochsep.scenes.rendering import SceneSpec, render
 from cochsep.scenes.training_data import Split
 from cochsep.tasks.talkers.end_to_end import Answers, Chain, Truth
@@ -25,7 +23,7 @@ from cochsep.tasks.talkers.model import GroupingModel
 from cochsep.tasks.talkers.settings import TalkersSettings
 from cochsep.tasks.talkers.speaker_embedding import VoiceNetwork
 from cochsep.tasks.talkers.speaker_examples import VoiceExamples, hear
-from cochsep.tasks.talkers.speaker_training import VoiceClassifier, voice_loss
+from cochsep.tasks.talkers.speaker_training import voice_loss
 from cochsep.tasks.talkers.streams import StreamCues
 
 SCENE_SAMPLES = 399 * HOP_SAMPLES
@@ -82,14 +80,8 @@ def _train_voices(
     network: VoiceNetwork, settings: TalkersSettings, split: Split, learner: Learner
 ) -> None:
     scenes, held_out = split.scenes(settings.scenes, settings.voices.minutes)
-    with seeded(learner.seed):
-        classifier = VoiceClassifier(network, len(scenes.speech.speech))
-
-    def examples(supply: Scenes) -> VoiceExamples:
-        return VoiceExamples(supply, known=supply is not held_out)
-
-    lesson = Lesson(scenes, held_out, hear, voice_loss, examples=examples)
-    learner.train("voices", classifier, settings.voices, lesson, adapts=learner.was_given(network))
+    lesson = Lesson(scenes, held_out, hear, voice_loss, examples=VoiceExamples)
+    learner.train("voices", network, settings.voices, lesson, adapts=learner.was_given(network))
 
 
 def _train_chain(

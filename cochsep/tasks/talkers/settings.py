@@ -40,23 +40,18 @@ class GroupingSettings(Schedule):
 class VoiceSettings(Schedule):
     """The network that follows people through a recording, and its training if ``train`` is set.
 
-    A model has this stage only if it is ``enabled``. A batch's example is a group of 16 people.
-    ``planes`` is the number of channels in its convolutions over time and frequency, if it has
-    them, and ``traits`` the size of its speaker embedding.
+    A model has this stage only if it is ``enabled``. A batch's example is a group of 20 people.
     """
 
     enabled: bool = False
     train: bool = False
     width: int = 128
-    planes: int = 0
-    traits: int = 48
     steps: int = 5000
     batch_size: int = 2
     learning_rate: float = 0.005
 
     def __post_init__(self) -> None:
-        self._check("voices.", "width", "traits")
-        require_range("voices.", self, 0, math.inf, "planes")
+        self._check("voices.", "width")
         trainable = self.enabled or not self.train
         require(trainable, "voices.train", "true", "false unless voices.enabled=true")
 
@@ -119,7 +114,7 @@ class TalkersSettings(LearnedSettings):
             ours = "clustering", "voices", "refiner", "end_to_end", *(f"network.{n}" for n in sizes)
             return always | no_effect("with a custom network", *ours)
         anew, schedule = self.network.train, schedule_keys("voices")
-        schedule += ["voices.width", "voices.planes", "voices.traits"]
+        schedule += ["voices.width"]
         last = schedule_keys("refiner")
         return (
             always

@@ -14,10 +14,11 @@ from torch import Tensor, nn
 from cochsep.auditory.frames import SAMPLE_RATE, local_mean
 from cochsep.auditory.level import LEVEL_RADIUS_FRAMES
 from cochsep.auditory.spectrogram import power_of, spectrogram
-from cochsep.network.layers import FrameStack, Linear, padding_gains
+from cochsep.network.layers import FrameStack, Linear
 from cochsep.tasks.talkers.settings import VoiceSettings
 
 BANDS = 80
+TRAITS = 48
 
 _WINDOW_SAMPLES = 512
 _HIGHEST_HZ = 7600
@@ -32,7 +33,7 @@ class SpeakerFrames(NamedTuple):
     speech: Tensor
     """The log odds that a frame is speech."""
     traits: Tensor
-    """``(..., traits)``, near 0 where it is not."""
+    """``(..., TRAITS)``, near 0 where it is not."""
 
 
 def _mels(hz: Tensor) -> Tensor:
@@ -60,51 +61,22 @@ def bin_powers(waveform: Tensor) -> Tensor:
     return power_of(spectrogram(waveform, _WINDOW_SAMPLES))
 
 
-class _Front(nn.Module):
-    """Convolutions over time and frequency, which leave 10 bands and one frame in four."""
-
-    def __init__(self, planes: int) -> None:
-        super().__init__()
-        narrow = -(-planes // 2)
-        self.layers = nn.ModuleList(
-            [
-                nn.Conv2d(1, narrow, 5, 2, 2),
-                nn.Conv2d(narrow, planes, 3, (1, 2), 1),
-                nn.Conv2d(planes, planes, 3, 2, 1),
-            ]
-        )
-
-    def forward(self, levels: Tensor, valid: Tensor | None) -> Tensor:
-        state = levels[..., None].permute(0, 3, 1, 2)
-        for layer, step in zip(self.layers, (2, 2, 4), strict=True):
-            state = layer(state).contiguous(memory_format=torch.channels_last).relu_()
-            if valid is not None:
-                state = state * valid[:, None, ::step, None]
-        return state.permute(0, 2, 3, 1).flatten(2)
-
-
 class VoiceNetwork(nn.Module):
-    """Map a track's band powers to ``SpeakerFrames``.
-
-    It takes a step for every four frames, or for every two if it has no convolutional front.
-    """
+    """Map a track's band powers to ``SpeakerFrames``. It works on pairs of frames."""
 
     bands: Tensor
 
     def __init__(self, settings: VoiceSettings) -> None:
         super().__init__()
-        width, planes = settings.width, settings.planes
+        width = settings.width
         self.register_buffer("bands", mel_bands(), persistent=False)
-        self.traits = settings.traits
-        self.front = _Front(planes) if planes else None
-        self._step, self._decisions = (4, 4) if planes else (2, 1)
-        self.input = Linear(planes * BANDS // 8 if planes else 2 * BANDS, width)
+        self.input = Linear(2 * BANDS, width)
         self.stack = FrameStack(width, _DILATIONS)
         self.output = nn.Sequential(
             nn.LayerNorm(width),
             Linear(width, 3 * width),
             nn.GELU(),
-            Linear(3 * width, self._decisions + settings.traits),
+            Linear(3 * width, 1 + TRAITS),
         )
 
     def powers(self, waveform: Tensor) -> Tensor:
@@ -113,21 +85,12 @@ class VoiceNetwork(nn.Module):
 
     def forward(self, powers: Tensor, valid_frames: Tensor | None = None) -> SpeakerFrames:
         """Run on ``(batch, frames, BANDS)`` at any level; a padded batch needs ``valid_frames``."""
-        frames, loudness, step = powers.shape[1], powers.mean(-1), self._step
-        gains = padding_gains(valid_frames)
-        valid = torch.ones_like(loudness) if gains is None else gains
+        frames, loudness = powers.shape[1], powers.mean(-1)
+        valid = torch.ones_like(loudness) if valid_frames is None else valid_frames.float()
         around = local_mean(loudness * valid, valid, LEVEL_RADIUS_FRAMES).float().clamp_min(1e-20)
         levels = (0.25 * (powers / around[..., None] + _FAINTEST).log() + 1) * valid[..., None]
-        if self.front is None:
-            steps = F.pad(levels, (0, 0, 0, frames % 2)).reshape(len(levels), -1, 2 * BANDS)
-        else:
-            steps = self.front(levels, gains)
-        state = self.input(steps[:, :, None])
-        state = self.stack(state, None if gains is None else gains[:, ::step])
-        answer = self.output(state[:, :, 0]).float()
-        speech, traits = answer.tensor_split([self._decisions], -1)
-        traits = _TRAIT_SCALE * traits * speech.detach().sigmoid().mean(-1, keepdim=True)
-        return SpeakerFrames(
-            speech.flatten(1).repeat_interleave(step // self._decisions, 1)[:, :frames],
-            traits[:, :, None].expand(-1, -1, step, -1).flatten(1, 2)[:, :frames],
-        )
+        pairs = F.pad(levels, (0, 0, 0, frames % 2)).reshape(len(levels), -1, 1, 2 * BANDS)
+        state = self.stack(self.input(pairs), valid[:, ::2])
+        answer = self.output(state[:, :, 0]).float().repeat_interleave(2, 1)[:, :frames]
+        speech, traits = answer[..., 0], answer[..., 1:]
+        return SpeakerFrames(speech, _TRAIT_SCALE * traits * speech.detach().sigmoid()[..., None])

@@ -1,11 +1,12 @@
 """What the voice network learns from: people who are each heard twice, and sounds without speech.
 
-Each turn has its own room, noise and channel. Whatever can be done to band powers is done there,
-to a whole batch at once.
+A group shares its corpus, room and channel, as the people in a recording do, so that only their
+voices tell them apart. Whatever can be done to band powers is done there, to a whole batch at once.
 """
 
 import math
-from itertools import accumulate
+from collections.abc import Iterable
+from heapq import nsmallest
 from random import Random
 from typing import NamedTuple
 
@@ -29,22 +30,22 @@ from cochsep.scenes.generator import Scenes
 from cochsep.scenes.speech_pool import DecodedSpeech
 from cochsep.tasks.talkers.speaker_embedding import band_centres_hz, bin_powers, mel_bands
 
-SPEEDS = (0.9, 1.0, 1.1)
-"""A speaker counts as another person at each of these."""
-NOISE_ROWS = 4
+SPEEDS = (0.88, 0.94, 1.0, 1.06, 1.12)
+"""Each of these makes another person of a speaker."""
+NOISE_ROWS = 5
 UNKNOWN = -1
-"""The class of a held-out person, and the label of a frame that may or may not be speech."""
+"""The label of a frame that may or may not be speech."""
 
-_MOST_PEOPLE = 16
+_MOST_PEOPLE = 20
 _WEIGHT_POWER = 0.7  # A speaker with ten times the speech is drawn five times as often.
-_NOISES = 4000  # Making one costs more than learning from it, so each is kept and used again.
+_NOISES = 2500  # Making one costs more than learning from it, so each is kept and used again.
 _TONE_SHARE, _PLAIN_SHARE = 0.12, 0.35
 _SPEECH_ENERGY = 320 * 10 ** (-22 / 10)  # Of a frame that is 22 dB below its recording.
 _LOUD_ENERGY = 320 * 10 ** (-6 / 10)
 _PAUSED_SHARE = 0.15
 _SEPARATED_SHARE = 0.25
 _LEAK = 0.03
-_MICROPHONE_DB = 4.0
+_MICROPHONE_DB, _TURN_DB = 5.0, 2.0
 
 
 class Group(NamedTuple):
@@ -54,14 +55,12 @@ class Group(NamedTuple):
     """``(rows, samples)``."""
     speaking: Tensor
     """1, 0 or ``UNKNOWN``: ``(rows, frames)``."""
-    classes: Tensor
-    """Each person's number, which counts speakers and their speeds: ``(people,)``."""
     speeds: Tensor
     """Places in ``SPEEDS``, ``(rows,)``."""
     ripples: Tensor
     """Of each row's equaliser."""
     band: Tensor
-    """The edges of each row's channel."""
+    """The edges of the channel, ``(1, 4)``."""
     rival: Tensor
     """The power of another person, from whom the turn was separated: ``(rows,)``."""
 
@@ -87,16 +86,16 @@ def tones(samples: int, rng: Random) -> Tensor:
 
 
 class VoiceExamples:
-    """An endless supply. Unless its people are ``known``, they have no classes."""
+    """An endless supply."""
 
-    def __init__(self, scenes: Scenes, *, known: bool = True) -> None:
-        self._scenes, self._known, pool = scenes, known, scenes.speech
-        self._names, rng = list(pool.speech), Random(0)
-        lengths = (
-            len(pool.speech[name]) * len(pool.recording(name, rng)[1].waveform)
-            for name in self._names
-        )
-        self._weights = list(accumulate(length**_WEIGHT_POWER for length in lengths))
+    def __init__(self, scenes: Scenes) -> None:
+        self._scenes, pool, rng = scenes, scenes.speech, Random(0)
+        # Each speaker's amount of speech is estimated from one recording, to save reading all.
+        self._weights = {
+            name: (len(clips) * len(pool.recording(name, rng)[1].waveform)) ** _WEIGHT_POWER
+            for name, clips in pool.speech.items()
+        }
+        self._totals = [sum(self._weights[name] for name in corpus) for corpus in pool.corpora]
         self._noises: dict[int, Tensor] = {}
 
     def draw(self, size: int, rng: Random) -> Group:
@@ -104,26 +103,32 @@ class VoiceExamples:
         return stacked([self._group(rng) for _ in range(size)])
 
     def _group(self, rng: Random) -> Group:
-        settings, speakers = self._scenes.settings, dict[int, int]()
-        while len(speakers) < min(_MOST_PEOPLE, len(self._names)):
-            (speaker,) = rng.choices(range(len(self._names)), cum_weights=self._weights)
-            speakers[speaker] = rng.randrange(len(SPEEDS))
-        turns, quiet = zip(*(self._turn(self._names[s], rng) for s in 2 * [*speakers]), strict=True)
-        dry = F.pad(torch.stack(turns), (0, 0, 0, NOISE_ROWS))
-        heard = [self._in_noise(turn, rng) for turn in self._in_rooms(torch.stack(turns), rng)]
+        people, narrow = self._people(rng), rng.random() < self._scenes.settings.narrow_share
+        turns, quiet = zip(*(self._turn(name, rng) for name in 2 * people), strict=True)
+        dry = torch.stack(turns)
+        heard = [self._in_noise(turn, rng) for turn in self._in_room(dry, rng)]
         heard += [self._noise(rng) for _ in range(NOISE_ROWS)]
-        narrow = [rng.random() < settings.narrow_share for _ in heard]
+        speeds = rng.choices(range(len(SPEEDS)), k=len(people) + NOISE_ROWS)
+        microphone = torch.tensor(draw_ripples(rng, rng.uniform(0, _MICROPHONE_DB)))
         rival = [(rng.random() < _SEPARATED_SHARE) * 10 ** rng.gauss(-0.3, 0.4) for _ in turns]
-        classes = torch.tensor([len(SPEEDS) * name + speed for name, speed in speakers.items()])
         return Group(
             torch.stack(heard),
-            _speaking(dry, torch.tensor([*quiet, *[True] * NOISE_ROWS])),
-            classes if self._known else torch.full_like(classes, UNKNOWN),
-            torch.tensor([*speakers.values()] * 2 + rng.choices(range(len(SPEEDS)), k=NOISE_ROWS)),
-            torch.tensor([draw_ripples(rng, rng.uniform(0, _MICROPHONE_DB)) for _ in heard]),
-            torch.tensor([draw_band(rng) if one else WHOLE_BAND for one in narrow]),
+            F.pad(_speaking(dry, torch.tensor(quiet)), (0, 0, 0, NOISE_ROWS)),
+            torch.tensor(speeds[: len(people)] + speeds),
+            microphone + torch.tensor([draw_ripples(rng, rng.uniform(0, _TURN_DB)) for _ in heard]),
+            torch.tensor([draw_band(rng) if narrow else WHOLE_BAND]),
             F.pad(torch.tensor(rival), (0, NOISE_ROWS)),
         )
+
+    def _people(self, rng: Random) -> list[str]:
+        """Draw different speakers of one corpus, and of the others if it has too few."""
+        (corpus,) = rng.choices(self._scenes.speech.corpora, self._totals)
+
+        def drawn(names: Iterable[str]) -> list[str]:
+            return nsmallest(_MOST_PEOPLE, names, lambda name: rng.expovariate(self._weights[name]))
+
+        others = drawn(self._weights) if len(corpus) < _MOST_PEOPLE else []
+        return list(dict.fromkeys(drawn(corpus) + others))[:_MOST_PEOPLE]
 
     def _turn(self, speaker: str, rng: Random) -> tuple[Tensor, bool]:
         """Give an excerpt, joined from several recordings if they are short, and if it is quiet."""
@@ -139,16 +144,14 @@ class VoiceExamples:
             turn = turn.roll(rng.randrange(samples))
         return turn, all(one.quiet for one in recordings)
 
-    def _in_rooms(self, turns: Tensor, rng: Random) -> Tensor:
-        """Echo some of the turns. The last echoes wrap round, as if from words before the turn."""
-        rooms = {row: self._scenes.room(rng) for row in range(len(turns))}
-        places = {row: place_in(room, rng) for row, room in rooms.items() if room is not None}
-        if places:
-            rows, size = torch.tensor([*places]), 1 << turns.shape[1].bit_length()
-            responses = torch.fft.rfft(torch.stack([*places.values()]), size)
-            wet = torch.fft.irfft(torch.fft.rfft(turns[rows], size) * responses)
-            turns[rows] = at_power_of(wet[:, : turns.shape[1]], turns[rows])
-        return turns
+    def _in_room(self, turns: Tensor, rng: Random) -> Tensor:
+        """Give each person a seat. The last echoes wrap round, as if from words before the turn."""
+        if (room := self._scenes.room(rng)) is None:
+            return turns
+        size, samples = 1 << turns.shape[1].bit_length(), turns.shape[1]
+        seats = torch.stack([place_in(room, rng) for _ in range(len(turns) // 2)])
+        spectra = torch.fft.rfft(turns, size) * torch.fft.rfft(seats, size).repeat(2, 1)
+        return at_power_of(torch.fft.irfft(spectra)[:, :samples], turns)
 
     def _in_noise(self, turn: Tensor, rng: Random) -> Tensor:
         if rng.random() < self._scenes.settings.clean_share:
@@ -157,7 +160,7 @@ class VoiceExamples:
 
     def _noise(self, rng: Random) -> Tensor:
         if (number := rng.randrange(_NOISES)) not in self._noises:
-            self._noises[number] = self._new_noise(Random(f"{self._known}/{number}")).half()
+            self._noises[number] = self._new_noise(Random(number)).half()
         return self._noises[number].float()
 
     def _new_noise(self, rng: Random) -> Tensor:
@@ -180,7 +183,7 @@ def _speaking(dry: Tensor, quiet: Tensor) -> Tensor:
     return (energy > _SPEECH_ENERGY).float().where(sure, UNKNOWN)
 
 
-def hear(group: Group) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+def hear(group: Group) -> tuple[Tensor, Tensor]:
     """Give a batch's band powers and its labels. A rival is masked out, as it is on a track."""
     device, speeds = group.waveform.device, group.speeds.flatten()
     bands = torch.stack([mel_bands(speed) for speed in SPEEDS]).to(device)
@@ -191,5 +194,4 @@ def hear(group: Group) -> tuple[Tensor, tuple[Tensor, Tensor]]:
     powers = own.square() / (own + rival).clamp_min(1e-20) + _LEAK * rival
     hz = band_centres_hz().to(device)
     colour = (ripple_gain(group.ripples, hz) * band_gain(group.band, hz)).square().flatten(0, 1)
-    heard = (powers * colour[:, None]).unflatten(0, group.speeds.shape)
-    return heard, (group.speaking, group.classes)
+    return powers * colour[:, None], group.speaking

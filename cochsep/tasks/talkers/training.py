@@ -140,12 +140,12 @@ def _divided(
 
 
 def _voice_settings(voices: VoiceSettings, start: StoredModel | None) -> VoiceSettings:
-    """Give a voice network that is kept, from ``start`` or the bundled model, the sizes it has."""
+    """Give a voice network that is kept, from ``start`` or the bundled model, the width it has."""
     if voices.train or not voices.enabled:
         return voices
     source = start if start and "voices" in start.parts else read_model(bundled("talkers"))
     kept = source.settings(TalkersSettings).voices
-    return replace(voices, width=kept.width, planes=kept.planes, traits=kept.traits)
+    return replace(voices, width=kept.width)
 
 
 def _is_retrained(card: Mapping[str, Any]) -> bool:
