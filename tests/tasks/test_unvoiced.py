@@ -11,6 +11,8 @@ from cochsep.corpora.mixing import mix, plan_mixtures
 from cochsep.inference.separation import Separation
 from cochsep.learning import trainer
 from cochsep.network.network import Network
+from cochsep.pitch.boersma import boersma_pitch
+from cochsep.scenes.excerpt import Excerpt
 from cochsep.settings import MixingSettings, NetworkSettings
 from cochsep.store.folder import Folder
 from cochsep.store.model_folder import PRETRAINED, speakers_heard
@@ -19,7 +21,7 @@ from cochsep.tasks.unvoiced.network import network_loss
 from cochsep.tasks.unvoiced.scoring import Scorer
 from cochsep.tasks.unvoiced.target import ideal_unvoiced_mask
 from cochsep.tasks.unvoiced.tracker_data import VoicePool
-from tests.signals import talker
+from tests.signals import harmonic, talker
 
 BANK = GammatoneBank(16)
 SMALL = NetworkSettings(pitch_width=8, band_width=8, frame_width=16)
@@ -50,9 +52,34 @@ def test_scores_of_the_ideal_the_empty_and_the_full_mask():
     assert everywhere["snr_gain_db"] < -1
 
 
+class Pairs:
+    """Mixtures of two of four synthetic talkers, with their labels."""
+
+    def __init__(self):
+        self.voices = torch.stack([talker(seed, 2.0) for seed in range(4)]).float()
+        self.labels = BANK.cochleagram(self.voices), boersma_pitch(self.voices)
+
+    def draw(self, size, rng):
+        pairs = torch.tensor([rng.sample(range(4), 2) for _ in range(size)])
+        return Excerpt(self.voices[pairs].sum(1), *(label[pairs] for label in self.labels))
+
+
 @pytest.fixture(scope="module")
 def pool():
-    return VoicePool({str(seed): [talker(seed, 2.5)] for seed in range(4)}, BANK, 2, 0)
+    return Pairs()
+
+
+def test_the_trackers_mixtures_carry_each_talkers_pitch_and_a_silent_one_has_none():
+    speech = {"low": [harmonic(100, 2.5).float()], "high": [harmonic(300, 2.5).float()]}
+    waveform, pitch_hz = VoicePool(speech, 0).draw(100, Random(0))
+    assert (waveform.shape, pitch_hz.shape) == ((100, 32_000), (100, 2, 201))
+    middle = pitch_hz[..., 100]
+    alone = middle[:, 1] == 0
+    assert 0 < alone.sum() < 10
+    assert ((middle[~alone] > 170).sum(1) == 1).all()  # A change of speed keeps the two apart.
+    torch.testing.assert_close(
+        boersma_pitch(waveform[alone])[:, 100], middle[alone, 0], rtol=0.02, atol=0
+    )
 
 
 def loss_of(network, batch):

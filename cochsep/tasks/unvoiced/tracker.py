@@ -6,7 +6,6 @@ from random import Random
 from torch import Tensor
 
 from cochsep.auditory.frames import SAMPLE_RATE
-from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.periphery import Periphery
 from cochsep.corpora.mixing import MixturePlan, fingerprint_of
 from cochsep.corpora.surroundings import Surroundings
@@ -20,7 +19,6 @@ from cochsep.tasks.unvoiced.cached import FeatureStore
 from cochsep.tasks.unvoiced.tracker_data import VoicePool
 
 _MOST_MIXTURES = 200
-_VARIANTS = 2
 _BATCH_SIZE = 4
 _SPEECH_PER_BATCH_S = 3
 _MOST_BATCHES = 400
@@ -45,13 +43,11 @@ def train_tracker(
         for plan in chosen:
             for speaker, source in zip(plan.speakers, plan.load().sources, strict=True):
                 speech.setdefault(speaker, []).append(source)
-        # The tracker has its own filters, so the pool's cochleagrams may as well be tiny.
-        pool = VoicePool(speech, GammatoneBank(1), _VARIANTS, seed, surroundings)
-        rng = Random(f"tracker/{seed}")
+        pool, rng = VoicePool(speech, seed, surroundings), Random(f"tracker/{seed}")
 
         def draw() -> tuple[Periphery, Tensor]:
-            batch = pool.draw(_BATCH_SIZE, rng).to(store.device)
-            return Periphery(analyser.bank, batch.waveform), batch.pitch_hz
+            waveform, pitch_hz = (part.to(store.device) for part in pool.draw(_BATCH_SIZE, rng))
+            return Periphery(analyser.bank, waveform), pitch_hz
 
         samples = sum(len(source) for sources in speech.values() for source in sources)
         batches = min(-(-samples // (_SPEECH_PER_BATCH_S * SAMPLE_RATE)), _MOST_BATCHES)
@@ -59,7 +55,7 @@ def train_tracker(
             fit_tracker(salience, tracker, draw, batches, seed)
         return analyser.fitted_values().state_dict()
 
-    code = code_digest(train_tracker), store.truth_key, store.arithmetic
+    code = code_digest(train_tracker), store.arithmetic
     data = fingerprint_of(chosen), [plan.speakers for plan in chosen], surroundings or None
     key = digest(data, code, seed)
     with store.cache.claim(key, wait=True):
