@@ -30,7 +30,9 @@ class SvmSettings:
     def __post_init__(self) -> None:
         require_choice("svm.solver", self.solver, ("auto", "compact", "libsvm", "cuml"))
         require_choice("svm.search", self.search, ("auto", "compact", "exact"))
-        require_choice("svm.threshold", self.threshold, ("accuracy", "hit_fa", "joint"))
+        require_choice(
+            "svm.threshold", self.threshold, ("accuracy", "hit_fa", "joint", "joint_shared")
+        )
         require_range("svm.", self, 0, math.inf, "smoothing")
         require_range("svm.", self, 2, math.inf, "folds", "vectors")
         limits = [name for name in ("max_units", "search_units") if getattr(self, name) is not None]

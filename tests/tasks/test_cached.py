@@ -14,9 +14,9 @@ from cochsep.features.feature_set import Frontend
 from cochsep.settings import BankSettings, FeatureSettings, MixingSettings
 from cochsep.store.cache import Cache
 from cochsep.tasks.unvoiced import scoring
+from cochsep.tasks.unvoiced.analyser import Analyser
 from cochsep.tasks.unvoiced.cached import FeatureStore, source_pitch, tracked_pitch, training_pitch
 from cochsep.tasks.unvoiced.measures import as_row, find_truth
-from cochsep.tasks.unvoiced.model import Analyser
 from cochsep.tasks.unvoiced.scoring import Scorer
 from cochsep.tasks.unvoiced.settings import Data, UnvoicedSettings
 from cochsep.tasks.unvoiced.units import StoredUnits

@@ -4,7 +4,8 @@ import torch
 
 from cochsep.settings import BankSettings, FeatureSettings, SvmSettings
 from cochsep.svm.bank import Machine, SvmBank
-from cochsep.tasks.unvoiced.model import Analyser, UnvoicedModel
+from cochsep.tasks.unvoiced.analyser import Analyser
+from cochsep.tasks.unvoiced.model import UnvoicedModel
 from cochsep.tasks.unvoiced.settings import UnvoicedSettings
 from tests.models import separator_of
 from tests.signals import RATE, noise

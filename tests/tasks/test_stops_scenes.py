@@ -52,15 +52,17 @@ def test_both_networks_learn_in_rooms_and_the_last_can_go_on(cochsep, labelled, 
     assert [name[:5] for name in data["refiner"]["speakers"]] == [kept, *["voice"] * 7]
     assert data["network"]["rooms"] == data["refiner"]["rooms"] == ["echo.wav"]
 
-    assert "bank.*" in cochsep(*keys, "start=a", "output=b").err
-    keys += ["bank.channels=16", "start=a"]
+    keys.append("start=a")
+    assert "bank.*" in cochsep(*keys, "bank.channels=128", "output=b").err
     assert cochsep(*keys, "refiner.learning_rate=1e-6", "output=b").status == 0
     for part in ("network", "detector"):
         assert (
             Path(f"a/{part}.safetensors").read_bytes() == Path(f"b/{part}.safetensors").read_bytes()
         )
     first, second = (load_file(f"{name}/refiner.safetensors")["output.bias"] for name in "ab")
-    assert 0 < (first - second).abs().max() < 1e-5
+    moved = json.loads(Path("b/model.json").read_text())["kept"]["refiner"]["step"] > 0
+    assert (first - second).abs().max() < 1e-5
+    assert torch.equal(first, second) != moved
     assert "voice7" in Path("b/model.json").read_text()
     assert json.loads(Path("b/model.json").read_text())["data"]["detector"]["speakers"] == [held]
 
@@ -68,7 +70,7 @@ def test_both_networks_learn_in_rooms_and_the_last_can_go_on(cochsep, labelled, 
     assert resized.status == 0
     assert "its refiner has other sizes, so a new one is trained" in resized.err
     assert Path("a/network.safetensors").read_bytes() == Path("c/network.safetensors").read_bytes()
-    untrained = ["train", *labelled, "bank.channels=16", "start=c", "output=d"]
+    untrained = ["train", *labelled, "refiner.cell_width=0", "start=c", "output=d"]
     assert "these sizes. Train a new one, with refiner.train=true." in cochsep(*untrained).err
 
 

@@ -39,6 +39,14 @@ def test_no_shift_of_a_joint_threshold_is_worth_much_more(seed):
         assert max(rivals) < worth(outcomes, best) + 0.05
 
 
+def test_a_shared_threshold_is_the_best_single_one():
+    outcomes = [outcome(0), outcome(3)]
+    best = joint_thresholds(outcomes, shared=True)
+    assert best.tolist() == [best[0].item()] * 3
+    rivals = [worth(outcomes, best + shift) for shift in torch.linspace(-1, 1, 41)]
+    assert max(rivals) < worth(outcomes, best) + 0.05
+
+
 def test_one_loud_false_alarm_outside_the_counted_frames_raises_a_threshold():
     decisions, ideal = torch.arange(100.0)[None] - 50, torch.arange(100)[None] > 50
     ideal[0, 0], ideal[0, 53] = True, False

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 import torch
 from torch import Tensor
 
-from cochsep.auditory.frames import frame_count
+from cochsep.auditory.frames import SAMPLE_RATE, frame_count
 from cochsep.auditory.periphery import Periphery
 from cochsep.corpora.mixing import MixturePlan
 from cochsep.features.feature_set import Feature, Frontend
@@ -71,7 +71,8 @@ class _Batcher:
 
     def __init__(self, store: FeatureStore, source: PitchSource, server: GpuServer) -> None:
         self._source, self._analyse = source, server.remote(partial(_analyse, store.analyser))
-        self._limit = batch_samples(store.device, heavy=True)
+        # These batches are always filled out with silence, so they are smaller than `separate`'s.
+        self._limit = min(batch_samples(store.device, heavy=True), 32 * SAMPLE_RATE)
 
     def prepare(self, mixtures: Sequence[_OneOfBatch]) -> Iterator[_OneOfBatch]:
         """Yield each mixture once the cache holds its pitch and features."""

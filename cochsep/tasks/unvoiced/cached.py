@@ -61,9 +61,6 @@ def source_pitch() -> PitchSource:
     return PitchSource(SOURCE_PITCH, lambda mixture: mixture.truth.pitch_hz)
 
 
-praat_pitch = source_pitch
-
-
 def tracked_pitch(analyser: Analyser) -> PitchSource:
     """Take the pitch that an analyser's tracker finds in the mixture."""
     return PitchSource(analyser.tracker_key(), lambda mixture: analyser.track(mixture.frontend)[0])
@@ -91,6 +88,10 @@ class FeatureStore:
             labeller = installed_version("praat-parselmouth") if praat else "boersma"
             self.truth_key = digest(code_digest(find_truth), labeller)
             self.features = [(feature, feature.key()) for feature in analyser.each_feature()]
+
+    def labelled_by_praat(self) -> "FeatureStore":
+        """Give the same store with Praat's labels, for test mixtures."""
+        return FeatureStore(self.analyser, self.cache, praat=True)
 
     def mixture(self, plan: MixturePlan) -> "CachedMixture":
         """Give a view of one mixture. Nothing is computed until it is asked for."""

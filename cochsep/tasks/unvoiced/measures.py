@@ -22,6 +22,7 @@ from cochsep.scoring.metrics import (
     finite,
     snr_db,
 )
+from cochsep.tasks.unvoiced.settings import RANKING
 from cochsep.tasks.unvoiced.target import ideal_unvoiced_mask, one_pitch_frames
 
 
@@ -91,11 +92,9 @@ class Measure(nn.Module):
 
 
 def _rates(units: UnitCounts, input_snr_db: float, output_snr_db: float) -> dict[str, float | None]:
+    counts = {name: count.double() for name, count in units._asdict().items()}
     values: dict[str, Tensor | float] = {
-        "accuracy": units.accuracy,
-        "hit": units.hit,
-        "fa": units.fa,
-        "hit_fa": units.hit - units.fa,
+        **{name: pool(counts) for name, pool in RANKING.pooled.items()},
         "input_snr_db": input_snr_db,
         "output_snr_db": output_snr_db,
         "snr_gain_db": output_snr_db - input_snr_db,

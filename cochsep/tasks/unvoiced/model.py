@@ -1,23 +1,26 @@
 """The unvoiced separator. ``UnvoicedModel.forward`` holds the 2012 paper's five steps."""
 
+from typing import ClassVar
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from cochsep.auditory.periphery import Periphery
 from cochsep.errors import ModelError
-from cochsep.features.feature_set import Frontend, require_trust
+from cochsep.features.feature_set import Frontend
 from cochsep.inference.chunks import Chunking
 from cochsep.inference.model import Model, Parts
 from cochsep.inference.separation import Separation
+from cochsep.settings.own_code import require_trust
 from cochsep.svm.bank import SvmBank
 from cochsep.svm.smoothing import continues, smoothed
 from cochsep.svm.thresholds import graded_mask
 from cochsep.tasks.unvoiced.analyser import Analyser, Description
+from cochsep.tasks.unvoiced.custom import CustomClassifier, load_classifier
 from cochsep.tasks.unvoiced.settings import UnvoicedSettings
 
-__all__ = ["Analyser", "UnvoicedModel", "load"]
-
+_LIGHT = {"periphery", "network", "learned", "grouping", "refiner", "tracks"}
 _FEW_VECTORS = 512
 _FEATURE_REACH_FRAMES = 50  # The GFCC's is longest: 40, by two banks, a low-pass and the deltas.
 
@@ -25,14 +28,15 @@ _FEATURE_REACH_FRAMES = 50  # The GFCC's is longest: 40, by two banks, a low-pas
 class UnvoicedModel(Model):
     """Estimate the mask of the unpitched talker in frames with one pitch, and resynthesise it."""
 
-    source_names = extracted_names = ("unvoiced",)
+    source_names: ClassVar[tuple[str, ...]] = ("unvoiced",)
+    extracted_names = ("unvoiced",)
     has_decisions = True
 
     def __init__(self, analyser: Analyser, svms: SvmBank) -> None:
         super().__init__(analyser.bank)
         self.analyser = analyser
         self.svms = svms
-        light = set(analyser.settings.computations) <= {"periphery", "network", "learned"}
+        light = set(analyser.settings.computations) <= _LIGHT
         self.heavy = not light or bool(analyser.settings.features.custom)
         self.skips_context = analyser.network is None and not analyser.settings.features.custom
 
@@ -45,6 +49,8 @@ class UnvoicedModel(Model):
 
     def parts(self) -> Parts:
         """See ``Model``."""
+        if isinstance(self.svms, CustomClassifier):
+            return {**self.svms.parts(), **self.analyser.parts()}
         return {"svm": self.svms.tensors(), **self.analyser.parts()}
 
     def forward(
@@ -106,7 +112,14 @@ def _around(kept: range | None, whole: Frontend) -> tuple[Frontend, range]:
 
 def load(settings: UnvoicedSettings, parts: Parts) -> UnvoicedModel:
     """Rebuild a model from what its ``parts`` gave."""
-    require_trust(settings.features)
-    analyser = Analyser(settings)
-    analyser.load_parts(parts)
-    return UnvoicedModel(analyser, SvmBank.from_tensors(parts["svm"]))
+    custom = settings.custom
+    require_trust([custom, *settings.features.custom.values()])
+    svms = load_classifier(custom, parts) if custom else SvmBank.from_tensors(parts["svm"])
+    if settings.tracks.enabled:  # It builds on talkers, which builds on this module.
+        from cochsep.tasks.unvoiced.accurate.model import AccurateModel, TrackAnalyser
+
+        model: UnvoicedModel = AccurateModel(TrackAnalyser(settings, parts), svms)
+    else:
+        model = UnvoicedModel(Analyser(settings), svms)
+    model.analyser.load_parts(parts)
+    return model

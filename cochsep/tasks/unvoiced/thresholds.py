@@ -20,6 +20,7 @@ from cochsep.tasks.unvoiced.units import StoredUnits
 _HIT_FA_WORTH = 0.25
 _DECIBEL_WORTH = 5.0
 _ROUNDS = 3
+_JOINT = ("joint", "joint_shared")
 
 
 class Outcome(NamedTuple):
@@ -40,7 +41,7 @@ def development_units(store: FeatureStore, plans: Sequence[MixturePlan]) -> Stor
     the tracker selects wrongly, so ``joint`` takes the tracker's.
     """
     svm = store.analyser.settings.svm
-    if svm.threshold == "joint":
+    if svm.threshold in _JOINT:
         return StoredUnits(store, plans, tracked_pitch(store.analyser))
     return StoredUnits(store, plans, source_pitch(), None, svm.max_units)
 
@@ -48,7 +49,7 @@ def development_units(store: FeatureStore, plans: Sequence[MixturePlan]) -> Stor
 @torch.no_grad()
 def choose_thresholds(units: StoredUnits, svms: SvmBank, settings: SvmSettings) -> Tensor:
     """Give the ``(channels,)`` thresholds that ``settings.threshold`` asks for."""
-    if settings.threshold != "joint":
+    if settings.threshold not in _JOINT:
         decisions = units.decisions(svms)
         return best_thresholds(decisions, units.labels.to(decisions.device), settings.threshold)
     outcomes = []
@@ -61,15 +62,16 @@ def choose_thresholds(units: StoredUnits, svms: SvmBank, settings: SvmSettings) 
         counted = one_pitch_frames(pitch_hz).expand_as(ideal)
         outcomes.append(Outcome(decisions, ideal, counted, energy))
         mixture.release()
-    return joint_thresholds(outcomes)
+    return joint_thresholds(outcomes, shared=settings.threshold == "joint_shared")
 
 
-def joint_thresholds(outcomes: Sequence[Outcome]) -> Tensor:
+def joint_thresholds(outcomes: Sequence[Outcome], *, shared: bool = False) -> Tensor:
     """Maximise a weighted sum of accuracy, HIT-FA and the mixtures' mean output SNR.
 
     A mixture's error is taken as the energy of its wrong units. Its logarithm is replaced by the
     tangent at the last round's thresholds, which lets each channel be solved on its own. The
-    tangent lies above the logarithm, so no round lowers the sum.
+    tangent lies above the logarithm, so no round lowers the sum. With ``shared``, all channels get
+    one threshold, which few mixtures can fix far more surely.
     """
     decisions, ideal, counted, _ = (torch.cat(part, 1) for part in zip(*outcomes, strict=True))
     ones, zeros = (max(1, int((counted & marks).sum())) for marks in (ideal, ~ideal))
@@ -79,7 +81,10 @@ def joint_thresholds(outcomes: Sequence[Outcome]) -> Tensor:
         shares = torch.cat([_shares_of_error(one, thresholds) for one in outcomes], 1)
         decibels = 10 / math.log(10) * shares / len(outcomes)
         rewards = (100 * points * counted + _DECIBEL_WORTH * decibels) * (2 * ideal - 1)
-        thresholds = most_rewarding(decisions[:, selected], rewards[:, selected])
+        rows = (
+            one[:, selected].reshape(1 if shared else len(one), -1) for one in (decisions, rewards)
+        )
+        thresholds = most_rewarding(*rows).expand(len(decisions))
     return thresholds
 
 

@@ -43,9 +43,11 @@ from cochsep.svm.search_record import draw_search, search_rows
 from cochsep.tasks.development import development_score
 from cochsep.tasks.interface import Fitted, Workspace
 from cochsep.tasks.stored import build_model
+from cochsep.tasks.unvoiced.accurate.start import all_heard, new_analyser
+from cochsep.tasks.unvoiced.analyser import Analyser
 from cochsep.tasks.unvoiced.cached import FeatureStore, tracked_pitch, training_pitch
 from cochsep.tasks.unvoiced.custom_training import train_classifier
-from cochsep.tasks.unvoiced.model import Analyser, UnvoicedModel
+from cochsep.tasks.unvoiced.model import UnvoicedModel
 from cochsep.tasks.unvoiced.network import held_out_speakers, train_own_network
 from cochsep.tasks.unvoiced.scoring import Scorer, score_bank
 from cochsep.tasks.unvoiced.settings import Data, UnvoicedSettings
@@ -72,13 +74,15 @@ def fit(settings: UnvoicedSettings, data: Data, workspace: Workspace) -> Fitted 
     else:
         choose_solver(settings.svm, settings.seed, device)  # So does a missing library.
     with seeded(settings.seed):
-        analyser = Analyser(settings).to(device)
+        analyser, beneath = new_analyser(settings)
+    analyser.to(device)
     output.mkdir(parents=True, exist_ok=True)
     # One shard trains the network, and the others load it.
     with locked(output / _LOCK) if distributed.leads() else nullcontext():
         network = _provide_network(analyser, speech, surroundings, data, workspace, learner)
     if not (distributed.leads() or settings.custom):
         return None
+    network = {"network": all_heard(network, beneath)} if beneath else network
     parts = _partition(settings, speech, workspace.corpus_check.heard_by(network))
     store = FeatureStore(analyser, workspace.cache)
     earlier = network | surroundings.stages()
