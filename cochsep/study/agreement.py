@@ -61,7 +61,8 @@ def compare_solvers(
     features, labels = (values.to(store.device) for values in development.read(channels)[:2])
     for bank in banks:
         bank.threshold.copy_(best_thresholds(bank(features), labels, settings.svm.threshold))
-    return Agreement(channels, card["solver"], *_test_counts(store, banks, protocol, channels))
+    counts = _test_counts(store.labelled_by_praat(), banks, protocol, channels)
+    return Agreement(channels, card["solver"], *counts)
 
 
 def _test_counts(

@@ -9,6 +9,7 @@ from torch import Tensor
 from cochsep.scoring.intervals import FEWEST_MIXTURES, Interval, resample
 from cochsep.scoring.metrics import UnitCounts
 from cochsep.tasks.unvoiced.measures import MixtureScore
+from cochsep.tasks.unvoiced.settings import RANKING
 
 ALIKE = 1.0
 """Two accuracies are much the same if they differ by less than this many points."""
@@ -33,15 +34,11 @@ def draws(speakers: Sequence[tuple[str, str]], seed: int) -> tuple[Tensor, str]:
 
 def rates(counts: Tensor, weights: Tensor) -> dict[str, Tensor]:
     """Pool ``(mixtures, 4, channels)`` under each row of ``weights``, and give percentages."""
-    by_channel = UnitCounts(*torch.tensordot(weights, counts.double(), 1).unbind(1))
-    units = UnitCounts(*(count.sum(1) for count in by_channel))
-    return {
-        "channel_accuracy": by_channel.accuracy,
-        "accuracy": units.accuracy,
-        "hit": units.hit,
-        "fa": units.fa,
-        "hit_fa": units.hit - units.fa,
-    }
+    sums = torch.tensordot(weights, counts.double(), 1).unbind(1)
+    by_channel = dict(zip(UnitCounts._fields, sums, strict=True))
+    overall = {name: count.sum(1) for name, count in by_channel.items()}
+    pooled = {name: pool(overall) for name, pool in RANKING.pooled.items()}
+    return pooled | {"channel_accuracy": RANKING.pooled["accuracy"](by_channel)}
 
 
 def measures(scores: Sequence[MixtureScore], weights: Tensor) -> dict[str, Tensor]:

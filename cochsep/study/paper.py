@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 PROPOSED, BASELINE, ALL_ZERO = "Proposed", "Tandem", "All-zero mask"
 HMM, HMM_TANDEM, TANDEM, IDEAL = "HMM", "HMM + tandem", "Tandem", "Ideal"
+TRACKS = "Talkers' tracks"
+"""The pitch of ``recipe=accurate``, which the paper does not have."""
 
 
 class Condition(NamedTuple):

@@ -1,7 +1,7 @@
 """Train every system of the study, and score it under every pitch source."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import fields, replace
 from functools import partial
@@ -10,10 +10,15 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from cochsep.auditory.periphery import Periphery
 from cochsep.corpora.check import CorpusCheck
+from cochsep.corpora.leakage.overlap import find_overlap
 from cochsep.corpora.mixing import describe_mixtures, fingerprint_of
 from cochsep.errors import ModelError
+from cochsep.features.feature_set import Frontend
+from cochsep.pitch.praat import reference_pitch
 from cochsep.runtime.compute import seeded
+from cochsep.runtime.gpu_server import GpuServer
 from cochsep.scoring.metrics import PitchCounts, UnitCounts
 from cochsep.settings import FeatureSettings
 from cochsep.store.cache import Cache, Entry
@@ -29,6 +34,7 @@ from cochsep.study.paper import (
     NOTHING,
     PROPOSED,
     TANDEM,
+    TRACKS,
     Condition,
 )
 from cochsep.study.protocol import Protocol
@@ -36,7 +42,10 @@ from cochsep.study.settings import FEATURE_LABELS, StudySettings
 from cochsep.svm.bank import SvmBank
 from cochsep.svm.grid_search import choose_solver
 from cochsep.tasks.interface import Workspace
+from cochsep.tasks.stored import build_model, find_model
 from cochsep.tasks.summary import with_development
+from cochsep.tasks.talkers.model import GroupingModel
+from cochsep.tasks.unvoiced.accurate.tracks import find_tracks
 from cochsep.tasks.unvoiced.analyser import Analyser
 from cochsep.tasks.unvoiced.cached import (
     CachedMixture,
@@ -51,6 +60,7 @@ from cochsep.tasks.unvoiced.settings import UnvoicedSettings
 from cochsep.tasks.unvoiced.tandem import train_tandem
 from cochsep.tasks.unvoiced.tracker import train_tracker
 from cochsep.tasks.unvoiced.training import fit_model
+from cochsep.tasks.unvoiced.units import StoredUnits
 
 MODELS = "models"
 _RECEIPT = ".request"
@@ -97,6 +107,7 @@ class Study:
     ) -> None:
         """Build every system, so that a setting which cannot work fails before anything is run."""
         choose_solver(settings.svm, settings.seed, device)
+        reference_pitch(torch.zeros(1))  # The test needs Praat.
         self._settings, self._protocol, self._folder = settings, protocol, folder
         proposed = model_settings(settings)
         systems = {PROPOSED: proposed}
@@ -108,7 +119,7 @@ class Study:
             )
         with seeded(settings.seed):
             self._stores = {
-                system: FeatureStore(Analyser(own).to(device), cache, praat=True)
+                system: FeatureStore(Analyser(own).to(device), cache)
                 for system, own in systems.items()
             }
         self._store = self._stores[PROPOSED]
@@ -123,6 +134,7 @@ class Study:
         self._tandem_key = digest(self._store.analyser.tandem_key(), self._hmm.key)
         sources = {HMM: self._hmm, IDEAL: source_pitch()}
         tandem = {pitch: self._tandem_pitch(pitch) for pitch in (HMM_TANDEM, TANDEM)}
+        further = tandem | ({TRACKS: self._track_pitch()} if self._settings.track_pitch else {})
         scores: dict[Condition, list[MixtureScore]] = {}
         cards, agreement = {}, None
         for system, store in self._stores.items():
@@ -131,11 +143,13 @@ class Study:
             cards[system], svms = self._model(
                 system, earlier | ({"tandem": taught} if ours else {})
             )
-            ways = self._svm_scorings(system, svms, sources | tandem if ours else sources)
+            ways = self._svm_scorings(system, svms, sources | further if ours else sources)
             for pitch in tandem if ours else ():
                 way = partial(self._score_baseline, pitch=pitch)
                 ways[Condition(BASELINE, pitch)] = tandem[pitch].key, way
-            scores |= self._score(store, ways)
+            tested = store.labelled_by_praat()
+            self._prepare(tested, sources.values())
+            scores |= self._score(tested, ways)
             if ours and (count := self._settings.exact_channels):
                 agreement = compare_solvers(store, svms, cards[system], self._protocol, count)
         scores[NOTHING] = [_of_all_zero_mask(score) for score in scores[Condition(PROPOSED, HMM)]]
@@ -195,6 +209,11 @@ class Study:
             for pitch, source in sources.items()
         }
 
+    def _prepare(self, store: FeatureStore, sources: Iterable[PitchSource]) -> None:
+        """On a GPU, cache the test's labels and features in batches, with workers for the rest."""
+        for source in sources if GpuServer(store.device).size else ():
+            StoredUnits(store, self._protocol.test, source)
+
     def _score(
         self, store: FeatureStore, ways: Mapping[Condition, _Scoring]
     ) -> dict[Condition, list[MixtureScore]]:
@@ -224,6 +243,19 @@ class Study:
 
     def _tandem_pitch(self, pitch: str) -> PitchSource:
         return PitchSource(digest(self._tandem_key, pitch), lambda m: self._tandem(m)[pitch])
+
+    def _track_pitch(self) -> PitchSource:
+        """Separate each mixture with the bundled ``talkers`` model, and track each talker."""
+        settings, stored = find_model("talkers", None, None)
+        find_overlap(stored.card["data"], self._protocol.test).report(allowed=True)
+        talkers = build_model(settings, stored.parts).to(self._store.device)
+        assert isinstance(talkers, GroupingModel)
+
+        def track(mixture: CachedMixture) -> Tensor:
+            periphery = Periphery(talkers.bank, mixture.audio.waveform[None].to(talkers.device))
+            return find_tracks(talkers, Frontend(periphery)).pitch_hz[0]
+
+        return PitchSource(digest(stored.card["id"], code_digest(find_tracks)), track)
 
     def _score_baseline(self, mixture: CachedMixture, pitch: str) -> MixtureScore:
         found = self._tandem(mixture)

@@ -32,6 +32,7 @@ class StudySettings(UnvoicedSettings):
         rivals: The other feature sets, each a list of names.
         test: The test mixtures.
         exact_channels: How many channels to fit again with LIBSVM, as a check on the solver.
+        track_pitch: Also score the proposed system with the pitch of ``recipe=accurate``.
     """
 
     mixing: MixingSettings = field(default_factory=lambda: MixingSettings(pairs=50))
@@ -39,6 +40,7 @@ class StudySettings(UnvoicedSettings):
     rivals: Any = field(default_factory=lambda: [list(names) for names in _RIVALS])
     test: MixingSettings = field(default_factory=lambda: MixingSettings(count=60, pairs=6))
     exact_channels: int = 0
+    track_pitch: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -62,4 +64,5 @@ class StudySettings(UnvoicedSettings):
     def unused(self) -> dict[str, str]:
         """See ``no_effect``."""
         noise = "noise", "rooms", "mixing.noise_snr_db", "test.noise_snr_db"
-        return super().unused | not_for(["study"], "recipe", "network", "scenes", "tracks", *noise)
+        learned = "network", "scenes", "tracks", "custom", "loss", "optimizer"
+        return super().unused | not_for(["study"], "recipe", *learned, *noise)

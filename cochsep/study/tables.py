@@ -10,7 +10,7 @@ from cochsep.scoring.metrics import finite
 from cochsep.study import paper
 from cochsep.study.agreement import Agreement
 from cochsep.study.intervals import rates, verdict
-from cochsep.study.paper import HMM, HMM_TANDEM, IDEAL, NOTHING, PROPOSED, TANDEM, Condition
+from cochsep.study.paper import HMM, HMM_TANDEM, IDEAL, NOTHING, PROPOSED, TANDEM, TRACKS, Condition
 from cochsep.tasks.unvoiced.measures import MixtureScore, summarise
 
 Measured = Mapping[Condition, Mapping[str, Tensor]]
@@ -24,7 +24,7 @@ _LABELS = {
     "fa": "FA (%)",
     "hit_fa": "HIT-FA (%)",
 }
-_MAIN_ROWS = (*paper.TABLES, Condition(PROPOSED, IDEAL), NOTHING)
+_MAIN_ROWS = (*paper.TABLES, Condition(PROPOSED, TRACKS), Condition(PROPOSED, IDEAL), NOTHING)
 
 
 class Table(NamedTuple):
@@ -58,7 +58,7 @@ def _scores(
     quoted = {name for values in published.values() for name in values}
     header = [label for n in names for label in (_LABELS[n], *["Paper"] * (n in quoted))]
     table = Table(title, [], [["Pitch", "System", *header]])
-    for condition in conditions:
+    for condition in (one for one in conditions if one in measured):
         row: dict[str, Any] = {"pitch": condition.pitch, "system": condition.system}
         text = [condition.pitch, condition.system]
         for name in names:
@@ -111,11 +111,12 @@ def curves(measured: Measured, center_hz: Tensor) -> list[dict[str, Any]]:
 
 
 def trackers(scores: Mapping[Condition, Sequence[MixtureScore]]) -> Table:
-    """Compare the three estimates of the pitch with Praat's."""
+    """Compare the estimates of the pitch with Praat's."""
     names = ("pitch_count_accuracy", "commonest_pitch_count_accuracy", "gross_pitch_error")
     header = ["Pitch", "Count right (%)", "Commonest count (%)", "Gross errors (%)"]
     table = Table("Pitch estimates", [], [header])
-    for pitch in (HMM, HMM_TANDEM, TANDEM):
+    estimates = HMM, HMM_TANDEM, TANDEM, TRACKS
+    for pitch in (one for one in estimates if Condition(PROPOSED, one) in scores):
         summary = summarise(scores[Condition(PROPOSED, pitch)])
         table.rows.append({"pitch": pitch} | {name: summary[name] for name in names})
         table.text.append([pitch, *(_number(summary[name]) for name in names)])
