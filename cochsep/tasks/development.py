@@ -6,9 +6,24 @@ from typing import Any
 from torch import Tensor
 
 from cochsep.corpora.mixing import MixturePlan, fingerprint_of
+from cochsep.inference.model import Model
 from cochsep.learning.choice import DevelopmentScore
 from cochsep.scoring.intervals import FEWEST_MIXTURES, pooled_draws
+from cochsep.store.digests import digest
 from cochsep.tasks import Task
+from cochsep.tasks.scorer import Scorer
+
+
+def scores_now(scorer: Scorer[Any, Any], model: Model) -> Callable[[], Sequence[Any]]:
+    """Give what scores a model with the weights that it then has. None are scored twice."""
+    known: dict[str, Sequence[Any]] = {}
+
+    def scores() -> Sequence[Any]:
+        if (weights := digest(model.state_dict())) not in known:
+            known[weights] = scorer.of_model(model)
+        return known[weights]
+
+    return scores
 
 
 def development_score(

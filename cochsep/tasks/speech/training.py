@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import fields, replace
-from functools import partial
 
 from cochsep.corpora.check import CorpusCheck
 from cochsep.corpora.clean_noisy import read_pairs
@@ -23,7 +22,7 @@ from cochsep.runtime.compute import seeded
 from cochsep.scenes.training_data import TrainingData
 from cochsep.settings.checks import parse
 from cochsep.store.model_folder import StoredModel, bundled, read_model
-from cochsep.tasks.development import development_score
+from cochsep.tasks.development import development_score, scores_now
 from cochsep.tasks.interface import Fitted, Workspace
 from cochsep.tasks.speech.model import CustomSpeech, SpeechModel
 from cochsep.tasks.speech.rumble import without_rumble
@@ -61,7 +60,7 @@ def fit(settings: SpeechSettings, data: Data, workspace: Workspace) -> Fitted:
     held = {name: given.noises[name] for name in sorted(noises)}
     speech = utterances_of({name: given.speech[name] for name in sorted(speakers)})
     plans = plan_noisy(speech, held, settings.mixing, settings.seed)
-    scores = partial(Scorer(model.bank, plans).of_model, model)
+    scores = scores_now(Scorer(model.bank, plans), model)
     score = development_score(settings.task, plans, scores)
 
     if isinstance(model, CustomSpeech):

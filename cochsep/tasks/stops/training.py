@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 from torch import Tensor
@@ -38,7 +37,7 @@ from cochsep.runtime.compute import seeded
 from cochsep.scenes.training_data import Split, TrainingData
 from cochsep.store.digests import digest
 from cochsep.store.model_folder import StoredModel
-from cochsep.tasks.development import development_score
+from cochsep.tasks.development import development_score, scores_now
 from cochsep.tasks.interface import Fitted, Workspace
 from cochsep.tasks.speech.rumble import without_rumble
 from cochsep.tasks.stops.model import NetworkModel
@@ -142,7 +141,7 @@ def _fit_networks(
         settings = replace(
             settings, false_stops_per_minute=limit
         )  # The one that it was chosen for.
-    scores = partial(Scorer(model.bank, plans).of_model, model)
+    scores = scores_now(Scorer(model.bank, plans), model)
 
     def with_new_threshold() -> Sequence[Any]:
         model.threshold.fill_(choose_threshold(model, plans, stops, noises))

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 from cochsep.corpora.corpus import Corpus
@@ -20,7 +19,7 @@ from cochsep.network.layers import halved
 from cochsep.runtime.compute import seeded
 from cochsep.scenes.training_data import Split, TrainingData
 from cochsep.store.model_folder import StoredModel, bundled, read_model, speakers_heard
-from cochsep.tasks.development import development_score
+from cochsep.tasks.development import development_score, scores_now
 from cochsep.tasks.interface import Fitted, Workspace
 from cochsep.tasks.stored import find_model
 from cochsep.tasks.talkers.custom import CustomTalkers
@@ -51,7 +50,7 @@ def fit(settings: TalkersSettings, data: Data, workspace: Workspace) -> Fitted:
     if settings.network.train:  # A new grouping does not use the SVMs or their thresholds.
         stages = joined(*(stages_named(one, "network") for one in (base, start) if one))
     given = _divided(settings, data, workspace, stages)
-    scores = partial(Scorer(model.bank, given.development, data).of_model, model)
+    scores = scores_now(Scorer(model.bank, given.development, data), model)
     if isinstance(model, GroupingModel):
         score = development_score(settings.task, given.development, scores)
         heard = provide_networks(model, given.split(data, workspace), learner, score)
@@ -77,7 +76,7 @@ def _fit_custom(
     ours = learner.start or read_model(bundled(settings.task))
     given = _divided(settings, data, workspace, ours.card["data"])
     split, schedule = given.split(data, workspace), settings.network
-    scores = partial(Scorer(model.bank, given.development, data).of_model, model)
+    scores = scores_now(Scorer(model.bank, given.development, data), model)
     scenes = split.scenes(settings.scenes, schedule.minutes, 2, SCENE_SAMPLES)
     score = development_score(settings.task, given.development, scores)
     train_custom(learner, model.network, schedule, scenes, score)
