@@ -1,6 +1,9 @@
 """task=talkers, from the command line and from Python."""
 
+import base64
 import json
+import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -238,3 +241,47 @@ def test_the_tracks_keep_the_upper_band(voices):
     waveform += 0.03 * torch.sin(torch.arange(len(waveform)) * torch.pi / 2)  # 12 kHz
     rest = Separator.load("talkers", device="cpu")(waveform, 48_000).sources["rest"]
     assert rest.diff().std() < 0.1 * 0.03
+
+
+def test_three_people_get_a_track_each_and_the_script_scores_their_turns(script, voices):
+    """The third is the first's voice, played a quarter slower. Each turn ends in a pause."""
+    people = {"ann": voices[0], "bob": voices[1], "cy": resample(voices[0], 4, 5)}
+    Path("in").mkdir()
+    said, lines = [], []
+    for who, voice in [*people.items()] * 2:
+        times = f"{sum(map(len, said)) / RATE} {len(voice) / RATE}"
+        lines.append(f"SPEAKER a 1 {times} <NA> <NA> {who} <NA> <NA>\n")
+        said += [voice, torch.zeros(RATE)]
+    soundfile.write("in/a.flac", torch.cat(said).numpy(), RATE)
+    Path("in/a.rttm").write_text("".join(lines))
+    run_command("separate", "task=talkers", "input=in", "output=out", "save=[audio,rttm]")
+    assert sorted(p.stem for p in Path("out/a").glob("talker*")) == [f"talker{n}" for n in "123"]
+    out = script("talkers_turns.py", "in", "out")
+    ours, trivial = map(float, re.findall(r"(?:error|throughout) ([\d.]+)%", out))
+    assert "counted rightly 1 of 1" in out
+    assert ours < 20 < 60 < trivial
+
+
+def test_simulated_recordings_have_their_people_in_their_turns(script, corpus):
+    shutil.copytree(corpus, "speech")
+    Path("speech/speakers.tsv").write_text("".join(f"voice{n}\tF\n" for n in range(8)))
+    Path("sounds").mkdir()
+    soundfile.write("sounds/a.flac", (0.1 * noise(4000)).numpy(), RATE)
+    folders = [f"--{name}=sounds" for name in ("rooms", "noise", "music")]
+    script("talkers_recordings.py", "speech", *folders, "--output=set", "--count=1")
+    for kind, count in {"noise-alone": 0, "one-hold-music": 1, "three-or-four": 3}.items():
+        lines = Path("set/truth", kind, "0.rttm").read_text().splitlines()
+        assert len({line.split()[7] for line in lines}) == count
+    assert soundfile.info("set/audio/stereo-call/0.wav").channels == 2
+
+
+def test_a_shrunk_card_keeps_each_fingerprint_once(script):
+    def entry(*marks):
+        return {"marks": base64.b64encode(b"".join(bytes([m]) * 32 for m in marks)).decode()}
+
+    card = read_json(bundled("talkers"), "model.json")
+    card["data"] = {"network": entry(3, 2, 4), "base": {"data": {"network": entry(1, 2)}}}
+    Path("model.json").write_text(json.dumps(card))
+    script("talkers_shrink_card.py", ".")
+    card["data"]["network"] = entry(3, 4)
+    assert read_json("model.json") == card
