@@ -10,7 +10,7 @@ from cochsep.errors import ConfigError
 from cochsep.network.cues import CueExtractor, Cues
 from cochsep.network.network import Network, NetworkOutput
 from cochsep.runtime.compute import true_float32
-from cochsep.settings import FeatureSettings, own_code
+from cochsep.settings import FeatureSettings
 from cochsep.settings.features import FEATURES
 from cochsep.store.digests import digest
 from cochsep.store.model_folder import version_of
@@ -109,8 +109,3 @@ def build_features(settings: FeatureSettings, network: Network | None) -> nn.Mod
     ]
     custom = [CustomFeature(name, settings.custom[name]) for name in sorted(settings.custom)]
     return nn.ModuleList([*built, *custom])
-
-
-def require_trust(settings: FeatureSettings) -> None:
-    """Refuse a stored model that names code which the user has not allowed by name."""
-    own_code.require_trust(settings.custom.values())

@@ -110,7 +110,7 @@ class CustomModel(Model):
             },
             dict(zip(self.source_names, masks.unbind(1), strict=True)),
             pitch_hz=nn.functional.pad(pitch_hz, (0, 0, 0, 2 - count)),
-            voices=mono.new_zeros(len(mono), count, 1),
+            notes={"voices": mono.new_zeros(len(mono), count, 1)},
         )
 
     def _separate(self, channels: Tensor, lengths: Tensor) -> Tensor:

@@ -1,3 +1,4 @@
+import csv
 import json
 import subprocess
 import sys
@@ -18,5 +19,7 @@ def test_two_processes_write_one_model(cochsep, corpus):
     before, after = (
         read_tensors(f / "grouping.safetensors") for f in (bundled("talkers"), Path("model"))
     )
-    assert not before["solo_bias"].equal(after["solo_bias"])
+    first, *_, last = csv.DictReader(Path("model/training/network.csv").read_text().splitlines())
+    assert first["development_loss"] != last["development_loss"]
+    assert before["solo_bias"].equal(after["solo_bias"]) == (first["kept"] == "1")
     assert "Already trained" in cochsep(*keys).out

@@ -21,35 +21,30 @@ from cochsep.corpora.partition import (
 from cochsep.corpora.sources import training_speech
 from cochsep.corpora.surroundings import Surroundings
 from cochsep.errors import ConfigError
-from cochsep.learning.choice import paired_gain
-from cochsep.learning.curves import mark_kept
 from cochsep.learning.learner import Learner
-from cochsep.learning.lineage import Stages, joined
+from cochsep.learning.lineage import joined
 from cochsep.network.layers import halved
 from cochsep.runtime import distributed
 from cochsep.runtime.compute import seeded
 from cochsep.scenes.training_data import TrainingData
 from cochsep.scoring.figures import save_figure
-from cochsep.scoring.metrics import finite
 from cochsep.settings.checks import require
 from cochsep.store.digests import code_digest, digest
 from cochsep.store.files import write_csv
 from cochsep.store.locks import locked
-from cochsep.store.model_folder import StoredModel
 from cochsep.store.own_code import OwnCode
 from cochsep.svm.checkpoints import Checkpoints
 from cochsep.svm.grid_search import BankFit, choose_solver
 from cochsep.svm.search_record import draw_search, search_rows
-from cochsep.tasks.development import development_score
 from cochsep.tasks.interface import Fitted, Workspace
-from cochsep.tasks.stored import build_model
 from cochsep.tasks.unvoiced.accurate.start import all_heard, new_analyser
+from cochsep.tasks.unvoiced.adapting import better_of, comparable_model, heard_before
 from cochsep.tasks.unvoiced.analyser import Analyser
 from cochsep.tasks.unvoiced.cached import FeatureStore, tracked_pitch, training_pitch
 from cochsep.tasks.unvoiced.custom_training import train_classifier
 from cochsep.tasks.unvoiced.model import UnvoicedModel
 from cochsep.tasks.unvoiced.network import held_out_speakers, train_own_network
-from cochsep.tasks.unvoiced.scoring import Scorer, score_bank
+from cochsep.tasks.unvoiced.scoring import score_bank
 from cochsep.tasks.unvoiced.settings import Data, UnvoicedSettings
 from cochsep.tasks.unvoiced.tandem import train_tandem
 from cochsep.tasks.unvoiced.thresholds import choose_thresholds, development_units
@@ -58,8 +53,6 @@ from cochsep.tasks.unvoiced.units import StoredUnits
 
 _log = logging.getLogger(__name__)
 _LOCK = ".training.lock"
-_KIND = ("bank", "pitch", "features", "svm", "tandem", "mask_levels", "tracks", "custom")
-"""The settings that must be the same, for one model's weights to stand in for another's."""
 
 
 def fit(settings: UnvoicedSettings, data: Data, workspace: Workspace) -> Fitted | None:
@@ -73,6 +66,7 @@ def fit(settings: UnvoicedSettings, data: Data, workspace: Workspace) -> Fitted 
         OwnCode("custom", settings.custom)  # A wrong name fails now, and not after the features.
     else:
         choose_solver(settings.svm, settings.seed, device)  # So does a missing library.
+    rival = comparable_model(settings, learner.start)
     with seeded(settings.seed):
         analyser, beneath = new_analyser(settings)
     analyser.to(device)
@@ -100,7 +94,7 @@ def fit(settings: UnvoicedSettings, data: Data, workspace: Workspace) -> Fitted 
     if fitted is None:
         return None
     fitted = fitted._replace(record={**fitted.record, **learner.record()})
-    return fitted if learner.start is None else _better_of(fitted, learner.start, workspace)
+    return better_of(fitted, learner.start, rival, workspace) if learner.start and rival else fitted
 
 
 def _fit_custom(
@@ -109,48 +103,13 @@ def _fit_custom(
     """Train a user's classifier, on the mixtures that the SVMs would get."""
     classifier, scores = train_classifier(store, parts, learner)
     if learner.start is not None and learner.was_given(classifier.network.module):
-        earlier = earlier | _heard_before(learner.start)
+        earlier = earlier | heard_before(learner.start)
     stages = {name: describe_mixtures(getattr(parts, name)) for name in ("training", "development")}
     record = {"data": earlier | stages, **learner.record()}
     stored = dict(UnvoicedModel(store.analyser, classifier).parts())
     if "network" in stored:
         stored["network"] = halved(stored["network"])
     return Fitted(store.analyser.settings, stored, record, parts.development, scores)
-
-
-def _heard_before(start: StoredModel) -> Stages:
-    """Give the entries of what a model heard beside its network, under names of their own."""
-    stages = ((name, one) for name, one in start.card["data"].items() if one)
-    return {f"start_{name}": one for name, one in stages if not name.startswith("network")}
-
-
-def _better_of(fitted: Fitted, start: StoredModel, workspace: Workspace) -> Fitted:
-    """Give back ``start``'s weights, if it is the same kind of model and scores no worse.
-
-    A changed network needs new SVMs, so only the finished model can be compared with it.
-    """
-    new, plans = fitted.settings, fitted.development
-    old = start.settings(UnvoicedSettings) if start.task == new.task else None
-    if old is None or any(getattr(new, name) != getattr(old, name) for name in _KIND):
-        return fitted
-    model = build_model(old, start.parts).to(workspace.device)
-    before = Scorer(model.bank, plans, None, workspace.cache).of_model(model)
-    ours = development_score(new.task, plans, lambda: fitted.scores)
-    starting, trained = development_score(new.task, plans, lambda: before).measure(), ours.measure()
-    gains = bool(trained[0] > starting[0] or starting[0].isnan())
-    kept = trained if gains else starting
-    outcome = {"by": ours.name, "score": finite(float(kept[0])), **paired_gain(kept, starting, 1)}
-    network = fitted.record.get("kept", {}).get("network", {})
-    if network:
-        outcome = {"step": network["step"] if gains else 0, "steps": network["steps"]} | outcome
-    record = {**fitted.record, "kept": {"network" if network else "classifier": outcome}}
-    if gains:
-        return fitted._replace(record=record)
-    if network:
-        mark_kept(workspace.folder, "network", 0)
-    record |= {key: start.card[key] for key in ("solver", "chosen") if key in start.card}
-    record["data"] = _heard_before(start) | record["data"]
-    return Fitted(new, start.parts, record, plans, before)
 
 
 def fit_model(
