@@ -22,7 +22,7 @@ from cochsep.auditory.convolution import kaiser_lowpass
 from cochsep.auditory.ear import middle_ear_gain
 from cochsep.auditory.frames import HOP_SAMPLES, SAMPLE_RATE, frame_count
 from cochsep.auditory.gammatone import TAPS, decay_per_sample
-from cochsep.runtime.compute import Compiled, Fused, large_empty, large_pad, no_autocast
+from cochsep.runtime.compute import Compiled, Fused, large_empty, large_pad, no_autocast, product
 
 REACH_HOPS = 10
 """The low-pass reaches this far to each side of a frame."""
@@ -30,8 +30,9 @@ REACH_HOPS = 10
 BLOCK = 32
 _MOMENTS = 5  # Within a block, the low-pass is a polynomial of degree 4 to a millionth.
 _SUMMARIES = 8  # And this many numbers hold all that it needs of a hop.
-_RUN_HOPS = 4  # Their summaries are low-passed together, while they are still in the cache.
-_LANES = 256
+_RUN_HOPS = 8  # Their summaries are low-passed together, while they are still in the cache.
+_LANES = 512
+_GROUP = 16  # A CPU takes so many bands through all lanes, while their table is in its first cache.
 _LONGEST_HOPS = 200
 _START_HOPS = 7  # Finding a stretch's first state takes about as long as running this many hops.
 _TINY = 1e-20  # Added to the input, it keeps states from becoming subnormal, which is slow.
@@ -53,8 +54,9 @@ def _weighted(values: Sequence[Tensor], weights: Sequence[Tensor], zero: Tensor)
 def _block(samples: Tensor, valid: Tensor, table: Tensor, shares: Tensor, state: Tensor) -> Tensor:
     """Run one block of samples, ``(lanes, 32, 1)``, and give the new state.
 
-    The state, ``(16, lanes, bands)``, is the four sections' real parts, their imaginary parts, and
-    the hop's summaries so far. ``BandLevels`` describes ``table`` and ``shares``.
+    The state, ``(16, groups, lanes, bands)``, is the four sections' real parts, their imaginary
+    parts, and the hop's summaries so far. ``table`` and ``shares`` are those of ``BandLevels``,
+    after ``_grouped``.
     """
     real, imaginary = ([part.clone() for part in state[n : n + 4].unbind()] for n in (0, 4))
     *rows, (cos, sin, minus_sin, zero) = (row.unbind() for row in table.unbind())
@@ -67,7 +69,7 @@ def _block(samples: Tensor, valid: Tensor, table: Tensor, shares: Tensor, state:
             s4.add_(s3.add_(s2))
         magnitudes.append(_weighted(parts, row[2:], zero).abs().mul_(keep))
     # The polynomials are even and odd in turn, so samples are weighted in mirrored pairs.
-    moments = [zero.repeat(len(samples), 1) for _ in range(_MOMENTS)]
+    moments = [zero.expand_as(real[0]).clone() for _ in range(_MOMENTS)]
     for n in reversed(range(BLOCK // 2)):
         mirrored = magnitudes[n] + magnitudes[-1 - n], magnitudes[n] - magnitudes[-1 - n]
         for degree, weight in enumerate(_WEIGHTS[n]):
@@ -83,6 +85,12 @@ def _block(samples: Tensor, valid: Tensor, table: Tensor, shares: Tensor, state:
 
 # It pays to compile after the work of ten seconds of audio in 128 channels.
 _compiled_block = Compiled(_block, worth=10 * SAMPLE_RATE * 128)
+
+
+def _grouped(values: Tensor) -> Tensor:
+    """Turn ``(..., bands)`` into ``(..., groups, 1, bands)``, with each group stored together."""
+    groups = torch.unflatten(values, -1, (-1, 1, math.gcd(values.shape[-1], _GROUP)))
+    return groups.movedim(-3, 0).contiguous().movedim(0, -3)
 
 
 def _stretch_hops(rows: int, hops: int, lanes: int) -> int:
@@ -122,8 +130,8 @@ class BandLevels(nn.Module):
         polynomials: Give a block's moments, ``(32, 5)``.
         shares: ``(5, 8, 6, bands)``. For each block of a hop and each summary, the share of its
             own earlier value, then that of each moment.
-        start: Takes the 2048 samples before a stretch to its state, ``(2048, 8 * bands)``.
-        phases: Takes the summaries of four hops to the 24 frames that they reach.
+        start: Takes the 2048 samples before a stretch to its state, ``(8 * bands, 2048)``.
+        phases: Takes the summaries of eight hops to the 28 frames that they reach.
     """
 
     table: Tensor
@@ -143,7 +151,7 @@ class BandLevels(nn.Module):
         age = torch.arange(TAPS - 1, -1, -1, dtype=torch.float64)
         paths = torch.stack([age**0, age + 1, (age + 2) / 2, (age + 3) / 3]).cumprod(0)
         start = paths[:, None] * ((age + 1) * log_pole[:, None]).exp()
-        start = torch.cat([start.real, start.imag]).flatten(0, 1).T
+        start = torch.cat([start.real, start.imag]).flatten(0, 1)
 
         shares, phases = _decimation()
         shares = F.pad(shares[..., None] * middle_ear_gain(center_hz), (0, 0, 1, 0), value=1.0)
@@ -162,6 +170,12 @@ class BandLevels(nn.Module):
         """Map ``(rows, samples)`` to ``(rows, frames, bands)``; output stops at ``lengths``."""
         return fused_levels(signals, lengths, self)
 
+    @staticmethod
+    def expect(signals: Tensor) -> None:
+        """Hear of all the signals that the next calls will bring, to compile at once if it pays."""
+        if signals.device.type == "cpu":
+            _compiled_block.expect(signals)
+
     def in_torch(self, signals: Tensor, lengths: Tensor) -> Tensor:
         """Do the same without the GPU's kernel: cut the signals, and run the stretches together."""
         rows, hops = len(signals), frame_count(signals.shape[1]) - 1
@@ -179,44 +193,45 @@ class BandLevels(nn.Module):
                 first = row * (len(blocks) // rows) + place * (size // BLOCK)
                 ends = lengths[row] - place * size
                 found = self._run(blocks, first, ends, length, lanes if compiled else None)
-                for shift, piece in enumerate(found.transpose(0, 1).split(length, 1)):
+                for shift, piece in enumerate(found.split(length, 1)):
                     levels[:, : piece.shape[1]].index_add_(0, row * spans + place + shift, piece)
         return levels.view(rows, -1, levels.shape[-1]).narrow(1, REACH_HOPS, hops + 1)
 
     def _run(
         self, blocks: Tensor, first: Tensor, ends: Tensor, hops: int, lanes: int | None
     ) -> Tensor:
-        """Take stretches through time, into ``(hops + 20, stretches, bands)``.
+        """Take stretches through time, into ``(stretches, hops + 20, bands)``.
 
         Each has its past at block ``first``, and its output stops after ``ends`` samples. Given a
         number of ``lanes``, the compiled step runs, and always on that many.
         """
-        parts = self.table, self.shares, self.start, self.phases
-        table, shares, start, phases = (part.to(blocks.dtype) for part in parts)
-        device, past, count, of_blocks = blocks.device, TAPS // BLOCK, len(first), shares.unbind()
-        step, spare = (_compiled_block, lanes - count) if lanes else (_block, 0)
+        table = _grouped(self.table.to(blocks.dtype))
+        of_blocks = [_grouped(shares) for shares in self.shares.to(blocks.dtype)]
+        start, phases = self.start.to(blocks.dtype), self.phases.to(blocks.dtype)
+        device, past, count = blocks.device, TAPS // BLOCK, len(first)
+        # One lane more keeps the state's parts from lying a power of two apart, and clashing.
+        step, spare = (_compiled_block, lanes + 1 - count) if lanes else (_block, 0)
         before = F.embedding(first[:, None] + torch.arange(past, device=device), blocks)
-        sections = (before.flatten(1) @ start).unflatten(1, (8, -1)).transpose(0, 1)
-        state = F.pad(sections, (0, 0, 0, spare, 0, _SUMMARIES)).contiguous()
+        sections = product(before.flatten(1), start.T).view(count, 8, -1, table.shape[-1])
+        state = F.pad(sections.movedim(0, 2), (0, 0, 0, spare, 0, 0, 0, _SUMMARIES)).contiguous()
         first, ends = F.pad(first, (0, spare)) + past, F.pad(ends, (0, spare))
         offsets = torch.arange(BLOCK, dtype=blocks.dtype, device=device)[:, None]
-        levels = state.new_zeros(hops + 2 * REACH_HOPS, count, state.shape[-1])
+        levels = state.new_zeros(hops + 2 * REACH_HOPS, *state.shape[1:])
         summaries = state.new_empty(_RUN_HOPS, _SUMMARIES, *levels.shape[1:])
         for done in range(0, hops, _RUN_HOPS):
             run, per_hop = min(_RUN_HOPS, hops - done), len(of_blocks)
             index = torch.arange(done * per_hop, (done + run) * per_hop, device=device)[:, None]
             samples = F.embedding(first + index, blocks).add_(_TINY)[..., None]
-            valid = ((ends - BLOCK * index).to(blocks.dtype)[..., None, None] - offsets).clamp_(
-                0, 1
-            )
+            left = (ends - BLOCK * index).to(blocks.dtype)[..., None, None]
+            valid = (left - offsets).clamp_(0, 1)
             for n, (block, keep) in enumerate(zip(samples.unbind(), valid.unbind(), strict=True)):
                 state = step(block, keep, table, of_blocks[n % per_hop], state)
                 if (n + 1) % per_hop == 0:
-                    summaries[n // per_hop] = state[8:, :count]
+                    summaries[n // per_hop] = state[8:]
             reached = levels[done : done + run + 2 * REACH_HOPS].flatten(1)
             weights = phases[: run + 2 * REACH_HOPS, : run * _SUMMARIES]
             reached.addmm_(weights, summaries[:run].view(run * _SUMMARIES, -1))
-        return levels
+        return levels[:, :, :count].movedim(2, 0).flatten(2)
 
 
 fused_levels: Fused[Tensor] = Fused(

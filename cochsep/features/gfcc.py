@@ -133,6 +133,7 @@ class UnitGfcc(FixedStage):
         most = block_size(int(samples / _BLOCKS_AT_ONCE), rows.device)
         count = 1 << (most.bit_length() - 1)  # A power of two fills the recurrence's lanes.
         parts = []
+        self.levels.expect(rows)
         for group, its_ends in zip(rows.split(count), ends.split(count), strict=True):
             levels = self.levels(group, its_ends)[:, None]
             size = cache_size(levels[0].numel(), levels.device)

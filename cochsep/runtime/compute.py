@@ -148,6 +148,11 @@ class Compiled(Generic[_Arguments, _Result]):
         self._seen = 0
         self._kernel: Callable[_Arguments, _Result] | None = None
 
+    def expect(self, work: Tensor) -> None:
+        """Look ahead at input that will come in parts, so that its first parts are not slow."""
+        if self._seen + work.numel() > self.worth:
+            self._seen += work.numel()
+
     def wanted(self, work: Tensor) -> bool:
         """Count a job's input, and say whether to run it through the kernel."""
         real = type(work) is Tensor and work.device.type in ("cpu", "cuda")
