@@ -48,6 +48,8 @@ def inherit(
         for key, value in differences(values, keys).items()
         if not below([key], fixed) and (key in keys or "custom" in key.split("."))
     }
+    if not taken:
+        return
     unused = getattr(_settings(_changed(config.copy(), taken), task), "unused", {})
     taken = {key: value for key, value in taken.items() if not below([key], unused)}
     require_trust({TARGET: value} for key, value in taken.items() if key.endswith(f".{TARGET}"))
@@ -74,10 +76,17 @@ def _settings(config: DictConfig, task: str) -> object:
     return None
 
 
+def _starts_from_bundled(config: DictConfig, task: str) -> bool:
+    """Read the settings' property of that name, if the task has one."""
+    name = "starts_from_bundled"
+    has_it = hasattr(Task(task).settings.Settings, name)  # Parsing them takes longer.
+    return has_it and bool(getattr(_settings(config, task), name, False))
+
+
 def _stored_settings(config: DictConfig, task: str) -> Mapping[str, Any]:
     """Read those of ``start``, or of the bundled model if the training goes on from that."""
     start = OmegaConf.select(config, "start", throw_on_resolution_failure=False)
-    if start is None and not getattr(_settings(config, task), "starts_from_bundled", False):
+    if start is None and not _starts_from_bundled(config, task):
         return {}
     folder = (
         _PRETRAINED / task if start is None or is_bundled(Path(str(start))) else Path(str(start))

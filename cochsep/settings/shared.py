@@ -189,11 +189,6 @@ class LearnedSettings(TaskSettings):
         rate = self.optimizer.get("lr")
         require(rate is None, "optimizer.lr", rate, "left out: network.learning_rate sets it")
 
-    @property
-    def starts_from_bundled(self) -> bool:
-        """Whether a training without ``start=`` inherits the bundled model's settings."""
-        return False
-
 
 @dataclass(frozen=True)
 class ModelSettings(LearnedSettings):

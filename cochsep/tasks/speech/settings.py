@@ -73,7 +73,7 @@ class SpeechSettings(LearnedSettings):
 
     @property
     def starts_from_bundled(self) -> bool:
-        """See ``LearnedSettings``."""
+        """Whether a training without ``start=`` inherits the bundled model's settings."""
         return not self.custom
 
     @property

@@ -101,7 +101,7 @@ class StopsSettings(ModelSettings):
 
     @property
     def starts_from_bundled(self) -> bool:
-        """See ``LearnedSettings``."""
+        """Whether a training without ``start=`` inherits the bundled model's settings."""
         return self.method == "network" and not self.network.train
 
     @property

@@ -128,7 +128,7 @@ class TalkersSettings(LearnedSettings):
 
     @property
     def starts_from_bundled(self) -> bool:
-        """See ``LearnedSettings``."""
+        """Whether a training without ``start=`` inherits the bundled model's settings."""
         return self.method == "grouping" and not (self.network.train or self.custom)
 
     @property
