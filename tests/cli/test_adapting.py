@@ -1,15 +1,22 @@
 """Training from a model: what it inherits, and that it cannot end up worse."""
 
 import csv
+import runpy
+import shutil
+import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+import soundfile
 import yaml
 
 from cochsep.store.model_folder import bundled, read_card
 from tests.cli.sweeps import read_json
+from tests.signals import RATE, noise
 
-STORED = Path(__file__).parents[1] / "released/stored/9695377/models"
+ROOT = Path(__file__).parents[2]
+STORED = ROOT / "tests/released/stored/9695377/models"
 
 
 @pytest.fixture
@@ -68,3 +75,25 @@ def test_unvoiced_keeps_its_start_unless_the_whole_new_model_is_better(cochsep, 
     assert (card["sha256"] == start["sha256"]) == (kept["gain"] == 0)
     rows = csv.DictReader(Path("m/training/network.csv").read_text().splitlines())
     assert [int(row["step"]) for row in rows if row["kept"] == "1"] == [kept["step"]]
+
+
+def test_the_telephone_experiment_scores_both_models_on_narrow_speech(
+    corpus, tmp_path, monkeypatch
+):
+    for part, voices in (("train", (0, 1)), ("test", (2,))):
+        for n in voices:
+            shutil.copytree(corpus / f"voice{n}", tmp_path / part / f"voice{n}")
+            (folder := tmp_path / f"{part}-noise").mkdir(exist_ok=True)
+            soundfile.write(folder / f"{n}.flac", 0.1 * noise(RATE, seed=n).numpy(), RATE)
+    monkeypatch.chdir(tmp_path)
+    keys = "train train-noise out --test test test-noise --count 1 network.steps=0 mixing.count=1"
+    monkeypatch.setattr(sys, "argv", ["script", *keys.split()])
+
+    assert runpy.run_path(ROOT / "experiments/adapt_to_telephone.py")["main"]() == 0
+
+    hiss, rate = soundfile.read("out/test/noise/2.wav")
+    power = abs(np.fft.rfft(hiss, rate)) ** 2  # 1 Hz a bin.
+    assert rate == 8000
+    assert power[3750:].mean() < 0.1 * power[500:3000].mean()
+    before, same = (read_json("out/scores", name, "scores.json") for name in ("bundled", "adapted"))
+    assert before["si_snr_db"] == same["si_snr_db"]
