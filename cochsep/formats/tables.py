@@ -37,7 +37,10 @@ def _each_line(lines: Sequence[str], separator: str) -> Iterator[Row]:
         if '"' in line or separator == " ":
             with suppress(csv.Error):  # Then the quotes are part of the text.
                 text = line.replace("\t", " ").strip() if separator == " " else line
-                cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
+                reader = csv.reader([f"{text}\n"], delimiter=separator, skipinitialspace=True)
+                quoted = next(reader, [])
+                # A quote that is never closed takes in the line's end, and all cells before that.
+                cells = cells if any(cell.endswith("\n") for cell in quoted) else quoted
         if separator == "\t" and len(cells) < line.count("\t") + 1 and line.count('"') % 2:
             cells = line.split(separator)  # Common Voice does not close a sentence's quotes.
         yield Row(number, [cell.strip() for cell in cells])

@@ -9,10 +9,12 @@ from pathlib import Path
 from cochsep.errors import AudioError
 from cochsep.formats.folders import is_media_name
 from cochsep.formats.tables import SAMPLED_LINES, Row, check_quotes, column_key, split_rows
+from cochsep.inputs.headings import words_of
 from cochsep.inputs.lists import Entry, ListFile, as_utf8, is_file, read_paths
 from cochsep.inputs.stretches import Parts, Table, UnclearError
 
-_MIXTURES = re.compile(r"(mix(ture|ed)?|noisy)(audio|wav|speech)?(file(name)?)?(path)?")
+MIXTURES = re.compile(r"(mix(ture|ed)?|noisy)(audio|wav|speech)?(file(name)?)?(path)?")
+_REFERENCES = re.compile(r"clean|target|ref(erence)?|dry|anechoic|gt|truth|s\d")
 _PATHS = re.compile(r"(mixture|mix|audio|wav)?(file)?(path|name|wav)?(?<=.)(?<!^name)")
 _LIBRIMIX_ID = "mixtureid"
 _IDS = (_LIBRIMIX_ID, "uttid", "utteranceid", "utt", "id", "key")
@@ -78,7 +80,7 @@ def _is_label(source: ListFile, key: str, cells: Sequence[str]) -> bool:
 
 def _may_be_mixtures(key: str, cells: Sequence[str]) -> bool:
     """Say whether a column could hold recordings, though none of its cells is named as one."""
-    if _MIXTURES.fullmatch(key):
+    if MIXTURES.fullmatch(key):
         return not (cells and all(map(_FLAG.fullmatch, cells)))
     return bool(cells) and key not in _IDS and all(map(_LIKE_A_PATH.fullmatch, cells))
 
@@ -95,7 +97,7 @@ def _path_columns(source: ListFile, keys: list[str], rows: Sequence[Row]) -> lis
         return named if any(_PATHS.fullmatch(key(i)) for i in named) else found
     # The one that was found may hold references, beside mixtures that are written otherwise.
     is_plain = all(_PATHS.fullmatch(key(i)) for i in found)
-    rivals = [i for i in columns if not is_plain or _MIXTURES.fullmatch(key(i))]
+    rivals = [i for i in columns if not is_plain or MIXTURES.fullmatch(key(i))]
     return sorted({*found, *(i for i in rivals if _may_be_mixtures(key(i), cells[i]))})
 
 
@@ -105,10 +107,16 @@ def _choose(
     """Take the column that is asked for, or that of the mixtures, or the only one."""
     keys = list(map(column_key, names))
     if column is None:
-        mixtures = [i for i, key in enumerate(keys) if i in found and _MIXTURES.fullmatch(key)]
+        mixtures = [i for i, key in enumerate(keys) if i in found and MIXTURES.fullmatch(key)]
         sample = rows[:SAMPLED_LINES]
         with_audio = [i for i in mixtures if any(is_media_name(row.cell(i)) for row in sample)]
         chosen = [i for i in mixtures if keys[i].endswith("path")] or with_audio or found
+        name = Row(0, names).cell(found[0]) if len(found) == 1 else ""
+        if any(map(_REFERENCES.fullmatch, words_of(name))):
+            raise AudioError(
+                f"{source.path}: its only column of recordings, {name}, seems to hold references. "
+                f"Choose column={name} to separate them, or name the mixtures' column."
+            )
     elif column_key(column) in keys:
         chosen = [keys.index(column_key(column))]
     else:
@@ -162,7 +170,7 @@ def _narrowed(table: Table, entries: list[Entry], whole_if_unclear: bool, hint: 
 
 
 def _first_twins(table: Table, entries: Sequence[Entry]) -> tuple[Row, Row] | None:
-    """Find two rows that give the same audio, though their ids or their numbers differ."""
+    """Find two rows that give the same audio, though they differ in more than their paths."""
     seen: dict[object, tuple[Row, Entry]] = {}
     for row, entry in zip(table.rows, entries, strict=True):
         audio = os.path.normpath(entry.path), entry.segment
@@ -170,8 +178,7 @@ def _first_twins(table: Table, entries: Sequence[Entry]) -> tuple[Row, Row] | No
         if first is row:
             continue
         cells = zip_longest(first.cells, row.cells, fillvalue="")
-        is_numbered = any(a != b and b[:1].isdigit() and not is_media_name(b) for a, b in cells)
-        if entry.key != other.key or (is_numbered and not entry.key):
+        if entry.key != other.key or any(a != b and not is_media_name(b) for a, b in cells):
             return first, row
     return None
 

@@ -64,7 +64,16 @@ def _is_recording(path: Path) -> bool:
     return path.suffix.lower() not in _NEVER_AUDIO and holds_audio(path)
 
 
-def _sort_out(paths: Iterable[Path], root: Path, others: list[Path]) -> list[Entry]:
+def _members(shard: Path, root: Path, others: list[Path], column: str | None) -> list[Entry]:
+    recordings = _sort_out(shards.member_paths(shard), root, others, column)
+    chosen = shards.one_field(shard, recordings, column)
+    others += sorted(entry.path.relative_to(root) for entry in {*recordings} - {*chosen})
+    return chosen + shards.damage(shard)
+
+
+def _sort_out(
+    paths: Iterable[Path], root: Path, others: list[Path], column: str | None
+) -> list[Entry]:
     """Give the recordings among the files below ``root``, and add the other names to ``others``."""
     entries = []
     for path in paths:
@@ -74,7 +83,7 @@ def _sort_out(paths: Iterable[Path], root: Path, others: list[Path]) -> list[Ent
             if shards.is_unpacked(path):
                 others.append(name)
             else:
-                entries += _sort_out(shards.member_paths(path), root, others) + shards.damage(path)
+                entries += _members(path, root, others, column)
         elif not is_hidden and _is_recording(path):
             entries.append(Entry(path))
         elif path.name != STATE:
@@ -82,21 +91,23 @@ def _sort_out(paths: Iterable[Path], root: Path, others: list[Path]) -> list[Ent
     return entries
 
 
-def _with_members(entries: Iterable[Entry], passed_over: list[str]) -> list[Entry]:
+def _with_members(
+    entries: Iterable[Entry], passed_over: list[str], column: str | None
+) -> list[Entry]:
     """Put the recordings of each shard in its place."""
     found, others = [], list[Path]()
     for entry in entries:
         if entry.problem or entry.segment or not shards.is_shard(shard := entry.path):
             found.append(entry)
         else:
-            found += _sort_out(shards.member_paths(shard), shard, others) + shards.damage(shard)
+            found += _members(shard, shard, others, column)
     passed_over += _by_kind(others)
     return found
 
 
-def _read_tree(folder: Path) -> Listing:
+def _read_tree(folder: Path, column: str | None) -> Listing:
     root, others = folder.resolve(), list[Path]()
-    entries = _sort_out(walk(root), root, others)
+    entries = _sort_out(walk(root), root, others, column)
     if not entries and (folder / "wav.scp").is_file():
         return find_inputs(folder / "wav.scp")
     scp = next((name for name in others if name.name == "wav.scp"), None)
@@ -119,7 +130,8 @@ def _read_file(source: Path, column: str | None) -> Listing:
     # Resolving the folders removes any "..", which could lead an id out of the output.
     resolve = cache(os.path.realpath)
     entries = [e._replace(path=Path(resolve(e.path.parent), e.path.name)) for e in entries]
-    entries = _with_members(entries, passed_over)
+    is_table = Path(source.name.lower()).suffix in (".csv", ".tsv")  # Its column is not theirs.
+    entries = _with_members(entries, passed_over, None if is_table else column)
     if any(entry.segment for entry in entries):  # This order is the quickest to decode.
         entries.sort(key=lambda e: (str(e.path), e.segment.start_s if e.segment else 0.0))
     distinct = list({entry[:2]: entry for entry in entries}.values())
@@ -131,11 +143,12 @@ def _read_file(source: Path, column: str | None) -> Listing:
 def find_inputs(source: Path, column: str | None = None) -> Listing:
     """List a file, a tree, a shard, a list, a manifest or a Kaldi data folder.
 
-    Paths are as ``full_path`` gives them. ``column`` chooses among a table's columns of paths.
+    Paths are as ``full_path`` gives them. ``column`` chooses among a table's columns of paths, or
+    among the recordings of a shard's samples.
     """
     if not source.exists():
         raise AudioError(f"{source}: does not exist.")
-    listing = _read_tree(source) if source.is_dir() else _read_file(source, column)
+    listing = _read_tree(source, column) if source.is_dir() else _read_file(source, column)
     if not listing.entries:
         only = f", only {'; '.join(listing.passed_over)}" if listing.passed_over else ""
         raise AudioError(f"{source}: holds no audio files{only}.")

@@ -22,12 +22,14 @@ _UNITS = {
 }
 _FILLERS = (
     "t time timestamp ts at in pos position seg segment utt utterance clip chunk cut audio wav "
-    "id idx index no nr number selector"
+    "id idx index no nr number name selector"
 )
 _ROLE_OF = {word: role for role, words in _ROLES.items() for word in words.split()}
 _UNIT_OF = {word: unit for unit, words in _UNITS.items() for word in words.split()}
 _KNOWN = {*_ROLE_OF, *_UNIT_OF, *_FILLERS.split()}
 _JOINED = "|".join(sorted(_KNOWN - {"s", "to", "no", "at"}, key=len, reverse=True))
+_MAYBE_CHANNELS = {"channels", "mic", "microphone", "track"}
+_COUNTS = {"n", "num", "total", "count"}
 _EVERYDAY = {"from", "offset"}  # Among other words, as in dc_offset, these are not about time.
 
 
@@ -36,7 +38,7 @@ class Heading(NamedTuple):
 
     column: int
     role: str
-    """``start``, ``end``, ``offset``, ``duration`` or ``channel``."""
+    """``start``, ``end``, ``offset``, ``duration``, ``channel``, or ``time`` for a unit alone."""
     unit: str | None
     subject: frozenset[str]
     """The further words, as in ``noise_start``. With any, it may be about something else."""
@@ -53,8 +55,16 @@ def words_of(name: str) -> list[str]:
 
 def read_heading(column: int, name: str, own: Collection[str]) -> Heading | None:
     """Read a heading, if it has a role. ``own`` are the words in that of the recordings' column."""
-    words = [key] if (key := column_key(name)) in _ROLE_OF else words_of(name)
+    words = words_of(name)
+    if words[-1:] != ["s"] and (key := column_key(name)) in _ROLE_OF:
+        words = [key]  # t_min is not in minutes, but start_s is in seconds.
     subject = frozenset(words).difference(_KNOWN, own)
     roles = [_ROLE_OF[w] for w in words if w in _ROLE_OF and not (subject and w in _EVERYDAY)]
     unit = next((_UNIT_OF[word] for word in words if word in _UNIT_OF), None)
-    return Heading(column, roles[0], unit, subject) if roles else None
+    if roles:
+        return Heading(column, roles[0], unit, subject)
+    if unit and subject and subject <= _COUNTS:  # As in num_samples.
+        return Heading(column, "duration", unit, frozenset())
+    if unit:
+        return Heading(column, "time", unit, subject)
+    return Heading(column, "channel", None, subject) if subject & _MAYBE_CHANNELS else None

@@ -42,9 +42,11 @@ class _TextLoader(yaml.SafeLoader):  # type: ignore[misc]
     }
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
-        """Refuse an id that is there twice."""
+        """Refuse an id that is there twice, and keep the id ``null`` as text."""
         seen = set()
         for key, value in node.value:
+            if key.tag.endswith(":null"):
+                key.tag = self.DEFAULT_SCALAR_TAG
             if isinstance(key, yaml.ScalarNode) and isinstance(value, yaml.MappingNode):
                 if key.value in seen:
                     raise _RepeatedKeyError(key.value)
@@ -197,6 +199,8 @@ def _as_table(items: list[tuple[int, Item]]) -> tuple[list[str], list[Row]]:
     names = list(dict.fromkeys(name for _, item in flat for name in item))
 
     def text(value: object) -> str:
+        if isinstance(value, list) and all(isinstance(one, str) for one in value):
+            return f"[{', '.join(value)}]" if value else ""  # It may be a stretch or a channel.
         return str(value).strip() if isinstance(value, str | int | float) else ""
 
     return names, [Row(line, [text(item.get(name)) for name in names]) for line, item in flat]

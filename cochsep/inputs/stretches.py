@@ -1,7 +1,7 @@
 """The stretch and the channel that each row of a table stands for."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import islice, pairwise
 from pathlib import Path
@@ -18,7 +18,9 @@ from cochsep.inputs.lists import Entry, ListFile, Segment
 _SECONDS_IN = {"s": 1.0, "ms": 0.001, "min": 60.0}
 _TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?)")
 _EMPTY = ("", "nan", "na", "n/a", "null", "none")
-_CHANNEL = re.compile(r"(?:ch|channel)?[ _]?(\d{1,3})(?:\.0)?")
+_SPAN = re.compile(r"[\[(]?([\d.:]+)(?: ?[-\N{EN DASH},;] ?| | to )([\d.:]+)[\])]?")
+_SPEECHBRAINS_OPTIONS = re.compile(r"\bstart:\d")  # Its first tables had a column wav_opts.
+_CHANNEL = re.compile(r"(?:ch|channel|\[)?[ _]?(\d{1,3})(?:\.0|\])?")
 _SIDES = {"a": 0, "b": 1, "l": 0, "r": 1, "left": 0, "right": 1}
 _FEWEST_SAMPLES_A_SECOND = 2000  # More than milliseconds, and fewer than any audio has.
 _ROWS_CHECKED = 20
@@ -66,6 +68,10 @@ def _number(text: str) -> float | None:
         return None
     hours, minutes, rest = found.groups("0")
     return 3600 * float(hours) + 60 * float(minutes) + float(rest.replace(",", "."))
+
+
+def _channel_number(text: str) -> int | None:
+    return int(found[1]) if (found := _CHANNEL.fullmatch(text)) else None
 
 
 def _shows_seconds(cells: Sequence[str]) -> bool:
@@ -118,33 +124,75 @@ class Parts:
             )
         return starts[0], next(iter(ends or durations), None)
 
-    def _is_span(self, entries: Sequence[Entry], first: int, second: int) -> bool:
-        """Say whether two columns hold seconds that lie in order within each row's file."""
-        rows = self._table.rows[:_ROWS_CHECKED]
-        texts = [(row.cell(first), row.cell(second)) for row in rows]
-        spans = [(_number(start), _number(end)) for start, end in texts]
-        if not all(a is not None and b is not None and 0 <= a < b for a, b in spans):
-            return False
-        headers = (self._header(entry.path) for entry in entries)
-        return _shows_seconds([text for pair in texts for text in pair]) and all(
-            isinstance(header, str) or (end_s or 0) < (header.duration_s or 0) + _SAME_LENGTH_S
-            for header, (_, end_s) in zip(headers, spans, strict=False)
-        )
+    def _sampled(self, column: int) -> list[str]:
+        return [row.cell(column) for row in self._table.rows[:_ROWS_CHECKED]]
+
+    def _lie_in_files(
+        self, entries: Sequence[Entry], firsts: Sequence[str], seconds: Sequence[str], is_end: bool
+    ) -> bool:
+        """Say whether two columns of seconds mark a part of each row's file."""
+        spans = [(_number(a), _number(b)) for a, b in zip(firsts, seconds, strict=True)]
+        if not (is_end or any((start_s or 0) > 2 * _SAME_LENGTH_S for start_s, _ in spans)):
+            return False  # Then the duration may be the whole file's.
+        for (start_s, last_s), entry in zip(spans, entries, strict=False):
+            if (
+                start_s is None
+                or last_s is None
+                or not 0 <= start_s < last_s + start_s * (not is_end)
+            ):
+                return False
+            end_s, header = last_s if is_end else start_s + last_s, self._header(entry.path)
+            if not isinstance(header, str) and end_s >= (header.duration_s or 0) + _SAME_LENGTH_S:
+                return False
+        return True
+
+    def _unnamed_stretches(self, entries: Sequence[Entry]) -> Iterator[tuple[int, ...]]:
+        """Find the columns whose values look like stretches, whatever their headings."""
+        cells, columns = self._sampled, range(len(self._table.rows[0].cells))
+        known = {one.column for one in self._headings if one.role in ("duration", "channel")}
+        units = {one.column: one.unit for one in self._headings if one.role == "time"}
+        for first, second in filter(known.isdisjoint, pairwise(columns)):
+            if _shows_seconds([*cells(first), *cells(second)]):
+                if self._lie_in_files(entries, cells(first), cells(second), is_end=True):
+                    yield first, second
+            elif units.get(first, "") == units.get(second):  # As in in_ms and out_ms.
+                pairs = zip(map(_number, cells(first)), map(_number, cells(second)), strict=True)
+                if all(a is not None and b is not None and a < b for a, b in pairs):
+                    yield first, second
+        for column in sorted({*columns} - known - {self._table.paths}):
+            for duration in (one.column for one in self._numeric("duration") if not one.subject):
+                is_time = column in units or any("." in c or ":" in c for c in cells(column))
+                if is_time and self._lie_in_files(entries, cells(column), cells(duration), False):
+                    yield column, duration
+            spans = [_SPAN.fullmatch(cell) for cell in cells(column)]
+            if all(spans) and any("." in cell for cell in cells(column)):
+                starts, ends = zip(*(one.groups() for one in spans if one), strict=True)
+                if self._lie_in_files(entries, starts, ends, is_end=True):
+                    yield (column,)
+            elif any(map(_SPEECHBRAINS_OPTIONS.search, cells(column))):
+                yield (column,)
 
     def _refuse_unknown_times(self, entries: Sequence[Entry]) -> None:
         """Refuse columns that may mark stretches, by their headings or else by their values."""
-        table = self._table
         # Beside other recordings, a heading such as noise_start is about those.
-        named = [one for one in self._numeric("start") if not table.other_paths]
+        named = [one for one in self._numeric("start") if not self._table.other_paths]
         named += [one for one in self._numeric("end") if not one.subject]
-        known = {one.column for one in self._headings if one.role in ("duration", "channel")}
-        pairs = filter(known.isdisjoint, pairwise(range(len(table.rows[0].cells))))
-        spans = (pair for pair in pairs if self._is_span(entries, *pair))
-        if columns := [one.column for one in named[:1]] or list(next(spans, ())):
+        unnamed = self._unnamed_stretches(entries)
+        if columns := [one.column for one in named[:1]] or list(next(unnamed, ())):
             raise UnclearError(
                 f"its {self._named(*columns)} may mark a stretch of each file. If so, name the "
                 "stretch's columns start_s and end_s"
             )
+
+    def _refuse_unknown_end(self, start: Heading) -> None:
+        """Refuse to run to each file's end, if numbers after the start may say where to stop."""
+        channels = {one.column for one in self._headings if one.role == "channel"}
+        for column in range(start.column + 1, len(self._table.names)):
+            if column not in channels and all((_number(c) or 0) > 0 for c in self._sampled(column)):
+                raise UnclearError(
+                    f"its {self._named(column)} may say where each stretch ends. Name it end_s or "
+                    "duration_s if so, or else remove it"
+                )
 
     def _units(self, start: Heading, last: Heading | None) -> tuple[str, str]:
         """Give the unit of the start, and that of the end or the duration."""
@@ -176,7 +224,7 @@ class Parts:
         """Tell a unit from the values. SpeechBrain's samples stand beside a duration in seconds."""
         if _shows_seconds([*starts, *ends]):
             return "s"
-        for heading in self._numeric("duration")[:1]:
+        for heading in [one for one in self._numeric("duration") if one.unit in (None, "s")][:1]:
             rows = zip(starts, ends, self._table.cells(heading), strict=True)
             values = (map(_number, row) for row in rows)
             rates = [(end - (start or 0)) / s for start, end, s in values if end and s]
@@ -185,9 +233,13 @@ class Parts:
         return None
 
     def _stretch(
-        self, line: int, entry: Entry, texts: Sequence[str], units: Sequence[str], is_end: bool
+        self, row: Row, entry: Entry, texts: Sequence[str], units: Sequence[str], is_end: bool
     ) -> Entry:
-        source = self._table.source
+        source, line, width = self._table.source, row.line, len(self._table.names)
+        # Separators in a last column of text move nothing. Any others push a number there.
+        if any(row.cells[width:]) and _number(row.cells[width - 1]) is not None:
+            cause = "has more cells than the header. Quote any cell that holds the separator"
+            return source.refuse(line, entry.key, cause)
         if entry.problem or not texts[0]:
             is_lost = is_end and texts[1] and not entry.problem
             return source.refuse(line, entry.key, "has an end and no start") if is_lost else entry
@@ -232,9 +284,11 @@ class Parts:
         is_end = bool(last and last.role != "duration")
         if not (last or self._is_nemos or any(_number(cell) != 0 for cell in starts if cell)):
             return entries
+        if not (last or self._is_nemos):
+            self._refuse_unknown_end(start)
         units = self._units(start, last)
         cut = [
-            self._stretch(row.line, entry, texts, units, is_end)
+            self._stretch(row, entry, texts, units, is_end)
             for row, entry, *texts in zip(table.rows, entries, starts, lasts, strict=True)
         ]
         if self._are_cut_already(cut):
@@ -242,18 +296,40 @@ class Parts:
             return entries
         return cut
 
-    def _channel_numbers(self, heading: Heading, entries: Sequence[Entry]) -> list[int | None]:
-        """Give each row's channel, counted from 0, or None where it names none."""
-        cells = [cell.lower() for cell in self._table.cells(heading)]
-        numbers = [int(found[1]) if (found := _CHANNEL.fullmatch(c)) else None for c in cells]
-        if any(n is None and c and c not in _SIDES for c, n in zip(cells, numbers, strict=True)):
-            self._table.source.pass_over(f"what is no channel in the {self._named(heading)}")
-        counted = [
-            (number, header.channels)
-            for number, entry in zip(numbers, entries, strict=True)
-            if number and not isinstance(header := self._header(entry.path), str)
+    def _named_channels(self, heading: Heading, entries: Sequence[Entry]) -> list[tuple[str, int]]:
+        """Give the cells of the rows whose files have several channels, with the files' counts."""
+        return [
+            (cell.lower(), header.channels)
+            for cell, entry in zip(self._table.cells(heading), entries, strict=False)
+            if cell and not isinstance(header := self._header(entry.path), str)
             if header.channels > 1
         ]
+
+    def _refuse_unknown_channels(self, entries: Sequence[Entry]) -> None:
+        """Refuse a column such as ``speaker_channel`` or ``mic``, if its values fit the files."""
+        for heading in (one for one in self._headings if one.role == "channel"):
+            named = self._named_channels(heading, entries[:_ROWS_CHECKED])
+            found = [(_SIDES.get(cell, _channel_number(cell)), count) for cell, count in named]
+            fit = all(number is not None and number <= count for number, count in found)
+            if fit and any(number != count for number, count in found):  # Not just their count.
+                raise UnclearError(
+                    f"its {self._named(heading)} may name a channel of each file. If so, call it "
+                    "channel"
+                )
+
+    def _channel_numbers(self, heading: Heading, entries: Sequence[Entry]) -> list[int | None]:
+        """Give each row's channel, counted from 0, or None where it names none."""
+        named = self._named_channels(heading, entries)
+        if others := [c for c, _ in named if c not in _SIDES and _channel_number(c) is None]:
+            if len(others) < len(named):
+                raise UnclearError(
+                    f"its {self._named(heading)} has {others[0]!r} among the channels. Write a "
+                    "number there, or nothing for all channels"
+                )
+            self._table.source.pass_over(f"the {self._named(heading)} (it names no channel)")
+        cells = [cell.lower() for cell in self._table.cells(heading)]
+        numbers = list(map(_channel_number, cells))
+        counted = [(number, count) for cell, count in named if (number := _channel_number(cell))]
         first = 0
         if counted and 0 not in numbers:
             # Only a file's last channel shows that they count from 1. All at it may be a count.
@@ -272,6 +348,7 @@ class Parts:
         """Narrow each row's entry to its channel. A mono file is that channel already."""
         headings = [one for one in self._headings if one.role == "channel" and not one.subject]
         if not headings:
+            self._refuse_unknown_channels(entries)
             return entries
         narrowed = []
         for entry, channel in zip(

@@ -77,6 +77,19 @@ def test_each_member_is_separated_as_if_it_were_a_file():
     np.testing.assert_array_equal(heard("u0"), read_audio(Path("u0.mp3"))[0])
 
 
+def test_of_a_samples_recordings_the_mixture_or_the_one_asked_for_is_taken():
+    def names(members, column=None):
+        shard = pack(f"{len(members)}.tar", [(name, encoded(0)) for name in members])
+        return [entry.path.name for entry in find_inputs(shard, column).entries]
+
+    pairs = ["u.clean.flac", "u.noisy.flac", "v.clean.flac"]
+    assert names(pairs) == ["u.noisy.flac"]
+    assert names(pairs, "clean") == ["u.clean.flac", "v.clean.flac"]
+    with pytest.raises(AudioError, match="Choose column=clean or column=noisy"):
+        names(pairs, "mix")
+    assert names(["talk.1.flac", "talk.2.flac"]) == ["talk.1.flac", "talk.2.flac"]
+
+
 @pytest.mark.parametrize("source", ["in", "shards.txt"])
 def test_a_folder_or_a_list_of_shards_may_repeat_a_key(source):
     for number in range(2):

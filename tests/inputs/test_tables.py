@@ -40,6 +40,8 @@ def table(*lines, name="t.csv"):
         ("filename,clean", "x.wav,a.wav"),
         ("input,target", "away/x,a.wav"),
         ("mixture,target", ",a.wav"),
+        ("degraded,clean", ",a.wav"),
+        ("degraded,Reference file", "x.pcm,a.wav"),
         ("away/x.wav,a.wav",),
     ],
 )
@@ -79,6 +81,7 @@ def test_the_noisy_files_are_the_mixtures():
         ("start;duration", "0.0;0.75", "1.0;0.5"),
         ("offset_ms;duration_ms", "0;750", "1000;500"),
         ("duration;start;stop", "0.75;0;6000", "0.5;8000;12000"),
+        ("start_sample;num_samples", "0;6000", "8000;4000"),
         ("noise_start;start_s;end_s", "3;0;0.75", "4;1;1.5"),
     ],
 )
@@ -99,6 +102,12 @@ def test_each_row_gets_its_stretch(header, first, second, column):
         ("start_ms,end_ms", '"1,000","1,200"', '"1,300","1,500"', "decimal comma"),
         ("vad_start,vad_end", "0,750", "1000,1500", "may mark a stretch"),
         ("debut,fin", "0.0,0.75", "1.0,1.5", "may mark a stretch"),
+        ("in_ms,out_ms", "0,750", "1000,1500", "may mark a stretch"),
+        ("time,duration", "0.0,0.75", "1.0,0.5", "may mark a stretch"),
+        ("span,text", "0.0-0.75,Yes", "1.0-1.5,No", "may mark a stretch"),
+        ("span,text", '"[0.0, 1.0]",Yes', '"[1.0, 2.0]",No', "may mark a stretch"),
+        ("wav_opts,text", "start:0 stop:6,Yes", "start:6 stop:9,No", "may mark a stretch"),
+        ("start_s,fin", "0,1", "1,2", "may say where each stretch ends"),
         ("debut,fin", "0,750", "1000,1500", "lines 2 and 3 .* the same audio"),
         ("speaker,text", "agent,Yes", "caller,No", "lines 2 and 3 .* the same audio"),
         ("channel,text", "0,Yes", "1,No", "lines 2 and 3 .* the same audio"),
@@ -109,6 +118,34 @@ def test_one_file_is_never_given_whole_under_several_ids(header, first, second, 
     with pytest.raises(AudioError, match=f"{cause}.* add column=path"):
         ids(source)
     assert parts(source, "path") == {"a": ("a.wav", None)}
+
+
+@pytest.mark.parametrize("header", ["start_s,end_s", "Start (s),End (s)", "start_s,n_seconds"])
+def test_whole_seconds_are_read_by_their_heading(header):
+    assert parts(table(f"id,path,{header}", "u,a.wav,0,1")) == {"u": ("a.wav", (0, 1, None))}
+
+
+def test_rows_without_ids_that_differ_are_not_taken_for_repeats():
+    with pytest.raises(AudioError, match="the same audio"):
+        ids(table("path,who", "call.wav,left", "call.wav,right"))
+
+
+@pytest.mark.parametrize("row", ["a.wav,1,000,0,1", 'a.wav,"Well, he said,0,1', "a.wav,x,0,5,1,5"])
+def test_a_row_whose_cells_have_moved_is_refused(row):
+    found = parts(table("path,text,start_s,end_s", row, "b.wav,fine,0,1"))
+    assert "more cells than the header" in found.pop("line_2")
+    assert list(found.values()) == [("b.wav", (0, 1, None))]
+
+
+@pytest.mark.parametrize("text", ['"Well', '5" disk', '"Well" he said'])
+def test_a_quote_in_a_transcript_moves_no_cell(text):
+    source = table("id,text,path,start_s,end_s", f"u,{text},a.wav,0,1", "v,x,b.wav,1,2")
+    assert parts(source)["u"] == ("a.wav", (0, 1, None))
+
+
+def test_separators_in_a_last_column_of_text_do_no_harm():
+    source = table("id,path,start_s,end_s,text", "u,a.wav,0,1,Well, 5, or so")
+    assert parts(source) == {"u": ("a.wav", (0, 1, None))}
 
 
 @pytest.mark.parametrize("lines", [("a.wav,0.5,1.5", "b.wav,0,1"), ("a.wav,0,8", "a.wav,8,16")])
@@ -127,7 +164,7 @@ def test_clips_that_were_cut_from_longer_recordings_stay_whole():
     assert parts(source) == {"a": ("a.wav", None), "b": ("b.wav", None)}
 
 
-@pytest.mark.parametrize("values", ["0 1", "1 2", "A B", "left right", "ch0 ch1"])
+@pytest.mark.parametrize("values", ["0 1", "1 2", "A B", "left right", "ch0 ch1", "[0] [1]"])
 def test_each_row_gets_its_channel(values):
     first, second = values.split()
     source = table("path,Channel", f"call.wav,{first}", f"call.wav,{second}", f"a.wav,{second}")
@@ -142,6 +179,18 @@ def test_each_row_gets_its_channel(values):
 def test_a_channel_that_may_count_from_either_is_refused(value):
     with pytest.raises(AudioError, match="from 0 or from 1"):
         ids(table("path,channel", f"call.wav,{value}"))
+
+
+@pytest.mark.parametrize("heading", ["speaker_channel", "mic", "channels"])
+def test_another_column_that_may_name_channels_is_refused(heading):
+    with pytest.raises(AudioError, match="may name a channel"):
+        ids(table(f"path,{heading}", "call.wav,1"))
+    assert parts(table(f"path,{heading}", "call.wav,2", "a.wav,1"))["call"] == ("call.wav", None)
+
+
+def test_a_row_among_channels_does_not_get_their_mean_for_an_unknown_word():
+    with pytest.raises(AudioError, match="'agent' among the channels"):
+        ids(table("path,channel", "call.wav,A", "call.wav,agent"))
 
 
 def test_the_samples_of_a_stretch_of_a_channel_reach_the_model():
@@ -173,6 +222,10 @@ def test_a_stray_quote_that_would_swallow_rows_is_refused(lines):
 def test_ids_stay_as_they_are_written(name):
     for text in (f"- {{id: {name}, path: a.wav}}", f"{name}:\n  wav: a.wav"):
         assert list(ids(put("m.yaml", text))) == [name]
+
+
+def test_the_id_null_is_kept():
+    assert list(ids(put("m.yaml", "null: {wav: a.wav}\nNULL: {wav: b.wav}"))) == ["null", "NULL"]
 
 
 def test_an_id_that_is_a_json_number_stays_as_it_is_written():
