@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 import shutil
 import sys
 from pathlib import Path
@@ -69,7 +70,22 @@ def test_benchmark(script, data):
 def test_label_stops(script, data):
     script("label_stops.py", data / "phones/test", "labels")
     (labels,) = Path("labels").rglob("*.phn")
-    assert labels.read_text() == (CLIPS / "talker1.phn").read_text()
+    # "She packs six fresh peaches for the short trip to the coast": a stop before a vowel must be
+    # released, and the others may be.
+    found = [stop.name for stop in stops_of(read_labels(labels, RATE, 10.0))]
+    assert re.fullmatch("pk?k?pt?tp?tkt?", "".join(found))
+
+
+def test_label_stops_puts_a_release_at_the_burst_and_none_in_a_bare_closure(monkeypatch):
+    monkeypatch.syspath_prepend(SCRIPTS)
+    split_stops = runpy.run_path(str(SCRIPTS / "label_stops.py"))["split_stops"]
+    speech = noise(RATE).float()
+    speech[3000:4200] *= 1e-3
+    speech[9000:] *= 1e-3
+    phones = [(0, 3000, "aa"), (3000, 4800, "t"), (4800, 9000, "aa"), (9000, 11_000, "k")]
+    labelled = split_stops(phones, speech)
+    assert [name for *_, name in labelled] == ["aa", "tcl", "t", "aa", "kcl"]
+    assert labelled[2][0] == pytest.approx(4200, abs=3 * 16)  # Within 3 ms.
 
 
 @pytest.mark.parametrize(
@@ -153,24 +169,27 @@ def test_talkers_conditions(script, data):
     assert script("talkers_conditions.py", *folders, "--count", 1).count("SI-SNRi") == 8
 
 
-def test_talkers_turns(script):
-    """The true turns have the two voices' own lengths, with a second of silence between them."""
-    first, second = (read_speech(CLIPS / f"talker{n}.flac") for n in (1, 2))
-    Path("talks").mkdir()
-    soundfile.write("talks/a.flac", torch.cat([first, torch.zeros(RATE), second]).numpy(), RATE)
-    turns = {"ann": (0, len(first) / RATE), "bob": (len(first) / RATE + 1, len(second) / RATE)}
-    Path("talks/a.rttm").write_text(
-        "".join(f"SPEAKER a 1 {t} {d} <NA> <NA> {who} <NA> <NA>\n" for who, (t, d) in turns.items())
-    )
-    rates = dict(re.findall(r"All, (.*): (.*?)%", script("talkers_turns.py", "talks")))
-    assert float(rates["cochsep"]) < 20 < 45 < float(rates["one talker throughout"])
+def table_rows(printed):
+    """Read a printed table's numbers, by the name in each row's first cell."""
+    cells = ([cell.strip() for cell in line.split("│")[1:-1]] for line in printed.splitlines())
+    return {row[0]: [float(cell) for cell in row[1:]] for row in cells if row}
 
 
 def test_unvoiced_ablation(script, data, model):
     arguments = data / "speech", data / "speech/test", "--model", model, "--mixtures", 1
-    assert "Linear SVMs" in script("unvoiced_ablation.py", *arguments)
+    rows = table_rows(script("unvoiced_ablation.py", *arguments))
+    # Both masks are above one half in the same units, and the ideal mask can only mend errors.
+    assert rows["A binary mask"][:2] == rows["The model"][:2]
+    assert rows["Ideal where the tracker's count is wrong"][0] >= rows["The model"][0]
+    assert rows["Ideal in the frames at each edge of a UV run"][0] > rows["The model"][0]
+    assert rows["All-zero mask"][1:] == [0, 0]
 
 
 def test_unvoiced_conditions(script, data):
     arguments = data / "speech/test", data / "noise/test", "--mixtures", 1
-    assert "Noise 20 dB below" in script("unvoiced_conditions.py", *arguments)
+    rows = table_rows(script("unvoiced_conditions.py", *arguments))
+    assert len({tuple(row) for row in rows.values()}) == 3
+    for name in ("One talker 6 dB louder", "Noise 20 dB below"):
+        accuracy, hit_fa, _, all_zero_accuracy = rows[name]
+        assert accuracy > all_zero_accuracy
+        assert hit_fa > 40

@@ -20,7 +20,7 @@ from cochsep.svm.thresholds import graded_mask
 from cochsep.tasks.talkers.chunk_alignment import TALKERS
 from cochsep.tasks.talkers.model import GroupingModel
 from cochsep.tasks.talkers.model import load as load_talkers
-from cochsep.tasks.talkers.settings import TalkersSettings, VoiceSettings
+from cochsep.tasks.talkers.settings import TalkersSettings
 from cochsep.tasks.unvoiced.accurate.tracks import TrackFeature, Tracks, find_tracks
 from cochsep.tasks.unvoiced.analyser import Analyser
 from cochsep.tasks.unvoiced.model import UnvoicedModel
@@ -51,9 +51,10 @@ class TrackAnalyser(Analyser):
     @classmethod
     def on(cls, talkers: StoredModel, settings: UnvoicedSettings) -> "TrackAnalyser":
         """Build on a stored ``talkers`` model, less the network that tells its people apart."""
-        kept = replace(talkers.settings(TalkersSettings), voices=VoiceSettings())
+        kept = asdict(talkers.settings(TalkersSettings))
+        del kept["voices"]
         parts = {_OF_TALKERS + name: one for name, one in talkers.parts.items() if name != "voices"}
-        return cls(replace(settings, tracks=TrackSettings(True, asdict(kept))), parts)
+        return cls(replace(settings, tracks=TrackSettings(True, kept)), parts)
 
     @property
     def _feature(self) -> TrackFeature:
@@ -114,7 +115,7 @@ class AccurateModel(UnvoicedModel):
             dict(zip(self.source_names, (mask, *masks), strict=True)),
             pitch_hz=pitch_hz,
             decisions={"unvoiced": margins},
-            voices=tracks.voices,
+            notes={"voices": tracks.voices},
         )
 
     def chunk_aligner(self) -> ChunkAligner:
