@@ -58,7 +58,7 @@ class Separator(Runner):
     def __init__(self, model: Model, card: dict[str, Any], chunk_s: float | None = None) -> None:
         task = card.get("settings", {}).get("task")
         super().__init__(model, {"task": task, "model_id": card.get("id", "")}, chunk_s)
-        self.card, self.identity = card, {**self.identity, **card.get("extracts", {})}
+        self.card = card
 
     @classmethod
     @usual_defaults()

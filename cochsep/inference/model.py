@@ -121,18 +121,11 @@ class Model(nn.Module, ABC):
         """Start on a recording, if the model decides anything only when it has heard all of it."""
         return None
 
-    follows_voices = property(lambda m: m.has_turns, lambda m, on: setattr(m, "has_turns", on))
-    talkers = property(lambda model: model.choices.get("talkers"))
-
     def choose(self, name: str, value: Any) -> bool:
         """Check a user's choice and put it in ``choices``, or say that this model has no such one.
 
         With ``max_attenuation_db``, the input is mixed back into ``speech`` that far down.
         """
-        if name == "talkers" and self.has_turns:  # Until tasks/talkers does this.
-            require(value in range(1, 9) and value is not True, name, value, "from 1 to 8")
-            self.choices[name] = int(value)
-            return True
         if name != "max_attenuation_db" or "speech" not in self.extracted_names:
             return False
         is_number = isinstance(value, Real) and not isinstance(value, bool)

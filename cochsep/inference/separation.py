@@ -163,19 +163,3 @@ def stack_results(
         findings=whole([result.findings for result in results]),
         doubts=whole([result.doubts for result in results]),
     )
-
-
-def _with_earlier_names(self, *fields, voices=None, traits=None, talkers=None, **named):  # type: ignore[no-untyped-def]
-    """Until tasks/talkers uses ``notes``, ``frame_notes`` and ``findings``."""
-    for name, key, value in (
-        ("notes", "voices", voices),
-        ("frame_notes", "traits", traits),
-        ("findings", "talkers", talkers),
-    ):
-        named |= {} if value is None else {name: {key: value}}
-    _init(self, *fields, **named)
-
-
-_init, Separation.__init__ = Separation.__init__, _with_earlier_names  # type: ignore[method-assign]
-Separation.voices = property(lambda self: self.notes.get("voices"))  # type: ignore[attr-defined]
-Separation.traits = property(lambda self: self.frame_notes.get("traits"))  # type: ignore[attr-defined]
