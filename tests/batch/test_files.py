@@ -126,7 +126,7 @@ def test_a_kaldi_folder_gives_each_segment_and_a_bad_line_costs_only_itself():
     Path("data/segments").write_text("\n".join([*lines, f"{'n' * 300} call 0 1"]))
     summary = run("data")
     assert (summary.separated, summary.failed) == (2, 4)
-    np.testing.assert_array_equal(read("out/a/talker1.wav"), wave[:8000].mean(1) / 2)
+    np.testing.assert_array_equal(read("out/a/talker1.wav"), wave[:8000, 0] / 2)  # As in Kaldi.
     np.testing.assert_array_equal(read("out/b/talker1.wav"), wave[4000:, 1] / 2)
     assert sorted(path.name for path in Path().iterdir()) == ["corpus", "data", "out"]
     assert list(scp("out/rest.scp")) == ["a", "b"]
