@@ -78,9 +78,9 @@ def _players(example: Example) -> list[list[Player]]:
         content, channels = io.BytesIO(), torch.atleast_2d(gain * waveform)
         # A browser would take more than two channels for surround sound, or refuse them.
         samples = (channels if len(channels) <= 2 else channels.mean(0, keepdim=True)).T.numpy()
-        soundfile.write(content, samples, example.sample_rate, "PCM_16", format="WAV")
+        soundfile.write(content, samples, example.sample_rate, "PCM_16", format="FLAC")
         silent = "" if waveform.any() else " (silent here)"
-        return Player(name + silent, _address("audio/wav", content.getvalue()))
+        return Player(name + silent, _address("audio/flac", content.getvalue()))
 
     pairs = []
     for name, reference in references.items():

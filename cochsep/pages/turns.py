@@ -15,9 +15,9 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#0
 apart."""
 
 DOUBTS = {
-    "count": "The number of talkers may be wrong: it was a close choice, or the voices contradict "
-    "the number that was given.",
-    "third_voice": "One track seems to hold two people.",
+    "count": "The number of talkers may be wrong: another was nearly as likely, the voices "
+    "contradict the number that was given, or there seem to be more than eight.",
+    "third_voice": "One track seems to hold two people.",  # In earlier releases' results.
 }
 """The meaning of each of a result's ``doubts``."""
 

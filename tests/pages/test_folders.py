@@ -161,7 +161,27 @@ def test_stereo_is_played_as_stereo_even_if_its_channels_cancel(cochsep, speech)
     for file in ("in.wav", "out/speech.wav"):
         soundfile.write(file, stereo, RATE, "FLOAT")
     assert cochsep("report", "input=out").status == 0
-    mixture, track = re.findall('audio/wav;base64,(.*?)"', Path("out/index.html").read_text())
+    mixture, track = re.findall('audio/flac;base64,(.*?)"', Path("out/index.html").read_text())
     for encoded in (mixture, track):
         played, _ = soundfile.read(io.BytesIO(base64.b64decode(encoded)))
         np.testing.assert_allclose(played, 0.9 * stereo / abs(stereo).max(), atol=2**-14)
+
+
+@pytest.mark.parametrize("rate", [8000, 44_100])
+def test_a_stretch_at_another_rate_keeps_its_time_and_pitch(rate, cochsep):
+    def chirp(times_s):
+        return 0.9 * np.sin(2 * np.pi * (200 + 100 * times_s) * times_s)
+
+    segment = {"start_s": 0.5, "end_s": 1.5, "channel": None}
+    stored = {"outputs": ["speech.wav"], "saved": ["speech"]}
+    write_table([row("a", path="in.wav", segment=segment, **stored)])
+    whole = chirp(np.arange(2 * rate) / rate)
+    soundfile.write("in.wav", whole, rate, "FLOAT")
+    soundfile.write("out/speech.wav", whole[rate // 2 : 3 * rate // 2], rate, "FLOAT")
+    assert cochsep("report", "input=out").status == 0
+    mixture, track = re.findall('audio/flac;base64,(.*?)"', Path("out/index.html").read_text())
+    for encoded in (mixture, track):
+        played, played_rate = soundfile.read(io.BytesIO(base64.b64decode(encoded)))
+        expected = chirp(0.5 + np.arange(played_rate) / played_rate)
+        # The filter rings at the ends. A sample's delay would give a correlation of 0.99.
+        assert np.corrcoef(played[100:-100], expected[100:-100])[0, 1] > 0.9999
