@@ -1,6 +1,7 @@
 """The files in a tree, and which of them are recordings by their names."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,11 +15,17 @@ MEDIA_SUFFIXES = AUDIO_SUFFIXES | (
     | {".mov", ".mp2", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".spx", ".weba", ".wmv"}
 )
 """With videos and rarer kinds, which a corpus often holds beside a better copy of their sound."""
+NOT_UTF8 = re.compile("[\ud800-\udfff]")
 
 
 def is_media_name(name: str) -> bool:
     """Say whether a name ends as that of a recording or a video does."""
     return name[name.rfind(".") :].lower() in MEDIA_SUFFIXES
+
+
+def as_utf8(name: str) -> str:
+    """Write each byte of a file's name that is not UTF-8 as its number, such as ``_E9``."""
+    return NOT_UTF8.sub(lambda byte: f"_{ord(byte[0]) % 256:02X}", name)
 
 
 def walk(folder: Path) -> Iterator[Path]:

@@ -7,10 +7,10 @@ from itertools import zip_longest
 from pathlib import Path
 
 from cochsep.errors import AudioError
-from cochsep.formats.folders import is_media_name
+from cochsep.formats.folders import as_utf8, is_media_name
 from cochsep.formats.tables import SAMPLED_LINES, Row, check_quotes, column_key, split_rows
 from cochsep.inputs.headings import words_of
-from cochsep.inputs.lists import Entry, ListFile, as_utf8, is_file, read_paths
+from cochsep.inputs.lists import Entry, ListFile, is_file, read_paths
 from cochsep.inputs.stretches import Parts, Table, UnclearError
 
 MIXTURES = re.compile(r"(mix(ture|ed)?|noisy)(audio|wav|speech)?(file(name)?)?(path)?")

@@ -10,11 +10,11 @@ from pathlib import Path
 from cochsep.errors import AudioError
 from cochsep.formats.archives import TAR_SUFFIX
 from cochsep.formats.decoding import holds_audio
-from cochsep.formats.folders import is_media_name, walk
+from cochsep.formats.folders import as_utf8, is_media_name, walk
 from cochsep.inputs import shards
 from cochsep.inputs.columns import read_table
 from cochsep.inputs.kaldi import read_scp, read_segments
-from cochsep.inputs.lists import Entry, ListFile, Listing, as_utf8
+from cochsep.inputs.lists import Entry, ListFile, Listing
 from cochsep.inputs.manifests import read_manifest
 from cochsep.store.folder import STATE
 

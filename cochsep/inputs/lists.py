@@ -12,12 +12,11 @@ from typing import NamedTuple
 
 from cochsep.errors import AudioError
 from cochsep.formats.archives import TAR_SUFFIX
-from cochsep.formats.folders import is_media_name
+from cochsep.formats.folders import NOT_UTF8, is_media_name
 from cochsep.formats.tables import SAMPLED_LINES, SEPARATORS
 from cochsep.formats.text import read_lines
 
 _LATEST_S = 1e9
-_NOT_UTF8 = re.compile("[\ud800-\udfff]")
 _IN_NO_NAME = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")  # JSON can spell these.
 _FOLDER_NAME = r"(?:\$?\{(\w+)\}|\$(\w+))[/\\]+"  # {data_root}/, $data_root/ or ${data_root}/
 
@@ -59,11 +58,6 @@ class Listing(NamedTuple):
 def is_file(path: str | Path) -> bool:
     """Equal ``Path.is_file``, except that a name which is too long raises nothing."""
     return os.path.isfile(path)  # noqa: PTH113
-
-
-def as_utf8(name: str) -> str:
-    """Write each byte of a file's name that is not UTF-8 as its number, such as ``_E9``."""
-    return _NOT_UTF8.sub(lambda byte: f"_{ord(byte[0]) % 256:02X}", name)
 
 
 def _unquoted(text: str) -> str:
@@ -120,12 +114,12 @@ class ListFile:
 
     def refuse(self, line: int, key: str | None, cause: str) -> Entry:
         """Give the entry of a line that cannot be used."""
-        key = key if key and not _NOT_UTF8.search(key) else f"line_{line}"
+        key = key if key and not NOT_UTF8.search(key) else f"line_{line}"
         return Entry(self.path.absolute(), key, problem=f"{self.path}: line {line} {cause}.")
 
     def identify(self, line: int, entry: Entry, key: str) -> Entry:
         """Give an entry the id that its line has."""
-        if _NOT_UTF8.search(key):
+        if NOT_UTF8.search(key):
             return self.refuse(line, None, "has an id in another encoding. Save the list as UTF-8")
         return entry._replace(key=key)
 
@@ -140,9 +134,9 @@ class ListFile:
         """Find a path from the list's folder, the working directory as Kaldi does, or ``roots``."""
         text = text.strip()
         if (
-            _NOT_UTF8.search(key or "")
+            NOT_UTF8.search(key or "")
             or _IN_NO_NAME.search(text)
-            or (_NOT_UTF8.search(text) and not (is_file(text) or is_file(self.folder / text)))
+            or (NOT_UTF8.search(text) and not (is_file(text) or is_file(self.folder / text)))
         ):
             problem = (
                 f"{self.path}: the line with {text!a} is in another encoding. Save it as UTF-8."
