@@ -99,7 +99,7 @@ class Gathering:
         recording, layout = self._recording, self._recipe.layout
         self._form = items, pitch_rows
         self.result = Result(
-            recording.job.id,
+            recording.job.short_name,
             layout.outputs(items, pitch_rows),
             self._recipe.settings["model_id"],
             recording.sample_rate,

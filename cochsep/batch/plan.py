@@ -3,7 +3,7 @@
 import hashlib
 import io
 import os
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
@@ -37,6 +37,8 @@ class FileJob(NamedTuple):
     """Roughly how much work it is."""
     optional: list[str]
     """The files that were made from the same audio before, which stay if the user changed them."""
+    short_name: str
+    """The id without its folders, as reference RTTM files have it, unless another ends the same."""
 
 
 class Plan(NamedTuple):
@@ -45,6 +47,8 @@ class Plan(NamedTuple):
     jobs: list[FileJob]
     done: int
     passed_over: list[str]
+    of_other_shards: list[Entry]
+    """Their inputs that have no result yet, and will need room in the same folder."""
 
 
 def _stored(stamp: Stamp) -> dict[str, int]:
@@ -63,6 +67,13 @@ def _input_stamp(entry: Entry) -> Stamp | None:
     with suppress(OSError):
         return content_stamp(entry.path)
     return None
+
+
+def weight_of(entry: Entry) -> float:
+    """Say roughly how much work an input is, in bytes of audio."""
+    if entry.segment and entry.segment.end_s is not None:
+        return (entry.segment.end_s - entry.segment.start_s) * BYTES_PER_S
+    return found.bytes if (found := _input_stamp(entry)) else 0
 
 
 def describe(name: str, entry: Entry, source: str) -> Row:
@@ -113,6 +124,7 @@ class Planner:
         self._stamp = lru_cache(1)(stamp)  # A recording's segments follow one another.
         self._rate_if_sound = lru_cache(1)(_rate_if_sound)
         self._resolve = cache(os.path.realpath)
+        self._endings: Counter[str] = Counter()
 
     def _place(self, path: Path) -> str:
         """Give ``full_path``, asking the file system once for each folder."""
@@ -127,12 +139,15 @@ class Planner:
             own = names[len(names) * shard // shards : len(names) * (shard + 1) // shards]
         else:
             own = names[shard::shards]
+        self._endings = Counter(name.rpartition("/")[2] for name in {*names, *self._rows})
         jobs = [job for name in own if (job := self._job(name, inputs[name], items))]
         self._protect_files(jobs, inputs.values())
         for name, row in self._rows.items() if shard == 0 else ():
             if row["input"] == self.source_name and name not in inputs and not row["outputs"]:
                 self._journal.append(row | {"status": "gone"})  # A bad input was taken away.
-        return Plan(jobs, len(own) - len(jobs), passed_over)
+        taken = {*own, *(name for name, row in self._rows.items() if row["status"] != "writing")}
+        others = [entry for name, entry in inputs.items() if not (name in taken or entry.problem)]
+        return Plan(jobs, len(own) - len(jobs), passed_over, others)
 
     def _without_results(self, listing: Listing) -> Listing:
         """Pass over what this run, or another, has written into a tree."""
@@ -217,11 +232,9 @@ class Planner:
                 optional = [file for file in row["outputs"] if file not in more]
             if not set(row["saved"]) <= set(items):
                 items = self._layout.items([*items, *row["saved"]])
-        if entry.segment and entry.segment.end_s is not None:
-            weight = (entry.segment.end_s - entry.segment.start_s) * BYTES_PER_S
-        else:
-            weight = found.bytes if (found := _input_stamp(entry)) else 0
-        return FileJob(name, entry, items, row, changed, weight, optional)
+        ending = name.rpartition("/")[2]
+        short_name = ending if self._endings[ending] == 1 else name
+        return FileJob(name, entry, items, row, changed, weight_of(entry), optional, short_name)
 
     def _whole(self, row: Mapping[str, Any]) -> bool:
         """Check that all files were written, and that none was deleted or may be cut short."""

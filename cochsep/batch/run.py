@@ -114,7 +114,7 @@ def separate_files(
         )
         plan = planner.plan(listing, items, shard, shards)
         recipe = Recipe(model, layout, settings, output)
-        require_space(plan.jobs, Reading(channel, track), recipe)
+        require_space(plan, Reading(channel, track), recipe)
         summary, started = (
             Summary(already_done=plan.done, passed_over=plan.passed_over),
             time.monotonic(),

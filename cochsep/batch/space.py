@@ -5,23 +5,26 @@ import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from statistics import fmean
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import torch
 
 from cochsep.batch.gathering import Recipe
-from cochsep.batch.plan import BYTES_PER_S, FileJob
+from cochsep.batch.plan import BYTES_PER_S, FileJob, Plan, weight_of
 from cochsep.errors import AudioError, CochsepError
 from cochsep.formats.audio import FORMATS
 from cochsep.formats.decoding import AudioFile
 from cochsep.inference.streaming import separate_each
+from cochsep.inputs.lists import Entry
 from cochsep.outputs.result import Result
 from cochsep.store.folder import STATE
 from cochsep.store.scratch import SUFFIX
 
 _log = logging.getLogger(__name__)
 _HEADERS = 32  # The inputs whose lengths are read. The others are judged by their sizes.
+_SIZES = 256
 _TRIAL_S = 4.0
 _FILE_BYTES = 2048  # A file wastes half of a disk's block, on average.
 # More than a second of audio can give: of features, and of all else beside its sources.
@@ -79,18 +82,30 @@ def _trial(job: FileJob, reading: Reading, recipe: Recipe) -> tuple[float, float
     return sound / audio.numel(), others / result.duration_s, _FILE_BYTES * len(sizes)
 
 
-def require_space(jobs: Sequence[FileJob], reading: Reading, recipe: Recipe) -> None:
-    """Refuse jobs whose results would not fit on the output's disk.
+def _weight_of_others(entries: Sequence[Entry]) -> float:
+    """Weigh the other shards' inputs. Of many, a sample is asked for its sizes."""
+    if len(entries) <= _SIZES:
+        return sum(map(weight_of, entries))
+    # Without the largest, since one long recording must not stand for many.
+    sample = sorted(map(weight_of, entries[:: len(entries) // _SIZES]))[:-1]
+    return len(entries) * fmean(sample)
+
+
+def require_space(plan: Plan, reading: Reading, recipe: Recipe) -> None:
+    """Refuse a run whose results, with those of its other shards, would not fit on the disk.
 
     Only if they might not does it run the model on a few seconds, to see what those take.
     """
-    usable = sorted((job for job in jobs if not job.entry.problem), key=lambda job: -job.weight)
+    usable = sorted(
+        (job for job in plan.jobs if not job.entry.problem), key=lambda job: -job.weight
+    )
     # The largest count for themselves, since their sizes may say little of the others'.
     largest, others = usable[: _HEADERS // 2], usable[_HEADERS // 2 :]
     sample = others[:: max(1, 2 * len(others) // _HEADERS)]
     share = sum(job.weight for job in others) / max(1.0, sum(job.weight for job in sample))
+    scale = 1 + _weight_of_others(plan.of_other_shards) / max(1, sum(job.weight for job in usable))
     inputs = [
-        (measured, stands_for)
+        (measured, scale * stands_for)
         for group, stands_for in ((largest, 1.0), (sample, share))
         for job in group
         if (measured := _measure(job, reading, recipe.model.hears_channels))
@@ -107,17 +122,23 @@ def require_space(jobs: Sequence[FileJob], reading: Reading, recipe: Recipe) -> 
             break
     else:
         return
-    needed = each_sample * samples + each_s * seconds + each_job * len(usable)
+    needed = (
+        each_sample * samples
+        + each_s * seconds
+        + each_job * (len(usable) + len(plan.of_other_shards))
+    )
     # What is done again replaces its earlier files, and a killed run's work is a part of it.
     needed -= sum(sum(job.earlier.get("output_bytes", ())) for job in usable if job.earlier)
     for path in (recipe.output / STATE).glob(f"*{SUFFIX}/*"):
         with suppress(FileNotFoundError):  # Another shard has finished with it.
             needed -= path.stat().st_size
     if needed > free:
+        whose = " in all shards" if plan.of_other_shards else ""
         raise CochsepError(
             f"{recipe.output}: has {_size(free)} free, and the results of {seconds / 60:.0f} "
-            f"minutes of audio would take about {_size(needed)}. Free some, choose another "
-            f"output, or ask for less with {'save= or format=flac' if sources else 'features='}."
+            f"minutes of audio{whose} would take about {_size(needed)}. Free some, choose "
+            "another output, or ask for less with "
+            f"{'save= or format=flac' if sources else 'features='}."
         )
     if needed > _WORTH_SAYING_BYTES:
         _log.info("The results will take about %s, of %s free.", _size(needed), _size(free))

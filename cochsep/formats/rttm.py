@@ -18,15 +18,12 @@ def without_blanks(name: str) -> str:
 
 
 def rttm(name: str, speaking: Mapping[str, NDArray[np.bool_]], duration_s: float) -> Iterator[str]:
-    """Give a line for each run of a person's frames, in order of time.
-
-    The lines name the recording without its folders, as the references that score them do.
-    """
-    base_name, turns = without_blanks(name.rpartition("/")[2]), []
+    """Give a line for each run of a person's frames, in order of time."""
+    word, turns = without_blanks(name), []
     for person, frames in speaking.items():
         edges = np.flatnonzero(np.diff(frames, prepend=False, append=False))
         spans_s = ((edges - 0.5) / FRAME_RATE).clip(0, duration_s).reshape(-1, 2)
         turns += [(start_s, end_s, person) for start_s, end_s in spans_s if end_s > start_s]
     for start_s, end_s, person in sorted(turns):
         times = f"{start_s:.3f} {end_s - start_s:.3f}"
-        yield f"SPEAKER {base_name} 1 {times} <NA> <NA> {person} <NA> <NA>\n"
+        yield f"SPEAKER {word} 1 {times} <NA> <NA> {person} <NA> <NA>\n"

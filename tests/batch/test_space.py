@@ -42,3 +42,17 @@ def test_a_run_stops_at_its_start_if_its_results_cannot_fit(model, keys, monkeyp
     assert run("in", model=model(), **keys).separated == 20
     with_free_bytes(monkeypatch, 0)
     assert run("in", model=model(), **keys).already_done == 20
+
+
+@pytest.mark.parametrize("sizes", [4, 256])
+def test_a_shard_counts_what_the_others_have_yet_to_write(sizes, monkeypatch):
+    monkeypatch.setattr("cochsep.batch.space._SIZES", sizes)
+    Path("in/bad.wav").unlink()
+    run("in", "roomy")
+    with_free_bytes(monkeypatch, 0.6 * size("roomy"))
+    with pytest.raises(CochsepError, match="in all shards would take about"):
+        run("in", shard=0, shards=4)
+    with_free_bytes(monkeypatch, 1.3 * size("roomy"))
+    assert [run("in", shard=shard, shards=4).separated for shard in range(3)] == [5, 5, 5]
+    with_free_bytes(monkeypatch, 0.6 * size("roomy"))
+    assert run("in", shard=3, shards=4).separated == 5

@@ -16,9 +16,9 @@ import soundfile
 from cochsep.batch import plan
 from cochsep.errors import AudioError
 from cochsep.formats.audio import read_audio
-from cochsep.formats.rttm import rttm
 from cochsep.inputs.finding import find_inputs
 from tests.jobs import rows, run
+from tests.models import Crowd
 
 RATE = 16_000
 
@@ -182,9 +182,12 @@ def test_a_name_that_is_not_utf8_gives_an_id_that_is():
     assert run("in", save=["audio"], manifests=["lhotse"]).already_done == 3
 
 
-@pytest.mark.parametrize(
-    ("name", "written"), [("meeting/audio/ES2002a", "ES2002a"), ("caf\udce9 1", "caf%E9%201")]
-)
-def test_rttm_names_a_recording_by_one_word_without_folders(name, written):
-    (line,) = rttm(name, {"talker1": np.ones(100, bool)}, 1.0)
-    assert line.encode().split()[:3] == [b"SPEAKER", written.encode(), b"1"]
+def test_rttm_names_each_recording_by_a_word_of_its_own():
+    written = {"meeting/audio/ES2002a": "ES2002a", "a/x": "a/x", "b/x": "b/x", "c/y 1": "y%201"}
+    for name in written:
+        Path("in", name).parent.mkdir(parents=True)
+        Path("in", f"{name}.flac").write_bytes(encoded(0))
+    for shard in range(4):
+        run("in", model=Crowd(), save=["rttm"], shard=shard, shards=4)
+    for name, word in written.items():
+        assert Path("out", name, "turns.rttm").read_text().split()[:3] == ["SPEAKER", word, "1"]
