@@ -83,15 +83,14 @@ def corpora(corpus, tmp_path):
 @pytest.mark.usefixtures("corpora")
 def test_the_first_walk_runs_and_leaves_the_files_that_it_names(cochsep):
     for command in commands("tutorial"):
-        if "JOB" in command:
-            rows = list(csv.DictReader(Path("runs/grid/report.csv").read_text().splitlines()))
-            assert sum(row["status"] == "finished" for row in rows) == 4
-            command = command.replace("JOB", rows[0]["job"])
         keys = next((more for start, more in SHRINKING.items() if command.startswith(start)), "")
         outcome = cochsep(*shlex.split(f"{command} {keys}"))
         assert outcome.status == 0, (command, outcome.err)
 
+    rows = csv.DictReader(Path("runs/grid/report.csv").read_text().splitlines())
+    assert sum(row["status"] == "finished" for row in rows) == 4
     named = re.findall(r"`((?:runs|scores|separated)/\S+?)`", page("tutorial"))
+    named.remove("runs/grid/best")  # A name for a job's folder, and not a file.
     assert named
     assert [name for name in named if not Path(name).exists()] == []
     assert list(Path("runs/talkers/training").glob("*.png"))
