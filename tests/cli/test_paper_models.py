@@ -9,6 +9,7 @@ import pytest
 import soundfile
 
 from cochsep import CochsepError, Separator
+from cochsep.network.network import Network
 from cochsep.store.model_folder import CARD, bundled, read_card, read_model
 from tests.signals import RATE
 
@@ -54,20 +55,16 @@ def test_evaluate_scores_the_model_of_the_recipe(cochsep, corpus, task):
     assert read_json("out/scores.json")["model_id"] == read_card(bundled(task, "paper"))["id"]
 
 
-def test_the_unvoiced_model_is_the_papers_system_and_small():
-    folder = bundled("unvoiced", "paper")
-    settings = read_card(folder)["settings"]
-    assert (settings["features"]["names"], settings["mask_levels"]) == (["pitch", "gfcc"], 2)
-    assert (settings["bank"]["channels"], settings["pitch"]["salience"]) == (128, "fitted")
-    assert sum(path.stat().st_size for path in folder.iterdir()) < 5.2e6
+def test_the_unvoiced_model_has_the_papers_80_features_and_no_network():
+    model = Separator.load("unvoiced", recipe="paper", device="cpu").model
+    assert model.svms.mean.shape == (128, 18 + 62)
+    assert not any(isinstance(module, Network) for module in model.modules())
 
 
-def test_only_its_own_base_lends_a_model_its_files(tmp_path):
+def test_a_part_that_no_bundled_model_has_is_missing(tmp_path, monkeypatch):
     folder = shutil.copytree(bundled("talkers", "paper"), tmp_path / "copy")
     assert [path.name for path in folder.iterdir()] == [CARD]
     assert read_model(folder).parts.keys() == {"svm", "tracker"}
-    card = read_card(folder)
-    card["data"]["base"]["id"] = "another"
-    (folder / CARD).write_text(json.dumps(card))
+    monkeypatch.setattr("cochsep.store.model_folder.PRETRAINED", tmp_path / "none")
     with pytest.raises(CochsepError, match=r"svm\.safetensors: is missing"):
         read_model(folder)

@@ -6,11 +6,13 @@ import shutil
 from pathlib import Path
 
 import pytest
+import soundfile
 
 from cochsep import Separator
 from cochsep.formats.audio import read_speech
 from cochsep.study import outputs, running
 from tests.conftest import run_command
+from tests.signals import RATE, talker
 
 MODEL = ["bank.channels=8", "mixing.pairs=3", "mixing.count=6", "development_share=0.3"]
 MODEL += ["svm.C=1", "svm.gamma=0.02", "svm.vectors=32", "device=cpu"]
@@ -99,6 +101,38 @@ def test_tables_and_figure_agree_with_the_mixtures_counts(folders):
     assert float(difference) == pytest.approx(float(rows[3]["hit_fa"]) - float(rows[4]["hit_fa"]))
     assert ("Proposed beats GFCC_D", "accuracy") not in claims
     assert {claim["verdict"] for claim in claims.values()} == {"withheld"}
+
+
+def test_the_talkers_tracks_add_a_source_of_pitch_to_a_finished_study(cochsep, folders):
+    corpus, output, _ = folders
+    shutil.copytree(output, "more")
+    assert (
+        cochsep("study", f"corpus={corpus}", "output=more", *STUDY, "track_pitch=true").status == 0
+    )
+    assert read_json("more/study.json")["models"] == read_json(output, "study.json")["models"]
+    before, (*same, added) = (read_csv(one, "trackers.csv") for one in (output, "more"))
+    assert (same, added["pitch"]) == (before, "Talkers' tracks")
+    assert float(added["pitch_count_accuracy"]) > float(added["commonest_pitch_count_accuracy"])
+    assert len(read_csv("more/table1.csv")) == 8
+
+
+def test_long_files_are_cut_as_in_training(cochsep, monkeypatch):
+    for number in range(8):
+        Path(f"long/voice{number}").mkdir(parents=True)
+        soundfile.write(
+            f"long/voice{number}/take.wav", talker(number, 1.0).repeat(20).numpy(), RATE
+        )
+    lengths_s = []
+
+    def measure(settings, protocol, *_):
+        plans = [*protocol.parts.training, *protocol.parts.development, *protocol.test]
+        lengths_s.extend(len(plan.load().waveform) / RATE for plan in plans)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("cochsep.cli.study.Study", measure)
+    cochsep("study", "corpus=long", "output=out", *STUDY)
+    assert len(lengths_s) == 8
+    assert 5 < min(lengths_s) <= max(lengths_s) <= 8
 
 
 def test_the_solver_check_scores_the_models_own_channels(folders):
