@@ -30,7 +30,7 @@ REACH_HOPS = 10
 BLOCK = 32
 _MOMENTS = 5  # Within a block, the low-pass is a polynomial of degree 4 to a millionth.
 _SUMMARIES = 8  # And this many numbers hold all that it needs of a hop.
-_RUN_HOPS = 2  # Their summaries are low-passed together, while they are still in the cache.
+_RUN_HOPS = 4  # Their summaries are low-passed together, while they are still in the cache.
 _LANES = 512
 _GROUP = 16  # A CPU takes so many bands through all lanes, while their table is in its first cache.
 _LONGEST_HOPS = 200
@@ -131,7 +131,7 @@ class BandLevels(nn.Module):
         shares: ``(5, 8, 6, bands)``. For each block of a hop and each summary, the share of its
             own earlier value, then that of each moment.
         start: Takes the 2048 samples before a stretch to its state, ``(8 * bands, 2048)``.
-        phases: Takes the summaries of two hops to the 22 frames that they reach.
+        phases: Takes the summaries of four hops to the 24 frames that they reach.
     """
 
     table: Tensor

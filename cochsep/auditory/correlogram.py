@@ -11,9 +11,17 @@ from cochsep.auditory.frames import FRAME_SAMPLES, HOP_SAMPLES, SAMPLE_RATE, fra
 from cochsep.runtime.compute import at_least_float32, block_size, cache_size, no_autocast
 
 LAGS = 240
-_ENVELOPE_TAPS = 1321
+ENVELOPE_TAPS = 1321
 _ENVELOPE_BAND_HZ = (50.0, 450.0)
 _LEAST_ENERGY = 1e-30  # The gradient holds its reciprocal, which must fit in float32.
+
+
+def envelope_taps(device: torch.device) -> Tensor:
+    """Design the envelope's band-pass, in float64."""
+    n = torch.arange(ENVELOPE_TAPS, dtype=torch.float64, device=device) - ENVELOPE_TAPS // 2
+    low, high = (2 * hz / SAMPLE_RATE for hz in _ENVELOPE_BAND_HZ)
+    window = torch.hamming_window(len(n), periodic=False, dtype=n.dtype, device=device)
+    return (high * torch.sinc(high * n) - low * torch.sinc(low * n)) * window
 
 
 def envelope(response: Tensor) -> Tensor:
@@ -29,12 +37,8 @@ def envelope(response: Tensor) -> Tensor:
         >>> envelope(torch.randn(4, 1600)).shape
         torch.Size([4, 1600])
     """
-    half = _ENVELOPE_TAPS // 2
-    n = torch.arange(-half, half + 1, dtype=torch.float64, device=response.device)
-    low, high = (2 * hz / SAMPLE_RATE for hz in _ENVELOPE_BAND_HZ)
-    window = torch.hamming_window(len(n), periodic=False, dtype=n.dtype, device=n.device)
-    taps = (high * torch.sinc(high * n) - low * torch.sinc(low * n)) * window
-    band, rows = [Filters(taps[None])], response.reshape(-1, response.shape[-1])
+    band, half = [Filters(envelope_taps(response.device)[None])], ENVELOPE_TAPS // 2
+    rows = response.reshape(-1, response.shape[-1])
     parts = rows.split(cache_size(rows.shape[1], rows.device))
     return torch.cat([run_filters(part.relu(), band, half) for part in parts]).view(response.shape)
 

@@ -1,7 +1,8 @@
 """The pitch-based features of the 2012 paper's equations 1 and 2.
 
 ``plain_pitch_features`` follows the equations line by line. ``pitch_features`` gives the same
-values much faster, and takes padded batches.
+values much faster, and takes padded batches. On a CPU, in float32 and without gradients, it takes
+the envelopes at a lower rate, which moves their autocorrelations by about a thousandth.
 """
 
 from collections.abc import Iterable
@@ -18,9 +19,10 @@ from cochsep.auditory.correlogram import (
     plain_autocorrelation,
     product_tiles,
 )
+from cochsep.auditory.envelope_correlogram import envelope_tiles
 from cochsep.auditory.frames import FRAME_SAMPLES, HOP_SAMPLES, SAMPLE_RATE, frame_count
 from cochsep.features.deltas import channel_delta, time_delta
-from cochsep.runtime.compute import Fused, at_least_float32, block_size
+from cochsep.runtime.compute import Fused, at_least_float32, block_size, no_autocast
 
 SILENCE = 1e-9  # Above the filterbank's rounding noise, for input at RMS 1.
 SPACING_WITHOUT_CROSSINGS = 480.0
@@ -157,13 +159,24 @@ def _measure_units(signals: Tensor, lag: Tensor) -> Tensor:
 fused_measures = Fused(_measure_units, "cochsep.features.pitch_kernel.measure_units", batched=2)
 
 
-def _six(response: Tensor, lag: Tensor, valid: Tensor | None) -> Tensor:
+def _measure_envelopes(signals: Tensor, lag: Tensor, valid: Tensor) -> Tensor:
+    """Give ``_measure_units`` of the signals' envelopes, which are zero where not ``valid``."""
+    if signals.device.type != "cpu" or signals.dtype != torch.float32 or signals.requires_grad:
+        return fused_measures(envelope(signals).mul_(valid), lag)
+    used, found = lag > 0, signals.new_zeros(*lag.shape, 2)
+    if used.any():
+        with no_autocast(signals.device):
+            found[used] = _measure(envelope_tiles(signals, valid, used, SILENCE), lag[used]).T
+    return found
+
+
+def _six(response: Tensor, lag: Tensor, valid: Tensor) -> Tensor:
     """Map ``(batch, channels, samples)`` to ``(batch, channels, frames, 6)``, where ``lag`` > 0."""
     (batch, channels, samples), found = response.shape, []
     for part in response.transpose(0, 1).split(block_size(2 * batch * samples, lag.device)):
-        own, lags = part.contiguous(), lag.repeat(len(part), 1)
-        envelopes = envelope(own) if valid is None else envelope(own).mul_(valid.to(own.dtype))
-        measures = (fused_measures(signals.flatten(0, 1), lags) for signals in (own, envelopes))
+        signals, lags = part.reshape(-1, samples), lag.repeat(len(part), 1)
+        of_envelopes = _measure_envelopes(signals, lags, valid.repeat(len(part), 1))
+        measures = fused_measures(signals, lags), of_envelopes
         found.append(torch.cat([_three_features(m[..., 0], m[..., 1], lags) for m in measures], -1))
     return torch.cat(found).view(channels, batch, -1, 6).transpose(0, 1)
 
@@ -205,7 +218,9 @@ def pitch_features(
         )
     pitch_hz = pitch_hz.to(response.device).expand(*batch, -1)
     lag = _period_samples(pitch_hz)
-    valid = None if valid_samples is None else valid_samples.expand(*batch, -1).reshape(-1, samples)
+    if valid_samples is None:
+        valid_samples = response.new_ones(samples, dtype=torch.bool)
+    valid = valid_samples.expand(*batch, -1).reshape(-1, samples)
     rows = at_least_float32(response).reshape(-1, channels, samples)
     six = _six(rows, lag.reshape(len(rows), -1), valid).reshape(*batch, channels, -1, 6)
     return _with_deltas(six, pitch_hz > 0)

@@ -66,7 +66,27 @@ def test_a_frame_does_not_depend_on_which_others_have_a_pitch(seed):
     chosen[0, 0], chosen[1, -3:] = True, False
     expected = pitch_features(response.double(), everywhere)[..., :6] * chosen[:, None, :, None]
     found = pitch_features(response, everywhere * chosen)[..., :6]
+    np.testing.assert_allclose(found[..., :3], expected[..., :3], atol=1e-4)
+    # In float32 the envelopes are taken at a lower rate, which the next test covers.
+    expected = pitch_features(response, everywhere)[..., :6] * chosen[:, None, :, None]
     np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("samples", [1, 6, 7998])
+def test_envelopes_at_a_lower_rate_give_nearly_the_equations_values(samples):
+    wave = (harmonic(140, 0.5).double() + 0.3 * noise(8000))[:samples]
+    response = GammatoneBank(16)(wave)
+    pitch_hz = torch.linspace(67, 400, -(-samples // 160) + 1)
+    found = pitch_features(response.float(), pitch_hz)
+    assert found.isfinite().all()
+    if samples > 1000:
+        exact = pitch_features(response, pitch_hz)
+        error, cycles = (found - exact)[..., 3:6].abs(), exact[..., 4] + 0.5
+        assert error[:, 4:-2, 0].max() < 2e-3
+        assert error[..., 0].max() < 0.05  # At the ends, the envelope is cut off sharply.
+        # A zero crossing may move by one lag of some 150.
+        assert (error[..., 2] < 0.01 * cycles).float().mean() > 0.99
+        assert (error[..., 2] < 1e-4).float().mean() > 0.95
 
 
 def test_no_pitch_gives_zeros():
