@@ -70,9 +70,10 @@ def test_benchmark(script, data):
 def test_label_stops(script, data):
     script("label_stops.py", data / "phones/test", "labels")
     (labels,) = Path("labels").rglob("*.phn")
+    duration_s = soundfile.info(CLIPS / "talker1.flac").duration
     # "She packs six fresh peaches for the short trip to the coast": a stop before a vowel must be
     # released, and the others may be.
-    found = [stop.name for stop in stops_of(read_labels(labels, RATE, 10.0))]
+    found = [stop.name for stop in stops_of(read_labels(labels, RATE, duration_s))]
     assert re.fullmatch("pk?k?pt?tp?tkt?", "".join(found))
 
 

@@ -151,7 +151,8 @@ def test_evaluate_and_the_separator_repeat_the_studys_pitch_sources(cochsep, fol
     keys += ["mixing.pairs=1", "mixing.count=2", "device=cpu"]
     assert cochsep("evaluate", "-m", *keys, "pitch=fitted,fitted_tandem,tandem").status == 0
     scores = {
-        p.parent.name.split("=")[-1]: read_json(p) for p in Path("sweep").glob("*/scores.json")
+        p.parent.name.removeprefix("pitch=").rpartition("_")[0]: read_json(p)
+        for p in Path("sweep").glob("*/scores.json")
     }
     table = {r["pitch"]: r for r in read_csv(output, "table1.csv") if r["system"] == "Proposed"}
     for name, pitch in (
