@@ -110,7 +110,7 @@ def _result(folder: Path, row: Row, seconds: float) -> Separation:
     )
 
 
-def _example(folder: Path, row: Row, settings: Mapping[str, Any]) -> Example:
+def _example(folder: Path, row: Row, settings: Mapping[str, Any], guide: Guide) -> Example:
     seconds, title = min(HEARD_S, row["duration_s"]), row["id"]
     result = _result(folder, row, seconds)
     segment = {key: value for key, value in (row["segment"] or {}).items() if value is not None}
@@ -120,7 +120,8 @@ def _example(folder: Path, row: Row, settings: Mapping[str, Any]) -> Example:
     except AudioError:
         if not result.sources:
             raise
-        mixture = torch.stack(torch.broadcast_tensors(*result.sources.values())).sum(0)
+        tracks = [one for name, one in result.sources.items() if name not in guide.parts]
+        mixture = torch.stack(torch.broadcast_tensors(*tracks or result.sources.values())).sum(0)
         title += " (its input is away, so the mixture is the sum of its tracks)"
     return Example(title, mixture, result, id=row["id"]).start(HEARD_S, row["duration_s"])
 
@@ -188,7 +189,7 @@ def folder_page(folder: Path, output: Path) -> bytes:
     examples, notes = [], []
     for row in _to_hear(done):
         try:
-            examples.append(_example(folder, row, settings))
+            examples.append(_example(folder, row, settings, guide))
         except _UNREADABLE as error:
             notes.append(f"{row['id']} cannot be played: {error}")
     return page_html(

@@ -28,6 +28,8 @@ class Guide(NamedTuple):
     """Makes a heading of one of that column's values."""
     tracks: str = ""
     """What each separated track holds."""
+    parts: tuple[str, ...] = ()
+    """The tracks that are a part of another. All other tracks add up to the input."""
     references: str = ""
     """What the references hold, and how to read a picture that is drawn against them."""
     figures: Mapping[str, str] = MappingProxyType({})

@@ -185,3 +185,18 @@ def test_a_stretch_at_another_rate_keeps_its_time_and_pitch(rate, cochsep):
         expected = chirp(0.5 + np.arange(played_rate) / played_rate)
         # The filter rings at the ends. A sample's delay would give a correlation of 0.99.
         assert np.corrcoef(played[100:-100], expected[100:-100])[0, 1] > 0.9999
+
+
+@pytest.mark.parametrize(
+    ("task", "whole", "part"), [("stops", "speech", "stops"), ("unvoiced", "unvoiced", "unvoiced1")]
+)
+def test_the_mixture_of_an_input_that_is_away_holds_no_track_twice(task, whole, part, cochsep):
+    tracks = dict(zip((whole, part, "rest"), 0.1 * np.eye(3).repeat(1600, 1), strict=True))
+    write_table([row("a", outputs=[f"{n}.wav" for n in tracks], saved=[*tracks], duration_s=0.3)])
+    Path("out/settings.json").write_text(json.dumps({"task": task}))
+    for name, track in tracks.items():
+        soundfile.write(f"out/{name}.wav", track, RATE, "FLOAT")
+    assert cochsep("report", "input=out").status == 0
+    mixture = re.findall('audio/flac;base64,(.*?)"', Path("out/index.html").read_text())[0]
+    played, _ = soundfile.read(io.BytesIO(base64.b64decode(mixture)))
+    np.testing.assert_allclose(played, 9 * (tracks[whole] + tracks["rest"]), atol=2**-14)

@@ -54,6 +54,7 @@ GUIDE = Guide(
     group="{} dB SNR",
     tracks="The track speech is the speech without the noise, stops is only its stops' bursts, and "
     "rest is the input less speech.",
+    parts=("stops",),
     references="The references are the clean speech, whole and within its labelled releases. In "
     "the mask of the stops, a miss is energy lost, and a false alarm is noise residue or lies "
     "outside every release.",

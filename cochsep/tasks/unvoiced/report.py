@@ -47,7 +47,9 @@ GUIDE = Guide(
         "All-zero mask": "The scores of keeping nothing. Few units are wanted, so even this has a "
         "high accuracy and a large gain."
     },
-    tracks="The track unvoiced has the unvoiced speech, and rest is the input less that.",
+    tracks="The track unvoiced has the unvoiced speech, and rest is the input less that. With "
+    "recipe=accurate, unvoiced1 and unvoiced2 have each talker's part of it.",
+    parts=("unvoiced1", "unvoiced2"),
     references="The reference is the mixture under the ideal mask, which keeps the units where one "
     "talker is unvoiced and stronger than the other, who is voiced. The picture also marks false "
     "alarms in the frames that FA does not count.",
