@@ -2,6 +2,7 @@
 
 import re
 
+from cochsep.formats.folders import as_utf8
 from cochsep.inputs.lists import Entry, ListFile, Segment, read_paths
 from cochsep.inputs.pipes import REFUSAL, decoding_of
 
@@ -47,7 +48,7 @@ def read_scp(source: ListFile) -> list[Entry]:
 
 
 def _segment(source: ListFile, line: int, text: str, recordings: dict[str | None, Entry]) -> Entry:
-    key, *fields = text.split()
+    key, *fields = as_utf8(text).split()
     try:
         name, start_s, end_s = fields[0], float(fields[1]), float(fields[2])
         (channel,) = map(int, fields[3:]) if fields[3:] else (None,)
@@ -62,7 +63,7 @@ def _segment(source: ListFile, line: int, text: str, recordings: dict[str | None
 def read_segments(source: ListFile, scp: ListFile) -> list[Entry]:
     """Read ``id recording start end [channel]`` lines."""
     recordings, lines = {entry.key: entry for entry in read_scp(scp)}, source.numbered()
-    used = {name for _, text in lines for name in text.split()[1:2]}
+    used = {name for _, text in lines for name in as_utf8(text).split()[1:2]}
     if unused := [name for name in recordings if name not in used]:
         scp.pass_over(f"the recordings with no segment ({len(unused)}, such as {unused[0]})")
     return source.unique((line, _segment(source, line, text, recordings)) for line, text in lines)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from cochsep.errors import AudioError
 from cochsep.formats.archives import TAR_SUFFIX
-from cochsep.formats.folders import NOT_UTF8, is_media_name
+from cochsep.formats.folders import NOT_UTF8, as_utf8, is_media_name
 from cochsep.formats.tables import SAMPLED_LINES, SEPARATORS
 from cochsep.formats.text import read_lines
 
@@ -119,6 +119,8 @@ class ListFile:
 
     def identify(self, line: int, entry: Entry, key: str) -> Entry:
         """Give an entry the id that its line has."""
+        if NOT_UTF8.search(str(entry.path)):  # The id was made from the file's name.
+            key = as_utf8(key)
         if NOT_UTF8.search(key):
             return self.refuse(line, None, "has an id in another encoding. Save the list as UTF-8")
         return entry._replace(key=key)
@@ -133,6 +135,8 @@ class ListFile:
     def locate(self, text: str, key: str | None = None, roots: Sequence[Path] = ()) -> Entry:
         """Find a path from the list's folder, the working directory as Kaldi does, or ``roots``."""
         text = text.strip()
+        if key and NOT_UTF8.search(text):
+            key = as_utf8(key)
         if (
             NOT_UTF8.search(key or "")
             or _IN_NO_NAME.search(text)

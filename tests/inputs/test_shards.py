@@ -191,3 +191,20 @@ def test_rttm_names_each_recording_by_a_word_of_its_own():
         run("in", model=Crowd(), save=["rttm"], shard=shard, shards=4)
     for name, word in written.items():
         assert Path("out", name, "turns.rttm").read_text().split()[:3] == ["SPEAKER", word, "1"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have only Unicode names")
+@pytest.mark.parametrize(
+    "lists",
+    [
+        {"t.csv": b"id,path\ncaf\xe9,caf\xe9.flac"},
+        {"wav.scp": b"caf\xe9 caf\xe9.flac"},
+        {"wav.scp": b"r\xe9 caf\xe9.flac", "segments": b"caf\xe9 r\xe9 0 0.2"},
+    ],
+)
+def test_a_list_whose_ids_were_made_from_such_names_is_read(lists):
+    Path(os.fsdecode(b"caf\xe9.flac")).write_bytes(encoded(0))
+    for name, content in lists.items():
+        Path(name).write_bytes(content)
+    (entry,) = find_inputs(Path(next(iter(lists)))).entries
+    assert (entry.key, entry.problem) == ("caf_E9", None)
