@@ -61,11 +61,17 @@ def _measure(job: FileJob, reading: Reading, hears_channels: bool) -> _Input | N
     return None
 
 
-def _trial(job: FileJob, reading: Reading, recipe: Recipe) -> tuple[float, float, float]:
-    """Separate the start of an input. Give the bytes for a sample, a second and a recording."""
-    model, layout, settings, output = recipe
+def _trial(one: _Input, reading: Reading, recipe: Recipe) -> tuple[float, float, float]:
+    """Separate the middle of an input. Give the bytes for a sample, a second and a recording.
+
+    Its start is often silent, and would compress to nothing.
+    """
+    (model, layout, settings, output), job = recipe, one.job
+    start_s = job.entry.segment.start_s if job.entry.segment else 0.0
     with AudioFile(job.entry.path, reading.track) as file:
-        blocks = file.read(_channel(job, reading), 0.0, None, average=not model.hears_channels)
+        if file.duration_s:  # Or else the length is only a guess.
+            start_s += max(0.0, (one.seconds - _TRIAL_S) / 2)
+        blocks = file.read(_channel(job, reading), start_s, None, average=not model.hears_channels)
         audio, rate = next(blocks)[..., : round(_TRIAL_S * file.sample_rate)], file.sample_rate
     with torch.no_grad():
         (piece,) = separate_each(model, [audio], rate)
@@ -118,7 +124,7 @@ def require_space(plan: Plan, reading: Reading, recipe: Recipe) -> None:
         return
     for one, _ in inputs:
         with suppress(CochsepError, StopIteration):  # The run itself will say what is wrong.
-            each_sample, each_s, each_job = _trial(one.job, reading, recipe)
+            each_sample, each_s, each_job = _trial(one, reading, recipe)
             break
     else:
         return

@@ -3,7 +3,9 @@ import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
+import soundfile
 
 from cochsep import CochsepError
 from tests.batch.test_files import put
@@ -56,3 +58,12 @@ def test_a_shard_counts_what_the_others_have_yet_to_write(sizes, monkeypatch):
     assert [run("in", shard=shard, shards=4).separated for shard in range(3)] == [5, 5, 5]
     with_free_bytes(monkeypatch, 0.6 * size("roomy"))
     assert run("in", shard=3, shards=4).separated == 5
+
+
+def test_a_silent_start_does_not_hide_what_compressed_results_take(monkeypatch):
+    sound = np.random.default_rng(0).uniform(-0.5, 0.5, 16 * 8000)
+    soundfile.write("talk.wav", np.pad(sound, (4 * 8000, 0)), 8000)
+    run("talk.wav", "roomy", format="flac", save=["audio"])
+    with_free_bytes(monkeypatch, 0.75 * size("roomy"))
+    with pytest.raises(CochsepError, match="would take about"):
+        run("talk.wav", format="flac", save=["audio"])
