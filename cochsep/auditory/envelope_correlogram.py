@@ -28,7 +28,9 @@ _WINDOW = FRAME_SAMPLES // _STRIDE + 2
 def _window() -> np.ndarray:
     """Weight coarse samples so that they sum as a whole frame's do (Euler and Maclaurin)."""
     spill = (1 - _STRIDE**-2) / 24
-    return _STRIDE * np.array([spill, 1 - spill, *[1] * (_WINDOW - 4), 1 - spill, spill])
+    return np.array(
+        [_STRIDE * w for w in (spill, 1 - spill, *[1] * (_WINDOW - 4), 1 - spill, spill)]
+    )
 
 
 def _interpolation() -> np.ndarray:

@@ -33,13 +33,9 @@ _ROOT = Path(__file__).parents[2]
 _HEADLINE = (("unvoiced", "paper"), ("talkers", "default"))
 _WARM_UP_S = 320  # Of audio. The hair cell is compiled only after five minutes of it.
 _REPEAT_FOR_S = 0.5
-_FILES_FOR_S = 3.0  # A set of files is as much as the model alone would separate in this time.
+_FILES_FOR_S = 2.5  # A set of files is as much as the model alone would separate in this time.
 _FASTEST_FROM_FILES = 2500  # Sets grow no further, since their results already fill gigabytes.
-_SHAPES = {
-    "short files": (3.0, SAMPLE_RATE),
-    "short files at 48 kHz": (3.0, 48_000),
-    "one long file": (None, SAMPLE_RATE),
-}
+_AWKWARD_S = 1200  # Of audio at 48 kHz, or in one file.
 
 
 def _sized(bench: Bench, on_gpu: float, on_cpu: float) -> float:
@@ -93,26 +89,16 @@ def _warm_up(work: Callable[[], object], audio: Tensor, bench: Bench) -> float:
     return sum(_timed(work, bench) for _ in range(calls))
 
 
-def _from_files(bench: Bench, keys: str, speed: float, shapes: list[str]) -> Iterator[Figure]:
-    """Time ``cochsep separate`` in this process, on sets that suit a model of that ``speed``."""
-
-    def separate(count: int, seconds: float, rate: int) -> tuple[float, float]:
-        audio_s = write_recordings(Path("in"), count, seconds, rate)
-        wall_s = _timed(lambda: bench.run(f"separate input=in {keys}", bench.device, "out"), bench)
-        for folder in ("in", "out"):
-            shutil.rmtree(folder)
-        return audio_s, wall_s
-
-    # The first run also imports the command's modules, and makes plans for its own shape.
-    start_s = min(separate(1, 0.5, SAMPLE_RATE)[1] for _ in range(_sized(bench, 2, 1)))
-    yield Figure("the command on one tiny file, s", start_s, None)
-    total_s = _FILES_FOR_S * min(speed, _FASTEST_FROM_FILES)
-    for name in shapes:
-        seconds, rate = _SHAPES[name]
-        wanted_s = total_s if name == "short files" else total_s / 2  # These two are slower.
-        count = _sized(bench, max(1, round(wanted_s / seconds)), 2) if seconds else 1
-        audio_s, wall_s = separate(count, _sized(bench, seconds or wanted_s, 0.5), rate)
-        yield Figure(f"{name}, {audio_s:.0f} s in all", audio_s / wall_s, None)
+def _from_files(
+    name: str, keys: str, bench: Bench, total_s: float, each_s: float, rate: int = SAMPLE_RATE
+) -> Figure:
+    """Time ``cochsep separate`` in this process, with the loading of its model."""
+    count = _sized(bench, max(1, round(total_s / each_s)), 1 + (total_s > each_s))
+    audio_s = write_recordings(Path("in"), count, _sized(bench, each_s, 0.5), rate)
+    wall_s = _timed(lambda: bench.run(f"separate input=in {keys}", bench.device, "out"), bench)
+    for folder in ("in", "out"):
+        shutil.rmtree(folder)
+    return Figure(f"{name} ({audio_s:.0f} s of audio in {wall_s:.1f} s)", audio_s / wall_s, None)
 
 
 def first_call(task: str, recipe: str, bench: Bench) -> Iterator[Figure]:
@@ -132,8 +118,18 @@ def bundled(task: str, recipe: str, bench: Bench) -> Iterator[Figure]:
     if bench.device != "cpu":
         yield Figure("its peak GB", torch.cuda.max_memory_allocated(bench.device) / 1e9, None)
     yield Figure("Separator", _speed(partial(separator, audio, SAMPLE_RATE), audio, bench), None)
-    shapes = list(_SHAPES) if (task, recipe) in _HEADLINE else ["short files"]
-    yield from _from_files(bench, f"task={task} recipe={recipe}", alone, shapes)
+    keys, total_s = f"task={task} recipe={recipe}", _FILES_FOR_S * min(alone, _FASTEST_FROM_FILES)
+    yield _from_files("one file, which shows the cost of starting", keys, bench, 3.0, 3.0)
+    yield _from_files("short files", keys, bench, max(6.0, total_s), 3.0)
+
+
+def awkward_files(bench: Bench) -> Iterator[Figure]:
+    """Files that need resampling, and one long file."""
+    for task, recipe in _HEADLINE:
+        name, keys = f"{task} {recipe}", f"task={task} recipe={recipe}"
+        _from_files(name, keys, bench, 3.0, 3.0)  # This loads the kernels.
+        yield _from_files(f"{name}, 48 kHz", keys, bench, _AWKWARD_S, 3.0, 48_000)
+        yield _from_files(f"{name}, one long file", keys, bench, _AWKWARD_S, _AWKWARD_S)
 
 
 @torch.no_grad()
@@ -203,7 +199,7 @@ def all_speeds() -> dict[str, Check]:
     models = [*_HEADLINE, *(model for model in bundled_models() if model not in _HEADLINE)]
     jobs = [(f"speed {task} {recipe}", partial(bundled, task, recipe)) for task, recipe in models]
     jobs.insert(len(_HEADLINE), ("speed yardsticks", yardsticks))
-    return dict(jobs) | {"speed profiles": profiles}
+    return dict(jobs) | {"speed awkward files": awkward_files, "speed profiles": profiles}
 
 
 def slow_timings() -> dict[str, Check]:
