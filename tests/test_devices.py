@@ -85,12 +85,13 @@ def waits_of(module, *arguments):
     return gpu.waits
 
 
-@pytest.mark.parametrize("task", [*TASKS, "onsets", "stops-paper"])
+@pytest.mark.parametrize("task", [*TASKS, "onsets", "stops-paper", "unvoiced-accurate"])
 def test_a_model_never_makes_the_host_wait(task):
     if task == "onsets":
         model = OnsetModel(StopsSettings(onsets=OnsetSettings(position="onsets", region="offset")))
-    elif task == "stops-paper":
-        model = Separator.load("stops", recipe="paper", device="cpu").model
+    elif "-" in task:
+        task, recipe = task.split("-")
+        model = Separator.load(task, recipe=recipe, device="cpu").model
     else:
         model = Separator.load(task, device="cpu").model
     assert waits_of(model, noise(2, 400).float(), torch.tensor([400, 300]), None) == []

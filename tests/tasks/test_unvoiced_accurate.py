@@ -13,6 +13,7 @@ from cochsep.corpora.demo import two_voices
 from cochsep.corpora.leakage.audio_fingerprints import audio_fingerprints
 from cochsep.corpora.leakage.overlap import HeardSounds
 from cochsep.corpora.mixing import plan_mixtures
+from cochsep.formats.audio import read_speech
 from cochsep.settings import MixingSettings
 from cochsep.store.model_folder import bundled as bundled_folder
 from cochsep.store.model_folder import read_card, speakers_heard
@@ -79,6 +80,14 @@ def test_each_sound_goes_to_the_talker_who_made_it_and_has_no_pitch_then(mixture
         marked = result.masks[name].any(0)
         assert not result.pitch_hz[row, marked].any()
         assert result.pitch_hz[1 - row, marked].all()
+
+
+def test_the_demo_writes_each_talkers_unvoiced_speech(cochsep):
+    outcome = cochsep("demo", "recipe=accurate", "device=cpu", "output=out")
+    assert outcome.status == 0, outcome.err
+    whole, *own = (read_speech(Path(f"out/{name}.wav")) for name in ("unvoiced", *OWN))
+    assert all(one.any() for one in own)
+    torch.testing.assert_close(sum(own), whole, atol=1e-4, rtol=0)
 
 
 def test_a_talker_keeps_one_number_from_chunk_to_chunk(separator, mixture):
