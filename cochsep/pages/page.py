@@ -73,12 +73,14 @@ def _players(example: Example) -> list[list[Player]]:
     sources, references = example.result.sources, example.truth.sources if example.truth else {}
     tracks = [example.mixture, *sources.values(), *references.values()]
     gain = 0.9 / max(1e-20, *(float(track.abs().max()) for track in tracks))
+    # FLAC states a high rate in tens of hertz. That changes the speed by less than 0.01 %.
+    rate = example.sample_rate if example.sample_rate < 2**16 else round(example.sample_rate, -1)
 
     def player(name: str, waveform: Tensor) -> Player:
         content, channels = io.BytesIO(), torch.atleast_2d(gain * waveform)
         # A browser would take more than two channels for surround sound, or refuse them.
         samples = (channels if len(channels) <= 2 else channels.mean(0, keepdim=True)).T.numpy()
-        soundfile.write(content, samples, example.sample_rate, "PCM_16", format="FLAC")
+        soundfile.write(content, samples, rate, "PCM_16", format="FLAC")
         silent = "" if waveform.any() else " (silent here)"
         return Player(name + silent, _address("audio/flac", content.getvalue()))
 

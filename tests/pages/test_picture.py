@@ -74,3 +74,9 @@ def test_a_conversation_of_eight_is_drawn_with_its_turns_and_without_its_masks()
     spans = [bars.get_paths()[0].get_extents().intervalx for bars in turns.collections]
     assert spans == [pytest.approx([n / 10 - 0.005, n / 10 + 0.095]) for n in range(8)]
     assert [text.get_text() for text in pitch.get_legend().get_texts()] == names
+
+
+def test_a_recording_at_any_rate_can_be_played():
+    noise = torch.randn(9766, generator=torch.Generator().manual_seed(0))
+    example = Example("A result", noise, Separation({"rest": noise}), sample_rate=97_656)
+    assert example_html(example, "").count("data:audio/flac") == 2
