@@ -20,6 +20,7 @@ from cochsep.corpora.leakage.speakers import note_corpus
 from cochsep.corpora.mixing import Mixture, MixturePlan, Source
 from cochsep.errors import AudioError, CorpusError, OwnershipError
 from cochsep.formats.audio import read_speech, write_audio
+from cochsep.formats.folders import as_utf8
 from cochsep.runtime.progress import progress
 from cochsep.store.files import write_csv
 from cochsep.store.folder import Folder
@@ -90,7 +91,7 @@ def files_by_id(folder: Path) -> dict[str, Path]:
     """Index a tree's audio by its path without the suffix."""
     files: dict[str, Path] = {}
     for path in audio_files(folder):
-        name = path.relative_to(folder).with_suffix("").as_posix()
+        name = as_utf8(path.relative_to(folder).with_suffix("").as_posix())
         if files.setdefault(name, path) != path:
             raise CorpusError(f"{files[name]} and {path} have the same id. Remove one.")
     return files
