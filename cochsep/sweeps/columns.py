@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cochsep.sweeps.names import as_text, below
-from cochsep.sweeps.results import UNUSED, WEIGHTS, SweepJob
+from cochsep.sweeps.results import OWN_CODE, UNUSED, WEIGHTS, SweepJob
 
 Columns = dict[str, list[str]]
 """For each key, its value in every job."""
@@ -77,7 +77,15 @@ def _columns(jobs: Sequence[SweepJob]) -> Columns:
         for key in {*keys} & columns.keys() - typed - {choice}:
             if choice in columns and choice in typed and _follows(columns[key], columns[choice]):
                 del columns[key]
-    return columns
+    return columns | _edited_code(jobs)
+
+
+def _edited_code(jobs: Sequence[SweepJob]) -> Columns:
+    """Give a column if one ``_target_`` had other source in some jobs than in others."""
+    targets = sorted({target for job in jobs for target in job.code})
+    edited = [one for one in targets if _varies([job.code.get(one, UNUSED) for job in jobs])]
+    column = [",".join(job.code[one][:8] for one in edited if one in job.code) for job in jobs]
+    return {OWN_CODE: [value or UNUSED for value in column]} if edited else {}
 
 
 def varied_keys(jobs: Sequence[SweepJob]) -> list[dict[str, str]]:

@@ -8,7 +8,7 @@ from typing import Any
 from cochsep.errors import ConfigError
 from cochsep.scoring.ranking import Ranking
 from cochsep.sweeps.columns import varied_keys
-from cochsep.sweeps.results import WEIGHTS, Scores, SweepJob
+from cochsep.sweeps.results import OWN_CODE, WEIGHTS, Scores, SweepJob
 from cochsep.tasks import DEFAULT_TASK, Task
 
 Row = dict[str, Any]
@@ -135,6 +135,8 @@ def _notes(stage: str, sets: int, keys: Sequence[str]) -> list[str]:
             f"The jobs stand on different {' and '.join(weights)}, as after an upgrade. A gap "
             "between such jobs need not come from their keys."
         )
+    if any(key.endswith(OWN_CODE) for key in keys):
+        notes.append("Your code was edited between these jobs, which may be the cause of a gap.")
     return notes
 
 

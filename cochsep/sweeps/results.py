@@ -11,7 +11,7 @@ from cochsep.errors import ConfigError
 from cochsep.settings import BankSettings
 from cochsep.settings.checks import literal, parse
 from cochsep.settings.data import folders_of
-from cochsep.settings.keys import is_path, keys_of, role_of
+from cochsep.settings.keys import is_path, keys_of, not_taken, role_of
 from cochsep.store.requests import plain
 from cochsep.sweeps.names import below, flatten
 from cochsep.tasks import Task
@@ -21,6 +21,8 @@ UNUSED = "-"
 """The value of a key that a job does not use."""
 WEIGHTS = " weights"
 """Ends the name of a column that tells the weights which a job took from another model."""
+OWN_CODE = "own code"
+"""The column that tells jobs from before and after an edit to the user's code."""
 _NO_SCORES = ("config", "development", "bank", "intervals", "format_version")
 
 
@@ -51,6 +53,8 @@ class SweepJob:
     """The keys that name its recordings."""
     data: str | None = None
     """A fingerprint of those recordings."""
+    code: Mapping[str, str] = field(default_factory=dict)
+    """For each ``_target_`` of a training, a digest of the user's source as it was then."""
     scores: dict[str, Scores] = field(default_factory=dict)
     """By stage: ``dev``, and for an evaluation also ``test``."""
     model: "SweepJob | None" = None
@@ -116,10 +120,13 @@ def job_of_model(
     """Describe the job that wrote a ``model.json``, and the ``run.json`` beside it."""
     task, run = Task(card["settings"]["task"]), run or {}
     config = _in_todays_keys(task.settings.Settings, card["settings"]) | _taken_weights(card)
+    # These are retired, or are copied from the starting model, which has a column of its own.
+    for key in below(config, not_taken(task.settings.Settings, "train")):
+        del config[key]
     if "solver" in card:  # What ``auto`` means depends on where a job ran.
         config["svm.solver"] = card["solver"]
     job = SweepJob(name, task=task.name, model_id=card["id"], config=config)
-    job.data = run.get("data_fingerprint")
+    job.data, job.code = run.get("data_fingerprint"), dict(run.get("own_code", {}))
     _add_run(job, "train", run.get("config", {}), run)
     if development := development_of(card):
         job.scores["dev"] = _development_scores(development)

@@ -9,6 +9,7 @@ from omegaconf import OmegaConf
 
 from cochsep.errors import ConfigError, ModelError
 from cochsep.store.atomic import write_json
+from cochsep.store.model_folder import bundled
 from cochsep.sweeps.best import chosen_model
 from cochsep.sweeps.finding import find_jobs
 from cochsep.sweeps.jobs import Job
@@ -63,6 +64,27 @@ def test_another_bundled_network_is_a_column_for_models_and_for_their_evaluation
     for cost in ("0.1", "1", "10"):
         copy(SECOND / "scores", f"s/{cost}", {"config.model": f"grid/C={cost}", "model_id": cost})
     assert reported("s")[0].keys == ["model.network weights", "model.svm.C"]
+
+
+def test_an_edit_to_the_users_code_is_a_column_though_a_key_changed_with_it():
+    def add(cost, code):
+        copy(UNVOICED, f"grid/{cost}", {"settings.svm.C": [cost], "scores.hit_fa": cost})
+        write_json(Path(f"grid/{cost}/run.json"), {"own_code": code})
+
+    for cost, code in ((1, {}), (2, {"mine.first": "a"}), (3, {"mine.second": "b"})):
+        add(cost, code)
+    assert reported("grid")[0].keys == ["svm.C"]
+    add(4, {"mine.first": "c"})
+    report, rows = reported("grid")
+    assert [row["own code"] for row in rows] == ["c", "-", "a", "-"]
+    assert "Your code was edited" in report.notes[0]
+
+
+def test_settings_that_a_training_copies_from_its_start_are_no_columns():
+    for width in (96, 128):
+        changes = {"settings.architecture.network.frame_width": width, "start": str(width)}
+        copy(bundled("speech"), f"grid/{width}", changes)
+    assert reported("grid")[0].keys == ["starting weights"]
 
 
 def test_a_default_that_changed_between_releases_is_a_column_though_nobody_typed_it():
