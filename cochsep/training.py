@@ -19,7 +19,7 @@ from cochsep.settings.shared import is_bundled
 from cochsep.settings.verbs import TrainKeys
 from cochsep.store.cache import open_cache
 from cochsep.store.model_folder import CARD, bundled, read_card, read_model, write_model
-from cochsep.store.own_code import custom_code
+from cochsep.store.own_code import custom_code, source_digests
 from cochsep.tasks import Task
 from cochsep.tasks.interface import Workspace
 from cochsep.tasks.summary import with_development
@@ -52,6 +52,7 @@ def _is_whole(folder: Path, record: Record) -> bool:
 def _train(
     keys: TrainKeys, data: Data, settings: TaskSettings, run: Run, device: torch.device
 ) -> Card | None:
+    own_code = source_digests(settings)  # Now, since it may be edited during a long training.
     with open_cache(keys.cache) as cache, ExitStack() as until_written:
         corpus_check = CorpusCheck(cache)
         workspace = Workspace(run.folder, device, cache, until_written, corpus_check)
@@ -67,5 +68,6 @@ def _train(
                 "device": str(device),
                 "processes": distributed.size(),
                 "model_id": card["id"],
+                "own_code": own_code,
             } | corpus_check.record()
     return card

@@ -52,7 +52,9 @@ def inherit(
         return
     unused = getattr(_settings(_changed(config.copy(), taken), task), "unused", {})
     taken = {key: value for key, value in taken.items() if not below([key], unused)}
-    require_trust({TARGET: value} for key, value in taken.items() if key.endswith(f".{TARGET}"))
+    # Read the result, since OmegaConf has other spellings of a key, such as `group[_target_]`.
+    new = differences(_plain(_changed(config.copy(), taken)), _plain(config))
+    require_trust({TARGET: value} for key, value in new.items() if key.endswith(f".{TARGET}"))
     _changed(config, taken)
 
 

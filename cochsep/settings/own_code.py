@@ -9,6 +9,7 @@ from cochsep.errors import ModelError
 from cochsep.settings.checks import require
 
 TARGET = "_target_"
+OWN_GROUPS = ("custom", "loss", "optimizer")
 TRUST_VARIABLE = "COCHSEP_TRUST"
 _DOTTED_NAME = re.compile(r"\w+(\.\w+)+")
 

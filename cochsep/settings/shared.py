@@ -8,7 +8,7 @@ from typing import Any
 from cochsep.settings.checks import require, require_choice, require_range
 from cochsep.settings.features import FEATURES
 from cochsep.settings.keys import no_effect, retired
-from cochsep.settings.own_code import require_target
+from cochsep.settings.own_code import OWN_GROUPS, require_target
 
 _SHARED_SALIENCES = ("correlogram", "network")
 _HMM_SALIENCES = (*_SHARED_SALIENCES, "fitted")
@@ -183,7 +183,7 @@ class LearnedSettings(TaskSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("custom", "loss", "optimizer"):
+        for name in OWN_GROUPS:
             if options := getattr(self, name):
                 require_target(name, options)
         rate = self.optimizer.get("lr")

@@ -1,7 +1,7 @@
 """Import the user's own feature, metric, network, loss or optimizer, and notice when it changes."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Any
 
 from cochsep.errors import ConfigError
 from cochsep.settings import TaskSettings
-from cochsep.settings.own_code import TARGET, Options
+from cochsep.settings.own_code import OWN_GROUPS, TARGET, Options, require_trust
 from cochsep.store.digests import code_digest, digest
 
 
@@ -18,17 +18,18 @@ class OwnCode:
     """The function or class that a group of keys names. Importing it runs the user's module.
 
     Attributes:
+        name: The dotted name that was given.
         label: The group's key and its target, with which messages start.
         target: The function or class.
         arguments: The group's other keys.
     """
 
     def __init__(self, key: str, options: Options) -> None:
-        self._name = str(options.get(TARGET, ""))
-        self.label = f"{key} ({self._name})"
+        self.name = str(options.get(TARGET, ""))
+        self.label = f"{key} ({self.name})"
         self.arguments = {name: value for name, value in options.items() if name != TARGET}
         try:
-            self.target: Any = resolve_name(self._name)
+            self.target: Any = resolve_name(self.name)
         except (ImportError, AttributeError, ValueError) as error:
             raise ConfigError(
                 f"{self.label}: cannot be imported ({error}). Install it, or put its folder on "
@@ -53,7 +54,7 @@ class OwnCode:
 
     def digest(self) -> str:
         """Hash its source, and any file that an argument names, such as one of weights."""
-        code, files = code_digest(self.target, self._name), []
+        code, files = code_digest(self.target, self.name), []
         for value in self.arguments.values():
             with suppress(OSError, ValueError):  # Text that is no path.
                 files += [Path(value)] if isinstance(value, str) and Path(value).is_file() else []
@@ -73,15 +74,31 @@ class OwnCode:
             raise ConfigError(f"{self.label}: cannot be called like this ({error}).") from error
 
 
+def _groups(settings: TaskSettings, *names: str) -> list[Options]:
+    """Give the groups of keys with these names, and those of features, that name any code."""
+    features = getattr(getattr(settings, "features", None), "custom", {}).values()
+    return list(filter(None, [*features, *(getattr(settings, name, None) for name in names)]))
+
+
+def _imported(groups: Iterable[Options]) -> Iterator[OwnCode]:
+    for options in groups:
+        with suppress(ConfigError):  # Building it says what is wrong.
+            yield OwnCode("", options)
+
+
 def custom_code(settings: TaskSettings, *, training: bool = False) -> list[str]:
     """Digest the user's code in a model, since one that was made before an edit is another model.
 
-    A loss and an optimizer count, and are imported, only for ``training``.
+    A loss and an optimizer count, and are imported, only for ``training``. Other settings are a
+    stored model's, so their code needs trust.
     """
-    groups = [*getattr(getattr(settings, "features", None), "custom", {}).values()]
-    names = ("custom", "loss", "optimizer") if training else ("custom",)
-    digests = []
-    for options in filter(None, [*groups, *(getattr(settings, name, None) for name in names)]):
-        with suppress(ConfigError):  # Building it says what is wrong.
-            digests.append(OwnCode("", options).digest())
-    return sorted(digests)
+    groups = _groups(settings, *(OWN_GROUPS if training else ["custom"]))
+    if not training:
+        require_trust(groups)
+    return sorted(code.digest() for code in _imported(groups))
+
+
+def source_digests(settings: TaskSettings) -> dict[str, str]:
+    """Hash the source of each ``_target_`` of a training, so that a report can show an edit."""
+    codes = _imported(_groups(settings, *OWN_GROUPS))
+    return {code.name: code_digest(code.target, code.name)[:16] for code in codes}

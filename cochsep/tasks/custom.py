@@ -16,6 +16,8 @@ from cochsep.settings.own_code import Options, require_trust
 from cochsep.settings.shared import LearnedSettings
 from cochsep.store.own_code import OwnCode
 
+_FEWEST_SAMPLES = 4000  # Most networks fail on less than their window, so shorter input is padded.
+
 
 class OwnNetwork(nn.Module):
     """The ``nn.Module`` that ``custom`` names. The shape of what it gives is checked."""
@@ -27,6 +29,8 @@ class OwnNetwork(nn.Module):
         self._label, built = code.label, code.call(**offered)
         if not isinstance(built, nn.Module):
             raise ConfigError(f"{self._label}: must give a torch.nn.Module.")
+        if any(map(nn.parameter.is_lazy, built.state_dict().values())):
+            raise ConfigError(f"{self._label}: has lazy layers. Run it once as it is built.")
         self.module = built
         self.eval()
 
@@ -117,11 +121,13 @@ class CustomModel(Model):
         """Give ``(batch, sources, audio channels, samples)``.
 
         Padding would change what most networks give, so only recordings of one length run together.
+        Digital silence stays as it is, since a network that divides by the level would give NaN.
         """
-        sources = channels.new_zeros(len(channels), self.network.sources, *channels.shape[1:])
-        listed = lengths.tolist()
+        rows = channels.flatten(0, 1)
+        sources = rows.new_zeros(len(rows), self.network.sources, rows.shape[1])
+        listed = (lengths.repeat_interleave(channels.shape[1]).cpu() * rows.any(1).cpu()).tolist()
         for length in set(listed) - {0}:
-            rows = torch.tensor([row for row, one in enumerate(listed) if one == length])
-            found = self.network(channels[rows, :, :length].flatten(0, 1)).to(sources)
-            sources[rows, :, :, :length] = found.unflatten(0, (len(rows), -1)).transpose(1, 2)
-        return sources
+            places = torch.tensor([place for place, one in enumerate(listed) if one == length])
+            padded = nn.functional.pad(rows[places, :length], (0, max(0, _FEWEST_SAMPLES - length)))
+            sources[places, :, :length] = self.network(padded)[..., :length].to(sources)
+        return sources.view(*channels.shape[:2], *sources.shape[1:]).transpose(1, 2)

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,15 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from cochsep import CochsepError, Separator
+from cochsep.store.atomic import write_json
+from cochsep.store.digests import code_digest
+from cochsep.store.model_folder import bundled
+from cochsep.store.own_code import custom_code
+from cochsep.sweeps.finding import find_jobs
+from cochsep.sweeps.ranking import rank
+from cochsep.tasks.speech.model import CustomSpeech
+from cochsep.tasks.speech.settings import SpeechSettings
+from cochsep.tasks.stops.settings import StopsSettings
 from tests.cli.sweeps import read_json
 from tests.signals import RATE, noise, talker
 
@@ -40,6 +50,21 @@ class Halves(torch.nn.Module):
         pairs = torch.stack([low, waveform - low], 1)
         self.calls += len(pairs)
         return torch.stack([one.roll(self.calls + n, 0) for n, one in enumerate(pairs)])
+
+
+class Spectral(torch.nn.Module):
+    """Gives back its input, by way of its level and a window, as many networks go."""
+
+    def forward(self, waveform):
+        level, window = waveform.std(1, keepdim=True), torch.hann_window(512)
+        spectrum = torch.stft(waveform / level, 512, window=window, return_complex=True)
+        again = torch.istft(spectrum, 512, window=window, length=waveform.shape[1])
+        return (level * again)[:, None]
+
+
+class Lazy(torch.nn.Sequential):
+    def __init__(self):
+        super().__init__(torch.nn.LazyConv1d(1, 1))
 
 
 def wrong_loss(estimates, targets):
@@ -84,6 +109,7 @@ def test_the_manuals_sweep_ranks_a_network_and_a_loss_beside_ours(cochsep, denoi
     rows = ranked(cochsep, "runs/mine")
     # One step from random weights cannot match the bundled denoiser.
     assert [row["custom._target_"] for row in rows] == ["none"] * 2 + ["my_models.ConvTasNet"] * 2
+    assert [*rows[0]][2:5] == ["custom._target_", "loss._target_", "dev_si_snr_db"]
     for row in rows:
         (table,) = Path("runs/mine", row["job"]).glob("training/*.csv")
         assert ("own_loss" in table.read_text()) == (row["loss._target_"] != "none")
@@ -122,6 +148,30 @@ def test_without_steps_a_trained_network_is_wrapped_exactly_and_only_on_trust(
         torch.testing.assert_close(found[row, :length], trained(batch[None, row, :length])[0, 0])
     save_file(Filters(1).state_dict(), "weights.safetensors")
     assert "already holds" in cochsep(*keys).err
+    name = f"{HERE}.Filters"
+    assert read_json("m/run.json")["own_code"] == {name: code_digest(name)[:16]}
+
+
+def test_a_short_recording_or_a_silent_channel_does_not_stop_a_network():
+    model = CustomSpeech(SpeechSettings(custom={"_target_": f"{HERE}.Spectral"}))
+    batch = noise(3, 2, 5000).float()
+    batch[0, :, 100:] = batch[1, 0] = batch[2] = 0
+    found = model(batch, torch.tensor([100, 5000, 5000]), None)
+    torch.testing.assert_close(found.sources["speech"], batch)
+
+
+def test_no_spelling_of_a_target_in_a_start_escapes_trust(cochsep):
+    settings = {"task": "unvoiced", "recipe": "paper"}
+    settings["features"] = {"custom": {"mine[_target_]": "absent.feature"}}
+    Path("m").mkdir()
+    write_json(Path("m/model.json"), {"settings": settings})
+    outcome = cochsep("train", "recipe=paper", "start=m", "--cfg", "job")
+    assert "COCHSEP_TRUST=absent.feature" in outcome.err
+
+
+def test_a_target_that_a_task_never_runs_is_not_imported_without_trust():
+    with pytest.raises(CochsepError, match=r"COCHSEP_TRUST=absent\.Net"):
+        custom_code(StopsSettings(custom={"_target_": "absent.Net"}))
 
 
 def test_two_talkers_keep_their_tracks_from_chunk_to_chunk(cochsep, corpus, monkeypatch):
@@ -129,6 +179,9 @@ def test_two_talkers_keep_their_tracks_from_chunk_to_chunk(cochsep, corpus, monk
     assert "no weights to train" in cochsep("train", *keys, "output=m").err
     outcome = cochsep("train", *keys, "network.steps=0", "output=m")
     assert outcome.status == 0, outcome.err
+    # The front end that ours stands on is no difference between the two.
+    shutil.copytree(bundled("talkers"), "m/ours", ignore=shutil.ignore_patterns("*.safetensors"))
+    assert not [key for key in rank(find_jobs(Path("m"))).keys if key.startswith("unvoiced")]
     monkeypatch.setenv("COCHSEP_TRUST", f"{HERE}.Halves")
     soundfile.write("long.wav", talker(3, 9.0).numpy(), RATE, "FLOAT")
     assert cochsep("separate", "model=m", "input=long.wav", "chunk_s=2", "output=out").status == 0
@@ -148,6 +201,8 @@ def test_conv_tasnet_learns_two_talkers(cochsep, corpus):
     outcome = cochsep("train", *keys, "mixing.count=1", "output=m")
     assert outcome.status == 0, outcome.err
     assert read_json("m/model.json")["kept"]["network"]["gain"] > 1
+    further = cochsep("train", *keys, "mixing.count=1", "network.steps=0", "start=m", "output=n")
+    assert ["flatter" in one.err for one in (outcome, further)] == [False, True]
 
 
 def test_a_perceptron_is_ranked_beside_the_svms(cochsep, corpus, monkeypatch):
@@ -174,6 +229,7 @@ def test_a_perceptron_is_ranked_beside_the_svms(cochsep, corpus, monkeypatch):
         ("+custom._target_=absent.Net", "custom (absent.Net): cannot be imported"),
         (f"+custom._target_={HERE}.Filters +custom.depth=3", "argument 'depth'"),
         ("+custom._target_=torch.nn.Identity network.steps=0", "(batch, sources, samples)"),
+        (f"+custom._target_={HERE}.Lazy", "has lazy layers"),
         (f"+custom._target_={HERE}.Filters least_gain=0.5", "no effect with a custom network"),
         ("+optimizer._target_=torch.optim.SGD +optimizer.lr=1", "network.learning_rate sets it"),
     ],

@@ -112,7 +112,7 @@ class TalkersSettings(LearnedSettings):
         if self.custom:
             sizes = "train", "band_width", "voice_width", "adaptation_steps"
             ours = "clustering", "voices", "refiner", "end_to_end", *(f"network.{n}" for n in sizes)
-            return always | no_effect("with a custom network", *ours)
+            return always | no_effect("with a custom network", *ours, "unvoiced")
         anew, schedule = self.network.train, schedule_keys("voices")
         schedule += ["voices.width"]
         last = schedule_keys("refiner")

@@ -131,7 +131,8 @@ def _divided(
     speech = training_speech(data, workspace.corpus_check)
     learned = workspace.corpus_check.heard_by(earlier)
     corpus, development = _divide(settings, speech, learned)
-    if not settings.custom and (heard := learned.intersection(speakers_of(development))):
+    is_new = bool(settings.custom) and data.start is None
+    if not is_new and (heard := learned.intersection(speakers_of(development))):
         _log.warning("The model has heard %d development speakers, so they flatter.", len(heard))
     surroundings = Surroundings.of(data, workspace.corpus_check, cut=True)
     development = surroundings.around(development, settings.mixing.noise_snr_db, settings.seed)
