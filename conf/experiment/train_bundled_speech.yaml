@@ -1,5 +1,5 @@
 # @package _global_
-# The bundled denoiser, in under an hour on one core with AVX-512 BF16. It goes on from the last
+# The bundled denoiser, in about an hour on one core with AVX-512 BF16. It goes on from the last
 # stage of commit 9695377's stops model. To train on from the bundled one, leave out start=.
 #   mkdir old && git archive 9695377:cochsep/pretrained/stops | tar -x -C old
 #   choose="python experiments/choose_clean_speech.py"

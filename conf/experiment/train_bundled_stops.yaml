@@ -1,6 +1,7 @@
 # @package _global_
-# The bundled stops model, for a GPU. Its network goes on from that of version 0.1.0, and its last
-# stage is new. Emo-DB is German, which the labeller does not know, so it is left out.
+# The bundled stops model's network and threshold, for a GPU. The network goes on from that of
+# version 0.1.0. train_bundled_speech then tunes the refiner, and bundles it.
+# Emo-DB is German, which the labeller does not know, so it is left out.
 #   mkdir old && git archive fd72ee5:cochsep/pretrained/stops | tar -x -C old
 #   for c in speech/train speech/extra speech/more; do python experiments/label_stops.py $c labels --wav2vec; done
 #   rm -r labels/emodb-*

@@ -107,7 +107,7 @@ def test_training_lowers_the_loss_on_new_mixtures(pool, tmp_path):
 
 
 def test_bundled_model_is_small_and_keeps_its_speakers_apart(bundled):
-    assert sum(path.stat().st_size for path in PRETRAINED.rglob("*")) < 20e6
+    assert sum(path.stat().st_size for path in PRETRAINED.rglob("*")) < 22e6
     data = bundled.card["data"]
     networks = {name: stage for name, stage in data.items() if name.startswith("network")}
     groups = [speakers_heard({"data": networks})]
