@@ -1,5 +1,5 @@
 # @package _global_
-# The bundled talkers model's voice network, in a quarter of an hour on one core that has bfloat16.
+# The bundled talkers model's voice network, in ten minutes on one core that has bfloat16.
 # It goes on from that of start=, whose other networks are kept. With the bundled model as start=,
 # it goes on further. docs/results/talkers.md says what the folders hold.
 #   mkdir old && git archive 9695377:cochsep/pretrained/talkers | tar -x -C old
@@ -12,10 +12,10 @@ network:
   adaptation_steps: 0
 voices:
   train: true
-  steps: 4000
+  steps: 1500
   batch_size: 2
   uses: 2
-  learning_rate: 0.003
+  learning_rate: 0.001
   minutes: 1800
   bfloat16: true
 scenes:

@@ -6,6 +6,7 @@ voices tell them apart. Whatever can be done to band powers is done there, to a 
 
 import math
 from collections.abc import Iterable
+from functools import cache
 from heapq import nsmallest
 from random import Random
 from typing import NamedTuple
@@ -30,8 +31,8 @@ from cochsep.scenes.generator import Scenes
 from cochsep.scenes.speech_pool import DecodedSpeech
 from cochsep.tasks.talkers.speaker_embedding import band_centres_hz, bin_powers, mel_bands
 
-SPEEDS = (0.88, 0.94, 1.0, 1.06, 1.12)
-"""Each of these makes another person of a speaker."""
+SPEEDS = tuple(step / 40 for step in range(34, 47))
+"""Another speed makes another person of a speaker. Each turn may be one step off its person's."""
 NOISE_ROWS = 5
 UNKNOWN = -1
 """The label of a frame that may or may not be speech."""
@@ -95,7 +96,8 @@ class VoiceExamples:
             name: (len(clips) * len(pool.recording(name, rng)[1].waveform)) ** _WEIGHT_POWER
             for name, clips in pool.speech.items()
         }
-        self._totals = [sum(self._weights[name] for name in corpus) for corpus in pool.corpora]
+        # A corpus counts by the square root of its speakers, so that a large one drowns no other.
+        self._totals = [len(corpus) ** 0.5 for corpus in pool.corpora]
         self._noises: dict[int, Tensor] = {}
 
     def draw(self, size: int, rng: Random) -> Group:
@@ -108,13 +110,14 @@ class VoiceExamples:
         dry = torch.stack(turns)
         heard = [self._in_noise(turn, rng) for turn in self._in_room(dry, rng)]
         heard += [self._noise(rng) for _ in range(NOISE_ROWS)]
-        speeds = rng.choices(range(len(SPEEDS)), k=len(people) + NOISE_ROWS)
+        speeds = rng.choices(range(1, len(SPEEDS) - 1), k=len(people) + NOISE_ROWS)
+        speeds = [speed + rng.randint(-1, 1) for speed in speeds[: len(people)] + speeds]
         microphone = torch.tensor(draw_ripples(rng, rng.uniform(0, _MICROPHONE_DB)))
         rival = [(rng.random() < _SEPARATED_SHARE) * 10 ** rng.gauss(-0.3, 0.4) for _ in turns]
         return Group(
             torch.stack(heard),
             F.pad(_speaking(dry, torch.tensor(quiet)), (0, 0, 0, NOISE_ROWS)),
-            torch.tensor(speeds[: len(people)] + speeds),
+            torch.tensor(speeds),
             microphone + torch.tensor([draw_ripples(rng, rng.uniform(0, _TURN_DB)) for _ in heard]),
             torch.tensor([draw_band(rng) if narrow else WHOLE_BAND]),
             F.pad(torch.tensor(rival), (0, NOISE_ROWS)),
@@ -183,10 +186,20 @@ def _speaking(dry: Tensor, quiet: Tensor) -> Tensor:
     return (energy > _SPEECH_ENERGY).float().where(sure, UNKNOWN)
 
 
+@cache
+def speed_bands() -> Tensor:
+    """Give the filters for each of ``SPEEDS``, all with the same response to white noise.
+
+    The low bands are narrower than a bin, so their gains would otherwise betray the speed.
+    """
+    bands = torch.stack([mel_bands(speed) for speed in SPEEDS])
+    return bands * mel_bands().sum(0) / bands.sum(1, keepdim=True)
+
+
 def hear(group: Group) -> tuple[Tensor, Tensor]:
     """Give a batch's band powers and its labels. A rival is masked out, as it is on a track."""
     device, speeds = group.waveform.device, group.speeds.flatten()
-    bands = torch.stack([mel_bands(speed) for speed in SPEEDS]).to(device)
+    bands = speed_bands().to(device)
     # A few rows at a time, so that their spectra stay in a CPU's cache.
     rows = zip(group.waveform.flatten(0, 1).split(4), speeds.split(4), strict=True)
     own = torch.cat([bin_powers(waveform) @ bands[speed] for waveform, speed in rows])
