@@ -14,6 +14,8 @@ _LEAK_SHARE, _OWN_SHARE = 0.03, 0.2  # Of both tracks' energy. With less, one on
 _RESIDUE_SHARE, _KEPT_SHARE = 0.005, 0.02  # Of the mixture's. With less, it is a remnant of noise.
 _TWO_PITCHES = 0.2  # Weak evidence of overlap, since an echo also has a pitch.
 _MIXTURE_REACH_FRAMES = 10
+_SYLLABLE_FRAMES, _SURE_REACH_FRAMES = 21, 70
+_DOUBTFUL, _LIKELY, _SURE = 0.8, 0.9, 0.97  # Chosen on development speech, noise and music.
 
 
 class TrackCues(NamedTuple):
@@ -24,7 +26,7 @@ class TrackCues(NamedTuple):
     detected: Tensor
     """How surely the network hears speech, both on the track and in the mixture."""
     speech: Tensor
-    """The same, but 0 where the track only holds a trace of the other track or of noise."""
+    """The same, but stricter, and 0 where the track only holds a trace of the other or of noise."""
     overlap: Tensor
     """How much the two tracks overlap."""
     side: Tensor
@@ -47,6 +49,11 @@ def _ramp(values: Tensor, low: float, high: float) -> Tensor:
     return ((values - low) / (high - low)).clamp(0, 1)
 
 
+def _nearby(values: Tensor, reach: int) -> Tensor:
+    """Give the largest value within ``reach`` frames."""
+    return F.max_pool1d(values, 2 * reach + 1, 1, reach)
+
+
 def describe_tracks(
     network: VoiceNetwork,
     tracks: Tensor,
@@ -64,8 +71,10 @@ def describe_tracks(
     speech, traits = (part.unflatten(0, (-1, 3)) for part in heard)
     speech, in_mixture = (speech.sigmoid() * valid_frames[:, None]).split(2, 1)
     # Separation can make music sound like a voice, so the mixture must hold speech too.
-    reach = _MIXTURE_REACH_FRAMES
-    detected = speech.minimum(F.max_pool1d(in_mixture, 2 * reach + 1, 1, reach))
+    detected = speech.minimum(_nearby(in_mixture, _MIXTURE_REACH_FRAMES))
+    # Music and animals can pass for speech, but seldom surely so for a whole syllable.
+    held = F.avg_pool1d(detected.amax(1, keepdim=True), _SYLLABLE_FRAMES, 1, _SYLLABLE_FRAMES // 2)
+    surest = _nearby(held, _SURE_REACH_FRAMES)
 
     powers, mixed = (powers * valid_frames[:, None, :, None]).split(2, 1)
     energy, lead = powers.sum(-1), (powers - powers.flip(1)).clamp_min_(0).sum(-1)
@@ -73,11 +82,12 @@ def describe_tracks(
     share, lead = local_mean(torch.stack([energy, lead]), total, _SHARE_RADIUS_FRAMES)
     kept = local_mean(energy, mixed.sum(-1), _SHARE_RADIUS_FRAMES)
     own = _ramp(share, _LEAK_SHARE, _OWN_SHARE) * _ramp(kept, _RESIDUE_SHARE, _KEPT_SHARE)
+    own = own * _ramp(surest, _LIKELY, _SURE)
     # A grouping that is only unsure gives both tracks the same sound, and then neither leads.
     overlap = 2 * lead.minimum(lead.flip(1)) + _TWO_PITCHES * (pitch_hz > 0).all(1, keepdim=True)
     return TrackCues(
         energy.sqrt() * peak,
-        detected,
+        detected * _ramp(surest, _DOUBTFUL, _SURE),
         detected * own,
         overlap * (detected * own).amax(1, keepdim=True),
         torch.zeros_like(energy) if side is None else side,

@@ -25,7 +25,7 @@ _UNSURE = 0.2
 
 # These are in units of log likelihood.
 _CHANGE_COST = 2.0
-_INTERRUPTION_COST = 2.0
+_INTERRUPTION_COST = 4.5
 _MERGING_COST_PER_S = 30.0
 _SIDE_COST_PER_S = 30.0
 
