@@ -17,10 +17,11 @@ from cochsep.tasks.talkers.routing import posteriors
 MOST_PEOPLE = 8
 
 # All of these were chosen on development speakers.
-_DISTANCE = 0.16  # The cosine distance beyond which two well-heard voices are two people.
-_BREVITY = 1.26  # How much further apart they must be if little of them is heard,
-_RARITY = 0.62  # or if one has a small share of all the speech.
-_OVERLAP = 12.0  # How much nearer they may be if they speak at once.
+_DISTANCE = 0.15  # The cosine distance beyond which two well-heard voices are two people.
+_BREVITY = 1.4  # How much further apart they must be if little of them is heard,
+_RARITY = 0.58  # or if one has a small share of all the speech.
+_OVERLAP = 9.0  # How much nearer they may be if they speak at once.
+_USUAL_OVERLAP = 0.04  # Of the speech. A conversation has less, and a mixture of two far more.
 _UNSURE = 0.2
 
 # These are in units of log likelihood.
@@ -121,7 +122,11 @@ def _leads(voices: Tensor, together_s: Tensor) -> Tensor:
     shorter_s = seconds.minimum(seconds[:, None]).clamp_min(1e-6)
     heard = shorter_s.clamp_max(2)
     leads = (distance / _DISTANCE).log() - _BREVITY * (doubt + doubt[:, None])
-    leads += _OVERLAP * (together_s / shorter_s).clamp_max(0.3) * heard
+    at_once = (together_s / shorter_s).clamp_max(0.3) * heard
+    if len(voices) > 2:
+        # Where two talk at once throughout, badly separated words seem a third who overlaps both.
+        at_once *= (2 - together_s.sum() / (2 * seconds.sum() * _USUAL_OVERLAP)).clamp(0, 1)
+    leads += _OVERLAP * at_once
     # The more speech there is, the likelier that some of it sounds odd by chance.
     leads -= _RARITY * (seconds.sum() / (2 * shorter_s)).clamp_max(8).log()
     leads += 4 * _apart(_side(voices), _side(voices)[:, None]) * heard
