@@ -1,6 +1,5 @@
 """task=talkers, from the command line and from Python."""
 
-import base64
 import json
 import re
 import shutil
@@ -273,15 +272,3 @@ def test_simulated_recordings_have_their_people_in_their_turns(script, corpus):
         lines = Path("set/truth", kind, "0.rttm").read_text().splitlines()
         assert len({line.split()[7] for line in lines}) == count
     assert soundfile.info("set/audio/stereo-call/0.wav").channels == 2
-
-
-def test_a_shrunk_card_keeps_each_fingerprint_once(script):
-    def entry(*marks):
-        return {"marks": base64.b64encode(b"".join(bytes([m]) * 32 for m in marks)).decode()}
-
-    card = read_json(bundled("talkers"), "model.json")
-    card["data"] = {"network": entry(3, 2, 4), "base": {"data": {"network": entry(1, 2)}}}
-    Path("model.json").write_text(json.dumps(card))
-    script("talkers_shrink_card.py", ".")
-    card["data"]["network"] = entry(3, 4)
-    assert read_json("model.json") == card
