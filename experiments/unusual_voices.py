@@ -5,10 +5,15 @@
 Song and whispers lie 40 dB above white noise, and the rumble is as loud as the speech. They are
 made with Praat and SciPy, and not with the vocoder that the denoiser learned from. This script
 needs ``pip install cochsep[benchmark]``.
+
+Both ways of remaking a voice add rumble of their own, and some recordings have it already. The
+denoiser removes that, which the score counts as an error. So each condition is scored twice: with
+the voice as it was made, and with the voice high-passed at 70 Hz before anything is added to it.
 """
 
 import argparse
 import json
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +22,7 @@ import torch
 from numpy.random import Generator
 from parselmouth.praat import call
 from scipy.linalg import solve_toeplitz
-from scipy.signal import butter, lfilter, sosfilt
+from scipy.signal import butter, lfilter, sosfilt, sosfiltfilt
 
 from cochsep import Separator
 from cochsep.auditory.frames import SAMPLE_RATE
@@ -59,17 +64,17 @@ def whisper(speech: np.ndarray, rng: Generator) -> np.ndarray:
 
 
 def conditions(speech: np.ndarray, rng: Generator) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    """Give each condition's voice and its input."""
+    """Give each condition's voice, and its noise for a voice at RMS 1."""
 
     def over_hiss(voice: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return voice, voice + 0.01 * voice.std() * rng.standard_normal(len(voice))
+        return voice, 0.01 * rng.standard_normal(len(voice))
 
     rumble = sosfilt(butter(4, 40, fs=SAMPLE_RATE, output="sos"), rng.standard_normal(len(speech)))
     return {
         "sung at 330 to 523 Hz": over_hiss(sing(speech, NOTES_HZ, rng)),
         "sung an octave lower": over_hiss(sing(speech, NOTES_HZ / 2, rng)),
         "whispered": over_hiss(whisper(speech, rng)),
-        "over rumble below 40 Hz": (speech, speech + rumble * speech.std() / rumble.std()),
+        "over rumble below 40 Hz": (speech, rumble / rumble.std()),
     }
 
 
@@ -82,15 +87,17 @@ def main() -> None:
     args = parser.parse_args()
 
     separator, rng = Separator.load(args.task, args.model, "cpu"), np.random.default_rng(0)
-    scores: dict[str, list[float]] = {}
+    high_pass = butter(6, 70, "highpass", fs=SAMPLE_RATE, output="sos")
+    scores: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for clips in list(read_corpus([args.corpus], least=1).values())[: args.speakers]:
         speech = read_clip(clips[0])[: 4 * SAMPLE_RATE].double().numpy()
-        for name, (voice, heard) in conditions(speech, rng).items():
-            estimate = separator(heard, SAMPLE_RATE).sources["speech"]
-            score_db = float(si_snr_db(torch.from_numpy(voice), estimate))
-            scores.setdefault(name, []).append(round(score_db, 1))
-    for name, values in scores.items():
-        print(json.dumps({"condition": name, "si_snr_db": sorted(values)}))
+        for name, (made, noise) in conditions(speech, rng).items():
+            for kind, voice in (("as_made", made), ("high_passed", sosfiltfilt(high_pass, made))):
+                estimate = separator(voice + voice.std() * noise, SAMPLE_RATE).sources["speech"]
+                score_db = float(si_snr_db(torch.tensor(voice.copy()), estimate))
+                scores[name][kind].append(round(score_db, 1))
+    for name, kinds in scores.items():
+        print(json.dumps({"condition": name} | {kind: sorted(kinds[kind]) for kind in kinds}))
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ def test_only_recordings_with_a_low_floor_that_is_not_gated_are_chosen(script):
 def test_the_bundled_denoiser_keeps_song_and_whispers_and_drops_rumble(script):
     put("speech/ann/take.wav", read_speech(CLIPS / "talker1.flac")[: 3 * RATE // 2])
     rows = map(json.loads, script("unusual_voices.py", "speech").splitlines())
-    high, low, whispered, over_rumble = (row["si_snr_db"][0] for row in rows)
+    high, low, whispered, over_rumble = (row["high_passed"][0] for row in rows)
     assert min(high, low, over_rumble) > 20
     assert whispered > 15
 
