@@ -113,7 +113,7 @@ def summary(mixtures: list[Mixture], results: list[Separation]) -> str:
         parts.append(f"10 dB or more in {share([gain >= 10 for gain in gains])}")
         parts.append(f"under 0 in {share([gain < 0 for gain in gains])}")
     if results[0].talkers is not None:
-        parts.append(f"two found in {share([result.talkers == 2 for result in results])}")
+        parts.append(f"counted rightly in {share([one.talkers == people for one in results])}")
         parts += [
             f"{name} doubt in {share([one.doubts[name] for one in results])}"
             for name in results[0].doubts
