@@ -190,6 +190,9 @@ def emulated_gpu(workers=2):
             "device": lambda device: nullcontext(),
             "device_of": lambda tensor: nullcontext(),
             "Event": emulator.event,
+            "get_rng_state": lambda device: None,
+            "set_rng_state": lambda state, device: None,
+            "manual_seed": lambda seed: None,
         }
         for name, value in stand_ins.items():
             patch.setattr(torch.cuda, name, value)

@@ -201,7 +201,7 @@ class _Training:
         seed = Random(f"{self._seed}/{self.step}/{distributed.rank()}").getrandbits(63)
         torch.default_generator.manual_seed(seed)
         if self.device.type == "cuda":
-            torch.cuda.default_generators[self.device.index].manual_seed(seed)
+            torch.cuda.manual_seed(seed)  # Of the current device, which is the job's.
 
     def _rate(self, step: int) -> float:
         warm_up, cool_down = (step + 1) / 30, (1 - step / self._schedule.steps) / 0.7

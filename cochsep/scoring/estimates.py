@@ -64,11 +64,11 @@ class Analysis:
         return mask.float()
 
     def pitch(self, samples: int) -> Tensor:
-        """Give ``pitch_hz``, checked against the mixture's length, or else an empty tensor."""
+        """Give the first two rows of ``pitch_hz``, at the mixture's length, or an empty tensor."""
         pitch_hz, shape = self.arrays.get("pitch_hz"), (2, frame_count(samples))
         if pitch_hz is None:
             return torch.empty(0)
-        if (pitch_hz := self._padded(pitch_hz, shape[1])).shape != shape:
+        if pitch_hz.ndim != 2 or (pitch_hz := self._padded(pitch_hz[:2], shape[1])).shape != shape:
             raise CorpusError(f"{self.path}: pitch_hz needs the shape {shape}.")
         return pitch_hz
 

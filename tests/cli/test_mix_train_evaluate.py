@@ -160,7 +160,7 @@ def test_evaluation_sweeps_over_trackers(cochsep, corpus):
     ]
     assert cochsep("evaluate", "-m", *keys).status == 0
     scores = {
-        path.parent.name.split("=")[-1]: read_json(path)
+        read_json(path)["config"]["pitch"]["salience"]: read_json(path)
         for path in Path("a, b").glob("*/scores.json")
     }
     accuracy = {name: values["pitch_count_accuracy"] for name, values in scores.items()}

@@ -17,6 +17,7 @@ from cochsep.formats.audio import read_speech
 from cochsep.learning.lineage import stages_named
 from cochsep.scoring.metrics import best_order, si_snr_db
 from cochsep.store.model_folder import bundled, read_model, speakers_heard
+from cochsep.tasks.talkers import conversation
 from cochsep.tasks.talkers.measures import both
 from tests.conftest import run_command
 from tests.signals import RATE, noise
@@ -272,3 +273,22 @@ def test_simulated_recordings_have_their_people_in_their_turns(script, corpus):
         lines = Path("set/truth", kind, "0.rttm").read_text().splitlines()
         assert len({line.split()[7] for line in lines}) == count
     assert soundfile.info("set/audio/stereo-call/0.wav").channels == 2
+
+
+def test_a_result_with_a_third_person_is_scored_on_its_first_two_tracks(cochsep, monkeypatch):
+    first, second = (read_speech(CLIPS / f"talker{n}.flac")[: 2 * RATE] for n in (1, 2))
+    for folder, waveform in {"s1": first, "s2": second, "mix": first + second}.items():
+        Path("set", folder).mkdir(parents=True)
+        soundfile.write(f"set/{folder}/a.wav", 0.5 * waveform.numpy(), RATE)
+    divide = conversation.divide
+    monkeypatch.setattr(conversation, "divide", lambda stretches, given: divide(stretches, 3))
+    monkeypatch.setattr("cochsep.pages.page.EXAMPLES_OF_EACH_KIND", 1)
+    cochsep("separate", "task=talkers", "input=set/mix", "output=tracks")
+    tracks = torch.stack([read_speech(Path(f"tracks/a/talker{n}.wav")) for n in (1, 2, 3)])
+    sources = 0.5 * torch.stack([first, second])
+    expected_db = si_snr_db(sources, best_order(sources, tracks[:2])).mean().item()
+    for name, system in {"model": [], "files": ["estimates=tracks"]}.items():
+        outcome = cochsep("evaluate", "task=talkers", "mixtures=set", *system, f"output={name}")
+        assert outcome.status == 0, outcome.err
+        scores = json.loads(Path(name, "scores.json").read_text())
+        assert scores["si_snr_db"] == pytest.approx(expected_db, abs=0.05)

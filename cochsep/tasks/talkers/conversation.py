@@ -96,20 +96,22 @@ class Conversation(SecondPass):
     def revise(self, pieces: Iterable[Separation]) -> Iterator[Separation]:
         """Move the tracks, masks and pitches to their people. Tracks fade over one frame.
 
-        Whatever lies far from all speech, such as music on hold, goes to ``rest``.
+        Whatever lies far from all speech, such as music on hold, goes to ``rest``. If no speech is
+        heard at all, the tracks stay as they are, since the voice network may have missed it.
         """
         stretches, notes = self._gated()
         if _turns(notes.heard.T).any(0).sum() >= _LEAST_SPEECH_FRAMES:
             division = divide(stretches, self._talkers)
         else:
-            division = Division(torch.zeros_like(notes.power, dtype=torch.long), 0, False)
+            own_track = torch.arange(2, device=notes.power.device) * (self._talkers != 1)
+            division = Division(own_track.expand_as(notes.power), 0, False)
         names, device = PEOPLE[: max(2, division.talkers, self._talkers or 0)], notes.heard.device
         # Each person's own row: which tracks they get in each frame, and one frame more.
         gets = torch.arange(len(names), device=device)[:, None, None] == division.people.T
         gets = gets.repeat_interleave(notes.lengths, 2)
         speaking = torch.cat([_turns(one[None]) for one in (gets & notes.heard.T).any(1)])
         speaking &= division.talkers > 0
-        perhaps = notes.perhaps[None].float()
+        perhaps = (notes.perhaps[None] | (division.talkers == 0)).float()
         gets &= F.max_pool1d(perhaps, 2 * _MARGIN_FRAMES + 1, 1, _MARGIN_FRAMES) > 0
         gets = torch.cat([gets, gets[..., -1:]], -1)
         second_leads = (stretches.speech_s.diff()[:, 0] > 0).repeat_interleave(notes.lengths)

@@ -1,4 +1,7 @@
-"""Score two tracks against two talkers, in whichever order fits better."""
+"""Score two tracks against two talkers, in whichever order fits better.
+
+If a model finds a third person, what it gave to that one counts as lost.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -66,7 +69,8 @@ class Measure(nn.Module):
         energy = self.bank.cochleagram(sources.to(device))
         masks = {"ideal_binary_mask": ideal_binary_mask(energy, energy.flip(0)).float()}
         if result.masks and result.pitch_hz.numel():
-            masks["voiced_only"] = (both(result.masks) * (result.pitch_hz[:, None] > 0)).to(device)
+            pitched = result.pitch_hz[: len(TALKERS), None] > 0
+            masks["voiced_only"] = (both(result.masks) * pitched).to(device)
         made = self.resynthesis(waveform.to(device), torch.stack(list(masks.values()))).cpu()
         systems = dict(zip(masks, made, strict=True))
         systems |= {"estimate": both(result.sources).cpu(), "mixture": waveform.expand(2, -1)}
