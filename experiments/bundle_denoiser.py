@@ -1,9 +1,9 @@
-"""Bundle a trained denoiser, and give the bundled stops model its last stage.
+"""Bundle a trained denoiser, and give the bundled stops model its refiner.
 
     python experiments/bundle_denoiser.py runs/speech
 
-The two models share their auditory network and their last stage, and each file is kept once. The
-stops model keeps its threshold. Its development scores were those of another last stage, so its new
+The two models share their auditory network and their refiner, and each file is kept once. The
+stops model keeps its threshold. Its development scores were those of another refiner, so its new
 card has none.
 """
 

@@ -1,4 +1,4 @@
-"""Teach any task's last stage, above its frozen auditory stages."""
+"""Teach any task's refiner, above its frozen auditory stages."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -84,7 +84,7 @@ def separation_loss(
 
 @dataclass(frozen=True)
 class RefinerTraining:
-    """The training of a last stage.
+    """The training of a refiner.
 
     Attributes:
         refiner: The network, which is trained in place.

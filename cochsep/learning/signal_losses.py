@@ -1,4 +1,4 @@
-"""Losses on a separated waveform, for the last stage of any task."""
+"""Losses on a separated waveform, for the refiner of any task."""
 
 from functools import cache
 

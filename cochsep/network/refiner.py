@@ -1,4 +1,4 @@
-"""The last stage: complex masks on a spectrogram, which resolve harmonics and correct phase.
+"""The refiner, a model's last stage: complex masks that resolve harmonics and correct phase.
 
 A mask on gammatone channels can do neither. This network starts from what the auditory stages
 found of each source, and has the same weights for every source. Its trunk works on patches of two
@@ -52,7 +52,7 @@ class RefinerOutput(NamedTuple):
 
 
 class Refined(NamedTuple):
-    """The last stage's result."""
+    """The refiner's result."""
 
     sources: Tensor
     """``(batch, sources, samples)``."""

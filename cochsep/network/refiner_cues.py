@@ -1,4 +1,4 @@
-"""The last stage's fixed inputs: the mixture's spectrogram, and what the auditory stages found.
+"""The refiner's fixed inputs: the mixture's spectrogram, and what the auditory stages found.
 
 They are kept in cells. Below 4 kHz a cell is one bin of the spectrogram. Above, where harmonics
 matter little, it is four.
@@ -36,7 +36,7 @@ class Conditioning(NamedTuple):
 
 
 class Cells(NamedTuple):
-    """The last stage's inputs, with zeros in padding."""
+    """The refiner's inputs, with zeros in padding."""
 
     mixture: Tensor
     """``(batch, frames, MIXTURE_CUES, cells)``."""
@@ -65,7 +65,7 @@ def to_bins(cells: Tensor) -> Tensor:
 
 
 class RefinerCues(nn.Module):
-    """Compute the last stage's inputs. It has no learned state."""
+    """Compute the refiner's inputs. It has no learned state."""
 
     channel_gains: Tensor
     """The power that each channel passes of each bin, ``(bins, channels)``."""

@@ -1,4 +1,4 @@
-"""The two ways from a spectrogram's cells into the last stage's trunk, and back."""
+"""The two ways from a spectrogram's cells into the refiner's trunk, and back."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -167,7 +167,7 @@ def build_refiner(
     conditioning: int,
     sources: int = 1,
 ) -> Refiner:
-    """Make a last stage for ``Conditioning`` with so many values per unit, and these pitches."""
+    """Make a refiner for ``Conditioning`` with so many values per unit, and these pitches."""
     kind = CellRefiner if settings.cell_width else PatchRefiner
     return kind(bank, settings, pitch_hz, conditioning, sources).eval()
 

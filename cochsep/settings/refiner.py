@@ -1,4 +1,4 @@
-"""The settings of the last stage, and of the scenes that it learns from."""
+"""The settings of the refiner, and of the scenes that it learns from."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ SEVERAL_TALKERS = ("solo_share", "turns_share", "level_spread_db")
 
 @dataclass(frozen=True)
 class RefinerSettings(Schedule):
-    """The last stage's size, and its training when ``train`` is set.
+    """The refiner's size, and its training when ``train`` is set.
 
     A model has this stage only if it is ``enabled``. With a ``cell_width``, it convolves the
     spectrogram's single cells, which costs more and tells talkers' harmonics apart.

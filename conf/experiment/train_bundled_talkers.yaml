@@ -1,5 +1,5 @@
 # @package _global_
-# The bundled talkers model, for a GPU. Its last stage is new. Its pitch network and its grouping go
+# The bundled talkers model, for a GPU. Its refiner is new. Its pitch network and its grouping go
 # on from an earlier model's, and it keeps that one's voices. Their commands are in this folder at
 # that commit.
 #   mkdir old && git archive fd72ee5:cochsep/pretrained/talkers | tar -x -C old

@@ -31,7 +31,8 @@ def corpus(tmp_path):
 
 def test_a_harmful_training_gives_back_the_bundled_grouping_and_last_stage(cochsep, corpus):
     keys = ["task=talkers", f"corpus={corpus}", "start=bundled", "mixing.count=1"]
-    keys += ["network.adaptation_steps=3", "network.batch_size=1", "network.learning_rate=1"]
+    keys += ["network.train=true", "network.steps=3", "network.batch_size=1"]
+    keys += ["network.learning_rate=1"]
     keys += ["refiner.train=true", "refiner.steps=2", "refiner.batch_size=1"]
     outcome = cochsep("train", *keys, "refiner.learning_rate=1", "output=m")
     assert outcome.status == 0, outcome.err

@@ -1,4 +1,4 @@
-"""What the auditory network tells the denoiser's last stage."""
+"""What the auditory network tells the denoiser's refiner."""
 
 import torch
 

@@ -1,4 +1,4 @@
-"""The denoiser: the auditory network says where speech is, and the last stage filters it out."""
+"""The denoiser: the auditory network says where speech is, and the refiner filters it out."""
 
 import torch
 from torch import Tensor
@@ -70,7 +70,7 @@ class SpeechModel(Model):
         return {"network": self.network.state_dict(), "refiner": self.refiner.state_dict()}
 
     def conditioning(self, periphery: Periphery) -> Conditioning:
-        """Run the auditory stages on a batch without padding, for the last stage's training."""
+        """Run the auditory stages on a batch without padding, for the refiner's training."""
         cues = self.network.cues(periphery)
         return speech_conditioning(cues, self.network(cues))
 

@@ -42,7 +42,7 @@ class SpeechSettings(LearnedSettings):
     """A model for ``task=speech``.
 
     Attributes:
-        network: The schedule of a ``custom`` network, or of our last stage. Our other stages stay.
+        network: The schedule of a ``custom`` network, or of our refiner. Our other stages stay.
         mixing: How the development mixtures are made.
         development_share: Of the speakers and noises, the part that is not learned from.
         least_gain: No sound is turned down further, which limits the harm of a mistake.

@@ -33,7 +33,7 @@ _MOST_PAIRED_NOISES = 2000  # They are held in memory, at 64 kB a second.
 
 
 def fit(settings: SpeechSettings, data: Data, workspace: Workspace) -> Fitted:
-    """Adapt the last stage of ``data.start`` or of the bundled model, or train a custom network."""
+    """Adapt the refiner of ``data.start`` or of the bundled model, or train a custom network."""
     check, own = workspace.corpus_check, bool(settings.custom)
     learner = Learner(
         settings, data.start or (None if own else bundled("speech")), workspace.folder

@@ -37,7 +37,7 @@ class StopsModel(Model):
         events: dict[str, Tensor],
         refined: tuple[Tensor, Tensor] | None = None,
     ) -> Separation:
-        """Resynthesise. A last stage gives the speech itself, and the mask of its fricatives."""
+        """Resynthesise. A refiner gives the speech itself, and the mask of its fricatives."""
         audible = periphery.audible_frames[:, None]
         voiced = voiced.float() * audible
         stops = (bursts & near_stops(events["stop"])[:, None] & audible).float()

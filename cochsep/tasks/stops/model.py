@@ -58,7 +58,7 @@ class NetworkModel(StopsModel):
             self.full_band_names = ("speech",)
 
     def conditioning(self, periphery: Periphery) -> Conditioning:
-        """Run the network on a batch without padding, for the last stage's training."""
+        """Run the network on a batch without padding, for the refiner's training."""
         cues = self.network.cues(periphery)
         return speech_conditioning(cues, self.network(cues))
 

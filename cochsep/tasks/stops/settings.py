@@ -69,7 +69,7 @@ class StopsSettings(ModelSettings):
 
     Attributes:
         removes_rumble: Whether the learned system takes rumble out before anything else.
-        least_gain: The last stage turns no sound down further than this.
+        least_gain: The refiner turns no sound down further than this.
     """
 
     task: str = "stops"
@@ -96,7 +96,7 @@ class StopsSettings(ModelSettings):
 
     @property
     def keeps_detector(self) -> bool:
-        """Whether only the last stage is trained, so that the earlier model's stops stay."""
+        """Whether only the refiner is trained, so that the earlier model's stops stay."""
         return self.refiner.train and not self.network.train
 
     @property
@@ -125,13 +125,13 @@ class StopsSettings(ModelSettings):
             | super().unused
             | no_effect("with recipe=default", "onsets", "bayes", "pitch.salience")
             | self.refiner.unused
-            | no_effect("without a last stage", "least_gain", when=not self.refiner.enabled)
+            | no_effect("without a refiner", "least_gain", when=not self.refiner.enabled)
             | no_effect("without refiner.train=true", "scenes", *data.MORE, when=not learns)
             | no_effect("without refiner.train=true", "optimizer", when=not learns)
             | no_effect("without refiner.train=true", "loss", when=not self.refiner.train)
             | no_effect("without refiner.train=true", "more_speech", when=not self.refiner.train)
             | no_effect(
-                "when only the last stage is trained",
+                "when only the refiner is trained",
                 "false_stops_per_minute",
                 when=self.keeps_detector,
             )

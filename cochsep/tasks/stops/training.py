@@ -70,7 +70,7 @@ def speech_and_noise(
 
 
 def fit(settings: StopsSettings, data: Data, workspace: Workspace) -> Fitted:
-    """Fit the paper's classifier; or a threshold and, if asked, the network and the last stage."""
+    """Fit the paper's classifier; or a threshold and, if asked, the network and the refiner."""
     utterances, noises = speech_and_noise(data, workspace.corpus_check)
     stops = read_stops(utterances, workspace.corpus_check)
     rooms = read_rooms(data.rooms, workspace.corpus_check)

@@ -1,4 +1,4 @@
-"""What the grouping tells the last stage."""
+"""What the grouping tells the refiner."""
 
 import torch
 from torch import Tensor

@@ -1,4 +1,4 @@
-"""Train the pitch network, the grouping and the last stage as one, on each scene at once."""
+"""Train the pitch network, the grouping and the refiner as one, on each scene at once."""
 
 from typing import NamedTuple
 

@@ -2,7 +2,7 @@
 
 Both streams go through the same weights, so nothing depends on which row a contour is in. Every
 pair of frames then gets the log odds that their first streams are the same talker, and the
-labelling that agrees best with all pairs orders the streams. A last stage refines the mask.
+labelling that agrees best with all pairs orders the streams. A refiner refines the mask.
 """
 
 from typing import NamedTuple

@@ -220,7 +220,7 @@ class GroupingModel(TalkersModel):
         return {**super().parts(), **own}
 
     def conditioning(self, periphery: Periphery) -> Conditioning:
-        """Run the auditory stages, for the last stage's training."""
+        """Run the auditory stages, for the refiner's training."""
         conditioning = self._share(Frontend(periphery), None).conditioning
         assert conditioning is not None
         return conditioning

@@ -53,7 +53,7 @@ def provide_networks(
     # The voices come first, since the model that is scored from then on includes them.
     if model.voices is not None and settings.voices.train:
         _train_voices(model.voices, settings, split, learner)
-    is_whole = refiner is None or learner.was_given(refiner)  # A new last stage gives only noise.
+    is_whole = refiner is None or learner.was_given(refiner)  # A new refiner gives only noise.
     if settings.end_to_end:
         _train_chain(model, split, learner, score, is_whole and learner.was_given(model.network))
     else:

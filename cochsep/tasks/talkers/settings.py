@@ -75,7 +75,7 @@ class TalkersSettings(LearnedSettings):
 
     ``unvoiced`` is that of the model which it is built on, and training fills it in. With
     ``full_band``, the tracks share what the input holds above 8 kHz. With ``end_to_end``, the pitch
-    network and the last stage learn together with the grouping, on its schedule.
+    network and the refiner learn together with the grouping, on its schedule.
     """
 
     task: str = "talkers"
