@@ -140,11 +140,11 @@ def _draw_mask(name: str, result: Separation, truth: Separation, axes: Axes) -> 
 def sorted_stops(example: Example) -> dict[str, list[float]]:
     """Give the times of the stops that were found, missed and false, as the scores match them.
 
-    Without a truth, all are just ``detected``. Those past the example's end are left out.
+    Without true stops, all are just ``detected``. Those past the example's end are left out.
     """
     detected_s = example.result.stop_times_s.tolist()
     kinds = {"detected": detected_s}
-    if example.truth:
+    if example.truth and "stop" in example.truth.event_times_s:
         true_s = example.truth.stop_times_s.tolist()
         pairs = dict(match_times(true_s, detected_s))
         kinds = {

@@ -75,14 +75,16 @@ def test_pairs_are_matched_as_public_sets_ship_them(cochsep, layout, inside):
 
 
 @pytest.mark.parametrize("paired", [False, True])
-def test_without_labels_the_stops_task_is_scored_on_its_speech(cochsep, paired):
+def test_without_labels_the_stops_task_is_scored_on_its_speech(cochsep, paired, monkeypatch):
     write_pairs("voicebank")
+    monkeypatch.setattr("cochsep.pages.page.EXAMPLES_OF_EACH_KIND", int(paired))
     mixed = ["corpus=set/clean_testset_wav", "mixing.synthetic_noise=true", "mixing.snr_db=5"]
-    data = ["mixtures=set"] if paired else mixed
+    data = [*(["mixtures=set"] if paired else mixed), "metrics=[estoi]"]
     assert "stops are not scored" in cochsep("evaluate", "task=stops", *data, "output=stops").err
     cochsep("evaluate", *SPEECH, *data, "output=speech")
     stops, speech = (read_json(f"{name}/scores.json") for name in ("stops", "speech"))
     assert stops["si_snr_db"] == pytest.approx(speech["si_snr_db"], abs=0.05)
+    assert stops["estoi"] == pytest.approx(speech["estoi"], abs=0.005)
     assert "e_m" not in stops
     assert cochsep("report", "input=stops").status == 0
 

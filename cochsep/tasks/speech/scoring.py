@@ -79,6 +79,10 @@ class Scorer(scorer.Scorer[MixturePlan, Row]):
         """See the base class."""
         return measure(plan.id, mixture, result)
 
+    def truth(self, plan: MixturePlan, mixture: Mixture, result: Separation) -> Separation:
+        """See the base class. A model's other sources, such as its stops, have no reference."""
+        return Separation({"speech": mixture.sources[0]})
+
     def read_result(self, plan: MixturePlan, mixture: Mixture, estimates: Estimates) -> Separation:
         """Read a mixture's ``speech`` audio."""
         speech = estimates.audio(plan.id, "speech", len(mixture.waveform))
