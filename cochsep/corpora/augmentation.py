@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from io import BytesIO
 from random import Random
 
 import torch
@@ -15,6 +16,8 @@ WHOLE_BAND = (0.0, math.inf, 1.0, 1.0)
 """The edges of a channel that passes everything."""
 
 _RIPPLES = 5
+_TELEPHONE_RATE = 8000
+_CODECS = ("GSM610", "GSM610", "G721_32", "IMA_ADPCM", "ULAW")  # GSM changes speech the most.
 
 
 def change_speed(waveform: Tensor, rng: Random) -> Tensor:
@@ -25,6 +28,25 @@ def change_speed(waveform: Tensor, rng: Random) -> Tensor:
 def narrow_band(waveform: Tensor) -> Tensor:
     """Pass 16 kHz audio through a rate of 8 kHz."""
     return resample(resample(waveform, 2, 1), 1, 2)[..., : waveform.shape[-1]]
+
+
+def through_codec(waveform: Tensor, codec: str) -> Tensor:
+    """Pass ``(samples,)`` at 16 kHz through a telephone's codec, which libsndfile names."""
+    import soundfile  # A separator must load without it.
+
+    narrow = resample(waveform, SAMPLE_RATE, _TELEPHONE_RATE)
+    scale, file = 2 * narrow.abs().max().clamp_min(1e-9), BytesIO()
+    soundfile.write(file, (narrow / scale).numpy(), _TELEPHONE_RATE, codec, format="WAV")
+    file.seek(0)
+    decoded = torch.from_numpy(soundfile.read(file, len(narrow), dtype="float32")[0])
+    return resample(decoded * scale, _TELEPHONE_RATE, SAMPLE_RATE)[: len(waveform)]
+
+
+def by_telephone(waveform: Tensor, rng: Random) -> Tensor:
+    """Pass ``(samples,)`` through a random channel and codec. It keeps its power."""
+    coded = through_codec(limit_band(waveform, rng), rng.choice(_CODECS))
+    scaled: Tensor = coded * (waveform.norm() / coded.norm().clamp_min(1e-9))
+    return scaled
 
 
 def filtered(waveform: Tensor, gain: Callable[[Tensor], Tensor]) -> Tensor:

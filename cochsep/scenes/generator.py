@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from cochsep.auditory.frames import HOP_SAMPLES, SAMPLE_RATE, frame_count
-from cochsep.corpora.augmentation import WHOLE_BAND, colour, draw_band, draw_ripples
+from cochsep.corpora.augmentation import WHOLE_BAND, by_telephone, colour, draw_band, draw_ripples
 from cochsep.corpora.corpus import Clip
 from cochsep.corpora.noises import random_noise, rumble
 from cochsep.corpora.rooms import another_place, place_in, reverberate
@@ -96,12 +96,16 @@ class Scenes:
             *(self._voice(name, frames, rng) for name in names), strict=True
         )
         speech, pace, pitch_hz = map(torch.stack, parts)
+        if is_coded := settings.coded_share > 0 and rng.random() < settings.coded_share:
+            speech, room = torch.stack([by_telephone(v.float(), rng).half() for v in speech]), None
         turns, kind, noise = self._turns(rng), rng.random(), torch.zeros(self.samples)
         if kind >= settings.clean_share:
             snr_db = self.snr_db(rng) + _VOCODED_LEAD_DB * any(vocoded)
             noise = 10 ** (-snr_db / 20) * self.noise(room, rng)
         if settings.rumble_share and rng.random() < settings.rumble_share:
             noise = noise + 10 ** (rng.uniform(*_RUMBLE_DB) / 20) * rumble(self.samples, rng)
+        if is_coded:
+            noise = by_telephone(noise, rng)
         if kind > 1 - settings.silent_share:
             turns = torch.zeros_like(turns)
         spread_db = _MICROPHONE_DB if alone else _VOICE_DB

@@ -53,6 +53,7 @@ class SceneSettings:
     Attributes:
         reverberant_share: In a room, if there are any.
         narrow_share: With a band limit, such as a telephone's.
+        coded_share: Through a telephone's codec, whose artefacts count as part of the speech.
         clean_share: Without noise.
         silent_share: Without speech.
         sung_share: Of the voices, those that are made to sing or to hold a vowel.
@@ -76,6 +77,7 @@ class SceneSettings:
     sung_share: float = 0.0
     whispered_share: float = 0.0
     rumble_share: float = 0.0
+    coded_share: float = 0.0
 
     def __post_init__(self) -> None:
         require_range("scenes.", self, 0, 1, *(name for name in vars(self) if "share" in name))

@@ -16,9 +16,10 @@ from cochsep.settings.shared import (
 )
 
 _EVERY_VOICE = SceneSettings(
-    reverberant_share=0.18,
-    narrow_share=0.06,
-    clean_share=0.04,
+    reverberant_share=0.24,
+    narrow_share=0.07,
+    coded_share=0.07,
+    clean_share=0.06,
     silent_share=0.03,
     sung_share=0.05,
     whispered_share=0.04,
