@@ -24,6 +24,7 @@ from cochsep.runtime.progress import progress
 
 _QUIET_FLOOR = 10 ** (-25 / 10)
 _TRIES = 3
+_ALL = slice(None)
 
 
 def _named_corpora(table: Path) -> dict[str, str]:
@@ -127,9 +128,11 @@ class SpeechPool:
         (corpus,) = rng.choices(corpora, [len(corpus) ** 0.5 for corpus in corpora])
         return rng.sample(corpus, count)
 
-    def recording(self, speaker: str, rng: Random) -> tuple[Clip, DecodedSpeech]:
-        """Draw a recording, preferring one whose pauses are quiet."""
-        for clip in rng.choices(self.speech[speaker], k=_TRIES):
+    def recording(
+        self, speaker: str, rng: Random, among: slice = _ALL
+    ) -> tuple[Clip, DecodedSpeech]:
+        """Draw one of a speaker's recordings, preferring one whose pauses are quiet."""
+        for clip in rng.choices(self.speech[speaker][among], k=_TRIES):
             if (recording := self._read(clip)).quiet:
                 break
         if self.pitched and clip not in self._held:

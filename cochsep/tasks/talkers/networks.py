@@ -1,6 +1,7 @@
 """Give a separator of talkers its networks: taken from a model, adapted, or trained."""
 
 from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -14,6 +15,7 @@ from cochsep.learning.choice import DevelopmentScore
 from cochsep.learning.learner import Learner, Lesson
 from cochsep.learning.lineage import Stages, joined
 from cochsep.learning.refiner_training import RefinerTraining, Wanted, refiner_loss, separation_loss
+from cochsep.runtime.compute import seeded
 from cochsep.scenes.rendering import SceneSpec, render
 from cochsep.scenes.training_data import Split
 from cochsep.tasks.talkers.end_to_end import Answers, Chain, Truth
@@ -22,8 +24,8 @@ from cochsep.tasks.talkers.losses import Target, grouping_loss, make_target
 from cochsep.tasks.talkers.model import GroupingModel
 from cochsep.tasks.talkers.settings import TalkersSettings
 from cochsep.tasks.talkers.speaker_embedding import VoiceNetwork
-from cochsep.tasks.talkers.speaker_examples import VoiceExamples, hear
-from cochsep.tasks.talkers.speaker_training import voice_loss
+from cochsep.tasks.talkers.speaker_examples import TURN_SAMPLES, VoiceExamples, hear
+from cochsep.tasks.talkers.speaker_training import VoiceClassifier, voice_loss
 from cochsep.tasks.talkers.streams import StreamCues
 
 SCENE_SAMPLES = 399 * HOP_SAMPLES
@@ -79,9 +81,12 @@ def _spread_over(speech: Corpus) -> set[Clip]:
 def _train_voices(
     network: VoiceNetwork, settings: TalkersSettings, split: Split, learner: Learner
 ) -> None:
-    scenes, held_out = split.scenes(settings.scenes, settings.voices.minutes)
-    lesson = Lesson(scenes, held_out, hear, voice_loss, examples=VoiceExamples)
-    learner.train("voices", network, settings.voices, lesson, adapts=learner.was_given(network))
+    voices, known = settings.voices, list(split.kept.speech)
+    with seeded(settings.seed):
+        classifier = VoiceClassifier(network, len(known), voices.traits).to(network.bands.device)
+    scenes = split.scenes(settings.scenes, voices.minutes, samples=TURN_SAMPLES)
+    lesson = Lesson(*scenes, hear, voice_loss, examples=partial(VoiceExamples, known=known))
+    learner.train("voices", classifier, voices, lesson, adapts=learner.was_given(network))
 
 
 def _train_chain(

@@ -36,22 +36,34 @@ class GroupingSettings(Schedule):
         require_range("network.", self, 0, math.inf, "adaptation_steps")
 
 
+VOICE_SIZES = ("width", "band_width", "traits")
+"""The voice network's settings that belong to its weights."""
+
+
 @dataclass(frozen=True)
 class VoiceSettings(Schedule):
     """The network that follows people through a recording, and its training if ``train`` is set.
 
-    A model has this stage only if it is ``enabled``. A batch's example is a group of 20 people.
+    A model has this stage only if it is ``enabled``. A batch's example is a group of 16 people.
+
+    Attributes:
+        width: Of the layers that convolve over time.
+        band_width: Of the layers before those, which convolve over frequency too. 0 for none.
+        traits: The size of a speaker embedding.
     """
 
     enabled: bool = False
     train: bool = False
     width: int = 128
+    band_width: int = 0
+    traits: int = 48
     steps: int = 5000
     batch_size: int = 2
     learning_rate: float = 0.005
 
     def __post_init__(self) -> None:
-        self._check("voices.", "width")
+        self._check("voices.", "width", "traits")
+        require_range("voices.", self, 0, 1024, "band_width")
         trainable = self.enabled or not self.train
         require(trainable, "voices.train", "true", "false unless voices.enabled=true")
 
@@ -114,7 +126,7 @@ class TalkersSettings(LearnedSettings):
             ours = "clustering", "voices", "refiner", "end_to_end", *(f"network.{n}" for n in sizes)
             return always | no_effect("with a custom network", *ours, "unvoiced")
         anew, schedule = self.network.train, schedule_keys("voices")
-        schedule += ["voices.width"]
+        schedule += [f"voices.{name}" for name in VOICE_SIZES]
         last = schedule_keys("refiner")
         return (
             always

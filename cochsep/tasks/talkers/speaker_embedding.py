@@ -14,15 +14,16 @@ from torch import Tensor, nn
 from cochsep.auditory.frames import SAMPLE_RATE, local_mean
 from cochsep.auditory.level import LEVEL_RADIUS_FRAMES
 from cochsep.auditory.spectrogram import power_of, spectrogram
-from cochsep.network.layers import FrameStack, Linear
+from cochsep.network.layers import FrameStack, Linear, Stack, padding_gains
 from cochsep.tasks.talkers.settings import VoiceSettings
 
 BANDS = 80
-TRAITS = 48
 
 _WINDOW_SAMPLES = 512
 _HIGHEST_HZ = 7600
-_DILATIONS = (1, 2, 3, 1, 4)
+_DILATIONS = {2: (1, 2, 3, 1, 4), 4: (1, 2, 1, 2, 1)}  # By the frames in a step.
+_BAND_DILATIONS = (1, 1, 1)
+_BANDS_PER_PLACE = 4
 _FAINTEST = 3e-5  # 45 dB below the mean band.
 _TRAIT_SCALE = 0.1
 
@@ -33,7 +34,7 @@ class SpeakerFrames(NamedTuple):
     speech: Tensor
     """The log odds that a frame is speech."""
     traits: Tensor
-    """``(..., TRAITS)``, near 0 where it is not."""
+    """``(..., size)``, near 0 where it is not."""
 
 
 def _mels(hz: Tensor) -> Tensor:
@@ -61,22 +62,45 @@ def bin_powers(waveform: Tensor) -> Tensor:
     return power_of(spectrogram(waveform, _WINDOW_SAMPLES))
 
 
+class _BandLayers(nn.Module):
+    """Convolve over time and frequency, so that what is learned of one voice holds for others."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.input = Linear(4 * _BANDS_PER_PLACE, width)
+        self.stack = Stack(width, _BAND_DILATIONS)
+
+    def forward(self, pairs: Tensor, valid_frames: Tensor) -> Tensor:
+        """Turn ``(batch, pairs, 2, BANDS)`` into ``(batch, half as many, places, width)``."""
+        step, valid = _BANDS_PER_PLACE, padding_gains(valid_frames[:, ::2])
+        patches = F.pad(pairs, (step // 2, step // 2)).unfold(-1, 2 * step, step)
+        state = self.stack(self.input(patches.transpose(2, 3).flatten(3)), valid).relu()
+        state = state if valid is None else state * valid[..., None, None]
+        halved: Tensor = state[:, ::2] + state[:, 1::2]
+        return halved
+
+
 class VoiceNetwork(nn.Module):
-    """Map a track's band powers to ``SpeakerFrames``. It works on pairs of frames."""
+    """Map a track's band powers to ``SpeakerFrames``.
+
+    It answers once for every two frames, or for every four if it has band layers.
+    """
 
     bands: Tensor
 
     def __init__(self, settings: VoiceSettings) -> None:
         super().__init__()
-        width = settings.width
+        width, band_width = settings.width, settings.band_width
         self.register_buffer("bands", mel_bands(), persistent=False)
-        self.input = Linear(2 * BANDS, width)
-        self.stack = FrameStack(width, _DILATIONS)
+        self.step_frames = 4 if band_width else 2
+        self.band_layers = _BandLayers(band_width) if band_width else None
+        self.input = Linear(band_width * BANDS // _BANDS_PER_PLACE or 2 * BANDS, width)
+        self.stack = FrameStack(width, _DILATIONS[self.step_frames])
         self.output = nn.Sequential(
             nn.LayerNorm(width),
             Linear(width, 3 * width),
             nn.GELU(),
-            Linear(3 * width, 1 + TRAITS),
+            Linear(3 * width, 1 + settings.traits),
         )
 
     def powers(self, waveform: Tensor) -> Tensor:
@@ -89,8 +113,11 @@ class VoiceNetwork(nn.Module):
         valid = torch.ones_like(loudness) if valid_frames is None else valid_frames.float()
         around = local_mean(loudness * valid, valid, LEVEL_RADIUS_FRAMES).float().clamp_min(1e-20)
         levels = (0.25 * (powers / around[..., None] + _FAINTEST).log() + 1) * valid[..., None]
-        pairs = F.pad(levels, (0, 0, 0, frames % 2)).reshape(len(levels), -1, 1, 2 * BANDS)
-        state = self.stack(self.input(pairs), valid[:, ::2])
-        answer = self.output(state[:, :, 0]).float().repeat_interleave(2, 1)[:, :frames]
+        step = self.step_frames
+        state = F.pad(levels, (0, 0, 0, -frames % step)).unflatten(1, (-1, 2))
+        if self.band_layers is not None:
+            state = self.band_layers(state, F.pad(valid, (0, -frames % step)))
+        state = self.stack(self.input(state.flatten(2)[:, :, None]), valid[:, ::step])
+        answer = self.output(state[:, :, 0]).float().repeat_interleave(step, 1)[:, :frames]
         speech, traits = answer[..., 0], answer[..., 1:]
         return SpeakerFrames(speech, _TRAIT_SCALE * traits * speech.detach().sigmoid()[..., None])

@@ -5,7 +5,7 @@ voices tell them apart. Whatever can be done to band powers is done there, to a 
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from heapq import nsmallest
 from random import Random
@@ -15,7 +15,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cochsep.auditory.frames import SAMPLE_RATE, frame_sums, hop_sums
+from cochsep.auditory.frames import HOP_SAMPLES, SAMPLE_RATE, frame_sums, hop_sums
 from cochsep.corpora.augmentation import (
     WHOLE_BAND,
     band_gain,
@@ -31,15 +31,16 @@ from cochsep.scenes.generator import Scenes
 from cochsep.scenes.speech_pool import DecodedSpeech
 from cochsep.tasks.talkers.speaker_embedding import band_centres_hz, bin_powers, mel_bands
 
-SPEEDS = tuple(step / 40 for step in range(34, 47))
-"""Another speed makes another person of a speaker. Each turn may be one step off its person's."""
+SPEEDS = (0.9, 1.0, 1.1)
+"""Another speed makes another person of a speaker."""
 NOISE_ROWS = 5
+TURN_SAMPLES = 159 * HOP_SAMPLES
 UNKNOWN = -1
-"""The label of a frame that may or may not be speech."""
+"""The label of a frame that may or may not be speech, or of a person who is not learned from."""
 
-_MOST_PEOPLE = 20
+_MOST_PEOPLE = 16
 _WEIGHT_POWER = 0.7  # A speaker with ten times the speech is drawn five times as often.
-_NOISES = 2500  # Making one costs more than learning from it, so each is kept and used again.
+_NOISES = 6000  # Making one costs more than learning from it, so each is kept and used again.
 _TONE_SHARE, _PLAIN_SHARE = 0.12, 0.35
 _SPEECH_ENERGY = 320 * 10 ** (-22 / 10)  # Of a frame that is 22 dB below its recording.
 _LOUD_ENERGY = 320 * 10 ** (-6 / 10)
@@ -56,6 +57,8 @@ class Group(NamedTuple):
     """``(rows, samples)``."""
     speaking: Tensor
     """1, 0 or ``UNKNOWN``: ``(rows, frames)``."""
+    people: Tensor
+    """Each one's number, by speaker and speed, or ``UNKNOWN``: ``(people,)``."""
     speeds: Tensor
     """Places in ``SPEEDS``, ``(rows,)``."""
     ripples: Tensor
@@ -64,6 +67,13 @@ class Group(NamedTuple):
     """The edges of the channel, ``(1, 4)``."""
     rival: Tensor
     """The power of another person, from whom the turn was separated: ``(rows,)``."""
+
+
+class Labels(NamedTuple):
+    """Those of a batch of ``Group``."""
+
+    speaking: Tensor
+    people: Tensor
 
 
 def tones(samples: int, rng: Random) -> Tensor:
@@ -89,15 +99,17 @@ def tones(samples: int, rng: Random) -> Tensor:
 class VoiceExamples:
     """An endless supply."""
 
-    def __init__(self, scenes: Scenes) -> None:
+    def __init__(self, scenes: Scenes, known: Sequence[str]) -> None:
+        """``known`` are the speakers whom the training learns to name."""
+        self._numbers = {name: len(SPEEDS) * place for place, name in enumerate(known)}
         self._scenes, pool, rng = scenes, scenes.speech, Random(0)
         # Each speaker's amount of speech is estimated from one recording, to save reading all.
         self._weights = {
             name: (len(clips) * len(pool.recording(name, rng)[1].waveform)) ** _WEIGHT_POWER
             for name, clips in pool.speech.items()
         }
-        # A corpus counts by the square root of its speakers, so that a large one drowns no other.
-        self._totals = [len(corpus) ** 0.5 for corpus in pool.corpora]
+        # A corpus counts by a square root, so that a large one drowns no other.
+        self._totals = [sum(self._weights[name] for name in one) ** 0.5 for one in pool.corpora]
         self._noises: dict[int, Tensor] = {}
 
     def draw(self, size: int, rng: Random) -> Group:
@@ -106,18 +118,25 @@ class VoiceExamples:
 
     def _group(self, rng: Random) -> Group:
         people, narrow = self._people(rng), rng.random() < self._scenes.settings.narrow_share
-        turns, quiet = zip(*(self._turn(name, rng) for name in 2 * people), strict=True)
+        drawn = [self._turn(name, half, rng) for half in (0, 1) for name in people]
+        turns, quiet = zip(*drawn, strict=True)
         dry = torch.stack(turns)
         heard = [self._in_noise(turn, rng) for turn in self._in_room(dry, rng)]
         heard += [self._noise(rng) for _ in range(NOISE_ROWS)]
-        speeds = rng.choices(range(1, len(SPEEDS) - 1), k=len(people) + NOISE_ROWS)
-        speeds = [speed + rng.randint(-1, 1) for speed in speeds[: len(people)] + speeds]
+        # People at one speed are harder to tell apart, so most of a group share theirs.
+        usual = [rng.randrange(len(SPEEDS))] * len(SPEEDS)
+        speeds = rng.choices([*usual, *range(len(SPEEDS))], k=len(people) + NOISE_ROWS)
+        numbers = [
+            self._numbers[name] + speed if name in self._numbers else UNKNOWN
+            for name, speed in zip(people, speeds, strict=False)
+        ]
         microphone = torch.tensor(draw_ripples(rng, rng.uniform(0, _MICROPHONE_DB)))
         rival = [(rng.random() < _SEPARATED_SHARE) * 10 ** rng.gauss(-0.3, 0.4) for _ in turns]
         return Group(
             torch.stack(heard),
             F.pad(_speaking(dry, torch.tensor(quiet)), (0, 0, 0, NOISE_ROWS)),
-            torch.tensor(speeds),
+            torch.tensor(numbers),
+            torch.tensor(speeds[: len(people)] + speeds),
             microphone + torch.tensor([draw_ripples(rng, rng.uniform(0, _TURN_DB)) for _ in heard]),
             torch.tensor([draw_band(rng) if narrow else WHOLE_BAND]),
             F.pad(torch.tensor(rival), (0, NOISE_ROWS)),
@@ -133,11 +152,19 @@ class VoiceExamples:
         others = drawn(self._weights) if len(corpus) < _MOST_PEOPLE else []
         return list(dict.fromkeys(drawn(corpus) + others))[:_MOST_PEOPLE]
 
-    def _turn(self, speaker: str, rng: Random) -> tuple[Tensor, bool]:
+    def _half(self, speaker: str, half: int, rng: Random) -> DecodedSpeech:
+        """Draw from one half of a speaker's speech. Turns that shared words would match by them."""
+        pool = self._scenes.speech
+        if len(pool.speech[speaker]) > 1:
+            return pool.recording(speaker, rng, slice(half, None, 2))[1]
+        only = pool.recording(speaker, rng)[1]
+        return only._replace(waveform=only.waveform.tensor_split(2)[half])
+
+    def _turn(self, speaker: str, half: int, rng: Random) -> tuple[Tensor, bool]:
         """Give an excerpt, joined from several recordings if they are short, and if it is quiet."""
         samples, recordings = self._scenes.samples, list[DecodedSpeech]()
-        while not recordings or sum(len(one.waveform) for one in recordings) < samples:
-            recordings.append(self._scenes.speech.recording(speaker, rng)[1])
+        while sum(len(one.waveform) for one in recordings) < samples:
+            recordings.append(self._half(speaker, half, rng))
         whole = torch.cat([one.waveform for one in recordings])
         # The louder of two, since many recordings begin and end with a long silence.
         starts = [rng.randint(0, len(whole) - samples) for _ in range(2)]
@@ -196,7 +223,7 @@ def speed_bands() -> Tensor:
     return bands * mel_bands().sum(0) / bands.sum(1, keepdim=True)
 
 
-def hear(group: Group) -> tuple[Tensor, Tensor]:
+def hear(group: Group) -> tuple[Tensor, Labels]:
     """Give a batch's band powers and its labels. A rival is masked out, as it is on a track."""
     device, speeds = group.waveform.device, group.speeds.flatten()
     bands = speed_bands().to(device)
@@ -207,4 +234,4 @@ def hear(group: Group) -> tuple[Tensor, Tensor]:
     powers = own.square() / (own + rival).clamp_min(1e-20) + _LEAK * rival
     hz = band_centres_hz().to(device)
     colour = (ripple_gain(group.ripples, hz) * band_gain(group.band, hz)).square().flatten(0, 1)
-    return powers * colour[:, None], group.speaking
+    return powers * colour[:, None], Labels(group.speaking, group.people)

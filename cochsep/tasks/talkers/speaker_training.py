@@ -1,37 +1,75 @@
 """What the voice network is taught: where speech is, and who is speaking."""
 
+from typing import NamedTuple
+
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
-from cochsep.tasks.talkers.speaker_embedding import SpeakerFrames
-from cochsep.tasks.talkers.speaker_examples import NOISE_ROWS, UNKNOWN
+from cochsep.tasks.talkers.speaker_embedding import SpeakerFrames, VoiceNetwork
+from cochsep.tasks.talkers.speaker_examples import NOISE_ROWS, SPEEDS, UNKNOWN, Labels
 
 _PIECES = 4
 _SHARPNESS, _MARGIN = 16.0, 0.15
+_NAMING_SHARPNESS = 24.0
 
 
-def voice_loss(output: SpeakerFrames, speaking: Tensor) -> dict[str, Tensor]:
-    """Teach where speech is, and to pick out a person's other turn among those of their group.
+class Named(NamedTuple):
+    """The network's output, and how well each turn fits each person of the training."""
 
-    ``turns`` does that from a whole turn, by a margin. ``pieces`` does it from half a second, which
-    makes the length of a sum of traits say how sure it is.
+    frames: SpeakerFrames
+    cosines: Tensor
+    """``(rows, people)``."""
+
+
+class VoiceClassifier(nn.Module):
+    """The voice network with a voice for each speaker at each speed. Only training uses those."""
+
+    def __init__(self, network: VoiceNetwork, speakers: int, traits: int) -> None:
+        super().__init__()
+        self.network = network
+        # Flat, so that the optimiser moves each voice on its own and not as a row of a matrix.
+        self.voices = nn.Parameter(0.03 * torch.randn(speakers * len(SPEEDS) * traits))
+
+    def forward(self, powers: Tensor) -> Named:
+        """See ``VoiceNetwork``."""
+        frames = self.network(powers)
+        turns = F.normalize(frames.traits.sum(1), dim=-1)
+        return Named(frames, turns @ F.normalize(self.voices.view(-1, turns.shape[1]), dim=-1).T)
+
+
+def _naming_loss(cosines: Tensor, people: Tensor) -> Tensor:
+    """Give the additive-margin softmax (Wang et al., 2018) of the turns of known people."""
+    known, wanted = people != UNKNOWN, people.clamp_min(0)
+    margins = torch.zeros_like(cosines).scatter_(1, wanted[:, None], _MARGIN)
+    errors = F.cross_entropy(_NAMING_SHARPNESS * (cosines - margins), wanted, reduction="none")
+    return (errors * known).mean()
+
+
+def voice_loss(output: Named, labels: Labels) -> dict[str, Tensor]:
+    """Teach where speech is, and whose it is.
+
+    ``names`` picks out a turn's person among all those of the training. ``turns`` picks out their
+    other turn among those of their group, by a margin. ``pieces`` does that from 0.4 s, which makes
+    the length of a sum of traits say how sure it is.
     """
-    groups, rows, frames = speaking.shape
-    people = (rows - NOISE_ROWS) // 2
-    traits = output.traits.view(groups, rows, frames, -1)[:, :-NOISE_ROWS]
+    groups, rows, frames = labels.speaking.shape
+    traits = output.frames.traits.view(groups, rows, frames, -1)[:, :-NOISE_ROWS]
     pieces = torch.stack([piece.sum(2) for piece in traits.tensor_split(_PIECES, 2)], 1)
-    pieces = pieces.unflatten(2, (2, people))
+    pieces = pieces.unflatten(2, (2, -1))
     voices = F.normalize(pieces.sum(1, keepdim=True), dim=-1)
-    others, same = voices.flip(2).mT, torch.eye(people, device=speaking.device)
+    others, same = voices.flip(2).mT, torch.eye(voices.shape[3], device=voices.device)
 
     def choice(scores: Tensor) -> Tensor:
         return -scores.log_softmax(-1).diagonal(0, -2, -1).mean()
 
-    labels = speaking.flatten(0, 1)
-    sure = (labels != UNKNOWN).float()
+    speaking = labels.speaking.flatten(0, 1)
+    sure = (speaking != UNKNOWN).float()
+    cosines = output.cosines.view(groups, rows, -1)[:, :-NOISE_ROWS].flatten(0, 1)
     return {
-        "speech": 4 * F.binary_cross_entropy_with_logits(output.speech, labels * sure, sure),
-        "turns": choice(_SHARPNESS * (voices @ others - _MARGIN * same)),
+        "speech": 8
+        * F.binary_cross_entropy_with_logits(output.frames.speech, speaking * sure, sure),
+        "names": 0.7 * _naming_loss(cosines, labels.people.repeat(1, 2).flatten()),
+        "turns": 0.5 * choice(_SHARPNESS * (voices @ others - _MARGIN * same)),
         "pieces": choice(pieces @ others),
     }

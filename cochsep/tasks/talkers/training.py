@@ -26,7 +26,7 @@ from cochsep.tasks.talkers.custom import CustomTalkers
 from cochsep.tasks.talkers.model import GroupingModel, build_talkers
 from cochsep.tasks.talkers.networks import SCENE_SAMPLES, provide_networks
 from cochsep.tasks.talkers.scoring import Scorer
-from cochsep.tasks.talkers.settings import Data, TalkersSettings, VoiceSettings
+from cochsep.tasks.talkers.settings import VOICE_SIZES, Data, TalkersSettings, VoiceSettings
 from cochsep.tasks.unvoiced.settings import UnvoicedSettings
 
 _log = logging.getLogger(__name__)
@@ -140,12 +140,12 @@ def _divided(
 
 
 def _voice_settings(voices: VoiceSettings, start: StoredModel | None) -> VoiceSettings:
-    """Give a voice network that is kept, from ``start`` or the bundled model, the width it has."""
+    """Give a voice network that is kept, from ``start`` or the bundled model, the sizes it has."""
     if voices.train or not voices.enabled:
         return voices
     source = start if start and "voices" in start.parts else read_model(bundled("talkers"))
     kept = source.settings(TalkersSettings).voices
-    return replace(voices, width=kept.width)
+    return replace(voices, **{name: getattr(kept, name) for name in VOICE_SIZES})
 
 
 def _is_retrained(card: Mapping[str, Any]) -> bool:
