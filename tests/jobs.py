@@ -1,5 +1,6 @@
 """Runs of ``separate`` with a model that takes no time, in this process or in others."""
 
+import ctypes
 import itertools
 import json
 import multiprocessing
@@ -14,6 +15,8 @@ import torch
 from cochsep.batch.run import separate_files
 from cochsep.outputs.layout import Layout
 from tests.models import Shares, separator_of
+
+_M_MMAP_THRESHOLD = -3  # From glibc's malloc.h.
 
 
 def run(source, output="out", save=("audio", "analysis"), model=None, chunk_s=None, **keys):
@@ -57,6 +60,8 @@ def run_until_killed(steps, source, output):
 
 
 def run_and_note_memory(source, output):
+    """Store the peak in kB. Freed arrays go back to the system, so that only live ones count."""
     torch.set_num_threads(1)
+    ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 2**16)
     run(source, output, save=["talker1", "analysis"], format="wav16")
     Path(output, "peak").write_text(str(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss))

@@ -1,6 +1,7 @@
 """Datasets: outputs, failures, resuming and shards, with a model whose results are known."""
 
 import os
+import platform
 import shutil
 import signal
 import threading
@@ -91,16 +92,17 @@ def test_a_long_file_spills_to_disk_and_equals_the_result_in_memory(monkeypatch)
     np.testing.assert_array_equal(stored["times_s"], np.arange(1362) / 100)
 
 
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="sets an option of glibc's malloc")
 def test_ten_times_the_length_takes_little_more_memory(tmp_path):
-    for minutes in (3, 30):
+    for minutes in (6, 60):  # Six minutes fill every buffer.
         with soundfile.SoundFile(f"{minutes}.wav", "w", RATE, 1, "PCM_U8") as file:
             for _ in range(minutes):
                 file.write(np.resize(np.int16([9000, -9000]), 60 * RATE))
         process = start(run_and_note_memory, tmp_path / f"{minutes}.wav", tmp_path / str(minutes))
         assert finish(process) == 0
-    assert soundfile.info("30/30/talker1.wav").duration == 1800
-    # Holding the input and one source whole would add 230 MB.
-    assert int(Path("30/peak").read_text()) < 1.25 * int(Path("3/peak").read_text())
+    assert soundfile.info("60/60/talker1.wav").duration == 3600
+    # Holding just the input or one source whole would add 207 MB. Runs differ by about 25.
+    assert int(Path("60/peak").read_text()) - int(Path("6/peak").read_text()) < 100_000
 
 
 def test_praat_reads_the_pitch_tiers_and_the_text_grid():
