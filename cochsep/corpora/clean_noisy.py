@@ -8,7 +8,7 @@ import torch
 
 from cochsep.corpora.check import CorpusCheck
 from cochsep.corpora.clips import read_clip
-from cochsep.corpora.corpus import speaker_key
+from cochsep.corpora.corpus import require_folder, speaker_key
 from cochsep.corpora.mixing import Mixture, Source
 from cochsep.corpora.premixed import (
     Premixed,
@@ -46,9 +46,7 @@ class CleanAndNoisy(Premixed):
 
 def _folders(folder: Path) -> tuple[Path, Path]:
     """Find the noisy and the clean folder: inside this one, or it and the one beside it."""
-    if not folder.is_dir():
-        cause = "is not a folder" if folder.exists() else "does not exist"
-        raise CorpusError(f"{folder}: {cause}.")
+    require_folder(folder)
     inside = [(noisy, clean) for noisy in sorted(folder.glob("*/")) if (clean := clean_twin(noisy))]
     if len(inside) > 1:
         names = ", ".join(noisy.name for noisy, _ in inside)
@@ -75,14 +73,6 @@ def _key(name: str) -> str:
     return (f"{Path(name).parent}/{found[0]}" if found else name).lower()
 
 
-def _by_key(folder: Path) -> dict[str, Path]:
-    files: dict[str, Path] = {}
-    for name, path in files_by_id(folder).items():
-        if files.setdefault(_key(name), path) != path:
-            raise CorpusError(f"{files[_key(name)]} and {path} have the same id. Remove one.")
-    return files
-
-
 def _speaker(name: str) -> tuple[str, ...]:
     found = _SPEAKER.match(Path(name).name)
     return (speaker_key(found[1] or found[2]),) if found else ()
@@ -95,7 +85,7 @@ def read_pairs(folder: Path, corpus_check: CorpusCheck) -> list[CleanAndNoisy]:
         pairs = [CleanAndNoisy(one.id, one.speakers[:1], one.paths[:2]) for one in stored]
     else:
         noisy, clean = _folders(folder)
-        references = _by_key(clean)
+        references = files_by_id(clean, _key)
         pairs = [
             CleanAndNoisy(
                 name, _speaker(name), (path, references.get(_key(name), clean / path.name))

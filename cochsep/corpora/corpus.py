@@ -43,12 +43,16 @@ def file_of(clip: Clip) -> Path:
     return clip.path if isinstance(clip, Piece) else clip
 
 
+def require_folder(folder: Path) -> None:
+    """Refuse a path that is a file, or is not there."""
+    if not folder.is_dir():
+        cause = "is not a folder" if folder.exists() else "does not exist"
+        raise CorpusError(f"{folder}: {cause}.")
+
+
 def audio_files(folder: Path, suffixes: Collection[str] = MEDIA_SUFFIXES) -> Iterator[Path]:
     """Walk a tree in sorted order, passing over hidden names and a video beside its sound."""
-    if not folder.is_dir():
-        raise CorpusError(
-            f"{folder}: {'is not a folder' if folder.exists() else 'does not exist'}."
-        )
+    require_folder(folder)
     for _, files in groupby(walk(folder), lambda path: path.parent):
         found = [path for path in files if path.name[0] != "." and path.suffix.lower() in suffixes]
         sounds = {path.stem for path in found if path.suffix.lower() in AUDIO_SUFFIXES}

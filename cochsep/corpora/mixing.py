@@ -1,6 +1,7 @@
 """Seeded two-talker mixtures, planned first and made when they are needed."""
 
 import logging
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -32,6 +33,12 @@ class Mixture(NamedTuple):
 
     waveform: Tensor
     sources: Tensor
+
+    @property
+    def snr_db(self) -> float:
+        """The first source's power against the second's, to a tenth of a dB and never -0."""
+        first, second = (float(source.var()) + 1e-30 for source in self.sources)
+        return round(10 * math.log10(first / second), 1) + 0.0
 
 
 class Source(NamedTuple):

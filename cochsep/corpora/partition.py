@@ -29,6 +29,13 @@ def shuffled(names: Iterable[str], seed: int, purpose: str) -> list[str]:
     )
 
 
+def hold_out(order: Sequence[str], share: float, kind: str) -> set[str]:
+    """Take a share of some speakers or noises from the front: at least one, and never all."""
+    if len(order) < 2:
+        raise CorpusError(f"Training needs two {kind}s, to keep one for development.")
+    return set(order[: min(len(order) - 1, max(1, round(share * len(order))))])
+
+
 def speakers_needed(folds: int) -> int:
     """Count the fewest speakers that give a pair to each fold and to development."""
     return 2 * folds + 2

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,7 +15,7 @@ from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.auditory.resampling import resampled_length
 from cochsep.corpora.check import CorpusCheck, pieces
 from cochsep.corpora.clips import read_clip
-from cochsep.corpora.corpus import Clip, Piece, audio_files, file_of, speaker_key
+from cochsep.corpora.corpus import Clip, Piece, audio_files, file_of, require_folder, speaker_key
 from cochsep.corpora.leakage.speakers import note_corpus
 from cochsep.corpora.mixing import Mixture, MixturePlan, Source
 from cochsep.errors import AudioError, CorpusError, OwnershipError
@@ -87,11 +87,11 @@ class Premixed:
 Stored = TypeVar("Stored", bound=Premixed)
 
 
-def files_by_id(folder: Path) -> dict[str, Path]:
-    """Index a tree's audio by its path without the suffix."""
+def files_by_id(folder: Path, key: Callable[[str], str] = str) -> dict[str, Path]:
+    """Index a tree's audio by its path without the suffix, or by a ``key`` made from that."""
     files: dict[str, Path] = {}
     for path in audio_files(folder):
-        name = as_utf8(path.relative_to(folder).with_suffix("").as_posix())
+        name = key(as_utf8(path.relative_to(folder).with_suffix("").as_posix()))
         if files.setdefault(name, path) != path:
             raise CorpusError(f"{files[name]} and {path} have the same id. Remove one.")
     return files
@@ -118,10 +118,7 @@ def has_one_talker(folder: Path) -> bool:
 
 def _folders(folder: Path, talkers: Sequence[int]) -> list[Path]:
     """Find the folder of the mixtures, and those of their two sources."""
-    if not folder.is_dir():
-        raise CorpusError(
-            f"{folder}: {'is not a folder' if folder.exists() else 'does not exist'}."
-        )
+    require_folder(folder)
     kinds = {name: kind for count in talkers for name, kind in _KINDS[count].items()}
     name = folder.absolute().name.lower()
     if name in _TWO_TALKERS | _ONE_TALKER and not any(folder.glob("[sS]1*/")):

@@ -58,14 +58,13 @@ def _scores(speech: Tensor, estimate: Tensor) -> Row:
 
 def measure(name: str, mixture: Mixture, result: Separation) -> Row:
     """Score the estimate, and the mixture as it is, against the clean speech."""
-    speech, noise = mixture.sources
+    speech = mixture.sources[0]
     after, before = (
         _scores(speech, one) for one in (result.sources["speech"].cpu(), mixture.waveform)
     )
-    ratio = (float(speech.var()) + 1e-30) / (float(noise.var()) + 1e-30)
     return {
         "id": name,
-        "snr_db": round(10 * math.log10(ratio), 1) + 0.0,
+        "snr_db": mixture.snr_db,
         "si_snri_db": after["si_snr_db"] - before["si_snr_db"],
         **after,
         **{f"mixture_{key}": value for key, value in before.items()},

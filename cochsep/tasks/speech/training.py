@@ -9,10 +9,10 @@ from cochsep.corpora.corpus import Corpus
 from cochsep.corpora.leakage.overlap import HeardSounds, describe_noises
 from cochsep.corpora.mixing import describe_mixtures
 from cochsep.corpora.noisy import plan_noisy, utterances_of
-from cochsep.corpora.partition import shuffled
+from cochsep.corpora.partition import hold_out, shuffled
 from cochsep.corpora.sources import training_corpus
 from cochsep.corpora.surroundings import Surroundings
-from cochsep.errors import ConfigError, CorpusError
+from cochsep.errors import ConfigError
 from cochsep.learning.custom_training import train_custom
 from cochsep.learning.learner import CUSTOM, Learner
 from cochsep.learning.lineage import joined, stages_named
@@ -116,6 +116,4 @@ def _hold_out(
 ) -> set[str]:
     """Choose some for development: if possible, some that the starting model has not heard."""
     order = sorted(shuffled(named, settings.seed, "development"), key=lambda name: name in heard)
-    if len(order) < 2:
-        raise CorpusError(f"Training needs two {kind}s, to keep one for development.")
-    return set(order[: min(len(order) - 1, max(1, round(settings.development_share * len(order))))])
+    return hold_out(order, settings.development_share, kind)

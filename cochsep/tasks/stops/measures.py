@@ -197,16 +197,13 @@ class Measure(nn.Module):
             zip(masks, self.resynthesis(mixture.waveform.to(device), stacked).cpu(), strict=True)
         )
         each = _stop_scores(truth, found, signals.pop("lost"), signals.pop("ideal"))
-        speech, noise = mixture.sources
+        speech = mixture.sources[0]
         qualities = _qualities(speech, result.sources.get("speech"), "") | _qualities(
             speech, signals.pop("voiced", None), "_voiced"
         )
         return MixtureScore(
             id=name,
-            snr_db=round(
-                10 * math.log10((float(speech.var()) + 1e-30) / (float(noise.var()) + 1e-30)), 1
-            )
-            + 0.0,
+            snr_db=mixture.snr_db,
             totals=totals | _energy_totals(each) | {k: _energy(s) for k, s in signals.items()},
             qualities=qualities | truth.qualities,
             stops=each,

@@ -1,7 +1,7 @@
 """Train a separator of stops from phone-labelled speech and noise recordings."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -21,7 +21,7 @@ from cochsep.corpora.noisy import (
     read_noisy_premixed,
     read_stops,
 )
-from cochsep.corpora.partition import shuffled
+from cochsep.corpora.partition import hold_out, shuffled
 from cochsep.corpora.rooms import read_rooms
 from cochsep.corpora.sources import training_corpus
 from cochsep.errors import ConfigError, CorpusError
@@ -95,21 +95,13 @@ def _describe(utterances: Sequence[Utterance], noises: Mapping[str, Tensor]) -> 
     return {"utterances": len(utterances), "speakers": speakers} | heard | describe_noises(noises)
 
 
-def _hold_out(names: Iterable[str], settings: StopsSettings, kind: str) -> set[str]:
-    order = shuffled(set(names), settings.seed, "network")
-    if len(order) < 2:
-        raise CorpusError(f"Training a network needs two {kind}s, to keep one for development.")
-    return set(
-        order[: min(len(order) - 1, max(1, round(settings.network.held_out_share * len(order))))]
-    )
-
-
 def _divide(
     labelled: TrainingData, settings: StopsSettings, data: Data, corpus_check: CorpusCheck
 ) -> Split:
     """Add the further speech and noise, and hold some of all out."""
-    speakers = _hold_out(labelled.speech, settings, "speaker")
-    held = _hold_out(labelled.noises, settings, "noise recording")
+    seed, share = settings.seed, settings.network.held_out_share
+    speakers = hold_out(shuffled(labelled.speech, seed, "network"), share, "speaker")
+    held = hold_out(shuffled(labelled.noises, seed, "network"), share, "noise recording")
     return labelled.divide(speakers, held, data, corpus_check)
 
 
