@@ -7,7 +7,7 @@ import pytest
 import soundfile
 import torch
 
-from cochsep.corpora.augmentation import WHOLE_BAND, limit_band
+from cochsep.corpora.augmentation import WHOLE_BAND, limit_band, through_codec
 from cochsep.corpora.corpus import read_corpus
 from cochsep.corpora.demo import CLIPS
 from cochsep.corpora.rooms import place_in
@@ -119,6 +119,21 @@ def test_a_room_adds_echoes_and_a_channel_removes_the_top(scenes):
         for one in (spec, spec._replace(band=torch.tensor([WHOLE_BAND])))
     )
     assert (narrow < 0.1 * wide).all()
+
+
+def test_mu_law_adds_the_noise_that_theory_gives_and_no_delay():
+    tone = torch.sin(0.37 * torch.arange(RATE + 1.0)) * torch.hann_window(RATE + 1)
+    error = through_codec(tone, "ULAW") - tone
+    # Eight bits of mu-law give 6.02 * 8 + 4.77 - 20 log10(ln 256) = 38 dB.
+    assert 20 * (tone.norm() / error.norm()).log10() == pytest.approx(38, abs=2)
+
+
+def test_a_coded_scene_keeps_its_level_and_has_nothing_above_a_telephones_band(scenes):
+    scene = render(scenes(coded_share=1, lowest_snr_db=20, highest_snr_db=20).draw(4, Random(0)))
+    torch.testing.assert_close(scene.noise.square().mean(1), torch.full((4,), 0.01))
+    power = torch.fft.rfft(scene.mixture * torch.hann_window(SCENE_SAMPLES)).abs().square()
+    # Faster play moves the band's edge up to 4.9 kHz, and slower play mirrors nothing into it.
+    assert (power[:, power.shape[1] * 2 // 3 :].sum(1) < 1e-4 * power.sum(1)).all()
 
 
 def test_some_telephones_leave_no_trace_of_a_fundamental_and_some_do():
