@@ -17,7 +17,7 @@ from cochsep.inference.model import Model
 from cochsep.runs import Product, Record, Run
 from cochsep.runtime.devices import resolve_device, working_on
 from cochsep.scoring.estimates import Estimates
-from cochsep.scoring.signal_metrics import Metrics
+from cochsep.scoring.extra_metrics import Metrics
 from cochsep.scoring.tables import latex
 from cochsep.settings.checks import require
 from cochsep.settings.data import Data

@@ -27,7 +27,7 @@ from cochsep.pitch.praat import reference_pitch
 from cochsep.runtime.gpu_server import GpuServer
 from cochsep.runtime.progress import progress
 from cochsep.scoring.estimates import Estimates
-from cochsep.scoring.signal_metrics import NARROWBAND_RATE, Metrics
+from cochsep.scoring.extra_metrics import NARROWBAND_RATE, Metrics
 from cochsep.scoring.timing import Timing, delay_samples, milliseconds, summarise_timing
 from cochsep.settings.data import Data
 from cochsep.store.cache import Cache

@@ -14,7 +14,7 @@ from cochsep.corpora.demo import two_voices
 from cochsep.corpora.premixed import read_premixed
 from cochsep.errors import CorpusError
 from cochsep.scoring.estimates import Estimates
-from cochsep.scoring.signal_metrics import Metrics
+from cochsep.scoring.extra_metrics import Metrics
 from cochsep.scoring.timing import delay_samples, timing_notes
 from cochsep.tasks import Task
 

@@ -7,7 +7,7 @@ import torch
 
 from cochsep.corpora.demo import two_voices
 from cochsep.errors import ConfigError
-from cochsep.scoring.signal_metrics import Metrics
+from cochsep.scoring.extra_metrics import Metrics
 
 
 def peak(estimate, reference, scale=1.0):
