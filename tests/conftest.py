@@ -1,10 +1,14 @@
+import logging
 import os
+import random
 import runpy
 import shutil
 import sys
 from pathlib import Path
 from typing import NamedTuple
 
+import hypothesis
+import numpy as np
 import pytest
 import soundfile
 import torch
@@ -17,8 +21,22 @@ from cochsep.formats.audio import read_speech
 from tests.signals import RATE, noise, talker
 
 # Test processes run side by side, and their threads would only fight for the cores.
-os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
+
+# Property tests draw no examples by chance, and a slow machine does not fail them.
+hypothesis.settings.register_profile(
+    "repeatable",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[hypothesis.HealthCheck.too_slow],
+    max_examples=60,
+)
+hypothesis.settings.load_profile("repeatable")
+
+PATIENCE_S = 900
+"""How long a test waits for another process. It only ends a hang, so no machine is that slow."""
 
 SCRIPTS = Path(__file__).parents[1] / "experiments"
 
@@ -39,6 +57,27 @@ def run_command(*arguments):
         patch.setattr(sys, "argv", ["cochsep", *map(str, arguments)])
         patch.setenv("HYDRA_FULL_ERROR", "0")
         return main()
+
+
+def _seed():
+    random.seed(0)
+    np.random.seed(0)
+    torch.manual_seed(0)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup():
+    """Seed the fixtures that several tests share, which are made before ``fresh_state``."""
+    _seed()
+
+
+@pytest.fixture(autouse=True)
+def fresh_state():
+    """Start each test from the same random state, and undo the command's set-up of logging."""
+    _seed()
+    log = logging.getLogger("cochsep")
+    log.setLevel(logging.NOTSET)
+    log.handlers, log.propagate = [], True
 
 
 @pytest.fixture(scope="session", autouse=True)

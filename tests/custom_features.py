@@ -42,5 +42,5 @@ def watched(periphery, pitch_hz, name):
         os.kill(os.getpid(), signal.SIGKILL)
     if (order := Path(f"{name}.stall")).exists():
         order.rename(f"{name}.stalled")
-        time.sleep(300)
+        time.sleep(3600)  # The test ends this process.
     return log_energy(periphery, pitch_hz)

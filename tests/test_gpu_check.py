@@ -3,6 +3,7 @@
 import math
 import os
 import time
+from pathlib import Path
 
 import pytest
 import torch
@@ -13,6 +14,7 @@ from experiments.gpu_check import speed
 from experiments.gpu_check.__main__ import report
 from experiments.gpu_check.checks import Bench, Figure, apart, bundled_models
 from experiments.gpu_check.running import run_all
+from tests.conftest import PATIENCE_S
 
 
 def raises(bench):
@@ -28,7 +30,7 @@ def test_it_goes_on_past_errors_crashes_and_differences(tmp_path):
         "agrees": lambda bench: [Figure("a", 0.01, 0.02), Figure("speed", 300, None)],
     }
     bench = Bench("cpu", tmp_path / "material", thorough=True)
-    outcomes = list(run_all(checks, bench, 2, 1, time.monotonic() + 300))
+    outcomes = list(run_all(checks, bench, 2, 1, time.monotonic() + PATIENCE_S))
     statuses = {outcome.name: outcome.status for outcome in outcomes}
     assert statuses == dict.fromkeys(checks, "FAILED") | {"agrees": "passed"}
     text = report(outcomes, "cpu")
@@ -38,15 +40,28 @@ def test_it_goes_on_past_errors_crashes_and_differences(tmp_path):
 
 def stuck(bench):
     yield Figure("so far", 7.0, None)
-    time.sleep(300)
+    Path("stuck").touch()
+    time.sleep(10 * PATIENCE_S)
 
 
 def test_a_check_that_hangs_shows_its_figures_at_once_and_leaves_its_stack(tmp_path, monkeypatch):
     bench, now = Bench("cpu", tmp_path / "material", thorough=True), time.monotonic()
-    outcomes = run_all({"hangs": stuck}, bench, 1, 1, now + 200)
+    outcomes = run_all({"hangs": stuck}, bench, 1, 1, now + PATIENCE_S)
     early = next(outcomes)
     assert (early.status, early.figures) == ("running", [Figure("so far", 7.0, None)])
-    monkeypatch.setattr(time, "monotonic", lambda clock=time.monotonic: clock() + 200)
+    home, sleep = tmp_path / "hangs", time.sleep
+
+    def wait_until(is_so):
+        for _ in range(20 * PATIENCE_S):
+            if is_so():
+                break
+            sleep(0.05)
+
+    wait_until((home / "stuck").exists)
+    monkeypatch.setattr(time, "monotonic", lambda clock=time.monotonic: clock() + PATIENCE_S)
+    # The runner allows 0.6 s for the stack to be written, which a busy machine may overrun.
+    log = home / "log"
+    monkeypatch.setattr(time, "sleep", lambda _: wait_until(lambda: "in stuck" in log.read_text()))
     (last,) = outcomes
     assert (last.status, last.figures) == ("out of time", early.figures)
     assert "in stuck" in report([last], "cpu")

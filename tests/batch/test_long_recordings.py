@@ -156,7 +156,8 @@ def test_unfinished_work_is_dropped_if_it_is_damaged_or_of_something_else(change
         save = ["talker1", "rest"]
     else:
         path = folder / "snapshot" if change == "snapshot" else next(folder.glob("?" * 16))
-        path.write_bytes(path.read_bytes()[:-1] + b"\1")
+        content = path.read_bytes()
+        path.write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
     run("a.wav", save=save, chunk_s=1, model=(model := Shares()))
     assert sum(map(len, model.batches)) == 8
     np.testing.assert_array_equal(read("out/a/talker1.wav"), wave / 2)

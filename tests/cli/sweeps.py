@@ -10,6 +10,8 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from tests.conftest import PATIENCE_S
+
 ROOT = Path(__file__).parents[2]
 TINY = ["recipe=paper", "bank.channels=3", "mixing.count=3", "svm.gamma=0.05", "svm.vectors=16"]
 TINY += ["pitch=correlogram"]  # The recipe's own tracker would have to be fitted first.
@@ -50,7 +52,7 @@ def started(*arguments, **variables):
 
 def wait_for(what, process):
     """Wait for a file, or for a function to give true."""
-    deadline = time.monotonic() + 240
+    deadline = time.monotonic() + PATIENCE_S
     while not (what() if callable(what) else Path(what).exists()):
         assert process.poll() is None, process.stdout.read()
         assert time.monotonic() < deadline

@@ -13,6 +13,7 @@ import torch
 from cochsep.sweeps.jobs import read_jobs
 from cochsep.sweeps.shared_node import SharedNode
 from tests.cli.sweeps import TINY, WATCHED, held, read_json, read_report, started, wait_for, written
+from tests.conftest import PATIENCE_S
 
 OUTPUT = "~it's a, b=[é]"
 
@@ -37,7 +38,7 @@ def test_joblib_outlives_a_job_that_is_killed(cochsep, corpus):
     keys += [f"output={OUTPUT}", "cache=cache", "device=cpu"]
     Path("a.die").touch()
     with started(*keys, "launcher=joblib", "launcher.n_jobs=2", OMP_NUM_THREADS="999") as process:
-        log = process.communicate(timeout=300)[0]
+        log = process.communicate(timeout=PATIENCE_S)[0]
     assert process.returncode == 1
     assert "1 failed, 1 finished" in log
     assert "Its process was killed" in log
@@ -65,8 +66,8 @@ def test_a_terminated_sweep_leaves_nothing_behind_and_does_only_the_rest(cochsep
         wait_for(lambda: "finished" in [job["status"] for job in read_jobs(Path("grid"))], process)
         assert list(temporary.iterdir())
         process.terminate()
-        assert process.wait(60) == 143
-        deadline = time.monotonic() + 20
+        assert process.wait(PATIENCE_S) == 143
+        deadline = time.monotonic() + PATIENCE_S
         while living(process.pid) and time.monotonic() < deadline:
             time.sleep(0.1)
         assert living(process.pid) == []
@@ -164,7 +165,7 @@ def test_slurm_gives_each_job_a_gpu_and_requeues_one_that_is_preempted(cochsep, 
         wait_for("b.stalled", process)
         urgent = ["sbatch", "--partition=urgent", "--exclusive", "--gres=gpu:2", "--wrap=true"]
         subprocess.run(urgent, check=True, capture_output=True)
-        log = process.communicate(timeout=300)[0]
+        log = process.communicate(timeout=PATIENCE_S)[0]
     assert process.returncode == 0, log
     assert len(written(OUTPUT)) == 2
     threads, gpu, restarts = Path("b.env").read_text().split()
@@ -177,7 +178,7 @@ def test_two_slurm_tasks_get_two_gpus_and_stop_if_they_cannot_use_them(cochsep, 
     keys = ["train", "-m", f"corpus={corpus}", *TINY, "output=o", "launcher=slurm"]
     keys += ["launcher.tasks_per_node=2", 'launcher.setup=["printenv SLURM_JOB_GPUS > gpus"]']
     with started(*keys, "launcher.cpus_per_task=1") as process:
-        log = process.communicate(timeout=300)[0]
+        log = process.communicate(timeout=PATIENCE_S)[0]
     assert (process.returncode, Path("gpus").read_text()) == (1, "0,1\n")
     assert "cannot use this job's GPU" in log
 
@@ -189,7 +190,7 @@ def test_two_slurm_tasks_train_one_network(cochsep, corpus, slurm):
     keys += ["network.adaptation_steps=2", "network.batch_size=2", "mixing.count=1"]
     keys += ["launcher=slurm", "launcher.cpus_per_task=1", "launcher.tasks_per_node=2"]
     with started(*keys, **on_loopback) as process:
-        log = process.communicate(timeout=300)[0]
+        log = process.communicate(timeout=PATIENCE_S)[0]
     assert process.returncode == 0, log
     (run,) = Path("o").glob("*/run.json")
     assert read_json(run)["processes"] == 2

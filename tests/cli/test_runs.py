@@ -21,6 +21,7 @@ from cochsep.tasks import Task
 from cochsep.tasks.stops.training import speech_and_noise
 from cochsep.tasks.unvoiced import training
 from tests.cli.sweeps import TINY, held, read_json
+from tests.conftest import PATIENCE_S
 
 QUICK = [*TINY, "features=ams", "svm.C=1"]
 
@@ -73,7 +74,7 @@ def test_a_single_run_waits_for_the_job_that_has_its_folder(cochsep, corpus, mon
     with held(Path("model/.run-0.lock").absolute()) as holder, ThreadPoolExecutor(1) as pool:
 
         def finish_first():
-            waiting.wait(60)
+            waiting.wait(PATIENCE_S)
             shutil.copytree("other", "model", dirs_exist_ok=True)
             holder.kill()
 

@@ -3,7 +3,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -112,18 +111,24 @@ def test_stops_are_points_in_a_text_grid(cochsep, noisy_speech):
 
 
 COMMAND = [sys.executable, "-m", "cochsep", "separate", "input=in", "output=out", "device=cpu"]
+# It kills itself as it moves a file into place, once the journal says that a recording is done.
+KILLED = """
+import os, pathlib, signal, sys
+from cochsep.cli.main import main
+def watch(event, arguments):
+    if event in ("os.rename", "os.link"):
+        if any(b'"ok"' in one.read_bytes() for one in pathlib.Path("out/.cochsep").glob("*.jsonl")):
+            os.kill(os.getpid(), signal.SIGKILL)
+sys.addaudithook(watch)
+main()
+"""
 
 
 def test_after_kill_9_the_same_command_does_only_the_rest(cochsep, speech, bundled):
     Path("in").mkdir()
     for index in range(16):
         soundfile.write(f"in/{index}.wav", speech[: 40_000 + 500 * index], RATE, "FLOAT")
-    with subprocess.Popen(COMMAND) as process:
-        while process.poll() is None and not any(
-            b'"ok"' in journal.read_bytes() for journal in Path("out/.cochsep").glob("*.jsonl")
-        ):
-            time.sleep(0.02)
-        process.kill()
+    process = subprocess.run([sys.executable, "-c", KILLED, *COMMAND[3:]], check=False)
     assert process.returncode == -signal.SIGKILL
     before = {path: path.stat().st_ino for path in Path("out").glob("*/rest.wav")}
     assert 0 < len(before) < 16

@@ -1,7 +1,6 @@
 """What a job's fingerprint covers beside the recordings."""
 
 import shutil
-import time
 
 import pytest
 
@@ -13,12 +12,13 @@ def put(path, text):
     path.write_text(text)
 
 
-def now_s():
-    """Give a time between the changes before and after, which a file system's clock rounds."""
-    time.sleep(0.02)
-    moment_s = time.time()
-    time.sleep(0.02)
-    return moment_s
+def now_s(folder):
+    """Give a time between the changes before and after, by the file system's own coarse clock."""
+    probe, times_s = folder / "clock", set()
+    while len(times_s) < 3:
+        probe.touch()
+        times_s.add(probe.stat().st_ctime_ns / 1e9)
+    return sorted(times_s)[1]
 
 
 @pytest.fixture
@@ -38,7 +38,7 @@ def test_the_table_of_speakers_counts_for_training_alone(data):
 
 
 def test_a_training_that_was_stored_without_the_table_counts_until_that_changes(data, tmp_path):
-    stored, taken_s = data_fingerprint(data), now_s()
+    stored, taken_s = data_fingerprint(data), now_s(tmp_path)
     copied = {
         "corpus": shutil.copytree(data["corpus"], tmp_path / "copy", copy_function=shutil.copy)
     }

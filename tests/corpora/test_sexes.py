@@ -1,7 +1,7 @@
 import csv
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from cochsep.corpora.sexes import read_sexes
@@ -76,7 +76,6 @@ def test_vctks_table_is_found_in_both_its_editions(tmp_path, prefix):
     assert read_sexes(["p225", "p226"], [tmp_path / "wav48"], None) == {"p225": "f", "p226": "m"}
 
 
-@settings(derandomize=True, deadline=None, max_examples=60, database=None)
 @given(
     st.permutations(["speaker", "sex", "note", "status"]),
     st.sampled_from(",;\t|"),

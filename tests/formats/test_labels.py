@@ -3,7 +3,7 @@ from contextlib import suppress
 from itertools import pairwise
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from parselmouth.praat import call
 
@@ -11,7 +11,6 @@ from cochsep.errors import CorpusError
 from cochsep.formats.labels import Phone, read_labels, stops_of, write_phn
 
 FORMS = ["text", "short text", "chronological text", "binary"]
-SEEDED = settings(derandomize=True, deadline=None, max_examples=40, database=None)
 PHN = "0 4000 h#\n4000 8000 tcl\n8000 10000 t\n10000 16000 aa\n"
 PHONES = [
     Phone(0, 0.25, "h#"),
@@ -214,7 +213,6 @@ def folder(tmp_path_factory):
     return tmp_path_factory.mktemp("labels")
 
 
-@SEEDED
 @given(st.randoms(use_true_random=False))
 def test_speakers_who_overlap_keep_every_stops_start_and_can_be_written_as_phn(folder, rng):
     tiers = {}
@@ -231,7 +229,6 @@ def test_speakers_who_overlap_keep_every_stops_start_and_can_be_written_as_phn(f
     assert stops_of(read_labels(folder / "a.phn", 100, 1.0)) == stops_of(phones)
 
 
-@SEEDED
 @given(
     st.sampled_from([*FORMS[:3], "phn"]), st.floats(0, 1), st.text('"0129e-.\n =!<x', max_size=6)
 )

@@ -181,7 +181,7 @@ def test_recordings_are_told_from_other_files_by_their_content(files, tmp_path):
         assert holds_audio(path) == expected
 
 
-@settings(derandomize=True, deadline=None, max_examples=120, database=None)
+@settings(max_examples=120)
 @given(st.sampled_from(list(MAKERS)), st.integers(0, 100), st.binary(min_size=1, max_size=8))
 def test_a_damaged_header_gives_samples_or_one_error(files, read, name, place, junk):
     content = bytearray(files[name])

@@ -9,7 +9,7 @@ from contextlib import chdir, suppress
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from cochsep.errors import AudioError
@@ -379,7 +379,6 @@ def test_what_a_list_asks_for_and_does_not_get_is_named():
     assert all(part in said for part in ("change of rate", "such as spare", "1 repeated line"))
 
 
-SEEDED = settings(derandomize=True, deadline=None, max_examples=60, database=None)
 NAMES = ["a.wav", "b, c.wav", "Zoë; 2.flac", 'say "x".mp3', "d|e.wav"]
 
 
@@ -391,7 +390,6 @@ def folder(tmp_path_factory):
     return folder
 
 
-@SEEDED
 @given(
     st.permutations(["path", "text", "votes"]),
     st.sampled_from(",;\t|"),
@@ -414,7 +412,6 @@ LISTS = {
 }
 
 
-@SEEDED
 @given(st.sampled_from(list(LISTS)), st.floats(0, 1), st.text("\"'\\,|[]{}.-0e/ \n", max_size=4))
 def test_a_damaged_list_gives_entries_or_one_error(folder, name, share, junk):
     place = int(share * len(text := LISTS[name]))

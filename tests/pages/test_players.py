@@ -9,6 +9,7 @@ from cochsep.inference.separation import Separation
 from cochsep.pages.example import Example
 from cochsep.pages.page import example_html, page_html
 from cochsep.pages.picture import LEFT, RIGHT
+from tests.conftest import PATIENCE_S
 from tests.pages.reading import fits_the_window, press, texts
 
 SECONDS, RATE = 8, 8000
@@ -41,7 +42,8 @@ def browser(show, html):
 
 
 def wait(browser, condition):
-    WebDriverWait(browser, 30, 0.02).until(lambda _: browser.execute_script(f"return {condition}"))
+    waiting = WebDriverWait(browser, PATIENCE_S, 0.02)
+    waiting.until(lambda _: browser.execute_script(f"return {condition}"))
 
 
 def positions(browser):

@@ -1,6 +1,7 @@
 """What users stored with each release opens whole, and its models give the same results."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -49,6 +50,10 @@ def run_again(release, cochsep, tmp_path):
     shutil.copytree(STORED / release, tmp_path, dirs_exist_ok=True)
     make.add_labelled_speech(tmp_path)
     make.replace_in_files(tmp_path, make.HERE, str(tmp_path))
+    # Without a ledger, times tell which files were edited, and a checkout's times are arbitrary.
+    same_ns = tmp_path.stat().st_mtime_ns
+    for path in tmp_path.rglob("*"):
+        os.utime(path, ns=(same_ns, same_ns))
 
     def run(name, *keys):
         typed = [one for one in make.arguments(release, name) if not one.startswith(RETIRED)]

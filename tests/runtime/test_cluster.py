@@ -16,6 +16,7 @@ from cochsep.errors import CochsepError, ConfigError
 from cochsep.runtime import distributed, prefetch
 from cochsep.runtime.precision import compiled_repeatably
 from cochsep.store import locks
+from tests.conftest import PATIENCE_S
 
 CPU, CUDA = torch.device("cpu"), torch.device("cuda")
 
@@ -44,11 +45,11 @@ def test_a_worker_that_is_killed_is_reported(in_workers):
 
 
 def test_workers_end_when_no_more_is_wanted(in_workers):
-    before = multiprocessing.active_children()
+    before = set(multiprocessing.active_children())  # Those of earlier tests may end meanwhile.
     batches = in_workers(lambda n: torch.zeros(300_000), range(100))
     next(batches)
     batches.close()
-    assert multiprocessing.active_children() == before
+    assert set(multiprocessing.active_children()) <= before
 
 
 def test_the_commands_threads_sleep_and_it_exits_with_workers_at_work():
@@ -66,8 +67,9 @@ def test_the_commands_threads_sleep_and_it_exits_with_workers_at_work():
         sys.exit(3)"""
     environment = {k: v for k, v in os.environ.items() if k != "OMP_WAIT_POLICY"}
     environment["OMP_DISPLAY_ENV"] = "verbose"
+    command = [sys.executable, "-c", code]
     ended = subprocess.run(
-        [sys.executable, "-c", code], env=environment, capture_output=True, text=True, timeout=120
+        command, env=environment, capture_output=True, text=True, timeout=PATIENCE_S
     )
     assert ended.returncode == 3, ended.stderr
     assert "GOMP_SPINCOUNT = '0'" in ended.stderr or sys.platform != "linux"

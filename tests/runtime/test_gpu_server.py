@@ -70,9 +70,10 @@ def test_one_workers_end_stops_the_others(end, error, message):
             yield call(torch.ones(1))
         end(call)
 
+    of_earlier_tests = set(multiprocessing.active_children())
     with pytest.raises(error, match=message):
         results_of(work, [0, 1])
-    assert not multiprocessing.active_children()
+    assert set(multiprocessing.active_children()) <= of_earlier_tests
 
 
 def _work_for_ever(report):

@@ -109,7 +109,8 @@ def test_a_job_of_one_pass_stays_within_the_limit_however_long_it_is(full):
 def test_what_a_running_job_has_used_stays_until_it_ends(full, monkeypatch):
     monkeypatch.setenv("COCHSEP_CACHE_GB", "0")
     with held(mark := full / f"entries/jobs/{key(9)}.lock") as other:
-        os.utime(mark, (time.time() - 25,) * 2)
+        started_s = path_of(full, 0).stat().st_mtime + 5  # Between the uses of entries 0 and 1.
+        os.utime(mark, (started_s,) * 2)
         with open_cache(full):
             pass
         assert kept(full) == [1, 2]
