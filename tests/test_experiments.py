@@ -2,21 +2,26 @@
 
 import json
 import re
-import runpy
 import shutil
 import sys
+from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import soundfile
 import torch
+from safetensors.torch import load_file
 
 from cochsep.auditory.resampling import resample
 from cochsep.corpora.demo import CLIPS
+from cochsep.corpora.mixing import Mixture
 from cochsep.formats.audio import read_speech
 from cochsep.formats.labels import read_labels, stops_of
+from cochsep.inference.separation import Separation
 from cochsep.store.model_folder import read_card
+from tests import jobs
 from tests.conftest import run_command
 from tests.signals import RATE, noise, talker
 
@@ -59,12 +64,28 @@ def model(tmp_path_factory, data):
     return folder
 
 
+@pytest.fixture
+def load(monkeypatch):
+    """Import a script as a module, to call its functions."""
+    monkeypatch.syspath_prepend(SCRIPTS)
+    return import_module
+
+
+def table_rows(printed):
+    """Read a printed table's numbers, by the name in each row's first cell."""
+    cells = ([cell.strip() for cell in line.split("│")[1:-1]] for line in printed.splitlines())
+    return {row[0]: [float(cell) for cell in row[1:]] for row in cells if row}
+
+
 def test_benchmark(script, data):
+    """Times vary, so this checks what follows from them, and the memory that the output needs."""
     sizes = ["--files", 4, "--repeats", 1, "--parts", "filterbank"]
-    threads = torch.get_num_threads()
-    assert "Per second of audio" in script(
-        "benchmark", data / "speech", "--threads", threads, *sizes
-    )
+    rows = table_rows(script("benchmark", data / "speech", "--threads", 1, *sizes))
+    assert {"cochsep", "SciPy, one call"} < rows.keys()
+    for ms, times_ours, peak_mb in rows.values():
+        # The times have three digits, and the ratio has one decimal.
+        assert abs(times_ours - ms / rows["cochsep"][0]) <= 0.051 + 0.011 * times_ours
+        assert peak_mb >= 128 * RATE * 4 // 10**6
 
 
 def test_label_stops(script, data):
@@ -77,14 +98,12 @@ def test_label_stops(script, data):
     assert re.fullmatch("pk?k?pt?tp?tkt?", "".join(found))
 
 
-def test_label_stops_puts_a_release_at_the_burst_and_none_in_a_bare_closure(monkeypatch):
-    monkeypatch.syspath_prepend(SCRIPTS)
-    split_stops = runpy.run_path(str(SCRIPTS / "label_stops.py"))["split_stops"]
+def test_label_stops_puts_a_release_at_the_burst_and_none_in_a_bare_closure(load):
     speech = noise(RATE).float()
     speech[3000:4200] *= 1e-3
     speech[9000:] *= 1e-3
     phones = [(0, 3000, "aa"), (3000, 4800, "t"), (4800, 9000, "aa"), (9000, 11_000, "k")]
-    labelled = split_stops(phones, speech)
+    labelled = load("label_stops").split_stops(phones, speech)
     assert [name for *_, name in labelled] == ["aa", "tcl", "t", "aa", "kcl"]
     assert labelled[2][0] == pytest.approx(4200, abs=3 * 16)  # Within 3 ms.
 
@@ -103,6 +122,10 @@ def test_label_stops_at_any_rate_from_another_recognisers_words(script, monkeypa
     known = stops_of(read_labels(CLIPS / "talker1.phn", RATE, len(speech) / rate))
     assert [stop.name for stop in ours] == [stop.name for stop in known]
     assert [stop.start_s for stop in ours] == pytest.approx([s.start_s for s in known], abs=0.01)
+    # The stored labels came from this script too. A release is also louder than its closure.
+    power, span = speech.diff().square(), rate // 100
+    for release in (round(stop.start_s * rate) for stop in ours):
+        assert power[release : release + span].sum() > 2 * power[release - span : release].sum()
 
 
 def test_make_demo_clips(script, monkeypatch):
@@ -133,8 +156,27 @@ def test_mark_model(script, data):
     assert "marks" in after["data"]["training"].keys() - before["data"]["training"].keys()
 
 
-def test_separate_at_scale(script):
-    assert len(script("separate_at_scale.py", "--files", "--minutes").splitlines()) == 2
+def test_separate_at_scale_cuts_its_loop_into_files_and_separates_them(load, tmp_path):
+    scale = load("separate_at_scale")
+    scale.write_dataset(tmp_path / "in", 3, 1.5)
+    first, second = (soundfile.read(CLIPS / f"talker{n}.flac")[0] for n in (1, 2))
+    loop = (first + np.tile(second, 2)[: len(first)]) / 2
+    written = np.concatenate([soundfile.read(tmp_path / f"in/0/{n}.wav")[0] for n in range(3)])
+    np.testing.assert_allclose(written, np.tile(loop, 2)[:72_000], atol=2**-15)
+    scale.run(tmp_path, "speech")
+    assert [row["duration_s"] for row in jobs.rows(tmp_path / "out").values()] == [1.5] * 3
+
+
+def test_separate_at_scale_takes_the_start_up_off_its_rates(load, monkeypatch, capsys):
+    def run(folder, task):
+        """Stand in for a command that starts in 2 s, and takes 0.1 s for each further file."""
+        return 1.9 + 0.1 * len(list(folder.rglob("*.wav"))), 300
+
+    monkeypatch.setattr(scale := load("separate_at_scale"), "run", run)
+    monkeypatch.setattr(sys, "argv", ["script", "--files", "10", "--minutes"])
+    scale.main()
+    last = [float(cell) for cell in capsys.readouterr().out.splitlines()[-1].split()]
+    assert last == [10, 0.2, 2.9, 90, 0.45, 300, 2.9]
 
 
 def test_speech_in_noise(script, data):
@@ -156,24 +198,38 @@ def test_stops_paper(script, data):
     assert len(list(Path("out").glob("figure?.png"))) == 6
 
 
-def test_sweep_costs(script):
+def test_sweep_costs_trains_on_as_many_features_as_the_widest_set_has(load, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     for number in range(14):  # Five folds need two speakers each.
         Path(f"speech/{number}").mkdir(parents=True)
         soundfile.write(f"speech/{number}/take.flac", talker(number, 1.0).numpy(), RATE)
     keys = ["bank.channels=2", "mixing.count=15", "svm.vectors=8", "pitch=correlogram"]
-    out = script("sweep_costs.py", "memory", "speech", *keys)
-    assert out.count(" GB") == 2
+    load("sweep_costs").memory(tmp_path, ["corpus=speech", *keys])
+    # The 2012 paper's pitch-based, GFCC and AMS features.
+    assert load_file("whole/svm.safetensors")["mean"].shape == (2, 18 + 62 + 45)
 
 
 def test_talkers_conditions(script, data):
     folders = (data / kind / "test" for kind in ("speech", "rooms", "noise"))
-    assert script("talkers_conditions.py", *folders, "--count", 1).count("SI-SNRi") == 8
+    printed = script("talkers_conditions.py", *folders, "--count", 1)
+    lines = dict(line.split(": ", 1) for line in printed.splitlines())
+    for name, scores in lines.items():  # Only two talkers have an SI-SNRi.
+        assert ("SI-SNRi" in scores) == name.startswith(("Overlapped", "Dialogue"))
+    assert "under 0 in" in lines["Overlapped, dry"]
 
 
-def table_rows(printed):
-    """Read a printed table's numbers, by the name in each row's first cell."""
-    cells = ([cell.strip() for cell in line.split("│")[1:-1]] for line in printed.splitlines())
-    return {row[0]: [float(cell) for cell in row[1:]] for row in cells if row}
+def test_talkers_conditions_scores_tracks_whose_errors_are_known(load):
+    """Tones of whole periods are orthogonal, so a leak of a tenth gives 20 dB, from 0 dB."""
+    script, hz = load("talkers_conditions"), torch.tensor([[200.0], [1000.0]]).double()
+    tones = torch.sin(2 * torch.pi * hz * torch.arange(RATE) / RATE)
+    mixtures = [Mixture(tones.sum(0), tones)] * 3
+    tracks = (tones.flip(0) + leak * tones for leak in (0.1, 0.01, 0.5))  # 20, 40 and 6 dB.
+    results = [Separation({"talker1": first, "talker2": second}) for first, second in tracks]
+    assert script.summary(mixtures, results) == (
+        "SI-SNRi 22.0 dB, median 20.0; 10 dB or more in 2 of 3; under 0 in 0 of 3"
+    )
+    power = script.telephone(mixtures[0]).sources.square().mean(1)
+    assert power.tolist() == pytest.approx([0, 0.5], abs=1e-3)
 
 
 def test_unvoiced_ablation(script, data, model):

@@ -2,7 +2,11 @@
 
 import csv
 import json
+import re
 import shutil
+from base64 import b64decode
+from io import BytesIO
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +19,8 @@ from cochsep.pages import page
 from tests.conftest import run_command
 from tests.pages.reading import column, glossary, headings, press, texts
 from tests.signals import RATE
+
+PLAYER = r'aria-label="([^"]*?)(?: \(silent here\))?" src="data:audio/flac;base64,([^"]*)"'
 
 
 @pytest.fixture(scope="module")
@@ -82,6 +88,33 @@ def test_the_table_is_near_the_top_and_leads_to_the_audio_and_back(evaluation, s
     assert example.text.startswith(f"Worst: {ids[-1]}.")
     example.find_element("link text", "Back to its row").send_keys(Keys.ENTER)
     assert browser.switch_to.active_element.text.startswith(ids[-1])
+
+
+@pytest.mark.parametrize(
+    ("task", "players"),
+    [
+        ("unvoiced", ["unvoiced", "unvoiced: reference", "rest"]),
+        ("speech", ["speech", "speech: reference", "rest"]),
+        ("stops", ["stops", "stops: reference", "speech", "speech: reference", "rest"]),
+        ("talkers", ["talker1", "talker1: reference", "talker2", "talker2: reference", "rest"]),
+    ],
+)
+def test_each_tasks_evaluation_plays_its_tracks_and_references(
+    cochsep, corpus, labelled, monkeypatch, task, players
+):
+    """Other tests draw their pages without examples. This one needs no browser."""
+    monkeypatch.setattr(page, "EXAMPLES_OF_EACH_KIND", 1)
+    in_noise = task in ("speech", "stops")
+    data = [*labelled[1:], "mixing.snr_db=20"] if in_noise else [f"corpus={corpus}"]
+    outcome = cochsep("evaluate", f"task={task}", *data, "mixing.count=1", "output=out")
+    assert outcome.status == 0, outcome.err
+    html = Path("out/index.html").read_text("utf-8")
+    tracks = dict(re.findall(PLAYER, html))
+    assert sorted(tracks) == sorted(["mixture", *players])
+    audio = {name: soundfile.read(BytesIO(b64decode(one)))[0] for name, one in tracks.items()}
+    # All tracks have one gain, so the parts add up to the mixture, but for their 16 bits.
+    parts = {"unvoiced", "speech", "talker1", "talker2", "rest"} & audio.keys()
+    np.testing.assert_allclose(sum(audio[name] for name in parts), audio["mixture"], atol=2**-13)
 
 
 def test_the_demo_says_what_it_separated_and_explains_hit_and_fa(cochsep, show):
