@@ -1,8 +1,8 @@
-"""The errors that cochsep raises for causes that a user can mend."""
+"""The errors that cochsep raises for causes that a user can fix."""
 
 import re
 
-# Controls but the tab and the line end; what reverses text; and a name's bytes that are not UTF-8.
+# Control characters except tab and newline, bidirectional overrides, and bytes that are not UTF-8.
 _UNPRINTABLE = re.compile("[\0-\b\v-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -12,7 +12,7 @@ def printable(text: str) -> str:
 
 
 class CochsepError(Exception):
-    """Any error that a user can mend, such as a bad recording, setting or model.
+    """Any error that a user can fix, such as a bad recording, setting or model.
 
     Args:
         message: Names the cause and, where there is one, the remedy.

@@ -70,7 +70,7 @@ def evaluate(keys: EvaluateKeys, data: Data) -> tuple[Record, bool]:
         is_there = run.folder.is_own(SCORES) and (keys.output / SCORES_TABLE).exists()
         return bool(request == record["request"]) and is_there
 
-    # The same keys ask for the scores of the model and data as they are now.
+    # Scores with the same keys may be replaced: the model or the data has changed since.
     with run.claim(
         finished=is_whole, replaces=lambda old: run.keys.match(old.get("config"))
     ) as done:

@@ -79,7 +79,7 @@ class _FeatureModel(Model):
 def _description(
     names: Sequence[str], bank: FeatureBank, coefficients: int | None
 ) -> dict[str, object]:
-    """Say what an output folder holds. What is usual is left out, as it is in older folders."""
+    """Describe the features, for an output folder. Defaults are left out, as in older folders."""
     sizes, gf_bank = dict(vars(bank.settings())), bank.settings(GF_CHANNELS)
     if {"gf", "frame_gfcc"} & {*names} and gf_bank != BankSettings(GF_CHANNELS):
         sizes["gf_channels"] = gf_bank.channels
@@ -161,7 +161,7 @@ class FeatureExtractor(FixedStage):
         self.engine = Runner(built.to(target), identity, chunk_s)
 
     def _apply(self, fn: Conversion, recurse: bool = True) -> Self:
-        # The model is no submodule, so a host's train() and optimiser leave its tracker alone.
+        # The model is not a submodule, so that a parent's train() and optimiser skip the tracker.
         self.engine.model._apply(partial(keeping_precision, fn))  # type: ignore[no-untyped-call]
         return super()._apply(fn, recurse)
 

@@ -1,4 +1,4 @@
-"""A run's claim on its output folder, and ``run.json``: what it was asked for, on which data."""
+"""Lock a run's output folder, and record its settings and data in ``run.json``."""
 
 import logging
 import time
@@ -28,11 +28,11 @@ class Product(NamedTuple):
     """What a verb leaves in its folder."""
 
     result: str
-    """The file that is put in place last."""
+    """The file that is written last, and so shows that the run finished."""
     usual: tuple[str, ...]
-    """Patterns for the others that it is known by, as ``Folder.recognise`` takes them."""
+    """Glob patterns of its other files, for ``Folder.recognise``."""
     other: str
-    """What to call the result of another request."""
+    """What an error message calls the result of a different request."""
     record: str = RUN
 
 
@@ -40,8 +40,8 @@ class Run:
     """A run that has started.
 
     Attributes:
-        keys: The job's.
-        folder: What puts files into its output.
+        keys: The job's keys.
+        folder: The output folder.
     """
 
     def __init__(
@@ -54,13 +54,13 @@ class Run:
 
     @property
     def config(self) -> Record:
-        """The resolved keys, less those that only say where and how it runs."""
+        """The resolved keys, without those that only say where and how the job runs."""
         config: Record = plain(self.keys.having("setting", "data", "system"))
         return config
 
     @cached_property
     def fingerprint(self) -> str:
-        """Of the recordings and labels, and of what else in the data steers a training."""
+        """A digest of the recordings and labels and, for training, of ``speakers.tsv``."""
         data, cache = self.keys.having("data"), self.keys.values.get("cache")
         return data_fingerprint(data, cache, training=self._verb == "train")
 
@@ -73,7 +73,7 @@ class Run:
         dependencies = self._dependencies
         for name, value in self.keys.having("setting").items():
             if isinstance(value, Path) and value.is_file():
-                settings[name] = value  # As a path, it stands for its bytes.
+                settings[name] = value  # ``digest`` hashes a path's bytes.
             elif isinstance(value, Path):
                 dependencies += (read_card(value)["id"],)
         return digest(self._verb, settings, fingerprint, dependencies)
@@ -98,10 +98,9 @@ class Run:
         finished: Callable[[Record], bool] = lambda record: False,
         replaces: Callable[[Record], bool] = lambda record: False,
     ) -> Iterator[bool]:
-        """Hold the folder against other runs, and yield whether this one is finished already.
+        """Lock the folder against other runs, and yield whether this one is finished already.
 
-        Unless ``overwrite`` was given, it refuses to go on if the result of another request, or a
-        file that is the user's, would be lost.
+        Without ``overwrite``, it raises if another request's result or a user's file would be lost.
 
         Args:
             finished: Given this request's record, says whether the result is there and whole.
@@ -134,7 +133,7 @@ class Run:
 
     @contextmanager
     def _alone(self) -> Iterator[None]:
-        """Keep the folder from other runs, but for other shards. One that has it is waited for."""
+        """Lock the folder, waiting for any run that has it. Each shard has a lock of its own."""
         self.folder.path.mkdir(parents=True, exist_ok=True)
         lock = self.folder.path / f".run-{self.keys.values.get('shard') or 0}.lock"
         with locked(lock, wait=False) as free:

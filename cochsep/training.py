@@ -30,7 +30,10 @@ Card = dict[str, Any]
 
 
 def train(keys: TrainKeys, data: Data, settings: TaskSettings) -> tuple[Card | None, bool]:
-    """Give the model's card, or None if another process will write it; and whether it was there."""
+    """Give the model's card, and whether the model was trained already.
+
+    The card is None in a process that leaves the writing to another.
+    """
     settings = data.for_training(settings)
     if data.start is not None and is_bundled(data.start):
         data = replace(data, start=bundled(settings.task))
@@ -52,7 +55,8 @@ def _is_whole(folder: Path, record: Record) -> bool:
 def _train(
     keys: TrainKeys, data: Data, settings: TaskSettings, run: Run, device: torch.device
 ) -> Card | None:
-    own_code = source_digests(settings)  # Now, since it may be edited during a long training.
+    # Taken now, since the code may be edited during a long training.
+    own_code = source_digests(settings)
     with open_cache(keys.cache) as cache, ExitStack() as until_written:
         corpus_check = CorpusCheck(cache)
         workspace = Workspace(run.folder, device, cache, until_written, corpus_check)

@@ -36,7 +36,7 @@ def _models_in(folder: str) -> list[str]:
 
 
 def _choices(value: str) -> list[str]:
-    """Split at commas, but not within a path that exists, and expand a leading ``~/``."""
+    """Split at commas, except within a path that exists, and expand a leading ``~/``."""
 
     def expanded(text: str) -> str:
         return str(Path(text).expanduser()) if text[:2] == "~/" and not _exists(text) else text

@@ -49,10 +49,10 @@ def typed_keys(overrides: Sequence[str]) -> dict[str, str]:
 def _in_hydras_terms(override: str, groups: Sequence[str]) -> str:
     key, _, value = override.partition("=")
     if (group := key.lstrip("+").partition(".")[0]) in PRESETS:
-        # These become Hydra's own, which are no part of a job.
+        # Turn launcher= and sweeper= into Hydra's own keys, which are not part of a job's config.
         return override.replace(group, f"hydra{'.' if '.' in key else '/'}{group}", 1)
     if key == "features" and key in groups and value.startswith("["):
-        return f"features.names={value}"  # As a group, the last would win.
+        return f"features.names={value}"  # Hydra would keep only the last of a list of options.
     return override.removeprefix("+") if key == "+experiment" else override
 
 
@@ -74,7 +74,7 @@ class Loader(ConfigLoaderImpl):
         return super()._parse_overrides_and_create_caching_repo(config_name, overrides)
 
     def part(self, name: str, overrides: Sequence[str], *, experiments: bool) -> dict[str, Any]:
-        """Merge either the experiment files of a config, or all that they are built on."""
+        """Merge only a config's experiment files or, without ``experiments``, all the others."""
         parsed, files = self._parse_overrides_and_create_caching_repo(name, list(overrides))
         first = [
             f"{one.get_key_element()}={next(iter(one.sweep_string_iterator()))}"
@@ -125,7 +125,7 @@ class Loader(ConfigLoaderImpl):
         return config
 
     def _refuse_undone_choices(self, name: str, overrides: list[str]) -> None:
-        """Files come after groups, so a stored config would undo all of a typed ``recipe=``."""
+        """Refuse a typed group, such as ``recipe=``, whose keys a config file all overrides."""
         typed = typed_keys(overrides)
         for group in (one for one in self.sources.groups if self.has_files and one in typed):
             option = self.sources.load_config(f"{group}/{typed[group]}")
@@ -145,7 +145,7 @@ class Loader(ConfigLoaderImpl):
                 )
 
     def _agree_on_output(self, config: DictConfig, typed: dict[str, str]) -> None:
-        """Take Hydra's folder as ``output``. Of the two, one that was typed wins."""
+        """Make ``output`` and Hydra's run folder the same. A typed value wins over a file's."""
         mode = "sweep" if config.hydra.mode == RunMode.MULTIRUN else "run"
         key, node = f"hydra.{mode}.dir", config.hydra[mode]
         output = dict(config.items_ex(resolve=False)).get("output", "???")
@@ -183,7 +183,7 @@ def _absolute(place: str) -> str:
 
 
 def _located(files: Files) -> Files:
-    """Take places as relative to the working folder, and let a name be the path of a file."""
+    """Resolve config folders from the working folder. The name may be a file's path."""
     name, path, folders = files
     if name and path is None and name.endswith(".yaml") and Path(name).is_file():
         path, name = os.path.split(name)
@@ -236,7 +236,7 @@ def _check_plugin_keys(typed: dict[str, str], multirun: bool, has_files: bool) -
 def prepare(
     verb: str, overrides: Sequence[str], files: Files, multirun: bool = False
 ) -> tuple[Loader, list[str]]:
-    """Give the loader and the overrides for a command. A sweep's end in ``hydra.mode=MULTIRUN``."""
+    """Give a command's loader and overrides. For a sweep, they end in ``hydra.mode=MULTIRUN``."""
     if verb not in VERBS:
         raise ConfigError(f"'{verb}' is not a verb. Choose from: {', '.join(VERBS)}.")
     files, recorded = _replayed(_located(files))

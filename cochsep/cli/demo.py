@@ -16,7 +16,7 @@ from cochsep.store.requests import read_record
 from cochsep.tasks import Task
 from cochsep.tasks.summary import glossary, guide_of, tables
 
-# What a demo without a ledger is known by. A new task's files need no place here.
+# The files by which a demo's folder without a ledger is recognised. New tasks need no entry.
 _AUDIO = ("mixture", "unvoiced", "stops", "speech", "talker1", "talker2", "rest")
 _USUAL = (*(f"{name}.wav" for name in _AUDIO), "analysis.npz", "separation.png")
 

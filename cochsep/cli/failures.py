@@ -1,4 +1,4 @@
-"""Errors that a user can mend, and the one line that each gets."""
+"""Errors that a user can fix, and the one-line message for each."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -40,7 +40,7 @@ def inherit(
         return
     values, keys = flatten({k: v for k, v in stored.items() if k in own}), flatten(own)
     fixed = {*given, *differences(own, recipe), *_OF_ONE_RUN}
-    # Code that is given takes no arguments of other code, and a stage that is trained is there.
+    # A _target_ that the user gives inherits no arguments. A stage that is trained is enabled.
     fixed |= {key.removesuffix(f".{TARGET}") for key in fixed}
     fixed |= {f"{network}.enabled" for network in _NETWORKS if keys.get(f"{network}.train")}
     taken = {
@@ -79,14 +79,14 @@ def _settings(config: DictConfig, task: str) -> object:
 
 
 def _starts_from_bundled(config: DictConfig, task: str) -> bool:
-    """Read the settings' property of that name, if the task has one."""
+    """Read the property ``starts_from_bundled`` of the task's settings, if there is one."""
     name = "starts_from_bundled"
     has_it = hasattr(Task(task).settings.Settings, name)  # Parsing them takes longer.
     return has_it and bool(getattr(_settings(config, task), name, False))
 
 
 def _stored_settings(config: DictConfig, task: str) -> Mapping[str, Any]:
-    """Read those of ``start``, or of the bundled model if the training goes on from that."""
+    """Read the settings of ``start``, or of the bundled model if the training starts from that."""
     start = OmegaConf.select(config, "start", throw_on_resolution_failure=False)
     if start is None and not _starts_from_bundled(config, task):
         return {}

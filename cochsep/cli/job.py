@@ -43,7 +43,7 @@ class Sweep:
     """One run of a command under ``-m``. Launchers copy it to their jobs.
 
     Attributes:
-        config: The whole sweep's.
+        config: The whole sweep's config.
         flat: Whether the jobs write straight into ``output``.
         swept: For each swept key, overrides that stand for its values.
     """
@@ -58,11 +58,11 @@ class Sweep:
     _in_use: dict[tuple[str, ...], set[str]] = field(default_factory=dict, init=False)
 
     def _as_used(self, name: str | None) -> Values:
-        """Give a recipe with what training resets in it, such as the keys of a stage it lacks."""
+        """Give a recipe's keys after training's own changes, such as resetting an unused stage."""
         recipe = self.loader.recipe(name)
         if self.loader.verb != "train":
             return recipe
-        if name not in self._recipes:  # Each new job identifies every stored one.
+        if name not in self._recipes:  # Cached, since each new job identifies every stored one.
             places = {"task": self.loader.task, "corpus": ".", "output": "."}
             keys = {k: v for k, v in recipe.items() if k != "hydra"} | places
             used = checked_values("train", keys)
@@ -71,7 +71,7 @@ class Sweep:
         return self._recipes[name]
 
     def _identity(self, values: Mapping[str, Any]) -> str:
-        """Say what checked keys, or a stored config, change in their recipe."""
+        """Identify a job by how its keys, or its stored config, differ from the recipe's."""
         verb, task = self.loader.verb, self.loader.task
         base = self._as_used(values.get("recipe")) | {"task": DEFAULT_TASK}
         base["recipe"] = self.loader.recipe(None).get("recipe")
@@ -108,7 +108,7 @@ class Sweep:
             yield self._in_use[choice]
 
     def _own_keys(self, values: Values, overrides: Sequence[str]) -> Values:
-        """Put back the recipe's value of each key that only other jobs of the sweep use."""
+        """Reset to the recipe's value each key that only other jobs of the sweep use."""
         recipe = self.loader.recipe(values.get("recipe"))
         try:
             job = parse_keys(self.loader.verb, values)
@@ -122,14 +122,14 @@ class Sweep:
         return replaced(values, others, recipe)
 
     def _telling_keys(self, typed: Mapping[str, str], given: Values, own: Values) -> dict[str, str]:
-        """Give the swept keys as they were typed, less those that are only for other jobs."""
+        """Give the swept keys as they were typed, without those that only other jobs use."""
         off = [key for key in typed if key.endswith("._target_") and key not in flatten(own)]
         arguments = below(typed.keys() - off, [key.rpartition(".")[0] for key in off])
         others = {*differences(given, own), *arguments}
         return {key: typed[key] for key in self.swept if key in typed and key not in others}
 
     def _score(self, folder: Path, usual: object) -> object:
-        """Give a sweeper the score that the swept keys can change, in place of the task's usual."""
+        """Give the score for a sweeper to optimise: one that the swept keys can change."""
         ranking = Task(self.loader.task).settings.RANKING
         if (score := ranking.score_for(self.swept)) == ranking.score:
             return usual
@@ -146,7 +146,7 @@ class Sweep:
         keys = {k: v for k, v in sorted(typed_keys(overrides).items()) if k not in CIRCUMSTANCES}
         values = self._own_keys(given, overrides)
         identity, name = self._find(values, output, keys)
-        if name is None and values != given:  # Earlier releases kept other jobs' keys in a job.
+        if name is None and values != given:  # Earlier releases did not reset unused keys.
             earlier = self._find(given, output, keys)
             if earlier[1] is not None and (output / earlier[1] / RUN).exists():
                 values, (identity, name) = given, earlier
@@ -155,7 +155,7 @@ class Sweep:
         job = Job(name, identity, None if shard is None else str(shard), keys, self.token)
         values["output"] = str(output if self.flat else output / name)
         call = self.loader.verb, values, self.loader.recipe(values.get("recipe"))
-        # The first of a training's processes holds the lock, while it waits for the others.
+        # Only rank 0 of a distributed training takes the job's lock, or the ranks would deadlock.
         with nullcontext() if self.loader.verb == "train" and _rank() else job.recorded(output):
             try:
                 usual = self.machine.run(run_verb, *call) if self.machine else run_verb(*call)
@@ -168,7 +168,7 @@ class Sweep:
 
 
 def _rank() -> int:
-    """Number this process among those that the Slurm preset, or ``torchrun``, starts for a job."""
+    """Give this process's rank among those that Slurm or ``torchrun`` started for a job."""
     by_preset = os.environ.get("SUBMITIT_EXECUTOR") == "slurm"
     has_others = by_preset or os.environ.get("WORLD_SIZE", "1") != "1"
     return int(os.environ.get("SLURM_PROCID" if by_preset else "RANK", "0")) if has_others else 0

@@ -71,10 +71,10 @@ def _owners(verb: str, task: str) -> dict[str, type]:
 
 @cache
 def _left_out(verb: str, task: str) -> dict[str, bool]:
-    """Give the fields of a verb's schemas that are no keys, and for each whether it is retired."""
+    """Give the schemas' fields that the verb does not accept, and whether each is retired."""
     schemas, found = VERBS[verb].schemas(Task(task)), dict[str, bool]()
     for schema in [*schemas, Task(task).settings.Settings]:
-        # A schema that withholds a field of its own leaves that name to the next schema.
+        # If a schema excludes one of its own fields, the next schema may still take that name.
         own = {one.name for one in fields(schema)} if schema in schemas else set()
         found |= {name: gone for name, gone in not_taken(schema, verb).items() if name not in own}
     return found
@@ -95,7 +95,7 @@ def _fields(verb: str, task: str) -> dict[str, Any]:
 
 
 def keys_only(verb: str, task: str, values: Mapping[str, Any]) -> dict[str, Any]:
-    """Take the fields that are no keys of a verb out of a config."""
+    """Remove from a config the fields that the verb does not accept as keys."""
     return replaced(values, _left_out(verb, task), {})
 
 

@@ -46,7 +46,7 @@ def _book(launcher: DictConfig, on_cpu: bool) -> None:
 
 
 def _outlive_killed_jobs(stack: ExitStack) -> None:
-    """Make a killed job a failed one. The launcher would raise at once, while others run on."""
+    """Record a killed job as failed. The launcher would raise at once, while others still run."""
     from submitit import Job
     from submitit.core.utils import UncompletedJobError
 

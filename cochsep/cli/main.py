@@ -24,11 +24,12 @@ def prefer_huge_pages() -> None:
 def main() -> int:
     """Run the command line, and give its exit status."""
     prefer_huge_pages()
-    # By default torch's threads spin while they wait, which on a busy machine starves the one that
-    # they wait for. This too is read as torch loads.
+    # By default torch's threads spin while they wait, which on a busy machine starves the thread
+    # that they wait for. torch reads this variable as it loads.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     with ExitStack() as stack:
-        gc.disable()  # Starting up makes many objects and little garbage. Loading the verb ends it.
+        # Start-up makes little garbage. The collector is on again once the verb is loaded.
+        gc.disable()
         stack.callback(gc.enable)
         # SIGTERM then unwinds as Ctrl-C does: workers are ended, and temporary files removed.
         with suppress(ValueError):  # Only the main thread may ask for that.

@@ -13,7 +13,7 @@ def run(keys: MixKeys, data: Data) -> None:
     """Write the mixtures that ``evaluate`` would make with the same keys."""
     scoring, corpus_check = Task(keys.task).scoring, CorpusCheck()
     plans, job = scoring.mixtures(data, corpus_check), Run("mix", [keys, data], _MIXTURES)
-    # A set may grow. Audio that differs from what is there is refused as it is met.
+    # A set may be extended. Writing refuses any mixture that differs from the one on disk.
     with job.claim(replaces=lambda record: True):
         scoring.write_mixtures(job.folder, plans)
         with job.finishing() as (_, record):

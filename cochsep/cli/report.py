@@ -20,7 +20,7 @@ from cochsep.sweeps.views import draw_report, report_table
 
 
 def _folder(output: Path, overwrite: bool) -> Folder:
-    """Open the output. A report that has no ledger is known by its header."""
+    """Open the output folder. A report without a ledger is recognised by its header."""
     folder = Folder(output, "report", overwrite=overwrite)
     with suppress(OSError):
         if (output / "report.csv").read_bytes().startswith(b"set,rank,"):

@@ -68,7 +68,7 @@ def run_on_files(
     did: str,
     manifests: Collection[str] = (),
 ) -> None:
-    """Run a shard and print what it ``did``. Fail at the end if any input could not be used."""
+    """Run a shard and print a summary with the word ``did``. Fail at the end if any input did."""
     with working_on(runner.device):
         summary = separate_files(
             runner,

@@ -40,14 +40,14 @@ def search_path(task: str, path: str | None, folders: Sequence[str]) -> ConfigSe
 
 @cache
 def options(task: str, group: str) -> dict[str, Any]:
-    """Give all the keys of a group as each bundled option leaves them, unless it sets others."""
+    """Give the values of a group's keys under each bundled option that sets only that group."""
     usual, files = defaults("train", task)[group], CONF.glob(f"{task}/{group}/*.yaml")
     texts = {file.stem: file.read_text(encoding="utf-8") for file in files}
     return {name: usual | safe_load(text) for name, text in texts.items() if "@package" not in text}
 
 
 class Sources(ConfigRepository):
-    """Serves ``keys`` from the dataclasses, and builds every primary config on the verb's own."""
+    """Hydra's config files, plus ``keys`` from the dataclasses and the verb's own defaults."""
 
     def __init__(self, places: ConfigSearchPath, verb: str, task: str, primary: str) -> None:
         super().__init__(places)
@@ -61,11 +61,11 @@ class Sources(ConfigRepository):
         self._hidden = {name for name in folders if name not in shown}
 
     def __deepcopy__(self, memo: object) -> "Sources":
-        """Hydra copies this for every question, though it only ever replaces the list of places."""
+        """Copy shallowly. Hydra copies this for every lookup, but only replaces its sources."""
         return copy(self)
 
     def group_exists(self, config_path: str) -> bool:
-        """Deny other verbs' groups, since ``recipe`` is a plain key for most."""
+        """Hide other verbs' groups, since for most verbs ``recipe`` is a plain key."""
         return config_path not in self._hidden and super().group_exists(config_path)
 
     def config_exists(self, config_path: str) -> bool:
@@ -75,7 +75,7 @@ class Sources(ConfigRepository):
     def get_group_options(
         self, group_name: str, results_filter: ObjectType | None = ObjectType.CONFIG
     ) -> list[str]:
-        """Leave out other verbs' groups and bundled experiments, whose names start with theirs."""
+        """Hide other verbs' groups and experiments. An experiment's name starts with its verb."""
         found = super().get_group_options(group_name, results_filter)
         if group_name == "experiment":
             others = {one.stem for one in CONF.glob("experiment/*")}
@@ -108,7 +108,7 @@ class Sources(ConfigRepository):
         return ConfigResult(BUILT_IN, str(CONF), config, header, entries, is_schema_source=True)
 
     def _preset(self, group: str, asked: str) -> ConfigResult:
-        """As they come, Optuna would minimise any score, and joblib put all jobs on one GPU."""
+        """Load a preset. Without it, Optuna minimises any score and joblib uses only one GPU."""
         name = asked.removeprefix("plugin_")
         preset = OmegaConf.load(CONF / group / f"{name}.yaml")
         if name == asked:
@@ -123,7 +123,7 @@ class Sources(ConfigRepository):
         return cast(ConfigResult, plugin)
 
     def _build_on_verb(self, path: str, found: ConfigResult) -> None:
-        """Take ``recipe: paper`` in a file as ``recipe=paper``: a choice, and not a mere label."""
+        """Base a file on the verb's config, and read ``recipe: paper`` as ``recipe=paper``."""
         config, kept, chosen = found.config, [], {}
         if not isinstance(config, DictConfig):
             raise ConfigError(f"{path}: holds a list. A config holds keys, as in seed: 1.")

@@ -27,7 +27,7 @@ _STUDY = Product(RECORD, outputs.FILES, "the results of a run with other setting
 
 
 class _StudyRun(Run):
-    """A study is known by its mixtures, and more rivals or exact channels only add to it."""
+    """A study is identified by its mixtures. More rivals or exact channels extend it."""
 
     def __init__(self, job: Sequence[Any], data: Mapping[str, Record]) -> None:
         super().__init__("study", job, _STUDY)
@@ -77,7 +77,7 @@ def run(keys: TrainKeys, corpora: StudyData, settings: StudySettings) -> float |
         job.folder.protect(outputs.FILES)
         with open_cache(keys.cache) as cache, working_on(device):
             study = Study(settings, protocol, job.folder, device, cache)
-            job.folder.remove(outputs.FILES)  # None may be left beside another run's models.
+            job.folder.remove(outputs.FILES)  # Old results must not stay beside new models.
             with job.folder.writing() as new:
                 write_json(new / RECORD, record | {"finished": False})
             results = study.run()

@@ -57,11 +57,11 @@ def _take_over(folder: Folder) -> None:
 
 @contextmanager
 def _guarding_saves(output: Path, overwrite: bool) -> Iterator[None]:
-    """Put a sweeper's own files in place as ours are, since it would replace the user's."""
+    """Route a sweeper's own files through ``Folder``, so that it cannot replace a user's."""
     folder, save = Folder(output, "hydra", overwrite=overwrite), OmegaConf.save
     record = output / _RECORD
     if record.is_file() and _RECORD not in folder.written:
-        if b"cochsep" in record.read_bytes():  # Ours holds our help's text.
+        if b"cochsep" in record.read_bytes():  # A file of ours holds our help text.
             _take_over(folder)
         elif not overwrite:
             raise OwnershipError(

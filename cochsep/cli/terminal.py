@@ -12,7 +12,7 @@ class _Escaping:
     """A stream that writes control characters as Python spells them."""
 
     def __init__(self, stream: TextIO) -> None:
-        # rich looks for this name and writes past us, so that its bars and colours still work.
+        # rich looks for this attribute and writes to it directly, so its bars and colours work.
         self.rich_proxied_file: TextIO = getattr(stream, "rich_proxied_file", stream)
 
     def write(self, text: str) -> int:

@@ -22,7 +22,7 @@ def refuse_unused(
 ) -> None:
     """Refuse an unused key that differs from the recipe's, unless a finished run recorded it.
 
-    Such a run is only found again with that key.
+    The key must be accepted then, because that run is only recognised with it.
     """
     task = values.get("task", DEFAULT_TASK)
     asked = keys_only(verb, task, values)

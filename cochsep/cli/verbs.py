@@ -25,7 +25,7 @@ from cochsep.sweeps.best import chosen_model
 
 @cache
 def _load(verb: str) -> ModuleType:
-    """Import a verb with the collector off: it would spend half a second on torch's objects."""
+    """Import a verb with garbage collection off, which saves half a second on torch."""
     gc.disable()
     module = import_module(f"cochsep.cli.{verb}")
     gc.freeze()

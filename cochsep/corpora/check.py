@@ -1,4 +1,4 @@
-"""Check a job's recordings before any work, so that a bad one costs only itself."""
+"""Check a job's recordings before any work, and leave out the bad ones."""
 
 import json
 import logging
@@ -25,21 +25,21 @@ from cochsep.store.stamps import stamp_if_there
 _log = logging.getLogger(__name__)
 
 LONGEST_S = 8
-"""Training analyses a recording at once, at up to 110 MB a second, so it cuts longer ones."""
+"""Training cuts longer recordings, since it needs up to 110 MB for each second of one."""
 _FILES_PER_ENTRY = 256
 _MOST_NAMED = 20
 _MOST_THREADS = 8
 
 
 class Survey(NamedTuple):
-    """What one pass over a readable recording shows."""
+    """A recording's length, its rate, and which of its seconds are silent."""
 
     duration_s: float
     sample_rate: int
     silent_seconds: Sequence[int]
 
     def sounds(self, start_s: float = 0.0, end_s: float | None = None) -> bool:
-        """Say whether a stretch from a whole second on is more than silence."""
+        """Say whether a stretch holds more than silence. ``start_s`` is a whole second."""
         seconds = range(int(start_s), math.ceil(self.duration_s if end_s is None else end_s))
         return not set(seconds).issubset(self.silent_seconds)
 
@@ -62,13 +62,13 @@ def _survey_or_raise(path: Path) -> Survey:
 
 
 class CorpusCheck:
-    """The check of one job's recordings, and its record of those that were left out.
+    """Checks one job's recordings, and records those that were left out.
 
-    Every file is decoded, so that a job gives what it would if the bad ones were not there.
+    Every file is decoded first, so the job's result is the same as if the bad ones were not there.
 
     Attributes:
         left_out: Why each file is not used.
-        corpora: The corpus of each speaker who was let in.
+        corpora: The corpus of each speaker who was accepted.
     """
 
     def __init__(self, cache: Cache | None = None) -> None:
@@ -79,11 +79,11 @@ class CorpusCheck:
         self._known: dict[Path, Survey] = {}
 
     def leave_out(self, path: Path, cause: object) -> None:
-        """Note why a file is not used. ``settle`` says it."""
+        """Note why a file is not used. ``settle`` logs it later."""
         self.left_out.setdefault(path, str(cause).removeprefix(f"{path}: "))
 
     def settle(self, kept: Sized, kind: str, least: int = 1) -> None:
-        """Name the files that were newly left out, or refuse the job if too little remains."""
+        """Log the files that were newly left out. Raise if fewer than ``least`` are ``kept``."""
         new = list(self.left_out.items())[self._named :]
         self._named = len(self.left_out)
         if new and len(kept) < least:
@@ -105,7 +105,8 @@ class CorpusCheck:
         """Complete a training's record: its speakers' corpora, and how many files were left out."""
 
         def completed(stage: dict[str, Any] | None) -> dict[str, Any] | None:
-            if not stage or "marks" not in stage:  # Then it is an earlier model's.
+            # A stage without fingerprints is an earlier model's.
+            if not stage or "marks" not in stage:
                 return stage
             names = (name for name in stage["speakers"] if name in self.corpora)
             return {"corpora": {name: self.corpora[name] for name in names}} | stage
@@ -114,7 +115,7 @@ class CorpusCheck:
         return {**record, "data": data, "files_left_out": len(self.left_out)}
 
     def heard_by(self, data: Mapping[str, Stage | None]) -> set[str]:
-        """List the speakers who were let in, and whom these stages of training may have heard."""
+        """List the accepted speakers who may be in these stages' training data."""
         return set(Learned(data).among(self.corpora))
 
     def readable(self, paths: Iterable[Path]) -> dict[Path, Survey]:
@@ -132,7 +133,7 @@ class CorpusCheck:
         return {path: surveys[path] for path in asked if path in surveys}
 
     def audible(self, paths: Iterable[Path]) -> dict[Path, Survey]:
-        """Do as ``readable`` does, and leave out the silent files too."""
+        """Survey the files, and leave out those that are unreadable or silent."""
         surveys = self.readable(paths)
         for path in [path for path, survey in surveys.items() if not survey.sounds()]:
             self.leave_out(path, "is silent.")
@@ -172,9 +173,9 @@ class CorpusCheck:
 
 
 def pieces(files: Mapping[Path, Survey]) -> list[tuple[Clip, ...]]:
-    """Cut files of one length at the same places, keeping the stretches in which all sound.
+    """Cut files of one length at the same times, and drop the pieces in which any is silent.
 
-    Files within ``LONGEST_S`` stay whole.
+    Files no longer than ``LONGEST_S`` stay whole.
     """
     duration_s = min(survey.duration_s for survey in files.values())
     if duration_s <= LONGEST_S:

@@ -1,4 +1,4 @@
-"""Name a job's recordings and labels by their content, wherever they are kept."""
+"""Fingerprint a job's recordings and labels by their content, wherever they are kept."""
 
 import hashlib
 import os
@@ -30,7 +30,7 @@ _SPEAKERS = "speakers.tsv"  # Its column `corpus` sets how often training draws 
 _KIND = "file-digests"
 _READERS = 8  # A network file system serves several files at once.
 _SETTLED_NS = 3 * 10**9  # FAT's clock ticks every 2 s, so a later change could keep a file's times.
-_LEAST_REMEMBERED_BYTES = 2**24  # Less is read in a moment.
+_LEAST_REMEMBERED_BYTES = 2**24  # Smaller sets are quick to hash again.
 _SAMPLED_BYTES = 2**30
 
 
@@ -87,7 +87,8 @@ def _contents(
         with suppress(OSError):
             started_ns, stamp = time.time_ns(), file_stamp(path)
             found[path] = stamp.bytes, file_sha256(path)
-            # Were it changed while being read, this stamp would never be seen again.
+            # If the file changed while it was read, its stamp has changed too, and this row is
+            # never used.
             if stamp.ctime_ns < started_ns - _SETTLED_NS:
                 remembered[_row_key(path, stamp)] = found[path][1]
 
@@ -132,9 +133,10 @@ def _changed_alone(table: Path, since_s: float) -> bool:
 def is_earlier_fingerprint(
     stored: str, data: Mapping[str, object], cache: Path | None, taken_s: float, *, training: bool
 ) -> bool:
-    """Say whether an earlier version would have stored this at a time, for the data as it is.
+    """Say whether an earlier version would have stored this fingerprint for the same data.
 
-    Those left out ``speakers.tsv``, so only its time can show that it has changed since.
+    ``taken_s`` is when it was stored. Earlier versions did not hash ``speakers.tsv``, so only that
+    file's time can show whether it has changed since.
     """
     tables = _speaker_tables(data) if training else []
     if any(_changed_alone(table, taken_s) for table in tables):
@@ -145,9 +147,10 @@ def is_earlier_fingerprint(
 
 
 def sampled_fingerprint(data: Mapping[str, object], taken_s: float) -> str | None:
-    """Give what version 0.1.0 stored at a time: a hash of 1 GB, from the middles of the files.
+    """Give version 0.1.0's fingerprint: a hash of 1 GB, taken from the middles of the files.
 
-    That misses most changes to a large set, so there is none if a file was modified since.
+    That misses most changes to a large set. So the result is None if any file was modified after
+    ``taken_s``.
     """
     files = [(name, path) for _, names in _trees(data) for path, name in names.items()]
     share, parts = max(4096, _SAMPLED_BYTES // max(1, len(files))), []

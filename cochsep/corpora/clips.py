@@ -8,7 +8,7 @@ from cochsep.corpora.corpus import Clip, Piece
 from cochsep.formats.audio import read_audio
 from cochsep.formats.decoding import AudioFile
 
-_STEP = 2.0**-15  # Of 16-bit audio.
+_STEP = 2.0**-15  # The step size of 16-bit audio.
 
 
 def sounding(samples: Tensor) -> Tensor:
@@ -18,7 +18,7 @@ def sounding(samples: Tensor) -> Tensor:
 
 
 def decode_clip(clip: Clip) -> tuple[Tensor, int]:
-    """Give ``(samples,)`` and their rate. Silence is zeros, whatever its offset or dither."""
+    """Give ``(samples,)`` and their rate. A clip of only DC offset or dither becomes zeros."""
     if isinstance(clip, Piece):
         with AudioFile(clip.path, length_s=clip.whole_s) as file:
             blocks = file.read(start_s=clip.start_s, end_s=clip.end_s)

@@ -48,7 +48,7 @@ def read_noises(
 
 
 def fingerprint(noise: Tensor) -> str:
-    """Identify a recording under any name, by signs that no rounding of its mean can change."""
+    """Hash the signs of a recording's slope, which do not depend on its name or DC offset."""
     return hashlib.sha256((noise.diff() > 0).numpy().tobytes()).hexdigest()[:12]
 
 
@@ -56,7 +56,7 @@ def synthetic_noises(seed: int) -> dict[str, Tensor]:
     """Make ten seconds each of white noise, pink noise and white bursts (100 ms in every 400)."""
     rng, samples = Random(f"noise/{seed}"), 10 * SAMPLE_RATE
     hz = torch.fft.rfftfreq(samples, 1 / SAMPLE_RATE)
-    # Below 50 Hz, pink noise would spend a third of its energy where no channel listens.
+    # Below 50 Hz, pink noise would put a third of its energy under the lowest channel.
     pink = torch.fft.irfft(
         torch.fft.rfft(white_noise(samples, rng)) * hz.rsqrt().where(hz >= 50, 0)
     )
@@ -74,7 +74,7 @@ def _looped(noise: Tensor, start: int, samples: int) -> Tensor:
 
 def excerpt(noise: Tensor, samples: int, rng: Random) -> Tensor:
     """Loop ``noise`` from a random start, avoiding the near silence between sparse sounds."""
-    # Of a few tries, the first with a tenth of the recording's mean power; else its peak.
+    # Take the first of eight tries with a tenth of the mean power, or else centre on the peak.
     starts, power = [rng.randrange(len(noise)) for _ in range(8)], noise @ noise / len(noise)
     for start in starts:
         if (chosen := _looped(noise, start, samples)).square().mean() >= 0.1 * power:
@@ -84,7 +84,7 @@ def excerpt(noise: Tensor, samples: int, rng: Random) -> Tensor:
 
 def _recorded(recordings: Sequence[Tensor], samples: int, rng: Random) -> Tensor:
     speed = rng.randint(5, 14)
-    # A long recording holds more to learn from than a short one, but not in proportion.
+    # Long recordings are drawn more often, by the square root of their length.
     (recording,) = rng.choices(recordings, [len(one) ** 0.5 for one in recordings])
     noise = resample(excerpt(recording, samples * speed // 8 + 1, rng), speed, 8)[:samples]
     return noise.flip(0) if rng.random() < 0.15 else noise
@@ -136,7 +136,7 @@ def rumble(samples: int, rng: Random) -> Tensor:
 
 
 def random_noise(recordings: Sequence[Tensor], samples: int, rng: Random) -> Tensor:
-    """Make a training noise at RMS 1, from a changed recording or from nothing."""
+    """Make a training noise at RMS 1: an augmented recording, or a synthetic sound."""
     kind = rng.random()
     if kind < 0.55 and recordings:
         noise = _recorded(recordings, samples, rng)

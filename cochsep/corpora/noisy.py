@@ -50,7 +50,7 @@ class Utterance(NamedTuple):
         return resample(waveform, rate, SAMPLE_RATE), self.phones(rate, len(waveform) / rate)
 
     def phones(self, sample_rate: int, duration_s: float) -> list[Phone]:
-        """Read the labels of audio of this rate and length. A piece's count from its own start."""
+        """Read the labels of audio of this rate and length. A piece's times start at 0."""
         if self.labels is None:
             return []
         piece = self.audio if isinstance(self.audio, Piece) else None
@@ -61,7 +61,7 @@ class Utterance(NamedTuple):
         return [
             Phone(max(0.0, start_s - piece.start_s), min(end_s, piece.end_s) - piece.start_s, name)
             for start_s, end_s, name in phones
-            # A stop is where it starts, so only one piece has it.
+            # A stop belongs only to the piece in which it starts.
             if start_s < piece.end_s and (start_s if name in STOPS else end_s) >= piece.start_s
         ]
 
@@ -101,7 +101,10 @@ class _LabelFinder:
 def _labelled(
     recordings: Iterable[tuple[str, Path, Path]], corpus_check: CorpusCheck, tier: str | None
 ) -> dict[Path, Utterance]:
-    """Keep those that sound and have labels, of triples of speaker, audio and labels' folder."""
+    """Keep the recordings that are audible and labelled.
+
+    ``recordings`` gives each one's speaker, audio file and folder of labels.
+    """
     listed, find, utterances = list(recordings), _LabelFinder(), {}
     surveys = corpus_check.audible(path for _, path, _ in listed)
     for speaker, path, folder in (one for one in listed if one[1] in surveys):
@@ -149,7 +152,7 @@ def read_labelled_corpus(
 
 
 def cut_utterances(utterances: Iterable[Utterance], corpus_check: CorpusCheck) -> list[Utterance]:
-    """Replace the long ones by their pieces."""
+    """Replace each long utterance by its pieces."""
     return [
         one._replace(audio=clip)
         for one in utterances
@@ -224,7 +227,7 @@ def plan_noisy(
     seed: int,
     rooms: Sequence[Tensor] = (),
 ) -> list[NoisyPairing]:
-    """Deal the noises to the shuffled utterances in turn, and repeat each pair at every SNR.
+    """Give each shuffled utterance the next noise, and repeat that pair at every SNR.
 
     With ``rooms``, each pair is played in one of them, and the speech keeps its echoes.
     """
@@ -236,7 +239,7 @@ def plan_noisy(
     plans = []
     for index in range(settings.count or len(order)):
         lap, place = divmod(index, len(order))
-        # Each lap moves every utterance on to the next noise.
+        # On each further pass, every utterance gets the next noise.
         utterance, name = order[place], names[(place + lap) % len(names)]
         noise_label = re.sub(r"[\W_]+", "-", str(Path(name).with_suffix("")))
         stem = f"{utterance_label(utterance.speaker, utterance.audio)}_{noise_label}_{index}"

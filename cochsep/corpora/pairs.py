@@ -39,7 +39,7 @@ def match_utterances(corpus: Corpus, pairs: Sequence[Pair], seed: int | str) -> 
         first, second = map(shuffled, pair)
         cycle = math.lcm(len(first), len(second))
         for index in range(len(first) * len(second)):
-            # When both lists have come round together, the second slips by one.
+            # When both lists wrap around together, the second is shifted by one.
             yield pair, (first[index % len(first)], second[(index + index // cycle) % len(second)])
 
     for turn in zip_longest(*map(matches, pairs)):

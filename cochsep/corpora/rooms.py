@@ -15,7 +15,7 @@ from cochsep.corpora.mixing import Mixture
 from cochsep.errors import CorpusError
 from cochsep.formats.audio import read_speech
 
-_LEAD_SAMPLES = 32  # Kept before the first sound, for the ringing of a band-limited impulse.
+_LEAD_SAMPLES = 32  # Samples kept before the direct sound, for a band-limited impulse's ringing.
 _DIRECT_SAMPLES = _LEAD_SAMPLES + 40  # The direct sound lasts 2.5 ms.
 _LATEST_SAMPLES = SAMPLE_RATE // 100
 _LONGEST_SAMPLES = 10 * SAMPLE_RATE
@@ -48,7 +48,7 @@ def read_rooms(folder: Path | None, corpus_check: CorpusCheck) -> dict[str, Tens
 
 
 def reverberate(waveform: Tensor, response: Tensor) -> Tensor:
-    """Play ``(..., samples)`` in a room. The length stays, and the time of the direct sound."""
+    """Convolve ``(..., samples)`` with a response, keeping its length and adding no delay."""
     samples = waveform.shape[-1]
     response = response[..., : samples + _LEAD_SAMPLES]
     size = 1 << (samples + response.shape[-1]).bit_length()
@@ -63,7 +63,7 @@ def at_power_of(changed: Tensor, original: Tensor) -> Tensor:
 
 
 def in_room(mixture: Mixture, responses: Sequence[Tensor]) -> Mixture:
-    """Play each source through its response. Each keeps its level, and its echoes belong to it."""
+    """Convolve each source with its response, at unchanged energy. Sources keep their echoes."""
     dry = mixture.sources - mixture.sources.mean(1, keepdim=True)
     pairs = zip(dry, responses, strict=True)
     wet = torch.stack([at_power_of(reverberate(one, response), one) for one, response in pairs])
@@ -75,16 +75,16 @@ def in_room(mixture: Mixture, responses: Sequence[Tensor]) -> Mixture:
 
 
 def place_in(room: Tensor | None, rng: Random) -> Tensor:
-    """Give ``another_place`` in a room, or a bare impulse for none. All have one length."""
+    """Give ``another_place`` in a room, or an impulse if there is none, padded to one length."""
     response = _aligned(torch.ones(1)) if room is None else another_place(room, rng)
     return F.pad(response, (0, SAMPLE_RATE + _LATEST_SAMPLES - len(response)))
 
 
 def another_place(response: Tensor, rng: Random) -> Tensor:
-    """Vary a response, as if for another seat in a room that is furnished in another way.
+    """Augment an impulse response, as if the talker had moved or the room were more damped.
 
-    The echoes are up to 15 dB fainter, up to 10 ms later, of either sign, and die away faster.
-    Half of the places are nearly as reverberant as the measured one.
+    The echoes are up to 15 dB fainter, up to 10 ms later, of either sign, and decay faster. Half of
+    the results are nearly as reverberant as the measured response.
     """
     direct, echoes = response[:SAMPLE_RATE].tensor_split([_DIRECT_SAMPLES])
     decay_db = rng.uniform(0, 15) + rng.uniform(0, 90) * torch.arange(len(echoes)) / SAMPLE_RATE

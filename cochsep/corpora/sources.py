@@ -14,7 +14,7 @@ _log = logging.getLogger(__name__)
 
 
 def training_corpus(data: Data, *, least: int = 2) -> Corpus:
-    """Read the speakers to train on, less those of a corpus's own test folder, as in TIMIT."""
+    """Read the speakers to train on, without those of a corpus's test folder, as in TIMIT."""
     corpus = read_corpus(data.roots, data.speaker_level, least=least)
     aside = {name for root in data.roots for name in speakers_set_aside(corpus, [root])}
     if aside:

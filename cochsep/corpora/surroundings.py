@@ -19,7 +19,7 @@ _TRAINING_SNR_DB = (0.0, 30.0)
 
 
 def _with_noise(mixture: Mixture, noise: Tensor, snr_db: float) -> Mixture:
-    """Add noise below the whole mixture. It belongs to neither source."""
+    """Add noise ``snr_db`` below the whole mixture. It belongs to neither source."""
     noisy = mix(mixture.waveform, noise, snr_db)
     gain = noisy.sources[0].norm() / mixture.waveform.norm()  # Below 1 if it would have clipped.
     return Mixture(noisy.waveform, gain * mixture.sources)
@@ -44,7 +44,7 @@ class Surrounded:
 
     @property
     def sources(self) -> tuple[Source, ...]:
-        """The plan's own, and the whole noise."""
+        """The inner plan's sources, and the whole noise."""
         noise = [] if self.noise is None else [Source(self.noise, self.noise_name, is_noise=True)]
         return *self.plan.sources, *noise
 
@@ -78,7 +78,7 @@ class Surroundings:
     def around(
         self, plans: Sequence[MixturePlan], noise_snr_db: float, seed: int | str
     ) -> Sequence[MixturePlan]:
-        """Give every mixture a room and a noise, of those that there are."""
+        """Give every mixture a room and a noise, if there are any."""
         if not self:
             return plans
         rng, names, rooms = Random(f"surroundings/{seed}"), [*self.noises], [*self.rooms.values()]
@@ -90,7 +90,7 @@ class Surroundings:
         return placed
 
     def vary(self, mixture: Mixture, rng: Random) -> Mixture:
-        """Change a network's example: half are put in a room, and half in noise 0 to 30 dB down."""
+        """Augment a training example: half get a room, and half get noise 0 to 30 dB down."""
         if self.rooms and rng.random() < _TRAINING_SHARE:
             room = rng.choice([*self.rooms.values()])
             mixture = in_room(mixture, [another_place(room, rng) for _ in mixture.sources])

@@ -36,7 +36,7 @@ def _bare(label: str) -> str:
 
 
 def _plain(label: str) -> str:
-    """Drop the marks that are added to a stop. An unreleased one becomes a closure."""
+    """Remove a stop's diacritics. An unreleased stop becomes a closure."""
     stop = _VARIANTS.get(bare := _bare(label), bare)
     if stop.lower() not in STOPS:
         return label.strip()
@@ -63,10 +63,10 @@ def _is_short(name: str) -> bool:
 
 
 def first_word(names: Sequence[str]) -> str | None:
-    """Give a label that is no phone if ``phone_names`` are words or sentences, and else None.
+    """If ``phone_names`` seem to be words or sentences, give one as an example; otherwise None.
 
-    Every alphabet spells most phones with a letter or two, and most words have more. Labels such as
-    ``vowel`` pass where stops are labelled between them.
+    Every alphabet spells most phones with a letter or two, and most words have more. Class labels
+    such as ``vowel`` are accepted if there are stops between them.
     """
     spoken = list(filter(is_spoken, names))
     long = [name for name in spoken if not _is_short(name)]

@@ -47,7 +47,7 @@ class Index(NamedTuple):
 
 
 def refuse_archive(head: bytes) -> None:
-    """Refuse an archive by its first bytes, since FFmpeg would play the MP3 files in it as one."""
+    """Refuse an archive by its first bytes. FFmpeg would play its MP3 files as one recording."""
     if re.match(_TAR, head, re.DOTALL):
         raise AudioError(
             "is a tar archive. Its members are read if its name ends in .tar, and it is whole "

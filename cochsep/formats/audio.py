@@ -56,7 +56,7 @@ def read_speech(path: Path) -> Tensor:
 
 
 class _Sink:
-    """A file that keeps its first error, which libsndfile's callbacks would print and drop."""
+    """A file that remembers its first error, which libsndfile's callbacks would print and drop."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file, self.tell = file, file.tell

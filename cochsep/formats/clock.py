@@ -57,6 +57,6 @@ class Clock:
             raise hole(self._strayed_at_s)
 
     def finish(self) -> None:
-        """Refuse a difference that the end left no time to settle, if it is more than jitter."""
+        """Refuse a jump just before the end, if it is too large to be jitter."""
         if self._strayed_at_s is not None and abs(self._error_s) > 4 * _JITTER_S:
             raise hole(self._strayed_at_s)

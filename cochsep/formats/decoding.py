@@ -36,7 +36,7 @@ Block = NDArray[np.float32]
 
 
 class _Source(io.BufferedReader):
-    """A file that refuses an impossible place as FFmpeg expects. PyAV would print a traceback."""
+    """A file whose bad seeks fail the way FFmpeg expects. Otherwise PyAV prints a traceback."""
 
     def __init__(self, path: Path) -> None:
         if path.exists() and not path.is_file():  # A named pipe would wait for ever.
@@ -76,8 +76,8 @@ class AudioFile:
     def __init__(self, path: Path, track: int | None = None, length_s: float | None = None) -> None:
         """Read the header, and refuse a file that is past a limit.
 
-        A file with several audio tracks needs ``track``, which counts them from 0. ``length_s`` is
-        the length that a whole pass has found. With it, lossy formats can seek too.
+        A file with several audio tracks needs ``track``, which counts from 0. ``length_s`` is the
+        length found by decoding the whole file before. With it, lossy formats can seek too.
         """
         self.path, self._track, self._length_s = path, track, length_s
         self._resources = ExitStack()

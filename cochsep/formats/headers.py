@@ -6,7 +6,7 @@ from typing import BinaryIO, Literal, NamedTuple
 from cochsep.errors import AudioError
 
 CUT_SHORT = "is cut short: its header promises more samples. Copy it again."
-_STRAY_BYTES = 128  # So few after the samples are padding, or at most 16 ms.
+_STRAY_BYTES = 128  # This few bytes after the samples are padding, or at most 16 ms of audio.
 _LONGEST_OGG_PAGE = 65_307
 _CHUNK_NAME = rb"(?!RIFF|RIFX|RF64|riff|FORM)[ -~]{4}"  # Those begin a second file.
 _MATROSKA, _SEGMENT = b"\x1a\x45\xdf\xa3", b"\x18\x53\x80\x67"
@@ -43,7 +43,7 @@ _CONTAINERS = {
 
 
 def _is_placeholder(claimed: int) -> bool:
-    """Recognise the sizes of programs that cannot seek back: about the largest there is."""
+    """Recognise the near-maximal size that programs write when they cannot seek back."""
     return any(abs(claimed - most) <= 2**16 for most in (0x7F000000, 2**31, 2**32, 2**63, 2**64))
 
 
@@ -93,7 +93,10 @@ def _ends_inside_a_page(file: BinaryIO, size: int) -> bool:
 
 
 def _ends_inside_the_segment(file: BinaryIO, size: int) -> bool:
-    """A Matroska size has a byte for each of its bits up to the first one. All ones is unknown."""
+    """Compare Matroska's segment size with the file.
+
+    The size's leading zero bits give its length in bytes. A size of all ones means unknown.
+    """
     file.seek(0)
     before, found, rest = file.read(256).partition(_SEGMENT)
     width = 9 - int.from_bytes(rest[:1]).bit_length()

@@ -72,7 +72,7 @@ def read_labels(
 
 
 def _too_slow(phones: Sequence[Phone]) -> str | None:
-    """Give a label if they last as words or turns do, though spelled as briefly as phones."""
+    """Give an example if the labels are short like phones, but last as long as words or turns."""
     spoken = [phone for phone in phones if is_spoken(phone.name)]
     longest_s = _LONGEST_USUAL_S["with stops" if stops_of(spoken) else "without"]
     is_slow = spoken and median(one.end_s - one.start_s for one in spoken) > longest_s
@@ -108,7 +108,10 @@ def _is_like_phones(tier: Tier) -> bool:
 
 
 def _take_turns(tiers: Sequence[Tier]) -> bool:
-    """Tell speakers, as in ``phones_A`` and ``phones_B``, from versions, which share their time."""
+    """Say whether tiers such as ``phones_A`` and ``phones_B`` are speakers, and not versions.
+
+    Speakers mostly take turns, while two versions of one labelling cover the same time.
+    """
     rows = [[one for one in tier.intervals if is_spoken(one.text.strip())] for tier in tiers]
     shared_s, reached_s = 0.0, 0.0
     for start_s, end_s in sorted((one.start_s, one.end_s) for row in rows for one in row):
@@ -141,7 +144,7 @@ def _chosen(path: Path, tiers: list[Tier], name: str | None) -> list[Tier]:
 
 
 def _joined(phones: Sequence[Phone]) -> list[Phone]:
-    """Lay several speakers' phones in one row. Where they overlap, each stop keeps its start."""
+    """Merge several speakers' phones into one tier. In an overlap, each stop keeps its start."""
     edges_s = sorted({time_s for phone in phones for time_s in phone[:2]})
     owners = [Phone(0, 0, "")] * (len(edges_s) - 1)  # Of the stretch from each edge to the next.
     for phone in sorted(phones, key=lambda one: (one.name in STOPS, bool(one.name), one)):

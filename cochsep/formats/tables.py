@@ -65,10 +65,10 @@ def _is_raw(lines: Sequence[str], sample: Sequence[str], separator: str) -> bool
 def split_rows(
     lines: Sequence[str], is_wanted: Callable[[str], bool], separators: str = SEPARATORS
 ) -> list[Row]:
-    """Give the rows that are not empty, split so that as many as can be have a wanted cell.
+    """Split lines into rows, by the separator that gives the most rows with a wanted cell.
 
-    Titles, comments and free text hold commas too, so counting separators would not do.
-    A blank among ``separators`` stands for any run of blanks.
+    Empty rows are dropped. Counting separators would not work, since titles, comments and free text
+    hold commas too. A space among ``separators`` stands for any run of spaces.
     """
     sample = list(islice(filter(str.strip, lines), SAMPLED_LINES))
 
@@ -85,7 +85,7 @@ def split_rows(
 
 
 def check_quotes(path: Path, rows: Sequence[Row], is_wanted: Callable[[str], bool]) -> None:
-    """Refuse a quoted cell that runs over several lines and takes in a wanted cell of theirs."""
+    """Refuse a stray quote: a quoted cell that spans lines and swallows a wanted cell."""
     for line, cell in ((row.line, cell) for row in rows for cell in row.cells if "\n" in cell):
         pieces = re.split(f"[\n{SEPARATORS}]", cell)
         if lost := next(filter(is_wanted, (piece.strip('" ') for piece in pieces)), None):

@@ -1,4 +1,4 @@
-"""One audio track of a file, decoded by FFmpeg: all of it in its right place, or an error.
+"""Decode one audio track with FFmpeg, and raise an error if any audio is lost or shifted.
 
 Errors here give a cause alone. ``AudioFile`` adds the path.
 """
@@ -56,7 +56,7 @@ def _choose(media: InputContainer, number: int | None) -> av.AudioStream:
     usable = [index for index in numbers if streams[index].codec_context is not None]
     if not usable:
         raise av.error.DecoderNotFoundError(0, "")
-    if len(usable) > 1:  # Muxers mark one as the default unasked, so the mark cannot decide.
+    if len(usable) > 1:  # Muxers flag a default track by themselves, so the flag cannot be trusted.
         choices = " or ".join(f"track={index}{_about(streams[index])}" for index in usable)
         raise AudioError(f"has {len(usable)} audio tracks. Choose {choices}, or save one alone.")
     return streams[usable[0]]
@@ -128,7 +128,9 @@ class Track:
                 self._others_end_s = max(self._others_end_s, end_s + _LAST_PICTURE_S)
 
     def _mp3_packets(self) -> Iterator["av.Packet[Any]"]:
-        """Open the file anew at whatever is no frame, as FFmpeg skips that only at a file's start.
+        """Yield packets, reopening the file after any data that is not an MP3 frame.
+
+        FFmpeg skips such data only at a file's start.
 
         MP3 has no container, so tags, padding and the next of several files all come as packets.
         """
@@ -169,10 +171,10 @@ class Track:
             self._promised_s = self._clock.decoded_s + _length_s(stream)
 
     def can_seek(self, length_s: float | None) -> bool:
-        """Say whether a timestamp tells the place of a sample.
+        """Say whether a timestamp gives a sample's exact position.
 
-        That holds for plain samples and FLAC. Other codings may be several files joined, or have
-        holes, unless a whole pass found the ``length_s`` that the header states.
+        That is so for PCM and FLAC. Other codecs may be several files joined, or have holes. They
+        can seek only if ``length_s``, from decoding the whole file, agrees with the header.
         """
         codec = self._decoder.name
         if self.container not in _SEEKABLE or not self.longest_s:

@@ -48,9 +48,10 @@ def read_table(source: ListFile, column: str | None) -> list[Entry]:
     if source.is_plain():
         return read_paths(source)
     rows = split_rows(source.lines, lambda cell: is_media_name(cell) or is_named(cell))
-    if not _holds_a_file(source, rows):  # Paths hold blanks, so those are the last resort.
+    # Paths may hold spaces, so split at spaces only as a last resort.
+    if not _holds_a_file(source, rows):
         spaced = split_rows(source.lines, is_media_name, " ")
-        # Two cells that end in a path are Kaldi's, whose ids would be lost.
+        # Lines of an id and a path are Kaldi's format. Read as a table, they would lose their ids.
         is_kaldis = all(len(row.cells) == 2 and is_media_name(row.cells[1]) for row in spaced)
         rows = spaced if not is_kaldis and _holds_a_file(source, spaced) else rows
     check_quotes(source.path, rows, lambda text: is_media_name(text) or source.names_a_file(text))
@@ -79,7 +80,7 @@ def _is_label(source: ListFile, key: str, cells: Sequence[str]) -> bool:
 
 
 def _may_be_mixtures(key: str, cells: Sequence[str]) -> bool:
-    """Say whether a column could hold recordings, though none of its cells is named as one."""
+    """Say whether a column could hold recordings, though no cell has an audio suffix."""
     if MIXTURES.fullmatch(key):
         return not (cells and all(map(_FLAG.fullmatch, cells)))
     return bool(cells) and key not in _IDS and all(map(_LIKE_A_PATH.fullmatch, cells))
@@ -95,7 +96,7 @@ def _path_columns(source: ListFile, keys: list[str], rows: Sequence[Row]) -> lis
     if len(found) > 1:
         named = [i for i in found if not _is_label(source, key(i), cells[i])]
         return named if any(_PATHS.fullmatch(key(i)) for i in named) else found
-    # The one that was found may hold references, beside mixtures that are written otherwise.
+    # The column that was found may hold references, while the mixtures' paths lack a suffix.
     is_plain = all(_PATHS.fullmatch(key(i)) for i in found)
     rivals = [i for i in columns if not is_plain or MIXTURES.fullmatch(key(i))]
     return sorted({*found, *(i for i in rivals if _may_be_mixtures(key(i), cells[i]))})
@@ -143,10 +144,11 @@ def _ids(keys: list[str], rows: Sequence[Row], entries: Sequence[Entry]) -> list
 
 
 def _find(source: ListFile, text: str, has_ids: bool, roots: Sequence[Path]) -> Entry:
-    entry = source.locate(text, None, [*roots, source.folder / "clips"])  # That is Common Voice's.
+    # Common Voice keeps its audio in clips/.
+    entry = source.locate(text, None, [*roots, source.folder / "clips"])
     if not (has_ids and text.startswith("/")) or entry.problem or is_file(entry.path):
         return entry
-    # LibriMix lists whole paths, which a move makes wrong.
+    # LibriMix lists absolute paths, which are wrong once the set has been moved.
     parts, folder = entry.path.parts[1:], source.path.resolve().parent
     for place in filter(
         is_file, (folder.parent.joinpath(*parts[-3:]), folder.joinpath(*parts[-2:]))
@@ -225,7 +227,8 @@ def read_rows(
         for row in rows
     ]
     entries = list(map(source.settled, entries))
-    # Naming the only column is how a user asks for whole files. A mixture's times are its sources'.
+    # Naming the only column of paths asks for whole files. In LibriMix's tables, any times refer to
+    # the sources and not to the mixture.
     asks_for_whole = column is not None and not table.other_paths
     add_column = f", or add column={Row(0, names).cell(index) or index} to separate"
     hint = "" if table.other_paths else f"{add_column} whole files"

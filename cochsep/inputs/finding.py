@@ -24,7 +24,7 @@ _READERS: dict[str, Callable[[ListFile, str | None], list[Entry]]] = {
     **dict.fromkeys((".json", ".jsonl", ".ndjson", ".yaml", ".yml"), read_manifest),
     ".scp": lambda source, _: read_scp(source),
 }
-# Corpora hold several of these for each recording, so they are not opened.
+# Files with these suffixes are never opened to check for audio, since corpora have many.
 _NEVER_AUDIO = {
     *_READERS,
     ".cls",
@@ -94,7 +94,7 @@ def _sort_out(
 def _with_members(
     entries: Iterable[Entry], passed_over: list[str], column: str | None
 ) -> list[Entry]:
-    """Put the recordings of each shard in its place."""
+    """Replace each tar shard by the recordings in it."""
     found, others = [], list[Path]()
     for entry in entries:
         if entry.problem or entry.segment or not shards.is_shard(shard := entry.path):
@@ -130,7 +130,8 @@ def _read_file(source: Path, column: str | None) -> Listing:
     # Resolving the folders removes any "..", which could lead an id out of the output.
     resolve = cache(os.path.realpath)
     entries = [e._replace(path=Path(resolve(e.path.parent), e.path.name)) for e in entries]
-    is_table = Path(source.name.lower()).suffix in (".csv", ".tsv")  # Its column is not theirs.
+    # Then column= is the table's, not a shard's.
+    is_table = Path(source.name.lower()).suffix in (".csv", ".tsv")
     entries = _with_members(entries, passed_over, None if is_table else column)
     if any(entry.segment for entry in entries):  # This order is the quickest to decode.
         entries.sort(key=lambda e: (str(e.path), e.segment.start_s if e.segment else 0.0))
@@ -191,7 +192,7 @@ def _is_usable(name: str, reserved: Collection[str]) -> bool:
 
 
 def _split_suffix(name: str) -> tuple[str, str]:
-    """Make a file's name fit to be an id, which goes into text files, and part its suffix."""
+    """Make a file's name safe as an id in text files, and split off its suffix."""
     name = as_utf8(name)
     stem, suffix = os.path.splitext(_CONTROL.sub("_", name))  # noqa: PTH122  # Ids are not paths.
     return stem, suffix[1:] or "audio"
@@ -203,12 +204,12 @@ def assign_ids(
     earlier: Mapping[str, str],
     reserved: Collection[str] = (),
 ) -> dict[str, Entry]:
-    """Name each entry by its key, else by its name without the suffix, or with it in a clash.
+    """Give each entry an id: its key, or else its file's name. The suffix is kept only in a clash.
 
-    Shards agree on the ids, however many of each other's they already find in ``earlier``.
+    All shards choose the same ids, however many of each other's they find in ``earlier``.
 
     Args:
-        entries: Those of ``find_inputs``.
+        entries: The result of ``find_inputs``.
         names: Their ``default_names``.
         earlier: The path that holds each id already. These ids are kept, and never reused.
         reserved: The output folder's own files, in lower case.

@@ -9,7 +9,8 @@ from cochsep.formats.tables import column_key
 _ROLES = {
     "start": "start starts begin beginning beg onset tmin xmin stime t0 from",
     "end": "end ends stop finish tmax xmax etime to until",
-    "offset": "offset",  # A start, but an end beside an onset.
+    # An offset is a start, unless the table also has an onset. Then it is an end.
+    "offset": "offset",
     "duration": "duration dur length len",
     "channel": "channel chan chnl ch side",
 }

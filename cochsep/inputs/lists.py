@@ -56,7 +56,7 @@ class Listing(NamedTuple):
 
 
 def is_file(path: str | Path) -> bool:
-    """Equal ``Path.is_file``, except that a name which is too long raises nothing."""
+    """Do as ``Path.is_file``, but return false for a name that is too long."""
     return os.path.isfile(path)  # noqa: PTH113
 
 
@@ -71,7 +71,7 @@ def _tidy(text: str) -> str:
 
 
 def _spellings(text: str) -> list[str]:
-    """Give a path as it is written, and then as it was before an editor or macOS respelled it."""
+    """List a path as written, and its forms before an editor or macOS may have changed it."""
     spellings = [text, _unquoted(text), _tidy(text)]
     if not text.isascii():
         spaced = spellings[-1].replace("\N{NO-BREAK SPACE}", " ")
@@ -189,7 +189,7 @@ class ListFile:
         return entry._replace(problem=problem)
 
     def settled(self, entry: Entry) -> Entry:
-        """Expect a missing file where most were found, or its path would change the others' ids."""
+        """Assume that a missing file is where most others are, so that their ids do not change."""
         if entry.path not in self._missing or not +self._used:
             return entry
         return entry._replace(path=self._used.most_common(1)[0][0] / self._missing[entry.path])

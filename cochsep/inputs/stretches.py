@@ -22,7 +22,7 @@ _SPAN = re.compile(r"[\[(]?([\d.:]+)(?: ?[-\N{EN DASH},;] ?| | to )([\d.:]+)[\])
 _SPEECHBRAINS_OPTIONS = re.compile(r"\bstart:\d")  # Its first tables had a column wav_opts.
 _CHANNEL = re.compile(r"(?:ch|channel|\[)?[ _]?(\d{1,3})(?:\.0|\])?")
 _SIDES = {"a": 0, "b": 1, "l": 0, "r": 1, "left": 0, "right": 1}
-_FEWEST_SAMPLES_A_SECOND = 2000  # More than milliseconds, and fewer than any audio has.
+_FEWEST_SAMPLES_A_SECOND = 2000  # A ratio above this is samples a second, and not milliseconds.
 _ROWS_CHECKED = 20
 _SAME_LENGTH_S = 0.1  # Lossy codecs pad a clip by less.
 
@@ -44,7 +44,7 @@ class Table(NamedTuple):
 
 
 class UnclearError(Exception):
-    """Says why the rows' stretches or channels cannot be told, and what would tell them."""
+    """A table's times or channels are ambiguous. The message says how to make them clear."""
 
 
 class _Header(NamedTuple):
@@ -75,12 +75,16 @@ def _channel_number(text: str) -> int | None:
 
 
 def _shows_seconds(cells: Sequence[str]) -> bool:
-    """Samples and frames are whole. Milliseconds taken for seconds would end far past the file."""
+    """Say whether times must be seconds, since they have fractions or colons.
+
+    Samples and frames are whole numbers. Fractional milliseconds would be misread, but would then
+    end far past the file, which is an error.
+    """
     return any(":" in cell or (_number(cell) or 0) % 1 for cell in cells)
 
 
 class Parts:
-    """Reads a table's columns of times and channels. Files are opened only where they must tell."""
+    """Reads a table's times and channels. It opens audio files only to resolve an ambiguity."""
 
     def __init__(self, table: Table) -> None:
         self._table, self._header = table, cache(_read_header)
@@ -185,7 +189,7 @@ class Parts:
             )
 
     def _refuse_unknown_end(self, start: Heading) -> None:
-        """Refuse to run to each file's end, if numbers after the start may say where to stop."""
+        """Refuse a start without an end, if a later column of numbers might be the end."""
         channels = {one.column for one in self._headings if one.role == "channel"}
         for column in range(start.column + 1, len(self._table.names)):
             if column not in channels and all((_number(c) or 0) > 0 for c in self._sampled(column)):
@@ -236,7 +240,8 @@ class Parts:
         self, row: Row, entry: Entry, texts: Sequence[str], units: Sequence[str], is_end: bool
     ) -> Entry:
         source, line, width = self._table.source, row.line, len(self._table.names)
-        # Separators in a last column of text move nothing. Any others push a number there.
+        # Extra cells are harmless if the last column is text that holds the separator. If it holds
+        # a number, the cells have shifted.
         if any(row.cells[width:]) and _number(row.cells[width - 1]) is not None:
             cause = "has more cells than the header. Quote any cell that holds the separator"
             return source.refuse(line, entry.key, cause)
@@ -261,7 +266,7 @@ class Parts:
         return source.cut(line, entry, Segment(times_s[0], end_s))
 
     def _are_cut_already(self, entries: Sequence[Entry]) -> bool:
-        """Say whether the files are the stretches, so that the times tell where they came from."""
+        """Say whether the files were cut already, so that the times refer to their originals."""
         if len({entry.path for entry in entries}) < len(entries):
             return False
         late = ((e.path, e.segment) for e in entries if e.segment and e.segment.start_s)
@@ -311,7 +316,8 @@ class Parts:
             named = self._named_channels(heading, entries[:_ROWS_CHECKED])
             found = [(_SIDES.get(cell, _channel_number(cell)), count) for cell, count in named]
             fit = all(number is not None and number <= count for number, count in found)
-            if fit and any(number != count for number, count in found):  # Not just their count.
+            # It is not merely the number of channels.
+            if fit and any(number != count for number, count in found):
                 raise UnclearError(
                     f"its {self._named(heading)} may name a channel of each file. If so, call it "
                     "channel"
@@ -332,7 +338,8 @@ class Parts:
         counted = [(number, count) for cell, count in named if (number := _channel_number(cell))]
         first = 0
         if counted and 0 not in numbers:
-            # Only a file's last channel shows that they count from 1. All at it may be a count.
+            # Numbers count from 1 only if some, but not all, equal their file's number of channels.
+            # If all do, the column may be that number.
             if len({number == channels for number, channels in counted}) < 2:
                 raise UnclearError(
                     f"its {self._named(heading)} could count from 0 or from 1. Write A and B, or "

@@ -6,12 +6,16 @@ from typing import TypeVar
 
 Batch = TypeVar("Batch")
 
-_REUSE_GAP = 40  # Fresh batches between two uses of one.
-_STEPS_PER_GAP = 50  # A shorter training has a shorter gap, or it would hold most of its batches.
+_REUSE_GAP = 40  # The number of fresh batches between two uses of the same one.
+# A short training uses a shorter gap, or most of its batches would sit in memory.
+_STEPS_PER_GAP = 50
 
 
 def batch_number(step: int, uses: int, gap: int) -> int:
-    """Name a step's batch. Making one costs more than a step, so each serves ``uses`` steps."""
+    """Give the number of the batch that a step trains on.
+
+    Making a batch costs more than a step does, so each batch is used in ``uses`` steps.
+    """
     newest, turn = divmod(step, uses)
     number = newest - turn * gap
     return number if number >= 0 else Random(step).randint(0, newest)
@@ -20,7 +24,7 @@ def batch_number(step: int, uses: int, gap: int) -> int:
 def reused(
     make: Callable[[Sequence[int]], Iterator[Batch]], steps: range, uses: int
 ) -> Iterator[Batch]:
-    """Yield the steps' batches, holding up to 40 for each further use.
+    """Yield each step's batch. Up to 40 batches stay in memory for each use beyond the first.
 
     ``make`` is given the numbers of all the batches, in the order in which they are first needed.
     """

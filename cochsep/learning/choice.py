@@ -12,13 +12,15 @@ from cochsep.scoring.metrics import finite
 
 
 class DevelopmentScore(NamedTuple):
-    """What weights are compared by, on speakers whom they do not learn from."""
+    """The score that chooses among checkpoints, measured on held-out speakers."""
 
     name: str
     higher_is_better: bool
     measure: Callable[[], Tensor]
-    """Scores the weights that the network has now. The value comes first, and then its bootstrap
-    draws, if any. Each call resamples alike, so that the differences of two calls are paired."""
+    """Scores the network's current weights. It returns the score, then any bootstrap draws of it.
+
+    Every call uses the same resampling, so the difference of two calls is a paired comparison.
+    """
     depends_on: object = None
     """The examples, in a form that has a ``digest``."""
 
@@ -26,22 +28,22 @@ class DevelopmentScore(NamedTuple):
 class Choice:
     """The best weights so far, and the scores of the starting, the best and the latest ones.
 
-    Once the starting weights have been scored, the best are kept, so training cannot lower the
-    score. A new network keeps its last weights, which have settled, unless earlier ones lead by
-    two standard errors: the best of many noisy scores is often chance.
+    When a network is adapted, its starting weights are scored too and the best weights are kept, so
+    training cannot lower the score. A new network keeps its last weights, unless earlier ones are
+    better by two standard errors: the best of many noisy scores is often best only by chance.
     """
 
     def __init__(self, score: DevelopmentScore, state: Mapping[str, Tensor]) -> None:
-        """``state`` is empty, or what ``state`` gave."""
+        """``state`` is empty, or comes from the method ``state`` by way of a checkpoint."""
         self.score, self._sign = score, 1 if score.higher_is_better else -1
         self._state = dict(state)
 
     def state(self) -> dict[str, Tensor]:
-        """Give all that it knows, for a checkpoint."""
+        """Give the scores and the best weights, for a checkpoint."""
         return self._state
 
     def offer(self, step: int, weights: Mapping[str, Tensor]) -> float:
-        """Score the network, which has these weights, and give its score."""
+        """Score the network's current ``weights``, and keep them if they are the best so far."""
         draws, state = self.score.measure().cpu(), self._state
         state["last"] = draws
         if step == 0:

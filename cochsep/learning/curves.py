@@ -16,7 +16,7 @@ from cochsep.store.folder import Folder
 
 _log = logging.getLogger(__name__)
 _ROWS_PER_REPORT = 10
-_LOSS = 4  # The place of the training loss in a row. Its terms follow.
+_LOSS = 4  # The column of the training loss. The loss's terms follow it.
 
 
 class Curves:
@@ -136,7 +136,10 @@ class Curves:
 
 
 def mark_kept(folder: Folder, name: str, step: int) -> None:
-    """Mark another step in the curves of a finished training, which was chosen by its loss."""
+    """Redraw a finished training's curves with another step marked as kept.
+
+    The training must have had no development score but its loss.
+    """
     with (folder.path / f"training/{name}.csv").open(encoding="utf-8") as file:
         (*names, _), *lines = csv.reader(file)
     rows = [[float(cell or "nan") for cell in line[:-1]] for line in lines]

@@ -1,4 +1,4 @@
-"""Teach a user's own network that separates waveforms."""
+"""Train a user's own network that separates waveforms."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -15,7 +15,8 @@ from cochsep.scenes.generator import Scenes
 from cochsep.scenes.rendering import SceneSpec, render
 from cochsep.settings.shared import Schedule
 
-# Our networks ignore the level. Another gets recordings as they are, so it must meet usual ones.
+# Our networks normalise their input's level. A user's network gets recordings as they are, so it is
+# trained on the usual range of levels.
 _LEVELS_DB = (-40.0, -15.0)
 
 
@@ -47,7 +48,10 @@ def train_custom(
     scenes: tuple[Scenes, Scenes],
     score: DevelopmentScore,
 ) -> None:
-    """Train it on the first ``scenes``. It may have brought weights, so those are scored first."""
+    """Train on ``scenes[0]``, with ``scenes[1]`` held out.
+
+    The network may come with pretrained weights, so its starting weights are scored too.
+    """
     loss = partial(separation_loss, own=learner.own_loss)
     lesson = Lesson(*scenes, _prepare, loss, examples=_AtRandomLevels)
     learner.train("network", network, schedule, lesson, score, adapts=True)

@@ -30,14 +30,14 @@ class Supply(Protocol):
 
     @property
     def depends_on(self) -> object:
-        """All that they depend on, in a form that has a ``digest``."""
+        """Everything that the examples depend on, in a form that has a ``digest``."""
 
     def loaded(self, device: torch.device) -> Any:
-        """Get ready to supply a device, and give what draws the examples."""
+        """Load the data for a device, and return the object that draws the examples."""
 
 
 class Lesson(NamedTuple):
-    """What a network learns from. ``TrainingSpec`` describes the fields that it shares."""
+    """A network's examples and loss. See ``TrainingSpec`` for the fields of the same names."""
 
     training: Supply
     held_out: Supply | None
@@ -46,18 +46,20 @@ class Lesson(NamedTuple):
     depends_on: object = None
     """What else the batches depend on, such as the stages below the network."""
     examples: Callable[[Any], Any] = lambda supply: supply
-    """Adds what the network needs to either supply, such as labels."""
+    """Wraps the training or held-out supply, to add what the network needs, such as labels."""
     compiles: bool = False
 
 
 class Learner:
-    """Gives one model's networks their weights, and remembers where those came from.
+    """Loads or trains each network of one model, and records where its weights came from.
 
     Attributes:
         start: The model that ``start=`` names.
-        seed: A run that goes on from a model gets another, or it would meet the same scenes again.
-        own_loss: The user's.
-        earlier: What the weights that were taken over have heard, as entries for a card's ``data``.
+        seed: The training's seed. With ``start`` it is mixed with that model's id, so that further
+            training does not repeat the same scenes.
+        own_loss: The user's loss, if there is one.
+        earlier: The data that the inherited weights were trained on, as entries for a card's
+            ``data``.
         kept: For each network that was trained, which step's weights it has, and their score.
     """
 
@@ -73,10 +75,10 @@ class Learner:
         self._givers: dict[nn.Module, StoredModel] = {}
 
     def provide(self, part: str, network: nn.Module, *, train: bool) -> StoredModel | None:
-        """Give a network its first weights, and return the model that they came from, if any.
+        """Load a network's starting weights, and return the model that they came from, if any.
 
-        They are ``start``'s. If that has no such part, a network that will be trained is left new,
-        and any other gets the bundled model's.
+        They come from ``start``. If that has no such part, a network that will be trained keeps its
+        random weights, and any other gets the bundled model's.
         """
         giver, optional = self.start, part in (*UPPER_PARTS, CUSTOM)
         if giver is not None and optional and part not in giver.parts:
@@ -96,7 +98,7 @@ class Learner:
         return giver
 
     def was_given(self, *networks: nn.Module) -> bool:
-        """Say whether all of these got their weights from a model."""
+        """Say whether all these networks got their weights from a stored model."""
         return all(network in self._givers for network in networks)
 
     def train(
@@ -112,13 +114,14 @@ class Learner:
         """Train a network from the weights that it has, and leave it as it will be stored.
 
         Args:
-            name: Of its curves, and of its entry in ``kept``.
+            name: Names its curves, and its entry in ``kept``.
             network: It is changed in place.
             schedule: With no steps, nothing happens.
-            lesson: What it learns.
-            score: The task's own. It chooses the weights of a network that ``adapts``.
-            adapts: Whether its starting weights are worth keeping. By default, if it ``was_given``
-                them.
+            lesson: Its examples and loss.
+            score: The task's development score, which chooses the weights when the network
+                ``adapts``.
+            adapts: Whether the starting weights are scored, and kept if no later ones are better.
+                By default it is true if they came from a stored model.
         """
         if not schedule.steps:
             return
@@ -147,7 +150,7 @@ class Learner:
         self.kept[name] = train_network(spec, schedule, self.seed, self._folder)
 
     def record(self) -> dict[str, Any]:
-        """Give a card's ``start``, the id of the model that gave weights, and its ``kept``."""
+        """Give the card's entries ``start`` (the id of the starting model) and ``kept``."""
         givers = sorted(self._givers.values(), key=lambda giver: giver is not self.start)
         start = {"start": givers[0].card["id"]} if givers else {}
         return start | ({"kept": self.kept} if self.kept else {})

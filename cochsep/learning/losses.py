@@ -24,7 +24,7 @@ def pitch_loss(output: NetworkOutput, pitch_hz: Tensor) -> Tensor:
     bins = torch.arange(PITCH_BINS, device=pitch_hz.device)
     peaks = torch.exp(-(hz_to_bin(pitch_hz)[..., None] - bins).square()).amax(1)
     salience = F.binary_cross_entropy_with_logits(output.salience, peaks)
-    # Only on flat frames does CUDA add this loss up in a fixed order.
+    # With the frames flattened, CUDA sums this loss in a fixed order, so training repeats.
     counts = F.nll_loss(output.pitch_count.flatten(0, 1), (pitch_hz > 0).sum(1).flatten())
     return 8 * salience + counts
 
@@ -37,7 +37,7 @@ class OwnLoss:
         self._label, self._function = code.label, code.as_function(2)
 
     def __call__(self, estimates: Tensor, targets: Tensor) -> dict[str, Tensor]:
-        """Give the mean of its result, or of each term if it names several."""
+        """Give the mean of the user's loss, or of each term if it returns a dictionary."""
         if isinstance(self._function, nn.Module):
             self._function.to(estimates.device)
         result = self._function(estimates, targets)

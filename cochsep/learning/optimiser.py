@@ -1,4 +1,4 @@
-"""Our optimiser, which trains small networks in few steps (Muon), and the user's own."""
+"""Our optimiser (Muon), which trains small networks in few steps, and a user's own."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -28,10 +28,10 @@ def orthogonalise(wide: Tensor) -> Tensor:
 
 
 def _stacks(matrices: Sequence[Tensor]) -> list[Tensor]:
-    """Group matrices of similar height, and give their elements' places in one flat vector.
+    """Group matrices of similar height, and give their elements' indices in one flat vector.
 
-    Each is laid on its long side and padded with the place just past the end. That holds zero,
-    which changes no singular value.
+    Each matrix is transposed to be wide if need be, and padded with the index just past the
+    vector's end. The value there is zero, which changes no singular value.
     """
     sizes = [matrix.numel() for matrix in matrices]
     flat = torch.arange(sum(sizes)).split(sizes)
@@ -50,9 +50,9 @@ def _stacks(matrices: Sequence[Tensor]) -> list[Tensor]:
 class Optimiser:
     """Muon for weight matrices and convolution kernels, Adam for everything else.
 
-    ``torch.optim.Muon`` takes no kernels and always uses bfloat16, which most CPUs emulate slowly.
-    All matrices are handled in a few stacks, since a GPU's time would go to launching each one's
-    small products.
+    ``torch.optim.Muon`` does not accept convolution kernels, and always uses bfloat16, which is
+    slow on most CPUs. The matrices are processed in a few stacks, since one at a time a GPU would
+    spend most of its time launching small products.
     """
 
     def __init__(self, parameters: Iterable[nn.Parameter], *, bfloat16: bool = False) -> None:
@@ -74,7 +74,7 @@ class Optimiser:
         scales = [0.2 * max(len(m), m[0].numel()) ** 0.5 for m in self._matrices]
         sizes = torch.tensor([matrix.numel() for matrix in self._matrices])
         self._scale = torch.tensor(scales).repeat_interleave(sizes).to(device)
-        # Reading by index is one launch. Writing by index, in a fixed order, would sort each time.
+        # A gather is one kernel launch. A deterministic scatter would sort at every step.
         places = torch.cat([stack.flatten() for stack in stacks])
         self._unstack = places.argsort()[: len(self._scale)].to(device)
         self._momentum, self._zero = torch.zeros_like(self._scale), self._scale.new_zeros(1)

@@ -1,4 +1,4 @@
-"""Teach any task's refiner, above its frozen auditory stages."""
+"""Train any task's refiner. The auditory stages before it stay frozen."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -30,12 +30,12 @@ class _Aims(NamedTuple):
     listening: float
     """The weight of the ``listening_losses``."""
     harm: float
-    """The further weight of any error beyond the mixture's own."""
+    """The extra weight on error beyond that of the unprocessed mixture."""
 
 
 _AGAINST_NOISE = _Aims(42.0, 1.5, 1.0)
-# The few easy scenes would otherwise draw most of the effort. And unlike much noise, a rival's
-# speech is loud enough for the waveform to notice.
+# The loss levels off sooner, or the few easy scenes would dominate it. The perceptual terms weigh
+# less, since a competing talker, unlike faint noise, already shows in the waveform's error.
 _AGAINST_TALKERS = _Aims(30.0, 0.2, 0.0)
 _HARMLESS_DB = 30.0
 
@@ -50,7 +50,7 @@ class Wanted(NamedTuple):
 def refiner_loss(
     output: RefinerOutput, wanted: Wanted, own: OwnLoss | None = None
 ) -> dict[str, Tensor]:
-    """Give the ``separation_loss`` of the waveforms that the masks leave."""
+    """Give the ``separation_loss`` of the waveforms that the masks produce."""
     masks, mixture = output.masks(), wanted.mixture[:, None]
     spectrum = spectrogram(mixture, 2 * (masks.shape[-1] - 1))
     return separation_loss(to_waveform(masks * spectrum, mixture.shape[-1]), wanted, own)
@@ -74,7 +74,8 @@ def separation_loss(
     aims = _AGAINST_NOISE if len(orders) == 1 else _AGAINST_TALKERS
     heard = listening_losses(estimates, target, mixture)
     error_db = waveform_loss(estimates, target, mixture, aims.best_db)
-    # In decibels, the few scenes whose voice is wrongly removed would have the least gradient.
+    # With a loss in decibels, the few scenes whose voice is wrongly removed would have the smallest
+    # gradients. This term adds weight to them.
     harm_db = (error_db - waveform_loss(mixture, target, mixture, _HARMLESS_DB)).relu()
     return {
         "waveform": (error_db + aims.harm * harm_db).mean(),
@@ -91,7 +92,7 @@ class RefinerTraining:
         schedule: Its schedule.
         scenes: How its examples are made.
         bank: The auditory stages' filterbank.
-        conditioning: Runs the auditory stages. Its result serves ``schedule.uses`` steps.
+        conditioning: Runs the auditory stages. Its result is reused for ``schedule.uses`` steps.
         earlier: All that ``conditioning`` depends on, in a form that has a ``digest``.
         prefilter: What the model does to ``(batch, 1, samples)`` first, if anything.
     """
@@ -105,7 +106,7 @@ class RefinerTraining:
     prefilter: Callable[[Tensor], Tensor] | None = None
 
     def run(self, learner: Learner, split: Split, score: DevelopmentScore) -> None:
-        """Go on from the weights that the network has."""
+        """Train the refiner, starting from its current weights."""
         lesson = Lesson(
             *split.scenes(self.scenes, self.schedule.minutes, self.refiner.sources),
             self._prepare,
@@ -116,7 +117,8 @@ class RefinerTraining:
 
     def _prepare(self, spec: SceneSpec) -> tuple[Cells, Wanted]:
         scene = render(spec)
-        if self.prefilter is not None:  # What it would take from clean speech is not wanted either.
+        # The targets are filtered too, since the model removes that part anyway.
+        if self.prefilter is not None:
             talkers = self.prefilter(scene.talkers)
             scene = Scene(talkers, (self.prefilter(talkers + scene.noise[:, None]) - talkers)[:, 0])
         periphery = Periphery(self.bank, scene.mixture)

@@ -9,7 +9,8 @@ from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.auditory.spectrogram import power_of, spectrogram
 
 _WINDOW_SAMPLES = 512
-_COMPRESSION = 0.3  # Of magnitudes, near that of loudness (Braun and Tashev, 2021).
+# The exponent of the magnitudes, near that of loudness (Braun and Tashev, 2021).
+_COMPRESSION = 0.3
 _SEGMENT_FRAMES = 40  # STOI's segments last 384 ms.
 
 
@@ -27,7 +28,7 @@ def _third_octaves(device: torch.device) -> Tensor:
 
 
 def _envelope_mismatch(estimate: Tensor, target: Tensor) -> Tensor:
-    """Give 1 less the correlation of band envelopes over short segments, given two powers."""
+    """Give 1 minus the correlation of short band envelopes, from two power spectrograms."""
     bands = _third_octaves(target.device)
     ours, true = (
         (power @ bands + 1e-6).sqrt().unfold(-2, _SEGMENT_FRAMES, _SEGMENT_FRAMES // 4)
@@ -41,17 +42,17 @@ def _envelope_mismatch(estimate: Tensor, target: Tensor) -> Tensor:
 
 
 def waveform_loss(estimate: Tensor, target: Tensor, mixture: Tensor, best_db: float) -> Tensor:
-    """Give the error that an SNR counts, of waveforms ``(..., samples)``. Axes broadcast.
+    """Give the energy of the error in dB, for waveforms ``(..., samples)``. Axes broadcast.
 
-    It is in dB against the mixture, so that light and heavy noise count alike, and a silent target
-    is a case like any other. It levels off at ``-best_db``.
+    It is relative to the mixture's energy and not the target's. So light and heavy noise count
+    alike, and a silent target needs no special case. It levels off at ``-best_db``.
     """
     error, whole = (part.square().mean(-1) for part in (estimate - target, mixture))
     return _error_db(error, whole, best_db)
 
 
 def listening_losses(estimate: Tensor, target: Tensor, mixture: Tensor) -> dict[str, Tensor]:
-    """Compare the same waveforms as a listener would, giving terms that are weighted to match.
+    """Give two perceptual losses, each scaled to be added to ``waveform_loss``.
 
     Returns:
         ``loudness``, the error of compressed spectra, in which faint noise and faint speech count;

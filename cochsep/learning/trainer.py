@@ -54,7 +54,7 @@ class Examples(Protocol[Drawn_co]):
 
 @dataclass(frozen=True)
 class TrainingSpec(Generic[Drawn, Target]):
-    """What a network is taught."""
+    """Everything that defines one network's training, apart from its schedule."""
 
     network: nn.Module
     """It takes one input, and gives a tensor or nested named tuples of tensors."""
@@ -70,7 +70,7 @@ class TrainingSpec(Generic[Drawn, Target]):
     """Held-out examples. Without a ``score``, their loss decides which weights are kept."""
     name: str = "network"
     compiles: bool = False
-    """Whether a long run on a GPU repays the minutes that ``torch.compile`` takes."""
+    """Whether a long run on a GPU is worth the minutes that ``torch.compile`` takes."""
     adapts: bool = False
     """Whether the starting weights are scored too, and kept if no later ones are better."""
     score: DevelopmentScore | None = None
@@ -78,13 +78,13 @@ class TrainingSpec(Generic[Drawn, Target]):
     rounds: bool = True
     """Whether the weights will be stored ``halved``. They are then scored and kept in that form."""
     optimizer: Options = field(default_factory=dict)
-    """The user's own, in place of ours."""
+    """The user's optimizer, in place of ours."""
     may_skip_layers: bool = False
     """Whether some weights may get no gradient, as with a user's network or loss."""
 
 
 def copy_weights(network: nn.Module) -> dict[str, Tensor]:
-    """Give a network's state, which further steps will not change."""
+    """Copy a network's state, so that further steps do not change it."""
     return {name: value.clone() for name, value in network.state_dict().items()}
 
 
@@ -113,8 +113,9 @@ def train_network(
                 raise CochsepError(f"Training ran out of memory. {remedy}") from error
             pieces = min(2 * pieces, schedule.batch_size)
             _log.warning("Memory ran out, so each batch is now taken in %d pieces.", pieces)
-        torch.cuda.empty_cache()  # Only here has a traceback let go of the batch's tensors.
-    # The processes' running statistics differ, and only the leader knows the best weights.
+        # Only after the except block are the failed batch's tensors freed.
+        torch.cuda.empty_cache()
+    # Each process has its own batch-norm statistics, and only rank 0 has the best weights.
     record = distributed.from_leader(training.choice.record(schedule.steps))
     kept = training.stored_weights()
     if distributed.leads() and record["step"] != schedule.steps:
@@ -186,7 +187,7 @@ class _Training:
             for size, piece in zip(own.values(), batch, strict=True):
                 terms = self._terms(shared, piece)
                 share = torch.stack(list(terms.values())) * (size / schedule.batch_size)
-                # The processes' gradients are averaged, and these shares must be added.
+                # The processes' gradients are averaged, but we need their sum.
                 (share.sum() * distributed.size()).backward()
                 losses.append(share.detach())
             nn.utils.clip_grad_norm_(network.parameters(), 2.0)
@@ -229,7 +230,7 @@ class _Training:
         fewest = min(_FEWEST_DEVELOPMENT_EXAMPLES, self._schedule.steps // 10)
         count = max(fewest, max(1, count) * self._schedule.batch_size)
         count = min(count, _MOST_DEVELOPMENT_EXAMPLES)
-        # Their groups do not depend on how the batches are divided, and are enough to compare.
+        # The bootstrap needs enough groups, whose size must not depend on the number of processes.
         size = min(max(1, count // _DEVELOPMENT_GROUPS), self._schedule.batch_size)
 
         def draw(number: int) -> Any:
@@ -239,7 +240,7 @@ class _Training:
 
     def _terms(self, network: Callable[[Any], Any], piece: tuple[Any, Any]) -> Mapping[str, Tensor]:
         inputs, target = piece
-        # Within `true_float32`, autocast's cache would keep the first step's weights for good.
+        # Inside `true_float32`, autocast's cache would never drop the first step's weights.
         with torch.autocast(
             self.device.type, torch.bfloat16, self._schedule.bfloat16, cache_enabled=False
         ):
@@ -252,14 +253,14 @@ class _Training:
         return halved(weights) if self._spec.rounds else weights
 
     def _is_scored_now(self) -> bool:
-        """Say whether the task's score is measured at this pause. A short run skips some."""
+        """Say whether to measure the task's score at this checkpoint. A short run skips some."""
         steps = self._schedule.steps
         pauses = 1 if steps >= _LONG_STEPS else steps / self._interval / _SCORINGS_OF_A_SHORT_RUN
         return self.step == steps or self.step % (math.ceil(pauses) * self._interval) == 0
 
     @torch.no_grad()
     def _score_development(self) -> tuple[float, float]:
-        """Offer the weights, as they would be stored, and give their loss and score, or NaN."""
+        """Give the development loss and score of the rounded weights; NaN if not measured."""
         network, loss, score = self._spec.network.eval(), math.nan, math.nan
         exact, stored = copy_weights(network), self.stored_weights()
         network.load_state_dict(stored)

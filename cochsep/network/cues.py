@@ -29,7 +29,8 @@ _FFT_SIZE = 2048
 _SPECTRUM_BINS = 512  # Up to 4 kHz, so that 8 kHz sources give the same pitch cues.
 _WINDOW_SAMPLES = (640, 1024)
 _OCTAVE_BINS = (64, 64, 128, 256)
-_COMB_RANKS = (24, 24, 40, 64, 112)  # Twice the bandwidth times the range of periods, and a margin.
+# Twice each band's width times the range of periods, plus a margin.
+_COMB_RANKS = (24, 24, 40, 64, 112)
 _HARMONICS = 20  # Multiples of half the pitch, so that valleys are seen as well as peaks.
 _ENVELOPE_WINDOW = 64
 _ENVELOPE_GROUPS = 4
@@ -51,7 +52,7 @@ def hz_to_bin(pitch_hz: Tensor) -> Tensor:
 
 
 class Cues(NamedTuple):
-    """Every tensor starts with the axes ``(batch, frames)``."""
+    """The network's inputs. Every tensor starts with the axes ``(batch, frames)``."""
 
     candidates: Tensor
     """Evidence for each pitch, ``(..., bins, CANDIDATE_CUES)``."""
@@ -60,18 +61,21 @@ class Cues(NamedTuple):
     spectra: Tensor
     """Power in a short and a long window, ``(..., 2, 512)``."""
     channel_power: Tensor
-    """What each channel passes of that, ``(..., 2, channels)``."""
+    """The part of that power in each gammatone channel, ``(..., 2, channels)``."""
     tuning: Tensor
     """Where in each bin the pitch would lie: weights ``(..., bins, 4)``."""
     envelope_correlation: Tensor
     """Each band's envelope autocorrelation at each pitch, ``(..., bands, bins)``."""
 
     def log_energy(self) -> Tensor:
-        """Recover each unit's from ``bands``: ``(batch, frames, channels)``."""
+        """Recover each unit's log energy from ``bands``: ``(batch, frames, channels)``."""
         return 4 * self.bands[..., : 4 * CHANNELS_PER_BAND : 4].flatten(2) - 2
 
     def finer(self, belief: Tensor) -> Tensor:
-        """Spread a belief ``(batch, frames, bins)``, or one per source, over four times as many."""
+        """Spread a distribution over pitch bins onto a grid that is four times as fine.
+
+        ``belief`` is ``(batch, frames, bins)``, or ``(batch, sources, frames, bins)``.
+        """
         tuning = self.tuning if belief.ndim == 3 else self.tuning[:, None]
         return (belief[..., None] * tuning).flatten(-2)
 
@@ -82,14 +86,14 @@ def _cosines(frequency_hz: Tensor, pitch_hz: Tensor) -> Tensor:
 
 
 def _factors(matrix: Tensor) -> tuple[Tensor, Tensor]:
-    """Split a matrix of low rank into two, the strongest directions first."""
+    """Factor a matrix of low rank into two, with the strongest components first."""
     directions = torch.linalg.eigh(matrix.double().T @ matrix.double()).eigenvectors.flip(1)
     outputs = directions[:, : max(_COMB_RANKS)].T.float()
     return matrix @ outputs.T, outputs
 
 
 def _places(harmonic_bins: Tensor) -> Tensor:
-    """Say where each pitch's cues lie in a frame's spectra, periodicities and envelope groups."""
+    """Index each pitch's cues in a frame's joined spectra, periodicities and envelope groups."""
     count = len(_WINDOW_SAMPLES)
     curves = torch.arange(len(_COMB_RANKS) * count).view(-1, count).T.flatten()
     rows = torch.cat([curves, len(curves) + torch.arange(_ENVELOPE_GROUPS)])
@@ -123,7 +127,7 @@ class CueExtractor(nn.Module):
         fine_hz = bin_to_hz((torch.arange(PITCH_BINS * _STEPS_PER_BIN) - 1.5) / _STEPS_PER_BIN)
         bin_hz = SAMPLE_RATE / _FFT_SIZE
         harmonics = pitch_hz[:, None] * torch.arange(1, _HARMONICS + 1) / (2 * bin_hz)
-        # Slower modulation than any pitch is the syllable's, not the voice's.
+        # Modulation that is slower than any pitch comes from syllables, so it is left out.
         modulation_hz = torch.arange(62.5, 800, 15.625)
         times_s = torch.arange(_ENVELOPE_WINDOW) * ENVELOPE_HOP_SAMPLES / SAMPLE_RATE
         phases = 2 * math.pi * times_s[:, None] * modulation_hz
@@ -173,7 +177,7 @@ class CueExtractor(nn.Module):
         )
 
     def pitched(self, cues: Cues, belief: Tensor) -> Tensor:
-        """Measure how well each band agrees with a belief about the pitch.
+        """Measure how well each band agrees with a distribution over the pitch.
 
         Args:
             cues: The output of ``forward``.
@@ -213,7 +217,10 @@ class CueExtractor(nn.Module):
         return torch.unflatten(shares.mT, 3, (-1, CHANNELS_PER_BAND)).flatten(4)
 
     def _periodicity(self, spectra: Tensor) -> list[Tensor]:
-        """Autocorrelate each octave, compressed, and the whole: each ``(..., 2, 4, bins)``."""
+        """Autocorrelate each octave's compressed spectrum, then the whole power spectrum.
+
+        Each result is ``(..., 2, 4, bins)``: two windows, and four steps within each pitch bin.
+        """
         power = spectra + 1e-7
         parts = [*power.sqrt().sqrt().split(_OCTAVE_BINS, -1), power]
         factors = zip(
@@ -240,7 +247,7 @@ class CueExtractor(nn.Module):
         window = torch.hann_window(_ENVELOPE_WINDOW, device=amplitude.device)
         ripple = amplitude.clone(memory_format=torch.contiguous_format)
         mean = ripple @ (window / window.sum())
-        # The ripple is relative to the mean, but scaling its few summaries costs less.
+        # The ripple should be divided by the mean. It is cheaper to divide its summaries.
         ripple, scale = ripple.sub_(mean[..., None]).mul_(window), 1 / (mean + 3e-3)
         variance = (torch.linalg.vector_norm(ripple, dim=-1) * scale).square() + 0.05
         shape = ripple.mul_((scale * variance.rsqrt())[..., None])
@@ -281,12 +288,12 @@ def _onsets(envelopes: Tensor) -> Tensor:
 
 
 def _levels(hop_energy: Tensor, valid_frames: Tensor) -> Tensor:
-    """Give each unit's log energy: plain, its slope, and against the channel's mean and floor."""
+    """Give each unit's log energy, its slope, and its height over the channel's mean and floor."""
     radius, valid = STATISTICS_RADIUS_FRAMES, valid_frames[:, None]
     level = torch.log(frame_sums(hop_energy) + 2e-5)
     halves = torch.log(F.pad(hop_energy, (1, 1)) + 1e-5)
     mean = local_mean(level * valid, valid.to(level.dtype), radius)
-    # A recording's first and last frames are partly empty, so they would pose as its floor.
+    # A recording's first and last frames are partly empty, so they must not set the floor.
     inner = F.pad(valid[..., 4:], (2, 2))[..., : level.shape[-1]]
     floor = -F.max_pool1d((-level).where(inner, -12.0), 2 * radius + 1, 1, radius)
     cues = [

@@ -1,4 +1,8 @@
-"""The parts that the networks are made of. Tensors are ``(batch, frames, places, width)``."""
+"""The layers that the networks are made of.
+
+Tensors are ``(batch, frames, places, width)``. A *place* is a position on the frequency or pitch
+axis, and the *width* is the number of features there.
+"""
 
 from collections.abc import Mapping
 
@@ -12,14 +16,17 @@ _SUMMARY_WIDTH = 6
 
 
 def padding_gains(valid_frames: Tensor | None) -> Tensor | None:
-    """Give what zeroes a batch's padding, or None if it has none. Only a CPU can tell at once."""
+    """Give 1 for valid frames and 0 for padding, or None if there is no padding.
+
+    Only a CPU checks for that, since a GPU would have to wait for the answer.
+    """
     if valid_frames is None or (valid_frames.device.type == "cpu" and valid_frames.all()):
         return None
     return valid_frames.float()
 
 
 class Linear(nn.Linear):
-    """torch's layer, through the faster ``product``."""
+    """``nn.Linear``, computed by the faster ``product``."""
 
     def forward(self, input: Tensor) -> Tensor:
         return product(input, self.weight.T, self.bias)
@@ -31,7 +38,7 @@ def _residual_layer(
     """Normalise, rectify and convolve the state, and add the result to it."""
     active = norm(state.permute(0, 3, 1, 2))
     if valid is not None:
-        # Padding must look like the zeros that lie beyond a recording on its own.
+        # Padding must be zero, so that a recording gives the same result as it does alone.
         active.mul_(valid[:, None, :, None])
     change: Tensor = convolution(active.relu_()).permute(0, 2, 3, 1)
     return change.add_(state)
@@ -41,7 +48,10 @@ fused_layer = Fused(_residual_layer, "cochsep.network.layers_kernel.residual_lay
 
 
 class Stack(nn.Module):
-    """Residual 3 by 3 convolutions over time and place: so many, or one per dilation in time."""
+    """Residual 3 by 3 convolutions over time and place.
+
+    ``layers`` is their number, or each one's dilation in time.
+    """
 
     def __init__(self, width: int, layers: int | tuple[int, ...]) -> None:
         super().__init__()
@@ -50,7 +60,7 @@ class Stack(nn.Module):
         self.convolutions = nn.ModuleList(nn.Conv2d(width, width, 3, 1, s, s) for s in steps)
 
     def forward(self, state: Tensor, valid: Tensor | None) -> Tensor:
-        # The kernel neither gathers statistics nor gives the weights a gradient.
+        # The fused kernel neither updates the norm's statistics nor has a backward pass.
         layer = _residual_layer if self.training or torch.is_grad_enabled() else fused_layer
         for norm, convolution in zip(self.norms, self.convolutions, strict=True):
             state = layer(state, valid, norm, convolution)
@@ -58,7 +68,7 @@ class Stack(nn.Module):
 
 
 def _frame_taps(state: Tensor, valid: Tensor | None, norm: nn.Module, step: int) -> Tensor:
-    """Normalise and activate the state, and put each frame between those ``step`` frames away."""
+    """Normalise and activate the state, and join each frame with those ``step`` frames away."""
     active = F.gelu(norm(state))
     if valid is not None:
         active.mul_(valid[..., None, None])
@@ -86,7 +96,7 @@ class FrameStack(nn.Module):
 
 
 class Gather(nn.Module):
-    """Summarise the places of a stream as one vector per frame."""
+    """Summarise all the places of a frame as one vector."""
 
     def __init__(self, width: int, places: int, frame_width: int) -> None:
         super().__init__()
@@ -101,7 +111,7 @@ class Gather(nn.Module):
 
 
 class Spread(nn.Module):
-    """Hand a frame's vector to every place of a stream."""
+    """Project a frame's vector back onto every place."""
 
     def __init__(self, width: int, places: int, frame_width: int) -> None:
         super().__init__()
@@ -117,5 +127,5 @@ class Spread(nn.Module):
 
 
 def halved(state: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Give a network's state to store. Matrices are halved in size, to 11 significant bits."""
+    """Give a network's state as it is stored: matrices in float16, and vectors unchanged."""
     return {name: value.half() if value.ndim > 1 else value for name, value in state.items()}

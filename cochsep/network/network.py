@@ -1,8 +1,8 @@
 """The small network of ``recipe=default``: pitch saliences, and learned features for each unit.
 
-Three streams share what they find: one over pitch candidates, one over bands of four channels,
-and one vector per frame that gives both a wider view of time. Tensors are laid out
-``(batch, frames, places, width)``.
+It has three branches, which exchange information: one over pitch candidates, one over bands of four
+channels, and one with a vector for each frame, which gives the others more context in time. Tensors
+are ``(batch, frames, places, width)``, where a place is a pitch candidate or a band.
 """
 
 from typing import NamedTuple
@@ -38,7 +38,7 @@ CONTEXT_FRAMES = (
 
 
 class NetworkOutput(NamedTuple):
-    """Every tensor starts with the axes ``(batch, frames)``."""
+    """The network's outputs. Every tensor starts with the axes ``(batch, frames)``."""
 
     salience: Tensor
     """Log odds that a talker has each pitch, ``(..., bins)``."""
@@ -51,13 +51,14 @@ class NetworkOutput(NamedTuple):
     events: Tensor
     """Further logits for each frame, if the task asks for any: ``(..., events)``."""
     bands: Tensor
-    """The band stream's last state, ``(..., bands, width)``, for other networks to build on."""
+    """The band branch's last state, ``(..., bands, width)``, for other networks to build on."""
 
 
 class Network(nn.Module):
     """Map the front end's cues to pitch saliences and unit features.
 
-    A network with ``events`` to find also gets cues with a resolution of 2 ms.
+    ``events`` is the number of extra outputs for each frame, such as the onset of a stop. A network
+    that has any also gets onset cues with a resolution of 2 ms.
     """
 
     def __init__(self, bank: GammatoneBank, settings: NetworkSettings, events: int = 0) -> None:

@@ -1,9 +1,11 @@
 """The refiner, a model's last stage: complex masks that resolve harmonics and correct phase.
 
-A mask on gammatone channels can do neither. This network starts from what the auditory stages
-found of each source, and has the same weights for every source. Its trunk works on patches of two
-frames by a fortieth of the cells, laid out ``(batch, pairs of frames, places, width)``.
-``refiners`` has the two ways into and out of that trunk.
+A mask on gammatone channels can do neither. The refiner is conditioned on each source's mask and
+pitch from the auditory stages, and uses the same weights for every source.
+
+Its trunk works on patches of the spectrogram, each two frames long and a fortieth of the cells high
+(see ``refiner_cues``). They are laid out ``(batch, pairs of frames, places, width)``. ``refiners``
+has the two kinds of input and output layers around the trunk.
 """
 
 from abc import ABC, abstractmethod
@@ -29,18 +31,18 @@ TRUNK_REACH_FRAMES = 2 * sum(sum(_BAND_DILATIONS + _FRAME_DILATIONS, ())) + 1
 
 
 class RefinerOutput(NamedTuple):
-    """Both are ``(batch, sources, frames, ...)``."""
+    """The network's raw outputs. Both are ``(batch, sources, frames, ...)``."""
 
     log_odds: Tensor
-    """Of each source against the rest, ``(..., cells)``."""
+    """Each source's log odds against the rest, ``(..., cells)``."""
     correction: Tensor
     """Real and imaginary parts, ``(..., 2, cells)``."""
 
     def masks(self) -> Tensor:
-        """Give complex ``(batch, sources, frames, bins)``.
+        """Give the complex masks, ``(batch, sources, frames, bins)``.
 
-        The sources and the rest share each cell. Where they contest it, the corrections move
-        signal between them. A cell that one source has to itself is passed unchanged.
+        A softmax shares each cell between the sources and the rest. Where a cell is shared, the
+        corrections move signal between them. A cell that belongs to one source passes unchanged.
         """
         top = self.log_odds.detach().amax(1, keepdim=True).clamp_min(0)
         odds = (self.log_odds - top).exp()
@@ -86,12 +88,12 @@ class Refiner(nn.Module, ABC):
         """Run on ``self.cues(periphery, conditioning)``. Padding needs ``valid_frames``."""
 
     def _valid_pairs(self, valid_frames: Tensor | None) -> Tensor | None:
-        """Give ``(batch sources, pairs)``."""
+        """Mark the pairs of frames that are not padding: ``(batch * sources, pairs)``."""
         valid = padding_gains(valid_frames)
         return None if valid is None else valid[:, ::2].repeat_interleave(self.sources, 0)
 
     def _trunk(self, patches: Tensor, valid: Tensor | None) -> Tensor:
-        """Give each of ``(batch, sources, pairs, places, width)`` a view of all around it."""
+        """Add context in time and frequency to ``(batch, sources, pairs, places, width)``."""
         bands = patches.flatten(0, 1).add_(self.places.view(PLACES, -1))
         bands, frame = self.band_stacks[0](bands, valid), bands.new_zeros(())
         for stage, stack in enumerate(self.frame_stacks):
@@ -113,7 +115,7 @@ class Refiner(nn.Module, ABC):
     def refine(
         self, periphery: Periphery, conditioning: Conditioning, channels: Tensor | None = None
     ) -> Refined:
-        """Separate a batch, at its own level and without its offset.
+        """Separate a batch. The sources have the input's level, without its DC offset.
 
         With ``channels``, ``(batch, audio channels, samples)``, the one source's mask is applied
         to each of those, and they take the place of the sources in the result.

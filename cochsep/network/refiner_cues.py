@@ -1,7 +1,7 @@
 """The refiner's fixed inputs: the mixture's spectrogram, and what the auditory stages found.
 
-They are kept in cells. Below 4 kHz a cell is one bin of the spectrogram. Above, where harmonics
-matter little, it is four.
+They are computed on a grid of *cells*. Below 4 kHz a cell is one bin of the spectrogram. Above,
+where harmonics matter little, it is four bins.
 """
 
 import math
@@ -27,7 +27,7 @@ _FAINTEST = 1e-6  # 56 dB below the bins of white noise that is as loud as the r
 
 
 class Conditioning(NamedTuple):
-    """What the auditory stages say of each source. Axes start ``(batch, sources, frames)``."""
+    """Each source's masks and pitch from the auditory stages: ``(batch, sources, frames, ...)``."""
 
     units: Tensor
     """Values of about unit size for each channel, such as a mask: ``(..., size, channels)``."""
@@ -91,7 +91,7 @@ class RefinerCues(nn.Module):
             self.register_buffer(name, value, persistent=False)
 
     def forward(self, periphery: Periphery, conditioning: Conditioning) -> Cells:
-        """Describe the mixture's cells, and lay the conditioning on them."""
+        """Compute the mixture's cues, and map the conditioning onto the same cells."""
         valid = periphery.valid_frames[:, None, :, None]
         padded = Conditioning(conditioning.units * valid[..., None], conditioning.pitch * valid)
         return Cells(self.of_mixture(periphery), self.of_sources(padded))
@@ -104,7 +104,7 @@ class RefinerCues(nn.Module):
         return torch.stack(cues, 2).mul_(valid[..., None])
 
     def of_sources(self, conditioning: Conditioning) -> Tensor:
-        """Give the other part."""
+        """Give the part of ``Cells`` that depends on each source's conditioning."""
         pitch = product(conditioning.pitch, self.combs).unflatten(-1, (PITCH_CUES, -1))
         return torch.cat([pitch, product(conditioning.units, self.channel_weights)], 3)
 
@@ -124,7 +124,7 @@ class RefinerCues(nn.Module):
 
 
 def _levels(power: Tensor, valid_frames: Tensor) -> list[Tensor]:
-    """Give each cell's level: logarithmic, compressed, and against the cell's mean and floor."""
+    """Give each cell's log and compressed levels, and its height over its mean and floor."""
     radius, valid = STATISTICS_RADIUS_FRAMES, valid_frames[:, None].to(power.dtype)
     level = (power + _FAINTEST).log()
     mean = local_mean(level.mT * valid, valid, radius)

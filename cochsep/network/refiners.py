@@ -1,4 +1,4 @@
-"""The two ways from a spectrogram's cells into the refiner's trunk, and back."""
+"""The two kinds of refiner, which differ in the layers before and after the trunk."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -17,7 +17,8 @@ from cochsep.settings.refiner import RefinerSettings
 _OUTPUTS = 3  # For each cell: log odds, and a correction's two parts.
 _LAYERS_BEFORE, _LAYERS_AFTER = 1, 3
 _CELL_REACH = _LAYERS_BEFORE + _LAYERS_AFTER
-# Of a source against the rest at first. With next to no share, the rest would have no gradient.
+# A source's initial log odds against the rest. If it were much higher, the rest would get almost no
+# share of a cell, and so no gradient.
 _SPEECH_LOG_ODDS = 1.0
 _OUTPUT_SCALE = 4.0
 
@@ -26,7 +27,7 @@ REACH_FRAMES = TRUNK_REACH_FRAMES + 2 * _CELL_REACH
 
 
 class PatchRefiner(Refiner):
-    """Reads and answers a whole patch at once, which is cheap, and enough against noise."""
+    """Maps each patch to its masks with dense layers. That is cheap, and enough for denoising."""
 
     def __init__(
         self,
@@ -56,7 +57,7 @@ class PatchRefiner(Refiner):
         return RefinerOutput(cells[..., 0, :], cells[..., 1:, :])
 
     def _read(self, mixture: Sequence[Tensor], sources: Sequence[Tensor]) -> Iterator[list[Tensor]]:
-        """Apply ``input`` and ``detail`` to each span's patches; to the mixture's only once."""
+        """Apply ``input`` and ``detail`` to each span. The mixture's part is computed only once."""
         layers, counts = (self.input, self.detail), [MIXTURE_CUES, sources[0].shape[3]]
         weight = torch.cat([layer.weight for layer in layers]).unflatten(1, (2, sum(counts), -1))
         # The weights have a patch's cells innermost, and are cheaper to reorder than the patches.
@@ -74,14 +75,14 @@ class PatchRefiner(Refiner):
 
 
 class _Span(NamedTuple):
-    """Pairs of frames that are convolved together, and the part of those that no edge reaches."""
+    """Pairs of frames that are convolved together, and those of them that are kept."""
 
     pairs: slice
     own: slice
 
 
 def _spans(pairs: int, size: int) -> list[_Span]:
-    """Cut a recording so that its cells stay in the cache. That changes no result."""
+    """Cut a recording into overlapping spans that fit the CPU's cache. No result changes."""
     size = max(size, 8 * _CELL_REACH)
     firsts = ((start, max(0, start - _CELL_REACH)) for start in range(0, pairs, size))
     return [
@@ -93,7 +94,7 @@ def _spans(pairs: int, size: int) -> list[_Span]:
 class CellRefiner(Refiner):
     """Convolves the cells, so that what it learns of one harmonic holds for all of them.
 
-    It starts from each source's first cue, as log odds, and learns how far to trust that.
+    Its output adds each source's first conditioning cue, as log odds, with a learned weight.
     """
 
     def __init__(
@@ -143,7 +144,7 @@ class CellRefiner(Refiner):
         return RefinerOutput(log_odds, outputs[..., 1:, :])
 
     def _read(self, cues: Cells, span: _Span, valid: Tensor | None) -> Tensor:
-        """Give ``(batch, sources, pairs, cells, width)``, each with its rival's cues too."""
+        """Give ``(batch, sources, pairs, cells, width)``. Each source sees the other's cues too."""
         frames = slice(2 * span.pairs.start, 2 * span.pairs.stop)
         sources = _in_pairs(cues.sources[:, :, frames])
         cells = self.told_input(torch.cat([sources, sources.roll(1, 1)], -1))

@@ -29,7 +29,7 @@ _DRAWING = threading.Lock()  # matplotlib shares its fonts between threads.
 
 
 def audio_output(source: str, suffix: str) -> Output:
-    """Give the row of one source's audio."""
+    """Give the ``Output`` of one source's audio."""
     return Output((source + suffix,), lambda piece: {AUDIO: piece.sources[source]}, _write_audio)
 
 
@@ -72,7 +72,7 @@ def _write_npz(result: Result, file: str, path: Path) -> None:
             with archive.open(f"{name}.npy", "w") as member:
                 np.lib.format.write_array(member, np.asarray(value))
         for name, spool in result.arrays[file].items():
-            # Soft masks would shrink by a tenth, in more time than all other writing takes.
+            # Compressing soft masks would save a tenth, and take longer than all other writing.
             archive.compression = ZIP_DEFLATED if spool.is_plain() else ZIP_STORED
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 spool.write_npy(member, None if spool.is_plain() else target)
@@ -84,7 +84,7 @@ def _write_text(path: Path, parts: Iterable[str]) -> None:
 
 
 def pitch_output(rows: int) -> Output:
-    """Give the row of the pitch tiers: a file for each of a result's rows of pitch."""
+    """Give the ``Output`` of the pitch tiers: a file for each of a result's rows of pitch."""
     files = tuple(f"pitch{row + 1}.PitchTier" for row in range(rows))
 
     def write(result: Result, file: str, path: Path) -> None:

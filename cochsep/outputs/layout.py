@@ -48,14 +48,14 @@ class Layout:
         return [item for item in (*self.all_sources, *OUTPUTS) if item in asked]
 
     def items_of(self, items: Collection[str], sources: Collection[str]) -> list[str]:
-        """Give what ``items`` save of a result that has these ``sources``."""
+        """Give the ``items`` for one result, with the optional sources that it has."""
         saved = set(items).difference(self.optional)
         if self.optional and self.sources[-2] in saved:
             saved |= set(sources).intersection(self.optional)
         return [item for item in (*self.all_sources, *OUTPUTS) if item in saved]
 
     def outputs(self, items: Collection[str], pitch_rows: int = 2) -> list[Output]:
-        """Give the row of each item."""
+        """Give each item's ``Output``."""
         suffix, rows = (
             FORMATS[self.format].suffix,
             OUTPUTS | {"pitchtier": pitch_output(pitch_rows)},

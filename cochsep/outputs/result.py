@@ -40,11 +40,12 @@ class Result:
 
     Attributes:
         arrays: For each file, the arrays that its outputs have taken.
-        center_hz: Of each mask's channels.
+        center_hz: The centre frequencies of each mask's channels.
         channels: Each source's number of audio channels.
         samples: How much of the recording it covers.
         ranges: Each source's lowest and highest sample.
-        findings: What the recording's row says of it as a whole, with any ``doubts``.
+        findings: Facts about the whole recording for its row of ``results.jsonl``, such as the
+            number of talkers.
         start: The first blocks of the input, for the picture.
         written: The files that are complete in the scratch.
     """
@@ -100,7 +101,7 @@ class Result:
                 )
 
     def state(self) -> dict[str, Any]:
-        """Give what has been gathered. As attributes of a new result, it makes that go on."""
+        """Give what has been gathered. Set these as attributes of a new result to resume it."""
         return {name: getattr(self, name) for name in _GATHERED}
 
     @property
@@ -141,5 +142,5 @@ class Result:
 
 
 def overwriting(path: Path) -> BinaryIO:
-    """Open a file for a ``Spool`` to drain into. It keeps what a killed run has drained there."""
+    """Open a file for writing without truncating it, since a killed run's data may be in it."""
     return open(path, "wb", opener=lambda name, flags: os.open(name, flags & ~os.O_TRUNC, 0o666))

@@ -24,12 +24,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class Separated(Separation):
-    """A ``Separation`` with the input that it is of. A notebook shows its picture and players.
+    """A ``Separation`` together with its input. A notebook shows its picture and players.
 
     Attributes:
         mixture: The input, float32 ``(..., samples)``.
-        sample_rate: Of the input and of the ``sources``, in Hz.
-        model_id: The model's.
+        sample_rate: The rate of the input and of the ``sources``, in Hz.
+        model_id: The id of the model that separated it.
     """
 
     mixture: Tensor = field(repr=False)

@@ -1,7 +1,7 @@
-"""Arrays that grow in time: in memory while a recording is short, and in its scratch after that.
+"""Arrays that grow in time: in memory while a recording is short, and in its ``Scratch`` after.
 
-On disk they take about as much space as the files that are made of them, and each part is given
-up as soon as it is in its file.
+On disk they take about as much space as the output files will. Each part is freed as soon as it has
+been written to its output file.
 """
 
 import io
@@ -23,7 +23,7 @@ _FULL_SCALE = 32768
 
 
 class Stored(NamedTuple):
-    """An array in a scratch: ``raw``, ``zlib`` or ``FLAC``, or without a block for zeros.
+    """An array in a ``Scratch``, coded as ``raw``, ``zlib`` or ``FLAC``. Zeros have no block.
 
     Audio of 16 bits was multiplied by ``gain`` before it was rounded.
     """
@@ -127,7 +127,7 @@ class Spool:
             self.fractions += _fractions(values.T)
 
     def is_plain(self) -> bool:
-        """Say whether it is a row, or mostly whole numbers and NaN, and so worth compressing."""
+        """Say whether it is worth compressing: a single row, or mostly whole numbers and NaN."""
         return not self._has_units and 2 * self.fractions < self.length * math.prod(self.rows)
 
     def spill(self, lane: str, audio: tuple[Format, int] | None = None) -> None:
@@ -159,11 +159,12 @@ class Spool:
         return [part.block for part in stored if part.block]
 
     def drain(self, target: BinaryIO | None, gain: float | None = None) -> Iterator[NDArray[Any]]:
-        """Give the parts in order. With ``gain``, they are audio that is rounded to 16 bits.
+        """Yield the parts in order. With ``gain``, they are audio that is rounded to 16 bits.
 
-        With a ``target`` in the scratch, the caller writes each part's bytes there before it takes
-        the next. The part is then kept as that stretch of ``target``. So after a kill, the file is
-        written again from its start, with the same bytes in the same places.
+        If ``target`` is a file in the scratch, the caller writes each part to it before taking the
+        next. The part's own copy is then freed, and its place in ``target`` is recorded instead.
+        After a kill, the file is written again from its start, with the same bytes in the same
+        places.
         """
         for run in self.runs:
             for place, part in enumerate(run):

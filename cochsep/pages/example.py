@@ -15,7 +15,7 @@ class Example(NamedTuple):
     Attributes:
         mixture: ``(samples,)``, or ``(audio channels, samples)``.
         truth: The result that would be ideal.
-        id: That of its row in a page's table.
+        id: The id of its row in a page's table.
         kind: The text of that row's link to it.
     """
 
@@ -65,9 +65,10 @@ class Example(NamedTuple):
 
     @property
     def shown_masks(self) -> list[str]:
-        """The masks worth a panel: those that make a source, or all if none is at hand.
+        """The masks to draw: those that make a source, or all if none does.
 
-        A conversation's masks would be taken for its turns, so they need ideal ones to be shown.
+        A conversation's masks could be mistaken for its turns, so they are drawn only against ideal
+        masks.
         """
         result = self.result
         if result.speaking and not (self.truth and self.truth.masks):

@@ -52,7 +52,7 @@ def evenly(items: Sequence[Item], count: int) -> list[Item]:
 
 
 def _bounded(rows: Sequence[Row], heard: Collection[str]) -> list[Row]:
-    """Keep both ends, an even choice from between them, and every row that can be heard."""
+    """Shorten a table: keep both ends, an even sample between them, and every row with audio."""
     places, third = range(len(rows)), MOST_ROWS // 3
     kept = {*places[:third], *evenly(places[third:-third], third), *places[-third:]}
     return [row for place, row in enumerate(rows) if place in kept or row.get("id") in heard]

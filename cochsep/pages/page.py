@@ -38,7 +38,7 @@ _TEMPLATES.globals |= {"left": LEFT, "right": RIGHT}
 
 
 class Player(NamedTuple):
-    """A track's name, and its audio as an address."""
+    """A track's name, and its audio as a data URL."""
 
     name: str
     address: str

@@ -59,7 +59,7 @@ def timeline(speaking: Mapping[str, Tensor], most_steps: int = 4000) -> Timeline
 
 
 def clock(seconds: float) -> str:
-    """Write a time as seconds, as a clock shows it from a minute on, and as hours from ten on."""
+    """Write a time in seconds if it is short, and otherwise in minutes or hours."""
     if seconds < 59.95:
         return f"{seconds:.1f} s"
     minutes, whole = divmod(round(seconds), 60)

@@ -17,12 +17,12 @@ from cochsep.errors import CorpusError
 from cochsep.formats.audio import read_speech
 from cochsep.scoring.timing import milliseconds
 
-_LONGEST_FRAME = 2048  # Of the usual short-time Fourier transforms, in samples at 16 kHz.
+_LONGEST_FRAME = 2048  # The longest window of the usual short-time Fourier transforms, at 16 kHz.
 _ROUNDING = 4  # Resamplers round a length differently, by up to one sample at 4 kHz.
 
 
 class Analysis:
-    """The numeric arrays of one ``analysis.npz``. ``on_padding`` is told if one is padded."""
+    """The numeric arrays of one ``analysis.npz``. ``on_padding`` is called if one is padded."""
 
     def __init__(self, path: Path, on_padding: Callable[[], object] = lambda: None) -> None:
         self.path, self._on_padding = path, on_padding
@@ -42,7 +42,7 @@ class Analysis:
         return self.arrays[name]
 
     def _padded(self, values: Tensor, frames: int) -> Tensor:
-        """Add a missing last frame. With more missing, the others are not centred as ours are."""
+        """Add a missing last frame. If more are missing, the frames do not line up with ours."""
         if values.shape[-1:] != (frames - 1,):
             return values
         self._on_padding()
@@ -93,7 +93,7 @@ class Estimates:
     def audio(self, mixture: str, source: str, samples: int, *, only: bool = True) -> Tensor | None:
         """Read a signal at 16 kHz, if it is there. It is padded or cut to ``samples``.
 
-        A task's ``only`` signal may also be named by the mixture alone.
+        If it is the task's ``only`` signal, its file may also be ``<id>.wav``.
         """
         names = (f"{mixture}/{source}", f"{source}/{mixture}", *[mixture] * only)
         path = next((self._files[name] for name in names if name in self._files), None)

@@ -21,12 +21,12 @@ Metric = Callable[[Tensor, Tensor, Tensor], Mapping[str, float]]
 """Scores estimates against references, both ``(sources, samples)``, given the mixture."""
 
 _BSS_TAPS = 512  # Vincent, Gribonval and Fevotte (2006).
-_LONGEST_PESQ_S = 20  # Its code overruns a buffer on a recording of over 50 utterances.
+_LONGEST_PESQ_S = 20  # The PESQ library overruns a buffer on a recording of over 50 utterances.
 NARROWBAND_RATE = 8000
 
 
 def _at_unit_peak(signals: Tensor) -> Tensor:
-    """Neither BSS Eval nor PESQ depends on level, but their libraries fail on a faint signal."""
+    """Normalise the peak. BSS Eval and PESQ ignore level, but their code fails on faint input."""
     return signals / signals.abs().amax(-1, keepdim=True)
 
 
@@ -87,7 +87,7 @@ class Metrics:
     """The metrics that a job asks for, by name or as a ``_target_`` with its arguments.
 
     Attributes:
-        code: Digests of the users' own, since scores made before an edit are stale.
+        code: Digests of the user's own metrics, since scores made before an edit are stale.
         pesq_mode: ``wideband`` (ITU-T P.862.2), ``narrowband`` (P.862.1), or None without PESQ.
     """
 

@@ -19,9 +19,9 @@ class Guide(NamedTuple):
     separates: str = "the sources"
     """Completes "The model separated ... in 60 mixtures"."""
     scores: Mapping[str, Term] = MappingProxyType({})
-    """Those that a paper would print, the main one first, by their keys in a summary or a row."""
+    """The scores that a paper would print, by their keys. The main one comes first."""
     baselines: Mapping[str, str] = MappingProxyType({})
-    """The meaning of each name that stands beside the scores."""
+    """The meaning of each baseline's name."""
     split: Term = Term("Group", digits=0)
     """The column that ``Ranking.split`` names."""
     group: str = "{}"
@@ -68,7 +68,7 @@ METRICS = {
     "pesq_narrowband": Term("PESQ, narrowband", _PESQ, 2),
     "estoi": Term("ESTOI", "Extended STOI, which allows for changing noise. Higher is better.", 3),
 }
-"""Those that ``metrics=`` offers by name."""
+"""The scores that ``metrics=`` offers by name."""
 
 
 def term_of(guide: Guide, key: str) -> Term:

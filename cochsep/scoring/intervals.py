@@ -1,4 +1,7 @@
-"""Bootstrap confidence intervals. Equal groups and seeds share draws, so differences pair."""
+"""Bootstrap confidence intervals.
+
+The same groups and seed give the same draws, so two systems can be compared in pairs.
+"""
 
 import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
@@ -62,9 +65,10 @@ def limits(values: Tensor) -> list[float] | None:
 def pooled_draws(
     rows: Sequence[Mapping[str, Any]], scores: Iterable[str], pools: Mapping[str, Pool]
 ) -> dict[str, Tensor]:
-    """Give each score of the rows of ``scores.csv``, and then of each draw: ``(1 + draws,)``.
+    """Give each score on the rows of ``scores.csv``, and then on each draw: ``(1 + draws,)``.
 
-    A score with no pool is the mean of its column. Rows are grouped by their ``speakers``.
+    ``pools`` says how to compute a score from the columns' sums. Any other score is the mean of its
+    column. Rows are grouped by their ``speakers``.
     """
     columns = [name for name in rows[0] if not any(isinstance(row[name], str) for row in rows)]
     table = [[math.nan if row[name] is None else row[name] for name in columns] for row in rows]

@@ -1,4 +1,4 @@
-"""Means of scores that some mixtures lack, each reported with the number that it is over."""
+"""Means of scores that some mixtures lack, each reported with the number of mixtures in it."""
 
 import math
 from collections.abc import Iterable, Mapping

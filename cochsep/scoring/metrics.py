@@ -1,4 +1,7 @@
-"""Scores of masks, waveforms and pitch tracks. Counts add up, so that they can be pooled."""
+"""Scores of masks, waveforms and pitch: HIT, FA, SNR, SI-SNR, STOI and pitch errors.
+
+Counts can be added across recordings, to pool them.
+"""
 
 import math
 import warnings
@@ -183,7 +186,7 @@ def match_times(reference_s: Sequence[float], found_s: Sequence[float]) -> list[
     """
     waiting = sorted(range(len(found_s)), key=found_s.__getitem__, reverse=True)
     pairs, limit_s = [], MATCH_S + 1e-7
-    # On a line, giving each reference the earliest time that fits it is optimal.
+    # In one dimension, this greedy matching is optimal.
     for index in sorted(range(len(reference_s)), key=reference_s.__getitem__):
         while waiting and found_s[waiting[-1]] < reference_s[index] - limit_s:
             waiting.pop()

@@ -12,13 +12,13 @@ class Ranking(NamedTuple):
     """The scores that a report shows."""
 
     higher_is_better: dict[str, bool]
-    """For each key of a summary. The first is what a job returns, and usually ranks a sweep."""
+    """Each score's direction. A job returns the first score, which usually ranks a sweep too."""
     baseline: str
     """The name of the trivial baseline."""
     baseline_prefix: str
     """What comes before a score's key to give the baseline's, with a dot for a nested summary."""
     depends_on_bank: bool = False
-    """Whether the reference is made of a model's channels, so that banks cannot be compared."""
+    """Whether the reference depends on the filterbank, so that banks cannot be compared."""
     pooled: Mapping[str, Pool] = MappingProxyType({})
     """The scores that get intervals and are not means over the mixtures."""
     averaged: tuple[str, ...] = ()
@@ -28,13 +28,13 @@ class Ranking(NamedTuple):
     groups: str | None = None
     """The key of that list in a summary."""
     errors: tuple[str, ...] = ()
-    """Further scores of which lower is better. Of any other, higher is."""
+    """Further scores for which lower is better. Higher is better for any that is not listed."""
     score_of_keys: Mapping[str, str] = MappingProxyType({})
     """For each key that cannot change the first score, the one that ranks a sweep over it."""
 
     @property
     def score(self) -> str:
-        """The key that ranks."""
+        """The name of the score that ranks."""
         return next(iter(self.higher_is_better))
 
     def score_for(self, swept: Collection[str]) -> str:

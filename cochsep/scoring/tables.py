@@ -69,7 +69,7 @@ def score_rows(
 
 
 def size_rows(summaries: Sequence[Summary]) -> list[list[str]]:
-    """Give the rows that say what each column of scores rests on."""
+    """Give the rows with each column's number of mixtures and of speakers."""
     return [
         [name.capitalize(), *(str(summary.get(name) or "unknown") for summary in summaries)]
         for name in ("mixtures", "speakers")

@@ -14,10 +14,10 @@ _LEAST_COST = 10**0.1  # A delay counts if it costs 1 dB of SI-SNR.
 
 
 class Timing(NamedTuple):
-    """How one mixture's estimates lie against it. These are columns of ``scores.csv``."""
+    """One mixture's delay and padding. These are columns of ``scores.csv``."""
 
     delay_ms: float = 0.0
-    """How late they are. It is negative if they are early."""
+    """How late the estimates are. It is negative if they are early."""
     padded_ms: float = 0.0
     """The zeros that were added at their end. It is negative if they were cut."""
 
@@ -38,7 +38,7 @@ def delay_samples(estimates: Tensor, references: Tensor) -> int:
     def spectra(signals: Tensor) -> Tensor:
         signals = signals.double() - signals.double().mean(-1, keepdim=True)
         found: Tensor = torch.fft.rfft(signals / signals.norm(dim=-1, keepdim=True), size)
-        return found.nan_to_num()  # Silence is like nothing.
+        return found.nan_to_num()  # Silence correlates with nothing.
 
     products = spectra(estimates)[:, None] * spectra(references).conj()
     likeness = torch.fft.irfft(products, size).square().amax(1)  # (estimates, lags)

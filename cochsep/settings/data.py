@@ -31,7 +31,7 @@ class Data:
 
     Attributes:
         corpus: A tree of speaker folders, or a list of trees.
-        speaker_level: The depth of the speakers' folders, where it is not plain.
+        speaker_level: The depth of the speakers' folders, if it cannot be found automatically.
         mixtures: A premixed set, in place of a corpus.
         noise: A tree of noise recordings, to add to the corpus's mixtures.
         rooms: A tree of impulse responses, to play them through.
@@ -40,7 +40,7 @@ class Data:
         more_rooms: The same for impulse responses.
         start: A model whose networks are trained further or kept, in place of new or bundled ones.
         estimates: Another system's files, to be scored in place of a model.
-        seed: Of the test mixtures.
+        seed: The seed of the test mixtures.
         mixing: How the test mixtures are made.
     """
 

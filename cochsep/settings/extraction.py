@@ -17,9 +17,9 @@ class FeatureBank:
     high_hz: float = BankSettings.high_hz
 
     def __post_init__(self) -> None:
-        self.settings()  # Which checks the values.
+        self.settings()  # This checks the values.
 
     def settings(self, usual_channels: int = BankSettings.channels) -> BankSettings:
-        """Give the bank of a feature that usually has so many channels."""
+        """Give a feature's bank. Unless the user chose a number, it has the usual channels."""
         channels = usual_channels if self.channels is None else self.channels
         return BankSettings(channels, self.low_hz, self.high_hz)

@@ -1,8 +1,9 @@
 """What a key means to a run, beyond its value: its role, and when it is not used.
 
-A dataclass of keys lists those that it does not use in one property, ``unused``. That joins the
-results of the functions below with ``|``, and may name any key of the job. A name stands for all
-the keys below it. The command then refuses such a key, so that none is silently ignored.
+Each dataclass of keys has a property ``unused``, which lists the keys that its job would ignore.
+Build it by joining the results of the functions below with ``|``. It may name any key of the job,
+and a group's name stands for all its keys. The command refuses these keys, so that none is silently
+ignored.
 """
 
 from collections.abc import Callable, Collection, Iterator
@@ -11,8 +12,10 @@ from functools import cache
 from typing import Any, Literal
 
 Role = Literal["setting", "data", "system", "circumstance"]
-"""``data`` names recordings or labels, and ``system`` the model or estimates that are scored: both
-count by their content. A ``circumstance`` says where or how a job runs, and not what it computes.
+"""``data`` names recordings or labels, and ``system`` names the model or estimates to score.
+
+Both are compared by content, and not by path. A ``circumstance``, such as ``device``, says where or
+how a job runs, and not what it computes.
 """
 
 VERB_NAMES = (
@@ -79,7 +82,7 @@ def _declared(schema: Any) -> dict[str, str]:
 
 
 def not_taken(schema: Any, verb: str) -> dict[str, bool]:
-    """Give the keys that a dataclass keeps from a verb, and for each whether it is retired."""
+    """Give the fields that a verb does not accept as keys, and whether each is retired."""
     return {
         entry.removeprefix(f"{verb} "): reason == _RETIRED
         for entry, reason in _declared(schema).items()

@@ -36,7 +36,7 @@ class BankSettings:
 
 @dataclass(frozen=True)
 class PitchSettings:
-    """The tracker. Steps are in the salience's own bins: lags, or the network's log grid.
+    """The pitch tracker. Steps are in the salience's bins: lags, or the network's log grid.
 
     ``salience=tandem`` is the tandem algorithm alone. ``refine`` starts it from the HMM's pitch.
     ``salience=fitted`` stores its own transitions and steps in the model.
@@ -89,10 +89,10 @@ class Schedule:
     """How long and how fast a network is trained. Each network's settings extend it.
 
     Attributes:
-        steps: How often the weights are changed.
+        steps: The number of weight updates.
         batch_size: The examples in each step.
-        uses: How many steps each batch serves. Making one can cost more than a step.
-        learning_rate: The highest that it reaches.
+        uses: How many steps reuse each batch. Making a batch can cost more than a step.
+        learning_rate: The peak of the learning rate's schedule.
         bfloat16: Whether to multiply in that format, which recent GPUs and CPUs do faster.
         minutes: How much decoded speech is kept in memory, whatever the size of the corpus.
     """
@@ -141,7 +141,7 @@ class NetworkSettings(Schedule):
 
     @property
     def widths(self) -> dict[str, int]:
-        """The settings that its weights must fit. The others matter only in training."""
+        """The layer widths, which stored weights must fit. Other settings only affect training."""
         return {name: size for name, size in vars(self).items() if name.endswith("_width")}
 
 
@@ -169,7 +169,7 @@ def is_bundled(start: Path) -> bool:
 
 @dataclass(frozen=True)
 class LearnedSettings(TaskSettings):
-    """A model that has networks. Each of these groups is empty, or a ``_target_`` and arguments.
+    """A model that has networks. Each group below is empty, or a ``_target_`` and its arguments.
 
     Attributes:
         custom: The user's own network, in place of ours.
@@ -217,7 +217,7 @@ class ModelSettings(LearnedSettings):
         """See ``no_effect``."""
         network = self.network
         schedule = [*schedule_keys("network"), "network.held_out_share"]
-        if self.custom:  # It takes the schedule.
+        if self.custom:  # A custom classifier trains on the network's schedule.
             sizes = [f"network.{name}" for name in network.widths]
             return (
                 no_effect("unless a stage uses the network", *sizes, when=not self.uses_network)

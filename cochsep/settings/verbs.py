@@ -22,7 +22,7 @@ def default_cache() -> Path:
 
 @dataclass(frozen=True, kw_only=True)
 class Writing:
-    """The keys of every verb that writes a folder. ``overwrite`` gives up what is in the way."""
+    """The keys of every verb that writes a folder. ``overwrite`` allows replacing any file."""
 
     output: Path = key(MISSING, "circumstance")
     overwrite: bool = key(False, "circumstance")
@@ -126,7 +126,7 @@ class SeparateKeys(DatasetKeys):
 
     @property
     def toolkits(self) -> list[str]:
-        """Those that get manifests of the results."""
+        """The toolkits, such as Kaldi, that get manifests of the results."""
         return [name.lower() for name in _names(self.manifests or ())]
 
 
@@ -162,7 +162,7 @@ class CacheKeys:
 
 
 def require_shard(shard: int | None, shards: int) -> None:
-    """Refuse a shard that is not one of ``shards``. Only a job that has no others may name none."""
+    """Refuse a shard number that is out of range. It may be left out only if ``shards`` is 1."""
     require(shards >= 1, "shards", shards, "at least 1")
     fits = shards == 1 if shard is None else 0 <= shard < shards
     require(fits, "shard", shard, f"from 0 to {shards - 1} when shards={shards}")

@@ -24,7 +24,8 @@ LIMIT_VARIABLE = "COCHSEP_CACHE_GB"
 _DEFAULT_LIMIT_GB = "15"  # Room for the 2012 paper's study, which needs about 12.
 _RESUMED_WITHIN_S = 86_400
 _JOBS = "jobs"
-_TRIMS_PER_LIMIT = 20  # Each lists the whole cache, so a job trims after adding this part of it.
+# A trim lists the whole cache, so a job trims only after adding 1/20 of the limit.
+_TRIMS_PER_LIMIT = 20
 _OWN_JOBS: set[str] = set()  # Testing a lock that this process holds would release it.
 
 Entry = Mapping[str, Tensor]
@@ -132,10 +133,10 @@ class Cache:
         return freed
 
     def trim(self, unused_s: float = 0.0) -> None:
-        """Delete what was used longest ago, until the rest fits the limit.
+        """Delete the least recently used entries, until the rest fit the limit.
 
-        What was used since a job that is ``in_use`` began stays, or that job would compute it again
-        and again. So does what was used within ``unused_s``.
+        An entry stays if it was used within ``unused_s``. It also stays if it was used since a
+        running job began (see ``in_use``), or that job would have to compute it again and again.
         """
         self._trimmed_at_bytes = self.added_bytes
         spared_from = min([time.time() - unused_s, *self._job_starts()])

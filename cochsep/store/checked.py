@@ -15,13 +15,13 @@ _ROWED_AXES = 3  # Features are (channels, frames, size), and are read a few cha
 
 
 def _checksum(label: str, values: Tensor) -> int:
-    """Cover the type, shape and place too, so that no intact data can pass for other data."""
+    """Hash the type, shape and position too, so that misplaced data is detected."""
     start = zlib.crc32(f"{label} {values.dtype} {tuple(values.shape)}".encode())
     return zlib.crc32(bytes_of(values), start)
 
 
 def _checksums(label: str, values: Tensor, rows: Sequence[int] | None = None) -> list[int]:
-    """Give one for each row of a large tensor, where ``rows`` numbers them; else one for all."""
+    """Give a checksum for each of the ``rows`` of a large tensor, or one for a small tensor."""
     if values.ndim < _ROWED_AXES:
         return [_checksum(label, values)]
     numbers = range(len(values)) if rows is None else rows

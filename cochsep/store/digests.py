@@ -1,4 +1,4 @@
-"""Short names for data, settings and code, which change whenever those do."""
+"""Hashes of data, settings and code, for cache keys and for recognising finished runs."""
 
 import ast
 import hashlib
@@ -17,7 +17,7 @@ from torch import Tensor
 
 from cochsep.store.sha256 import file_sha256
 
-# Their values reach a digest as data, or do not affect results.
+# Modules whose source is not hashed: their values are hashed as data, or do not affect results.
 _INERT = (
     "cochsep.settings",
     "cochsep.errors",
@@ -122,9 +122,9 @@ def _is_own(module: str) -> bool:
 def code_digest(*objects: object) -> str:
     """Hash the source of the modules that define these objects, and of those that they import.
 
-    Imports are followed within a package, into cochsep, and into files that are not installed.
-    A dotted name stands for the modules along it. They need not define what it names, which may
-    be imported, decorated or a ``partial``.
+    Imports are followed within a package, into cochsep, and into files that are not installed. For
+    a dotted name, every module along it is hashed. That works even if the name is imported from
+    elsewhere, decorated or a ``partial``.
     """
     waiting: list[str] = []
     for item in objects:

@@ -17,7 +17,8 @@ SCORES, SCORES_TABLE, DEVELOPMENT_TABLE = "scores.json", "scores.csv", "developm
 PAGE = "index.html"
 SCORES_FORMAT_VERSION = 1
 
-_FORMULA = re.compile(r"(?!-\d+(\.\d+)?(e[-+]?\d+)?\Z)[=+\-@\t\r]")  # A negative number is none.
+# A negative number is not a formula.
+_FORMULA = re.compile(r"(?!-\d+(\.\d+)?(e[-+]?\d+)?\Z)[=+\-@\t\r]")
 
 
 def write_scores_json(folder: Path, content: Mapping[str, object]) -> None:

@@ -24,11 +24,11 @@ from cochsep.store.sha256 import file_sha256
 _log = logging.getLogger(__name__)
 
 STATE = ".cochsep"
-_COPYING_S = 0.5  # A plain copy of a folder gives its files new times, in any order.
+_COPYING_S = 0.5  # Slack in comparing times, since a copy gives files new times in any order.
 
 
 def read_lines(path: Path) -> Iterator[Any]:
-    """Read a file of JSON lines that may have vanished, or whose last line a kill has torn."""
+    """Read JSON lines. The file may be missing, or its last line cut short by a kill."""
     with suppress(FileNotFoundError), path.open("rb") as file:
         for line in file:
             with suppress(ValueError):
@@ -83,10 +83,10 @@ class Folder:
             self.note(digests, sync=True)
 
     def recognise(self, last: str, patterns: Iterable[str]) -> None:
-        """Take over a result that has no ledger, as after a copy without the hidden files.
+        """Make a ledger for a result that has none, as after a copy without the hidden files.
 
-        Of the files that match, those count that are no newer than ``last``, which the verb is
-        known to have written after them.
+        The verb writes ``last`` after its other files. So a matching file that is no newer than
+        ``last`` counts as the verb's own.
         """
         if self.written:
             return
@@ -110,7 +110,7 @@ class Folder:
         return digest in self._digests.get(name, ())
 
     def in_the_way(self, names: Iterable[str]) -> list[str]:
-        """List those of the names that something has which must not be replaced."""
+        """List the names that are taken by files which must not be replaced."""
         if self.overwrite:
             return []
         return [n for n in names if os.path.lexists(self.path / n) and not self.is_own(n)]
@@ -128,7 +128,8 @@ class Folder:
     def place(self, files: Mapping[str, Path], *, sync: bool = False) -> dict[str, str]:
         """Move finished files to their names in order, or refuse them all. Give their digests."""
         digests = {name: file_sha256(partial) for name, partial in files.items()}
-        self.note(digests, sync=sync)  # First, so that a file with the same bytes is no obstacle.
+        # Noted first, so that an existing file with the same bytes may be replaced.
+        self.note(digests, sync=sync)
         self.protect(files)
         for name, partial in files.items():
             if (path := self.path / name).parent != partial.parent:
@@ -144,7 +145,7 @@ class Folder:
 
         Args:
             last: A name to put in place after all the others.
-            optional: Go on without a file whose name the user has, with a warning.
+            optional: Skip a file, with a warning, if a user's file has its name.
 
         Example:
             >>> from tempfile import TemporaryDirectory

@@ -37,14 +37,14 @@ class OwnCode:
             ) from error
 
     def call(self, *inputs: Any, **offered: Any) -> Any:
-        """Call it with ``inputs``, its arguments, and those of ``offered`` that it names."""
+        """Call the target with ``inputs``, its arguments, and any of ``offered`` that it takes."""
         named = self._signature(self.target).parameters
         arguments = {name: one for name, one in offered.items() if name in named} | self.arguments
         self._check(self.target, *inputs, **arguments)
         return self.target(*inputs, **arguments)
 
     def as_function(self, inputs: int, **offered: Any) -> Callable[..., Any]:
-        """Give what takes so many inputs: a class's instance, or a function with its arguments."""
+        """Give a callable that takes ``inputs`` values: an instance, or a bound function."""
         if inspect.isclass(self.target):
             function: Callable[..., Any] = self.call(**offered)
             self._check(getattr(function, "forward", function), *[None] * inputs)
@@ -87,10 +87,10 @@ def _imported(groups: Iterable[Options]) -> Iterator[OwnCode]:
 
 
 def custom_code(settings: TaskSettings, *, training: bool = False) -> list[str]:
-    """Digest the user's code in a model, since one that was made before an edit is another model.
+    """Hash the user's code in a model, so that editing it counts as changing the model.
 
-    A loss and an optimizer count, and are imported, only for ``training``. Other settings are a
-    stored model's, so their code needs trust.
+    The loss and the optimizer are imported and hashed only for ``training``. Otherwise the settings
+    are a stored model's, so ``COCHSEP_TRUST`` must allow its code.
     """
     groups = _groups(settings, *(OWN_GROUPS if training else ["custom"]))
     if not training:

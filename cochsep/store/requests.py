@@ -34,7 +34,7 @@ def plain(value: Any) -> Any:
 
 
 def _as_stored(value: Any, default: Any, stored: Any) -> Any:
-    """Give a value in the shape of a stored one, where the keys that differ allow that."""
+    """Give a value with the fields of a stored one, without new fields that are at defaults."""
     if not (is_dataclass(value) and isinstance(stored, dict)):
         return plain(value)
     keys = {
@@ -54,11 +54,11 @@ def _keys_as_stored(keys: Mapping[str, tuple[Any, Any]], stored: dict[str, Any])
 
 
 class Keys:
-    """The keys that a verb takes from a job's dataclasses. Of two namesakes, the first counts.
+    """The keys that a verb takes from a job's dataclasses. If two share a name, the first wins.
 
     Attributes:
-        values: By name.
-        roles: By name.
+        values: Each key's value.
+        roles: Each key's ``Role``.
     """
 
     def __init__(self, verb: str, job: Sequence[Any]) -> None:
@@ -87,7 +87,7 @@ class Keys:
         return found
 
     def match(self, config: object) -> bool:
-        """Say whether a record's ``config`` has these keys, circumstances aside.
+        """Say whether a record's ``config`` has these keys, apart from the likes of ``device``.
 
         Paths are compared as they were typed, and no file is read.
         """

@@ -22,10 +22,10 @@ from cochsep.store.snapshots import read_snapshot, write_snapshot
 
 SUFFIX = ".unfinished"
 _SNAPSHOT, _LOCK = "snapshot", "lock"
-# Space comes back a file at a time, and only with a snapshot. These shares of the whole bound
-# both the space that is held too long, and the number of files and snapshots.
+# Disk space is freed a whole file at a time, and only at a snapshot. These shares of the total size
+# limit both the wasted space, and the number of files and snapshots.
 _FILE_SHARE, _WASTE_SHARE, _LEAST_BYTES = 1 / 128, 1 / 16, 2**20
-_TIME_SHARE = 0.05  # Of the work, for the snapshots that free no space.
+_TIME_SHARE = 0.05  # The most time, as a share of the work, for snapshots that free no space.
 
 
 class ScratchError(CochsepError):
@@ -84,7 +84,7 @@ class Scratch:
         return None
 
     def put(self, lane: str, data: bytes | memoryview) -> Block:
-        """Store bytes. Those of one ``lane`` share files, so they should be used up in order."""
+        """Store bytes. Blocks of one ``lane`` share files, so release them in order."""
         file, offset = self._lanes.get(lane, ("", 0))
         if not file or offset >= max(_LEAST_BYTES, _FILE_SHARE * self._bytes):
             file, offset = token_hex(8), 0
@@ -107,7 +107,7 @@ class Scratch:
 
     @contextmanager
     def writing(self, path: Path) -> Iterator[None]:
-        """Keep a file in the folder while the caller writes it, though no block may be in it."""
+        """Protect a file from deletion while the caller writes it, before it has any block."""
         self._writing = path.name
         yield
         self._writing = None
@@ -119,7 +119,7 @@ class Scratch:
         return Block(file, target.tell() - data.nbytes, data.nbytes, zlib.crc32(data))
 
     def finished(self, path: Path) -> Block:
-        """Give a block that keeps a whole file of the folder, and shows if it is cut short."""
+        """Give an empty block at a file's end, which keeps the file and detects truncation."""
         self._unsynced.add(path.name)
         return Block(path.name, path.stat().st_size, 0, 0)
 
@@ -133,13 +133,13 @@ class Scratch:
             self._save(self.folder)
 
     def free_if_due(self) -> None:
-        """Take a snapshot if that gives back enough of what was released."""
+        """Take a snapshot if enough space has been released, so that its files can go."""
         if self.folder and self._waste_bytes >= max(_LEAST_BYTES, _WASTE_SHARE * self._bytes):
             self._save(self.folder)
 
     def _save(self, folder: Path) -> None:
         started_s = time.monotonic()
-        while self._unsynced:  # Or else a node's crash could keep the snapshot, and lose these.
+        while self._unsynced:  # Sync the data first, or a crash could leave a snapshot without it.
             with (folder / self._unsynced.pop()).open("ab") as file:
                 os.fsync(file.fileno())
         records: list[object] = []

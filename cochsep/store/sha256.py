@@ -1,4 +1,4 @@
-"""A file's checksum. A sweep needs it too, before its jobs may import torch."""
+"""A file's checksum. This is apart from ``digests`` so that it needs no torch."""
 
 import hashlib
 from pathlib import Path

@@ -18,9 +18,10 @@ from cochsep.store.checked import read_checked, write_checked
 def write_snapshot(path: Path, value: object, owner: object, see: Callable[[object], None]) -> None:
     """Store tensors, arrays, numbers and text, in containers, named tuples and dataclasses.
 
-    ``owner`` may appear among them, and is not stored. ``see`` is shown each record on the way.
+    ``owner`` may appear among them, and is not stored. ``see`` is called with each named tuple and
+    dataclass.
     """
-    data = bytearray(1)  # All the tensors as one, since each costs a checksum. It is never empty.
+    data = bytearray(1)  # All tensors share one buffer and one checksum. It must not be empty.
 
     def plain(value: Any) -> object:
         if value is None or isinstance(value, str | int | float):
@@ -80,7 +81,7 @@ def _is_record(kind: type) -> bool:
 
 
 def _record(name: str, parts: Any) -> object:
-    """Fill a named tuple or a dataclass of a module that is loaded, without calling it."""
+    """Rebuild a named tuple or a dataclass of an imported module, without running its code."""
     module, _, own = name.partition(":")
     kind = vars(sys.modules[module])[own]
     if not _is_record(kind):

@@ -23,7 +23,11 @@ class Machine(NamedTuple):
 
 
 def rbf_kernel(points: Tensor, vectors: Tensor, gamma: Tensor) -> Tensor:
-    """Map ``(..., n, size)``, ``(..., m, size)`` and ``(...)`` to ``(..., n, m)``."""
+    """Compute the Gaussian kernel ``exp(-gamma |point - vector|^2)`` of every pair.
+
+    The arguments are ``(..., n, size)``, ``(..., m, size)`` and ``(...)``, and the result is
+    ``(..., n, m)``.
+    """
     # With two more columns, one matrix product gives the whole exponent.
     left = F.pad(torch.cat([points, points.square().sum(-1, True)], -1), (0, 1), value=1.0)
     right = torch.cat([F.pad(2 * vectors, (0, 1), value=-1.0), -vectors.square().sum(-1, True)], -1)

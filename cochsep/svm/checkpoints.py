@@ -1,4 +1,4 @@
-"""The finished channels of one bank, which jobs on any kinds of device may add to."""
+"""Checkpoints of an SVM bank: its finished channels, to which several jobs may add."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -17,14 +17,14 @@ _CHANNELS, _SOLVERS = "channels-*.safetensors", "solver-*"
 
 
 class Checkpoints:
-    """A folder that no other problem may use. A damaged file counts as missing."""
+    """The folder of one training's checkpoints. A damaged file counts as missing."""
 
     def __init__(self, folder: Path, made_with: str = "", *, shared: bool = False) -> None:
         """``made_with`` names the code and weights. ``shared`` says that other jobs add to it."""
         self._folder, self._made_with, self._shared = folder, made_with, shared
 
     def group_size(self, own: int) -> int:
-        """Give the number of channels in a group, which the first job to come decides for all."""
+        """Give the number of channels in a group. The first job's ``own`` value holds for all."""
         with locked(self._folder / _LOCK):
             terms = read_record(self._folder / _TERMS)
             if terms.get("made_with") == self._made_with:
@@ -51,7 +51,7 @@ class Checkpoints:
         (self._folder / f"solver-{name}").touch()
 
     def solvers(self) -> list[str]:
-        """Name those that were noted."""
+        """Name the solvers that fitted any group."""
         return sorted(path.name.removeprefix("solver-") for path in self._folder.glob(_SOLVERS))
 
     def remove(self) -> None:

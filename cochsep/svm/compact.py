@@ -1,7 +1,7 @@
-"""The ``compact`` solver: an RBF SVM on a fixed set of centres, all in matrix products.
+"""The ``compact`` solver: an RBF SVM with a fixed set of support vectors, by matrix products.
 
-The kernel is restricted to the span of a few hundred training units (Nystroem), and the loss is
-the squared hinge, so that Newton's method applies.
+The kernel is restricted to the span of a few hundred training units (the Nystroem approximation).
+The loss is the squared hinge, so that Newton's method applies.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -63,9 +63,12 @@ def _line_search(
 class _Descent:
     """Minimises ``|w|^2 / 2 + sum(cost max(0, 1 - y w.x)^2) / 2`` for several problems at once.
 
-    The problems (the folds) share one Hessian, their mean over a sample of the units. Gradients
-    and line searches use every unit and are each problem's own, so each reaches its own minimum.
-    A ``cost`` is ``2 C``, or 0 for a unit left out, broadcast to ``(channels, problems, units)``.
+    The problems are the cross-validation folds. They share one approximate Hessian, averaged over
+    the folds and a sample of the units. Each has its own gradient and line search on all units, so
+    each reaches its own minimum.
+
+    ``cost`` is ``2 C``, or 0 for a unit that is left out. It broadcasts to ``(channels, problems,
+    units)``.
 
     Attributes:
         weights: ``(channels, problems, size)``.
@@ -82,20 +85,20 @@ class _Descent:
 
     @property
     def decisions(self) -> Tensor:
-        """On every unit, ``(channels, problems, units)``."""
+        """The decision value of every unit, ``(channels, problems, units)``."""
         return self._signs * (1 - self._slack)
 
     def solve(self, cost: Tensor, steps: int) -> None:
-        """Go on from the present weights, with ``steps`` Hessians that serve three moves each."""
+        """Compute the Hessian ``steps`` times, and take three Newton steps with each."""
         for _ in range(steps):
             self._move(cost, 3, 3)
 
     def take(self, weights: Tensor) -> None:
-        """Go on from other weights."""
+        """Continue from these weights."""
         self.weights, self._slack = weights, 1 - self._signs * self._embedding.decide(weights)
 
     def polish(self, cost: Tensor, moves: int) -> None:
-        """Make a few moves from near the minimum, where the objective is almost quadratic."""
+        """Take a few Newton steps with one Hessian. Near the minimum, that is enough."""
         self._move(cost, moves, 1)
 
     def _move(self, cost: Tensor, moves: int, rounds: int) -> None:
@@ -124,16 +127,17 @@ class _Descent:
 
 
 def _one_in(stride: int, units: int) -> Tensor:
-    """Choose a unit from each run of ``stride``, at random, since folds may come in a cycle."""
+    """Choose one unit at random from every ``stride``. A fixed step could miss some folds."""
     runs, generator = units // stride, torch.Generator().manual_seed(0)
     return stride * torch.arange(runs) + torch.randint(stride, (runs,), generator=generator)
 
 
 def _path(embedding: _Embedding, signs: Tensor, costs: Iterable[Tensor]) -> Iterator[Tensor]:
-    """Give the decisions on every unit for each cost, going on from the last one's solution.
+    """Yield every unit's decision value for each cost, starting from the last cost's solution.
 
-    With many units, passes over them take nearly all the time. Then a sample gives the start, and
-    a third of the moves give nearly every decision its final sign, which is all a search uses.
+    With many units, the passes over them take nearly all the time. So the start is solved on a
+    sample, and only a third as many steps follow. That settles the sign of nearly every decision,
+    which is all that cross-validation uses.
     """
     kernel, descent = embedding.kernel, _Descent(embedding, signs)
     stride = kernel.shape[2] // (_START_UNITS_PER_VECTOR * kernel.shape[1])
@@ -162,7 +166,7 @@ class CompactSolver:
         return block_size(units * self._vectors // 4, device)
 
     def _centres(self, points: Tensor) -> Tensor:
-        """Pick units at random. Any points would do, so they are rounded to take half the room."""
+        """Pick random units as support vectors, rounded to float16 to halve the model's size."""
         order = torch.randperm(points.shape[1], generator=torch.Generator().manual_seed(self._seed))
         return points[:, order[: self._vectors].to(points.device)].half().to(points.dtype)
 

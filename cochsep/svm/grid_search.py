@@ -18,7 +18,7 @@ from cochsep.svm.compact import CompactSolver
 from cochsep.svm.exact import ExactSolver, cuml_classifier, libsvm_classifier
 
 _log = logging.getLogger(__name__)
-_FEWEST_GROUPS = 16  # So that this many jobs can share a bank.
+_FEWEST_GROUPS = 16  # So that up to 16 jobs can divide a bank between them.
 _UNITS_PER_READ = 2**20  # 0.5 GB at 125 features.
 
 
@@ -42,7 +42,7 @@ class Solver(Protocol):
 
 
 def evenly_spread(count: int, limit: int | None) -> Tensor:
-    """Choose at most ``limit`` of ``count`` units, further apart in time than random ones."""
+    """Choose at most ``limit`` of ``count`` units at even steps, so that few are neighbours."""
     return (
         torch.arange(count)
         if limit is None or count <= limit
@@ -142,7 +142,8 @@ def choose_solver(settings: SvmSettings, seed: int, device: torch.device) -> tup
 def fold_masks(folds: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """Give each fold's training and validation units, ``(count, units)``, with no shared talker.
 
-    A unit whose talkers are in two folds validates neither, and trains the others.
+    A unit whose two talkers are in different folds is left out of those two folds, and is training
+    data for the others.
     """
     inside = folds == torch.arange(count, device=folds.device)[:, None, None]
     training, validation = ~inside.any(-1), inside.all(-1)
@@ -170,10 +171,11 @@ def _search(
 
 
 class BankFit:
-    """The fitting of one bank, which several jobs may share and a killed one may take up again.
+    """Fits one bank. Several jobs may share the work, and a killed job can resume it.
 
-    Channels are fitted in groups that depend only on the units, and the first job's solver and
-    device. So on one kind of device the result is the same, bit for bit, however it was divided.
+    Channels are fitted in groups. The groups depend only on the units, and on the first job's
+    solver and device. So on one kind of device the result is the same, bit for bit, however the
+    work was divided.
     """
 
     def __init__(
@@ -222,7 +224,7 @@ class BankFit:
         return [group for group in self._groups[shard::shards] if not self._checkpoints.read(group)]
 
     def _read(self, groups: Sequence[range]) -> Iterator[Units]:
-        """Read ahead, since every read opens each mixture's files."""
+        """Read several groups at once, since every read opens each mixture's files."""
         ahead = max(1, _UNITS_PER_READ // (len(self._units.folds) * len(self._groups[0])))
         for first in range(0, len(groups), ahead):
             run = groups[first : first + ahead]

@@ -10,7 +10,7 @@ _BESIDE_IN_TIME = 0.5
 
 
 def continues(frames: Tensor) -> Tensor:
-    """Mark those of the marked ``(..., frames)`` that come straight after another."""
+    """Mark the selected ``(..., frames)`` whose previous frame is selected too."""
     return frames & F.pad(frames[..., :-1], (1, 0))
 
 

@@ -26,8 +26,8 @@ def best_thresholds(decisions: Tensor, labels: Tensor, criterion: str) -> Tensor
 def most_rewarding(decisions: Tensor, reward: Tensor) -> Tensor:
     """Maximise the sum of ``reward`` over each channel's units above its threshold.
 
-    A threshold lies midway between two decision values. Of equally good ones, that nearest the
-    SVM's own, zero, is taken.
+    A threshold lies midway between two decision values. If several are equally good, the one
+    nearest to zero is taken, since zero is the SVM's own threshold.
     """
     values, order = decisions.sort(1)
     reward = reward.gather(1, order)

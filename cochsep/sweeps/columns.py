@@ -17,13 +17,13 @@ def _varies(column: Sequence[str]) -> bool:
 
 
 def _follows(column: Sequence[str], cause: Sequence[str]) -> bool:
-    """Say whether jobs that agree in one column always agree in another."""
+    """Say whether jobs that agree in ``cause`` always agree in ``column`` too."""
     pairs = {(one, value) for one, value in zip(cause, column, strict=True) if value != UNUSED}
     return len(pairs) == len(dict(pairs))
 
 
 def _with_data(jobs: Sequence[SweepJob]) -> list[dict[str, Any]]:
-    """Add the data's paths to each config. The same recordings get one spelling."""
+    """Add the data's paths to each config. Jobs on the same recordings get the same paths."""
     spellings: dict[str | None, Mapping[str, Any]] = {}
     return [
         {**(spellings.setdefault(job.data, job.paths) if job.data else job.paths), **job.config}
@@ -43,7 +43,8 @@ def _resolved(jobs: Sequence[SweepJob]) -> Columns:
             return (job.keys or {}).get(key, UNUSED)
         if key in config:
             return _NONE if config[key] is None else as_text(config[key])
-        # That a job lacks a whole group, such as a custom feature, is said by its first key.
+        # If a job lacks a whole group, such as a custom feature, only the group's first key shows
+        # it.
         group = key.rpartition(".")[0]
         is_said = group and key != firsts[group] and not below(config, [group])
         return UNUSED if is_said or key.endswith(WEIGHTS) else _NONE
@@ -63,9 +64,10 @@ def _columns(jobs: Sequence[SweepJob]) -> Columns:
         finished = [value for value, job in zip(column, jobs, strict=True) if job.config]
         if _varies(finished) or (_varies(column) and _varies(spelled) and key not in jobs[0].paths):
             columns[key] = column
-    # A choice such as pitch=network stands for the keys that it sets, and a recipe for all of its.
+    # A choice such as pitch=network, or a recipe, replaces the columns of the keys that it sets.
     stands_for = {"recipe": [*columns]}
-    for key in {"start", "unvoiced"} & columns.keys():  # Another model's folder gives weights.
+    # The starting model explains a difference in weights.
+    for key in {"start", "unvoiced"} & columns.keys():
         stands_for[key] = [name for name in columns if name.endswith(WEIGHTS)]
     for key in sorted(typed):
         column = [(job.keys or {}).get(key, "(default)") for job in jobs]

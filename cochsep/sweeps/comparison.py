@@ -37,7 +37,7 @@ def _read_rows(path: Path) -> list[Row]:
 def _draws(
     rows: Sequence[Row], speakers: Mapping[str, str], score: str, ranking: Ranking, value: float
 ) -> tuple[object, Tensor] | None:
-    """Give what names a job's mixtures, and its score under the draws, if its table allows."""
+    """Give a job's mixture ids and its score on each bootstrap draw, if its table allows."""
     with suppress(ValueError, KeyError, TypeError):
         if len(rows) >= FEWEST_MIXTURES:
             rows = [row | {"speakers": speakers.get(row["id"])} for row in rows]
@@ -52,7 +52,7 @@ def _draws(
 def compared(report: Report, jobs: Sequence[SweepJob], root: Path) -> Report:
     """Add each job's interval, and its gap to the best of its set on the same mixtures.
 
-    An evaluation has no table of its model's development mixtures, so its test ones are compared.
+    An evaluation has no table of development scores, so its test scores are compared instead.
     """
     stage, _, score = report.by.partition("_")
     stage = "test" if any("test" in job.scores for job in jobs) else stage
@@ -68,7 +68,7 @@ def compared(report: Report, jobs: Sequence[SweepJob], root: Path) -> Report:
         members = [row for row in scored if row["set"] == number]
         best = choose(members, key=lambda row: row[report.by])["job"]
         tables = {row["job"]: _read_rows(root / row["job"] / _TABLES[stage]) for row in members}
-        # The tables of cochsep 0.1 name no speakers, so those of the other jobs serve.
+        # The tables of cochsep 0.1 name no speakers, so take those from the other jobs' tables.
         listed = (row for table in tables.values() for row in table if row.get("speakers"))
         speakers = {str(row.get("id")): row["speakers"] for row in listed}
         draws = {

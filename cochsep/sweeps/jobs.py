@@ -37,10 +37,10 @@ def read_jobs(output: Path) -> list[dict[str, Any]]:
 def find_folder(
     output: Path, identity: str, keys: Mapping[str, str], identify: Callable[[Any], str]
 ) -> str | None:
-    """Name the folder in which a job was started before, by any sweep and any release.
+    """Find the folder of a job that was started before, by any sweep and any release.
 
-    A finished job is known by the config that it stores, whose identity ``identify`` gives. One
-    that cochsep 0.1 left unfinished is known by its typed ``keys``.
+    A finished job is recognised by calling ``identify`` on its stored config. A job that cochsep
+    0.1 left unfinished is recognised by its typed ``keys``.
     """
     if (output / identity).exists():
         return identity
@@ -90,7 +90,7 @@ def label(name: str, shard: str | None) -> str:
 
 
 def summarise(output: Path, sweep: str) -> str | None:
-    """Print how the jobs of one run of a sweep ended. Unless all finished, give a complaint."""
+    """Print how the jobs of one run of a sweep ended. Give an error message if any is left."""
     records = [record for record in read_jobs(output) if record["sweep"] == sweep]
     if counts := Counter(record["status"] for record in records):
         ended = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))

@@ -37,7 +37,7 @@ def _best(report: Report, rows: Sequence[Row]) -> float:
 
 
 def _comparable(axes: Axes, rows: Sequence[Row], *keys: str) -> Sequence[Row]:
-    """Keep to the first set of mixtures, unless these keys change them, as an SNR does."""
+    """Keep only the first set of mixtures, unless these keys change them, as an SNR does."""
     first = [row for row in rows if row["set"] == 1]
     if len(first) == len(rows):
         return rows

@@ -1,4 +1,4 @@
-"""Know a job by how its config differs from its recipe's, however it was spelled, and name it."""
+"""Identify and name a job by how its config differs from its recipe's, however it was spelled."""
 
 import hashlib
 import json
@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-_LONGEST = 200  # Bytes of an identity, which earlier releases took as the folder's name.
+_LONGEST = 200  # The most bytes in an identity. Earlier releases used it as a folder's name.
 _LONGEST_LABEL, _LONGEST_VALUE = 48, 24
 
 
@@ -64,7 +64,7 @@ def differences(values: Mapping[str, Any], base: Mapping[str, Any]) -> dict[str,
 def with_option(
     changed: Mapping[str, Any], values: Mapping[str, Any], group: str, options: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """Say ``pitch=network`` in place of a group's changed keys, where an option is no longer."""
+    """Write ``pitch=network`` in place of a group's changed keys, if that is as short."""
     rest = {key: value for key, value in changed.items() if not key.startswith(f"{group}.")}
     own = {key: value for key, value in values.items() if key.startswith(f"{group}.")}
     spellings = [
@@ -75,7 +75,7 @@ def with_option(
 
 
 def job_identity(changed: Mapping[str, Any], path_keys: Collection[str]) -> str:
-    """Spell out what a job changes. A path counts by the place that it leads to.
+    """Write a job's changed keys as one text. Paths are resolved first.
 
     Jobs' records store this text, so its form must stay as it is.
     """

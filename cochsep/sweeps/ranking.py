@@ -30,7 +30,7 @@ def _metrics(job: SweepJob) -> Sequence[str]:
 
 
 def _cells(job: SweepJob, columns: Sequence[str], prefix: str) -> Row:
-    """Give a job's scores or, with a ``prefix``, its baseline's; and then what it is."""
+    """Give a job's scores, or with a ``prefix`` its baseline's, and its status and name."""
     cells = {}
     for column in columns:
         stage, _, name = column.partition("_")
@@ -54,7 +54,7 @@ class Report:
     """A ranked sweep."""
 
     rows: list[Row]
-    """Each set of mixtures from best to worst, then its baseline; last the jobs with no score."""
+    """For each set of mixtures, its jobs from best to worst and its baseline; then the rest."""
     keys: list[str]
     scores: list[str]
     by: str
@@ -74,7 +74,7 @@ def _set_of(job: SweepJob, stage: str, all_tested: bool) -> Hashable:
 
 
 def _needs_the_test(jobs: Sequence[SweepJob]) -> bool:
-    """Say whether evaluations on one test have no development mixtures in common."""
+    """Say whether evaluations of one test set cannot be compared by development scores."""
     by_test: dict[str, set[Hashable]] = {}
     for job in (job for job in jobs if "test" in job.scores):
         by_test.setdefault(job.scores["test"].mixtures, set()).add(_set_of(job, "dev", False))
@@ -82,7 +82,7 @@ def _needs_the_test(jobs: Sequence[SweepJob]) -> bool:
 
 
 def _usual_stage(scored: Sequence[SweepJob]) -> str:
-    """Rank by development scores, unless there are only evaluations that they cannot compare."""
+    """Choose ``dev`` or ``test``. Test scores rank only where development scores cannot."""
     trainings = sum("test" not in job.scores for job in scored)
     if trainings > 1 or trainings == len(scored):
         return "dev"
@@ -103,7 +103,7 @@ def _score_names(jobs: Sequence[SweepJob]) -> list[str]:
 
 
 def _asked_column(by: str, jobs: Sequence[SweepJob], stage: str, ranking: Ranking) -> str:
-    """Find the column that ``by=`` names. Without a stage, it is of the one that usually ranks."""
+    """Find the column that ``by=`` names. Without ``dev_`` or ``test_``, try ``stage`` first."""
     names = _score_names(jobs)
     for column in (by, f"{stage}_{by}", f"test_{by}", f"dev_{by}"):
         if column in names:
@@ -116,7 +116,7 @@ def _asked_column(by: str, jobs: Sequence[SweepJob], stage: str, ranking: Rankin
 def _telling_score(
     sets: Sequence[Sequence[SweepJob]], stage: str, ranking: Ranking, keys: Sequence[str]
 ) -> str:
-    """Choose a score that these keys can change, and pass over one in which all jobs are tied."""
+    """Choose a score that these keys can change, and skip one in which all jobs are tied."""
     first = ranking.score_for([key.removeprefix("model.") for key in keys])
     for score in (first, *ranking.higher_is_better, *ranking.averaged):
         values = ({job.scores[stage].values.get(score) for job in peers} for peers in sets)
@@ -167,7 +167,8 @@ def rank(jobs: Sequence[SweepJob], by: str | None = None) -> Report:
     columns = list(dict.fromkeys(columns))
 
     notes = _notes(stage, len(sets), keys)
-    # Evaluations of one model differ in how it is run, which a test should not choose unasked.
+    # Evaluations of one model differ only in its settings. Choosing those on the test set would
+    # bias it, so they are ranked only if by= asks.
     systems = {job.model_id or job.name for job in scored}
     ranks = by is not None or stage == "dev" or len(systems) > 1
     if not ranks:

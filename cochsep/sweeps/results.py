@@ -28,7 +28,7 @@ _NO_SCORES = ("config", "development", "bank", "intervals", "format_version")
 
 @dataclass(frozen=True)
 class Scores:
-    """The numbers of a summary, and a name for the mixtures and the reference that it is of."""
+    """A summary's scores, and a digest of the mixtures and reference that they were measured on."""
 
     mixtures: str
     values: Mapping[str, Any]

@@ -57,9 +57,10 @@ def _evidence(job: SweepJob, root: Path) -> _Evidence:
 
 
 def _are_same(one: _Evidence, other: _Evidence) -> bool:
-    """Accept the same recordings drawn alike, or the same ids with the same unprocessed scores.
+    """Say whether two evaluations used the same mixtures.
 
-    The second holds for a corpus that was renamed, and for its mixtures as ``mix`` wrote them.
+    They did if they drew the same recordings in the same way. They also did if the ids and the
+    unprocessed mixtures' scores agree, as for a renamed corpus or the mixtures that ``mix`` wrote.
     """
     if (one.bank, one.size) != (other.bank, other.size):
         return False

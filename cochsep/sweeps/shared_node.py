@@ -75,7 +75,7 @@ class SharedNode:
                     return
 
     def run(self, function: Callable[..., object], *arguments: object) -> object:
-        """Call a function in a new process, whose death joblib would otherwise pass on to all."""
+        """Call a function in a new process. If a joblib worker itself died, all jobs would fail."""
         from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
         _end_with(self.command, self.scratch)

@@ -16,14 +16,14 @@ from cochsep.settings.own_code import Options, require_trust
 from cochsep.settings.shared import LearnedSettings
 from cochsep.store.own_code import OwnCode
 
-_FEWEST_SAMPLES = 4000  # Most networks fail on less than their window, so shorter input is padded.
+_FEWEST_SAMPLES = 4000  # Most networks fail on input shorter than their window, so it is padded.
 
 
 class OwnNetwork(nn.Module):
     """The ``nn.Module`` that ``custom`` names. The shape of what it gives is checked."""
 
     def __init__(self, options: Options, **offered: int) -> None:
-        """It is built with those of ``offered`` that it has arguments for."""
+        """``offered`` holds arguments that are passed on if the user's constructor has them."""
         super().__init__()
         code = OwnCode("custom", options)
         self._label, built = code.label, code.call(**offered)
@@ -46,7 +46,7 @@ class OwnNetwork(nn.Module):
         return result
 
     def tensors(self) -> dict[str, Tensor]:
-        """Give its weights to store, unrounded and under their own names. Tied ones are copied."""
+        """Give the weights to store, unrounded and under their own names. Tied ones are copied."""
         return {name: value.clone() for name, value in self.module.state_dict().items()}
 
     def restore(self, tensors: Mapping[str, Tensor]) -> None:

@@ -15,7 +15,7 @@ from cochsep.tasks.scorer import Scorer
 
 
 def scores_now(scorer: Scorer[Any, Any], model: Model) -> Callable[[], Sequence[Any]]:
-    """Give what scores a model with the weights that it then has. None are scored twice."""
+    """Make a function that scores the model's current weights, and caches the result."""
     known: dict[str, Sequence[Any]] = {}
 
     def scores() -> Sequence[Any]:
@@ -32,7 +32,7 @@ def development_score(
     scores: Callable[[], Sequence[Any]],
     name: str | None = None,
 ) -> DevelopmentScore:
-    """Pool ``scores``, which gives the ``Scorer``'s score of each plan for the model as it is now.
+    """Make the score that chooses a network's weights, from a function like ``scores_now``'s.
 
     ``name`` is a key of the task's summary. By default it is the one that ranks.
     """

@@ -25,7 +25,7 @@ class Workspace(NamedTuple):
     """Where a model is fitted."""
 
     folder: Folder
-    """The model's. Any file that users will see goes through its ``writing``."""
+    """The model's folder. Write any file that users will see through its ``writing``."""
     device: torch.device
     cache: Cache
     until_written: ExitStack
@@ -48,7 +48,7 @@ class Fitted(NamedTuple):
     """For its card. ``data`` gives what each stage heard, from ``describe_mixtures``,
     ``TrainingData.describe`` or ``describe_noises``. One stage is named ``development``."""
     development: Sequence[MixturePlan] = ()
-    """The mixtures that were kept back, if any were."""
+    """The development mixtures, if there are any."""
     scores: Sequence[Any] = ()
     """The ``Scorer``'s score of each."""
 

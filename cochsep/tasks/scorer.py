@@ -37,7 +37,7 @@ Score = TypeVar("Score")
 _Columns = dict[str, float | None]
 _Metrics = Callable[[Tensor, Tensor, Tensor], _Columns]
 
-_WORKERS_GROUP = 10  # Small, so that a hundred mixtures occupy every worker.
+_WORKERS_GROUP = 10  # Mixtures in a worker's group: few, so that a hundred keep every worker busy.
 
 
 class _Scored(NamedTuple, Generic[Score]):
@@ -138,7 +138,7 @@ class Scorer(ABC, Generic[Plan, Score]):
         if isinstance(system, Model):
             system = system.for_workers(server, lambda result: replace(result, decisions={}))
         measure: _Metrics | None = metrics
-        if metrics and metrics.code:  # A user's own may need the GPU, which a worker cannot use.
+        if metrics and metrics.code:  # A user's metric may need the GPU, which workers cannot use.
             measure = server.remote(lambda *signals: metrics(*(part.cpu() for part in signals)))
 
         def work(group: Sequence[int]) -> Iterator[tuple[int, _Scored[Score]]]:
@@ -146,7 +146,8 @@ class Scorer(ABC, Generic[Plan, Score]):
             for place, case in zip(group, cases, strict=True):
                 yield place, on_host._one(system, measure, *case)
 
-        # What is read once, and what another system's first files settle, every worker then has.
+        # Before forking, fill the cached properties and score another system's first mixture, so
+        # that all workers share what those set up.
         for name, _ in getmembers(type(self), lambda one: isinstance(one, cached_property)):
             getattr(on_host, name)
         first = list(work([0])) if isinstance(system, Estimates) else []

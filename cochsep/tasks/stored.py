@@ -45,7 +45,7 @@ def find_model(
 def build_model(settings: TaskSettings, parts: Parts) -> Model:
     """Give the model on the CPU, or say that its settings and its weights do not fit together."""
     stored = sum(values.numel() for part in parts.values() for values in part.values())
-    has_own_code = "_target_" in repr(settings)  # That may load weights from elsewhere.
+    has_own_code = "_target_" in repr(settings)  # The user's code may load weights from elsewhere.
     try:
         with (
             torch.random.fork_rng(devices=[]),  # Initial weights must not use up a caller's seed.
@@ -66,7 +66,7 @@ def build_model(settings: TaskSettings, parts: Parts) -> Model:
 
 @contextmanager
 def _at_most(weights: float) -> Iterator[None]:
-    """Stop this thread from filling more weights, as an absurd width would until it is killed."""
+    """Limit the weights that this thread may create, or an absurd width would exhaust memory."""
     _watch_parameters()
     token = _WEIGHTS_LEFT.set(weights)
     try:
@@ -96,6 +96,7 @@ def development_of(card: Mapping[str, Any]) -> dict[str, Any] | None:
         mixtures = digest(mixtures, settings["bank"])[:16]
     learned = Learned({name: part for name, part in card["data"].items() if name != "development"})
     named = learned.among({name: data.get("corpora", {}).get(name) for name in data["speakers"]})
-    heard = card.get("development_heard", named or None)  # Names alone cannot show that none was.
+    # Names can show that a speaker was heard, but not that none was.
+    heard = card.get("development_heard", named or None)
     scores = {k: v for k, v in card["scores"].items() if not isinstance(v, list)}
     return {"fingerprint": mixtures, "speakers_heard_in_training": heard, "scores": scores}

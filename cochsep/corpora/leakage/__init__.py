@@ -1,1 +1,1 @@
-"""What a model has heard in training, so that it is not tested on that."""
+"""Detect test data that a model was trained on."""

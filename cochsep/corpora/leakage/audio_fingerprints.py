@@ -1,10 +1,11 @@
-"""Short marks by which a recording is known again, in another file or as part of one.
+"""Audio fingerprints, which recognise a recording under another name or inside a longer one.
 
-A mark is 256 bits that describe 0.6 s of sound: whether the contrast between two neighbouring
-bands rises or falls from one moment to the next (after Haitsma and Kalker, 2002). It does not
-depend on gain, polarity or sample rate, and the sound cannot be rebuilt from it.
+One fingerprint is 256 bits that describe 0.6 s of sound. Each bit says whether the difference
+between two neighbouring bands rises or falls from one moment to the next (after Haitsma and Kalker,
+2002). It does not depend on gain, polarity or sample rate, and the sound cannot be rebuilt from it.
 
-Models store marks, so a change to what the bits mean needs a new key in their cards.
+``model.json`` stores fingerprints under the key ``marks``, and the code here calls them that. A
+change to what the bits mean needs a new key.
 """
 
 import base64
@@ -22,18 +23,21 @@ SPEECH_EVERY_S, NOISE_EVERY_S = 2.0, 1.0
 """Mixtures take short excerpts of a noise, so it is marked more densely than speech."""
 
 _WINDOW, _HOP = 1024, 128
-_STRIDE = 4  # Hops between a mark's moments. It is sought at every hop.
-_SIDE = 16  # A mark is this many words, one for each moment, of this many bits.
+_STRIDE = 4  # Hops between a mark's successive words. The search tries every hop.
+_SIDE = 16  # A mark is 16 words of 16 bits: one word for each moment.
 _REACH = _SIDE * _STRIDE
 _BAND_HZ = (250.0, 3400.0)  # What a telephone, or a rate of 8 kHz, lets through.
-_MOST_WRONG_BITS = 52  # A copy in MP3 has up to 35, and the nearest of other recordings over 80.
-_FEWEST_WORDS = 13  # Different ones. Silence and steady tones repeat theirs, and would all match.
+# An MP3 copy has up to 35 wrong bits, and the closest other recording over 80.
+_MOST_WRONG_BITS = 52
+# A mark needs this many different words. Silence and steady tones repeat theirs, and would all
+# match each other.
+_FEWEST_WORDS = 13
 _BLOCK_HOPS = 2048
 _MOMENTS = torch.arange(_SIDE, device="cpu") * _STRIDE
 
 
 def _levels(waveform: Tensor) -> Tensor:
-    """Give the log energies ``(hops, bands)``, with silence after a sound that is too short."""
+    """Give the log energies ``(hops, bands)``. A sound that is too short is padded."""
     waveform = waveform.cpu().float() - waveform.mean().item()
     waveform = waveform / waveform.abs().max().clamp_min(1e-30)
     waveform = F.pad(waveform, (0, max(0, _WINDOW + _REACH * _HOP - len(waveform))))
@@ -55,7 +59,7 @@ def _words(levels: Tensor) -> Tensor:
 
 
 def _marks(waveform: Tensor, every_s: float) -> Tensor:
-    """Mark the loudest place in each stretch, ``(marks, words)``."""
+    """Fingerprint the loudest place in every ``every_s`` seconds: ``(marks, words)``."""
     levels = _levels(waveform)
     loudness = levels.mean(1).unfold(0, _REACH + 1, 1).mean(1)
     hops = round(every_s * SAMPLE_RATE / _HOP)
@@ -65,7 +69,7 @@ def _marks(waveform: Tensor, every_s: float) -> Tensor:
 
 
 def audio_fingerprints(waveforms: Iterable[Tensor], every_s: float = SPEECH_EVERY_S) -> str:
-    """Give the marks of recordings at 16 kHz, as text: 43 letters for every ``every_s``."""
+    """Give the marks of recordings at 16 kHz as base64: 43 characters for each mark."""
     words = (_marks(waveform, every_s).numpy().astype("<u2").tobytes() for waveform in waveforms)
     return base64.b64encode(b"".join(words)).decode()
 
@@ -89,9 +93,9 @@ class AudioFingerprints:
         return self.distance(waveform) <= _MOST_WRONG_BITS
 
     def distance(self, waveform: Tensor) -> int:
-        """Count the wrong bits where a mark fits a 16 kHz recording best.
+        """Give the fewest wrong bits with which any mark matches a 16 kHz recording.
 
-        A mark is tried only where one of its words fits exactly, as in a copy some do.
+        A mark is tried only where one of its words matches exactly. In a true copy, some always do.
         """
         words, least = _words(_levels(waveform)), _SIDE**2
         for hops in torch.arange(len(words))[words != 0].split(_BLOCK_HOPS):

@@ -1,4 +1,4 @@
-"""Record what a model learns from, and keep it from being tested on that."""
+"""Record a model's training data, and find what a test shares with it."""
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
@@ -36,16 +36,16 @@ def _some(names: Iterable[str]) -> str:
 
 
 class HeardSounds:
-    """The sounds that some stages of training heard.
+    """The recordings and noises that some stages of a model were trained on.
 
     Attributes:
-        knows_speech: Whether every stage marked its speech. Those of early models did not.
+        knows_speech: Whether every stage has fingerprints of its speech. Early models have none.
         knows_noise: The same for noises.
         heard_noise: Whether any stage had noises.
     """
 
     def __init__(self, data: Mapping[str, Stage | None]) -> None:
-        """``data`` is a card's, or a part of it."""
+        """``data`` is the entry of that name in a model's card, or a part of it."""
         stages = list(stages_of(data))
         self.knows_speech = all("marks" in stage for stage in stages)
         self.knows_noise = all("noise_marks" in stage for stage in stages if stage.get("noises"))
@@ -69,7 +69,7 @@ class Overlap:
 
     found: dict[str, set[str]] = field(default_factory=lambda: {kind: set() for kind in KINDS})
     unchecked: dict[str, str] = field(default_factory=dict)
-    """For a kind of which more may have been heard, the reason."""
+    """The reason, for each of ``KINDS`` that could not be fully checked."""
 
     def record(self) -> dict[str, Any]:
         """List what was heard. An empty list is given only where all could be checked."""
@@ -80,7 +80,7 @@ class Overlap:
         return lists | {"unchecked": self.unchecked}
 
     def report(self, *, allowed: bool) -> None:
-        """Refuse a test that shares anything, or warn if that is allowed; and name any doubt."""
+        """Refuse a test that shares data, or only warn if ``allowed``. Warn of unchecked data."""
         parts = [f"{kind} ({_some(names)})" for kind, names in self.found.items() if names]
         shared = f"Training and test share {' and '.join(parts)}"
         if parts and not allowed:
@@ -107,7 +107,7 @@ def find_overlap(data: Mapping[str, Stage | None], plans: Sequence[MixturePlan])
         ):
             short.add(kind)
     _compare_names(Learned(data), [one for one in sources if not one.is_noise], overlap)
-    # A speaker who is known to be new has no recording in the training, however short.
+    # If a speaker is known to be new, even a short recording of theirs cannot be in the training.
     doubted = {"recordings": "speakers" in overlap.unchecked, "noises": memory.heard_noise}
     for kind in sorted(kind for kind in short if doubted[kind]):
         overlap.unchecked[kind] = "some sounds are too short to be known as parts of longer ones."
@@ -122,7 +122,7 @@ def find_overlap(data: Mapping[str, Stage | None], plans: Sequence[MixturePlan])
 def development_heard(
     data: Mapping[str, Stage | None], plans: Sequence[MixturePlan]
 ) -> list[str] | None:
-    """List the development speakers whom an earlier stage heard, or None if that is not known."""
+    """List the development speakers whom another stage trained on, or None if that is unknown."""
     earlier = {name: stage for name, stage in data.items() if name != "development"}
     overlap = find_overlap(earlier, plans)
     if copies := overlap.found["recordings"]:
@@ -139,7 +139,10 @@ def _compare_names(learned: Learned, speech: Sequence[Source], overlap: Overlap)
     overlap.found["speakers"].update(name for name in verdicts if verdicts[name] == "same")
 
     def is_comparable(source: Source) -> bool:
-        """Other names prove nothing unless corpora gave both sides theirs, or the user did."""
+        """Say whether a different name shows that this is a different speaker.
+
+        It does if both sides use public corpora's names, or if both use the user's own.
+        """
         if corpora.get(source.speaker, OTHER) != OTHER:
             return learned.has_public_names
         return not (learned.has_public_names or source.premixed)

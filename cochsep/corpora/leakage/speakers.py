@@ -1,4 +1,4 @@
-"""Tell from names whether a speaker is one whom a model learned from, or only a namesake."""
+"""Tell from names whether a test speaker was in training, or only has the same name."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -19,7 +19,7 @@ Likeness = Literal["same", "perhaps", "different"]
 
 
 def corpus_of(speaker: str, recording: str) -> str:
-    """Name the corpus that calls its speakers, and their recordings, like this."""
+    """Recognise a public corpus by the form of a speaker's name and a recording's."""
     name, text = re.escape(speaker), re.sub(r"[\W_]+", "-", recording.lower())
     forms = {
         "timit": TIMIT_SPEAKER.fullmatch(speaker),
@@ -31,7 +31,7 @@ def corpus_of(speaker: str, recording: str) -> str:
 
 
 def note_corpus(corpora: dict[str, str], speaker: str, recording: str) -> None:
-    """Add a speaker to ``corpora``. One recording with a telling name is enough."""
+    """Note a speaker's corpus. One recording with a recognisable name is enough."""
     if corpora.get(speaker, OTHER) == OTHER:
         corpora[speaker] = corpus_of(speaker, recording)
 
@@ -52,11 +52,11 @@ class Learned:
     """The speakers of some stages of training."""
 
     def __init__(self, data: Mapping[str, Stage | None]) -> None:
-        """``data`` is a card's, or a part of it."""
+        """``data`` is the entry of that name in a model's card, or a part of it."""
         self._corpora: dict[str, set[str]] = {}
         for stage in stages_of(data):
             names = stage["speakers"]
-            # Early cards name no corpora, but WSJ0's names all have three characters.
+            # Early cards name no corpus. Numbers not all of three digits are not WSJ0's.
             numbered = all(map(str.isdecimal, names)) and any(len(name) != 3 for name in names)
             for name in names:
                 corpus = stage.get("corpora", {}).get(name, "not wsj0" if numbered else "any")
@@ -76,5 +76,5 @@ class Learned:
         return "perhaps" if own and OTHER in {corpus, *own} else "different"
 
     def among(self, corpora: Mapping[str, str | None]) -> list[str]:
-        """List those of these speakers, each given with a corpus, who are or may be among them."""
+        """List the speakers in ``corpora`` who are, or may be, among the training speakers."""
         return [name for name in corpora if self.compare(name, corpora[name]) != "different"]

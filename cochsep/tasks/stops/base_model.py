@@ -37,7 +37,11 @@ class StopsModel(Model):
         events: dict[str, Tensor],
         refined: tuple[Tensor, Tensor] | None = None,
     ) -> Separation:
-        """Resynthesise. A refiner gives the speech itself, and the mask of its fricatives."""
+        """Build the result from the masks.
+
+        ``refined`` is the refiner's speech and its mask of fricatives. Without it, the speech is
+        resynthesised from the masks.
+        """
         audible = periphery.audible_frames[:, None]
         voiced = voiced.float() * audible
         stops = (bursts & near_stops(events["stop"])[:, None] & audible).float()

@@ -17,14 +17,14 @@ _PUBLISHED_PRIOR_ODDS = 0.1183
 
 
 class BurstFeatures(NamedTuple):
-    """The features of candidates, with any leading axes."""
+    """The paper's three features of each candidate, with any leading axes."""
 
     spectrum: Tensor
-    """S_A, ``(..., channels)``."""
+    """The auditory spectrum S_A, ``(..., channels)``."""
     intensity_db: Tensor
-    """k_I."""
+    """The relative intensity k_I."""
     decay: Tensor
-    """k_D."""
+    """The decay time k_D."""
 
 
 def chi_square_log_density(x: Tensor, degrees: Tensor) -> Tensor:
@@ -41,7 +41,7 @@ def _scaled_chi_square(values: Tensor) -> Tensor:
 
 
 def _log_histogram(decay: Tensor) -> Tensor:
-    """Smooth the counts, so that no width is impossible for want of examples."""
+    """Give a smoothed log histogram of decay times, in which no value is impossible."""
     counts = decay.bincount(minlength=_DECAY_BINS).float()
     smooth = F.avg_pool1d(counts[None], 3, 1, 1)[0] + len(decay) / (100 * _DECAY_BINS)
     return (smooth / smooth.sum()).log()
@@ -74,7 +74,7 @@ class StopClassifier(nn.Module):
         self.register_buffer("prior_odds", torch.tensor(_PUBLISHED_PRIOR_ODDS))
 
     def match(self, spectrum: Tensor) -> Tensor:
-        """Compute k_S."""
+        """Compute k_S, the spectrum's best match with a template."""
         return template_match(
             spectrum, self.templates, pearson=self.settings.correlation == "pearson"
         )

@@ -32,8 +32,9 @@ class NoisyBatch(NamedTuple):
 
 
 def _frame_labels(times_s: Tensor, phones: Sequence[Phone]) -> tuple[Tensor, Tensor]:
-    """Give the manner and the onset at these times of a recording."""
-    # Releases come last and reach half a frame further, so that the shortest still has a frame.
+    """Give the manner class and the onset target at these times of a recording."""
+    # Releases override other labels and start half a frame early, so that even the shortest gets a
+    # frame.
     ordered = [Phone(-math.inf, math.inf, ""), *sorted(phones, key=lambda one: one.name in STOPS)]
     starts_s, ends_s = torch.tensor(
         [(one.start_s - 0.5 / FRAME_RATE * (one.name in STOPS), one.end_s) for one in ordered]

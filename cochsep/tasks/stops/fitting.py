@@ -20,7 +20,7 @@ from cochsep.tasks.stops.onsets import (
 from cochsep.tasks.stops.paper_model import Candidates, Hearing, OnsetModel
 
 TIMED_UTTERANCES = 100
-"""Their stops give tens of thousands of onsets, which fix a mean and a median to the step."""
+"""The utterances that timing is fitted on. Their tens of thousands of onsets are ample."""
 
 _FEWEST = 10
 _EARLY_S = 0.005  # A burst's largest sample may come this long before its label.
@@ -28,7 +28,7 @@ _SEARCH_STEPS = (-16, 40)  # A burst's onsets are sought from 10 ms before it to
 
 
 class Heard(NamedTuple):
-    """One recording as a batch of one, with its stops."""
+    """One recording after ``listen``, as a batch of one, with its labelled stops."""
 
     waveform: Tensor
     hearing: Hearing
@@ -73,10 +73,10 @@ def _gather(features: Sequence[BurstFeatures]) -> BurstFeatures:
 
 
 def _own_candidates(found: Candidates, stops: Sequence[Phone], rule: str) -> tuple[Tensor, Tensor]:
-    """Give the frame of each stop's own candidate, and whether it has one.
+    """Give the frame of the candidate that stands for each labelled stop, and whether there is one.
 
-    Where every frame is a candidate, it is the one with most onsets in the release's first 25 ms.
-    Otherwise it is the nearest within 25 ms.
+    With ``candidates=centred`` it is the nearest within 25 ms. Otherwise it is the one with the
+    most onsets in the release's first 25 ms.
     """
     limits_s = found.position.new_tensor([stop[:2] for stop in stops], dtype=torch.float64)
     start_s, end_s = limits_s.view(-1, 2, 1).unbind(1)
@@ -93,7 +93,7 @@ def _own_candidates(found: Candidates, stops: Sequence[Phone], rule: str) -> tup
 def measure_stops(
     model: OnsetModel, speech: Iterable[Heard]
 ) -> tuple[BurstFeatures, Tensor, float]:
-    """Describe each labelled stop's own candidate; give their kinds, and stops per second."""
+    """Give the features and the phone of each labelled stop, and the stops per second."""
     bursts, kinds, samples, labelled = [], [], 0, 0
     for waveform, hearing, stops in speech:
         found = model.candidates(waveform, hearing)
@@ -140,7 +140,7 @@ def fit_onset_model(
         model: The model to fit.
         timed: The clean utterances that give the onsets' timing. They need no pitch.
         speech: All the clean utterances, with their pitch.
-        noises: The interference, heard alone.
+        noises: The interference, without speech.
     """
     classifier, model.timing = model.classifier, _timing(model, timed)
     bursts, kinds, stops_per_s = measure_stops(model, speech)

@@ -25,10 +25,14 @@ from cochsep.tasks.stops.model import NetworkModel
 
 
 def network_loss(output: NetworkOutput, truth: NoisyBatch) -> dict[str, Tensor]:
-    """Teach pitch, onsets and manners, and per unit: voiced speech's share, and who leads."""
+    """Give the losses for pitch, onsets and manners, and two for each unit.
+
+    ``voiced`` is for the voiced speech's share of the unit. ``leads`` is for whether the speech is
+    stronger than the noise, and counts mostly in releases.
+    """
     speech, noise = truth.audio.energy.mT.unbind(1)
     total = speech + noise
-    # Each mixture counts alike, and its units by level, since the scores are energies.
+    # Mixtures count equally. Within one, loud units count more, as they do in the scores.
     weight = (total / total.mean((1, 2), keepdim=True).clamp_min(1e-20)).sqrt()
     near_pitch = F.max_pool1d((truth.audio.pitch_hz > 0).float(), 3, 1, 1).mT
     voiced = weighted_loss(output.dominance[..., 0], near_pitch * speech / (total + 1e-12), weight)
@@ -50,7 +54,7 @@ def train_own_network(
     score: DevelopmentScore,
     corpus_check: CorpusCheck,
 ) -> None:
-    """Train on scenes of the labelled speech, which is all that ``split`` may hold."""
+    """Train the network on scenes. ``split`` must hold only labelled speech."""
     network, bank, settings = model.network, model.bank, model.settings
     labelled = {one.audio: one for one in utterances}
 

@@ -23,7 +23,8 @@ PUBLISHED_RISE_STEPS = 23  # 14.375 ms.
 _FRAME_STEPS = 2 * STEPS_PER_HOP
 _PEAK_REACH_SAMPLES = 48  # 3 ms.
 _SAME_BURST_SAMPLES = 400  # 25 ms.
-_LONG_REGION_STEPS = 48  # 30 ms. With the hill's rise, that covers TIMIT's median release of 35.
+# 30 ms. With the rise before it, that covers TIMIT's median release of 35 ms.
+_LONG_REGION_STEPS = 48
 
 
 def average_firing_rate(rate: Tensor, valid_samples: Tensor) -> Tensor:
@@ -165,7 +166,7 @@ def burst_mask(
     """
 
     def stretches_with(marked_onsets: Tensor, boundaries: Tensor) -> Tensor:
-        # Half a rise time before d(t) peaks, the rate is surely on the slope that caused it.
+        # Half a rise time before d(t) peaks, the rate is still on the slope that caused the peak.
         slopes, stretch = _earlier(marked_onsets, rise_steps // 2).long(), boundaries.cumsum(-1)
         return torch.zeros_like(stretch).scatter_add_(-1, stretch, slopes).gather(-1, stretch) > 0
 

@@ -35,7 +35,7 @@ from cochsep.tasks.stops.voiced import VoicedSegregation
 
 
 class Hearing(NamedTuple):
-    """The paper's view of a batch, before anything fitted is applied."""
+    """A batch's average firing rates, voiced mask and pitch. None depends on fitted values."""
 
     average: Tensor
     voiced: Tensor
@@ -89,7 +89,7 @@ class OnsetModel(StopsModel):
         return average_firing_rate(rate, periphery.valid_samples)
 
     def voiced_input(self, periphery: Periphery) -> tuple[Tensor, Tensor]:
-        """Give what ``transduce`` does, at the level that the voiced method was made for."""
+        """Run ``transduce`` at the level that the method for voiced speech was designed for."""
         settings = self.settings.onsets
         return self.transduce(periphery, settings.align or settings.align_voiced, RMS_AT_80_DB)
 

@@ -113,7 +113,7 @@ class Scorer(scorer.Scorer[NoisyPlan, MixtureScore]):
             dict.fromkeys(masks, center_hz),
             event_times_s={n: analysis.require(f"{n}_times_s").flatten() for n in events},
         )
-        # Averages over different mixtures could not be compared.
+        # All mixtures need the same outputs, or the means would be over different ones.
         given = [*result.sources, *masks, *events]
         first, expected = self._first_files = self._first_files or (plan.id, given)
         if given != expected:

@@ -148,7 +148,7 @@ class Data(data.Data):
     """Speech with phone labels, which are beside it or in the tree ``labels``.
 
     Attributes:
-        tier: The TextGrids' tier of phones, where that is not plain.
+        tier: The TextGrids' tier of phones, if it cannot be found automatically.
     """
 
     labels: Path | None = key(role="data")

@@ -1,4 +1,4 @@
-"""Where the stops task may and should mark units."""
+"""The frames near detected stops, and those within labelled releases."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from cochsep.auditory.frames import FRAME_RATE, HOP_SAMPLES, SAMPLE_RATE
 from cochsep.formats.labels import Phone
 
 _BEFORE_FRAMES, _AFTER_FRAMES = 3, 15
-_SLACK_FRAMES = 1e-3  # For times that are on the grid but for rounding.
+_SLACK_FRAMES = 1e-3  # Allows for rounding in times that should lie on the grid.
 
 
 def near_stops(offset_s: Tensor) -> Tensor:

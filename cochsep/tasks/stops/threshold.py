@@ -1,4 +1,4 @@
-"""Choose how sure the network must be of a stop."""
+"""Choose the threshold above which the network's peaks count as stops."""
 
 from collections.abc import Mapping, Sequence
 
@@ -18,8 +18,8 @@ from cochsep.tasks.stops.model import CANDIDATE_LOG_ODDS, NetworkModel
 NOISE_PIECE_SAMPLES = 30 * SAMPLE_RATE
 """As much of a noise as is analysed at once."""
 
-# The limit must hold in the worst of several conditions, so chance in any of them raises the
-# threshold. At 33 false stops a minute, two minutes fix each rate to within about an eighth.
+# The limit must hold in the worst of several conditions, so sampling noise in any of them raises
+# the threshold. At 33 false stops a minute, two minutes give each rate to about 12 %.
 _LEAST_SPEECH_S = 120
 _LEAST_NOISE_S = 20
 
@@ -27,7 +27,7 @@ Stops = Mapping[Utterance, Sequence[Phone]]
 
 
 def shortage(plans: Sequence[NoisyPairing], noises: Mapping[str, Tensor]) -> str | None:
-    """Say what is lacking, if these are too little to choose a threshold on."""
+    """Say what is lacking, if there is too little speech or noise to choose a threshold."""
     first = {plan.utterance.audio for plan in plans if plan.snr_db == plans[0].snr_db}
     speech_s = sum(len(read_clip(clip)) for clip in first) / SAMPLE_RATE
     noise_s = sum(min(len(one), NOISE_PIECE_SAMPLES) for one in noises.values()) / SAMPLE_RATE

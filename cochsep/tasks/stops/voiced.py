@@ -1,7 +1,8 @@
 """Voiced speech by Hu and Wang's (2002) segments, pitch and amplitude modulation.
 
-The method assumes one talker who is voiced throughout, so it runs on each voiced stretch. To bound
-the context, stretches are taken within windows: the tracker's blocks, with a margin.
+The method assumes one talker who is voiced throughout, so it runs on each voiced stretch. Stretches
+are found within windows of limited length (the pitch tracker's blocks, plus a margin), so that a
+result depends only on nearby audio.
 """
 
 from collections.abc import Callable, Sequence
@@ -45,7 +46,7 @@ _MAX_SEGMENTS = 255
 
 
 class _Track(NamedTuple):
-    """The pitch of ``(windows, frames)``, and what it says of ``(windows, frames, channels)``."""
+    """The pitch ``(windows, frames)``, and the units' labels from it, with a channel axis."""
 
     pitch_hz: Tensor
     foreground: Tensor
