@@ -30,10 +30,16 @@ from cochsep.settings import NoisyMixingSettings
 from cochsep.settings.checks import parse
 from cochsep.store.atomic import write_json
 from cochsep.store.files import write_csv
-from cochsep.tasks.stops.fitting import Heard, fit_onset_model, listen, measure_noise, measure_stops
 from cochsep.tasks.stops.measures import Measure, summarise
 from cochsep.tasks.stops.onsets import channel_onsets
 from cochsep.tasks.stops.paper_model import OnsetModel
+from cochsep.tasks.stops.paper_training import (
+    Heard,
+    fit_onset_model,
+    listen,
+    measure_noise,
+    measure_stops,
+)
 from cochsep.tasks.stops.report import draw_by_local_snr
 from cochsep.tasks.stops.scoring import Scorer
 from cochsep.tasks.stops.settings import BayesSettings, StopsSettings

@@ -10,7 +10,6 @@ from cochsep.auditory.periphery import Periphery
 from cochsep.formats.labels import Phone
 from cochsep.pitch.contour import smooth_contour
 from cochsep.tasks.stops.bayes import BurstFeatures, StopClassifier
-from cochsep.tasks.stops.fitting import listen, measure_stops
 from cochsep.tasks.stops.onsets import (
     average_firing_rate,
     burst_mask,
@@ -21,6 +20,7 @@ from cochsep.tasks.stops.onsets import (
     rise_durations,
 )
 from cochsep.tasks.stops.paper_model import OnsetModel
+from cochsep.tasks.stops.paper_training import listen, measure_stops
 from cochsep.tasks.stops.settings import BayesSettings, OnsetSettings, StopsSettings
 from cochsep.tasks.stops.voiced import final_grouping
 from tests.signals import RATE, harmonic, noise
