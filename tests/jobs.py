@@ -14,6 +14,7 @@ import torch
 
 from cochsep.batch.run import separate_files
 from cochsep.outputs.layout import Layout
+from tests.conftest import PATIENCE_S
 from tests.models import Shares, separator_of
 
 _M_MMAP_THRESHOLD = -3  # From glibc's malloc.h.
@@ -42,7 +43,7 @@ def start(function, *arguments, **keys):
 
 
 def finish(process):
-    process.join(120)
+    process.join(PATIENCE_S)
     return process.exitcode
 
 

@@ -17,6 +17,7 @@ from cochsep import CochsepError
 from cochsep.batch import reading
 from cochsep.batch import resume_journal as journal
 from cochsep.outputs import result
+from tests.conftest import PATIENCE_S
 from tests.jobs import finish, rows, run, run_and_note_memory, run_until_killed, start
 from tests.models import Shares, separator_of
 from tests.signals import RATE
@@ -171,7 +172,7 @@ def test_reading_and_writing_go_on_while_the_model_runs(monkeypatch):
         put(f"in/{index}.wav", shape=RATE)
     monkeypatch.setattr("cochsep.inference.streaming._BATCHES_IN_A_POOL", 0)  # A file at a time.
     # These meet only if the third is read, and the first written, as the second is separated.
-    meeting = threading.Barrier(3, timeout=30)
+    meeting = threading.Barrier(3, timeout=PATIENCE_S)
 
     def meet(owner, name, when):
         plain = getattr(owner, name)
