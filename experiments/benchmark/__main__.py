@@ -11,7 +11,7 @@ from pathlib import Path
 
 import torch
 from commands import paper_table, task_table, training_table
-from host import host_table
+from host import as_a_command, host_table, long_file_table
 from paper import features_table, paper_stage_table
 from rich.console import Console
 from scaling import cores_table, sizes_table
@@ -27,7 +27,7 @@ from cochsep.settings import MixingSettings
 from cochsep.tasks import TASKS
 
 PARTS = ("tasks", "memory", "filterbank", "long-filterbank", "features", "stages", "paper")
-PARTS += ("long-tasks", "paper-stages", "svm", "training", "host", "cores", "sizes")
+PARTS += ("long-tasks", "paper-stages", "svm", "training", "host", "long-host", "cores", "sizes")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("speech", type=Path)
@@ -63,7 +63,8 @@ tables = {
         read_corpus([args.speech / "train"]), args.units, device, repeats, args.whole_grid
     ),
     "training": lambda: training_table(args.speech / "train", args.training_mixtures, device),
-    "host": lambda: host_table(plans),
+    "host": lambda: as_a_command(host_table, plans),
+    "long-host": lambda: as_a_command(long_file_table, plans, args.tasks, repeats),
     "cores": lambda: cores_table(plans, args.tasks, repeats),
     "sizes": lambda: sizes_table(args.speech, plans, device),
 }

@@ -12,6 +12,9 @@ from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
+import critical_path
+import numpy as np
+import soundfile
 import torch
 from measure import tally
 from rich.table import Table
@@ -20,6 +23,8 @@ from torch import Tensor
 from cochsep import Separator
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.batch.run import separate_files
+from cochsep.batch.work import Work
+from cochsep.batch.writing import Writer
 from cochsep.cli.main import prefer_huge_pages
 from cochsep.corpora.mixing import MixturePlan
 from cochsep.formats.audio import FORMATS, encode_audio
@@ -36,6 +41,7 @@ from cochsep.tasks.unvoiced.units import StoredUnits
 
 _GPU = torch.device("cuda")
 _WORKERS = 2
+_LONG_MINUTES_FOR_A_MIXTURE = 0.25
 
 
 class _Stored:
@@ -122,19 +128,17 @@ def _optimiser_calls(network: torch.nn.Module) -> int:
     return tally(partial(optimiser.step, 0.0)).launches + 4
 
 
-def host_table(plans: Sequence[MixturePlan]) -> Table:
-    """Time ``separate`` on ten files for each mixture, and features and scoring on those.
-
-    A new process does it, with its memory and its collector set up as the command's are.
-    """
+def as_a_command(table: Callable[..., Table], *arguments: object) -> Table:
+    """Make a table in a new process, whose memory and threads are set up as the command's are."""
     with patch.dict("os.environ", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1"):
         prefer_huge_pages()
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            return process.submit(_host_table, plans).result()
+            return process.submit(table, *arguments).result()
 
 
 @torch.no_grad()
-def _host_table(plans: Sequence[MixturePlan]) -> Table:
+def host_table(plans: Sequence[MixturePlan]) -> Table:
+    """Time ``separate`` on ten files for each mixture, and features and scoring on those."""
     gc.freeze()
     files, audio_s = 10 * len(plans), sum(len(p.load().waveform) for p in plans) / SAMPLE_RATE
     separators = {task: Separator.load(task, device="cpu") for task in TASKS}
@@ -160,4 +164,52 @@ def _host_table(plans: Sequence[MixturePlan]) -> Table:
     work = partial(scorer(model.bank, plans).of_model, model)
     table.add_row("Scoring task=talkers", *_cost(work, audio_s))
     table.add_row("Launches in the optimiser's step", str(_optimiser_calls(analyser.network)))
+    return table
+
+
+@contextmanager
+def _worker_clocks() -> Iterator[Tensor]:
+    """Note a worker's critical path up to its last piece and to its end, and all its CPU time."""
+    clocks, do, add = torch.zeros(3, dtype=torch.float64).share_memory_(), Work._do, Writer.add
+
+    def timed_add(*arguments: object) -> None:
+        clocks[0] = critical_path.now()
+        add(*arguments)
+
+    def timed_do(*arguments: object) -> Iterator[object]:
+        yield from do(*arguments)
+        clocks[1], clocks[2] = critical_path.now(), time.process_time()
+
+    with patch.object(Work, "_do", timed_do), patch.object(Writer, "add", timed_add):
+        with critical_path.following_tasks():
+            yield clocks
+
+
+@torch.no_grad()
+def long_file_table(plans: Sequence[MixturePlan], tasks: Sequence[str], repeats: int) -> Table:
+    """Time the worker that has one long FLAC file, with a model that takes no time."""
+    gc.freeze()
+    audio_s = round(60 * _LONG_MINUTES_FOR_A_MIXTURE * len(plans))
+    speech = torch.cat([plan.load().waveform for plan in plans[:20]])
+    table = Table(
+        "Task",
+        "Beside the model",
+        "After it",
+        "Critical path",
+        "All threads",
+        title=f"The host's CPU ms per second of audio, for one file of {audio_s} s",
+    )
+    with tempfile.TemporaryDirectory() as scratch:
+        samples = np.resize(speech / speech.abs().max() / 2, audio_s * SAMPLE_RATE)
+        soundfile.write(source := Path(scratch, "long.flac"), samples, SAMPLE_RATE)
+        for task in tasks:
+            separator, runs = Separator.load(task, device="cpu"), []
+            keys = Layout(separator.source_names), ["audio", "analysis"]
+            with _as_for_a_gpu(), _worker_clocks() as clocks:
+                for _ in range(repeats):
+                    with tempfile.TemporaryDirectory() as output:
+                        separate_files(separator, source, Path(output), *keys)
+                    runs.append(1e3 * clocks / audio_s)
+            beside, path, total = torch.stack(runs).median(0).values.tolist()
+            table.add_row(task, *(f"{ms:.2f}" for ms in (beside, path - beside, path, total)))
     return table
