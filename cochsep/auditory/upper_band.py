@@ -73,7 +73,12 @@ def _upper_shares(sources: Tensor, mixture: Tensor) -> Tensor:
 
 def at_samples(gains: Tensor, first: int, count: int, sample_rate: int, frame: int) -> Tensor:
     """Interpolate ``(..., frames)``, from ``frame`` on, at ``count`` samples from ``first``."""
-    ticks = torch.arange(first, first + count, device=gains.device) * FRAME_RATE
+    # Where frames hold a whole number of samples, each frame's gains are looked up only once.
+    step = 1 if sample_rate % FRAME_RATE else sample_rate // FRAME_RATE
+    starts = torch.arange(first // step, -(-(first + count) // step), device=gains.device)
+    ticks = starts * (step * FRAME_RATE)
     before = (ticks // sample_rate - frame).clamp_max(gains.shape[-1] - 2)
-    between = (ticks % sample_rate).to(gains.dtype) / sample_rate
-    return gains[..., before].lerp(gains[..., before + 1], between)
+    onward = torch.arange(step, dtype=gains.dtype, device=gains.device) * FRAME_RATE
+    between = ((ticks % sample_rate).to(gains.dtype)[:, None] + onward) / sample_rate
+    values = gains[..., before, None].lerp(gains[..., before + 1, None], between)
+    return values.flatten(-2)[..., first % step :][..., :count]

@@ -19,12 +19,14 @@ from cochsep.inference.separation import Separation, require_finite
 from cochsep.inference.streaming import ResultPiece
 from cochsep.outputs.layout import Layout
 from cochsep.outputs.result import Result
+from cochsep.runtime.threads import ahead, in_threads
 from cochsep.store.digests import digest, package_digest
 from cochsep.store.folder import STATE
 from cochsep.store.scratch import Scratch
 
 _MOST_HELD_S = 60.0
 _MOST_HELD_BYTES = 2**25
+_PIECES_FETCHED_AHEAD = 2
 _PROGRESS = ("seam", "_form", "_has_all", "_backlog", "_revised")
 
 
@@ -120,7 +122,11 @@ class Gathering:
             self._has_all, self.seam = piece.final, self.seam if piece.final else piece.seam
             self._spill_if_due(piece.result, piece.final)
         if self._has_all and self._second_pass is not None:
-            self._revise(revised(self._second_pass, map(self._parking.fetch, self._backlog)))
+            # Parked pieces are fetched, revised and stored again in separate threads.
+            threads = _PIECES_FETCHED_AHEAD if self.scratch.folder else 0
+            fetched = in_threads(self._parking.fetch, self._backlog, threads)
+            pieces = revised(self._second_pass, fetched)
+            self._revise(ahead(pieces) if threads else pieces)
             self._second_pass, self._backlog = None, []
 
     def _revise(self, pieces: Iterator[Separation]) -> None:

@@ -1,11 +1,10 @@
 """Turn jobs into chunks, ahead of the model."""
 
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -19,8 +18,6 @@ from cochsep.inference.chunks import Chunk, Chunking, Recording, cut
 from cochsep.inference.streaming import Failure
 from cochsep.inputs.lists import Entry, Segment
 from cochsep.outputs.result import PLOTTED_S
-
-Item = TypeVar("Item")
 
 
 @dataclass(eq=False, kw_only=True)
@@ -91,12 +88,3 @@ def has_same_channels(row: Row, entry: Entry, track: int | None) -> bool:
     with suppress(AudioError), AudioFile(entry.path, track) as file:
         return file.channels == 1
     return True
-
-
-def ahead(items: Iterator[Item]) -> Iterator[Item]:
-    """Make each item in another thread, while the caller is busy with the one before."""
-    with ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(lambda: next(items, None))
-        while (item := coming.result()) is not None:
-            coming = reader.submit(lambda: next(items, None))
-            yield item

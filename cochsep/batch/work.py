@@ -10,7 +10,7 @@ from itertools import groupby
 from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.batch.gathering import Recipe
 from cochsep.batch.plan import BYTES_PER_S, FileJob
-from cochsep.batch.reading import FileRecording, ahead, read_chunks
+from cochsep.batch.reading import FileRecording, read_chunks
 from cochsep.batch.resume_journal import Journal, Row
 from cochsep.batch.writing import Writer
 from cochsep.inference.chunks import Chunk, batch_samples
@@ -21,6 +21,7 @@ from cochsep.inference.streaming import Failure, ResultPiece, Stream
 from cochsep.outputs.layout import Layout
 from cochsep.runtime.gpu_server import GpuServer
 from cochsep.runtime.prefetch import model_count
+from cochsep.runtime.threads import ahead
 
 _STEP_S = 0.2
 _LEAST_BATCHES = 4  # For each process that runs a model of its own.
@@ -111,19 +112,19 @@ class Work:
         chunks = read_chunks(jobs, self.channel, self.runner.chunking, self.track, average)
         recipe = Recipe(model, self.layout, journal.settings, journal.output)
         with Writer(recipe, journal, self.source, self.shared) as writer:
-            for pool in ahead(stream.pools(_still_to_do(chunks, stream, writer))):
-                for outcome in stream.separate(pool):
-                    recording = outcome.recording
-                    assert isinstance(recording, FileRecording)
-                    if isinstance(outcome, Failure):
-                        writer.fail(recording, outcome.error)
-                    else:
-                        writer.add(recording, outcome)
-                    step.add(outcome, recording)
-                    step.note(writer.rows())
-                    if time.monotonic() >= due:
-                        yield step
-                        step, due = Step(), time.monotonic() + _STEP_S
+            pools = ahead(stream.pools(_still_to_do(chunks, stream, writer)))
+            for outcome in stream.separate_all(pools):
+                recording = outcome.recording
+                assert isinstance(recording, FileRecording)
+                if isinstance(outcome, Failure):
+                    writer.fail(recording, outcome.error)
+                else:
+                    writer.add(recording, outcome)
+                step.add(outcome, recording)
+                step.note(writer.rows())
+                if time.monotonic() >= due:
+                    yield step
+                    step, due = Step(), time.monotonic() + _STEP_S
             step.note(writer.rows(wait=True))
         yield step
 

@@ -6,6 +6,7 @@ Recordings in memory and in files take this one path.
 import logging
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
@@ -36,10 +37,12 @@ from cochsep.runtime.compute import true_float32
 from cochsep.runtime.devices import out_of_memory
 from cochsep.runtime.ipc import pack, unpack
 from cochsep.runtime.nested import moved
+from cochsep.runtime.threads import in_threads
 
 _log = logging.getLogger(__name__)
 _CPU = torch.device("cpu")
 _BATCHES_IN_A_POOL = 8  # Enough to find chunks of similar length.
+_BATCHES_UNDER_WAY = 2  # The GPU works on one while the other travels to it or back.
 _LEAST_COST_SAMPLES = SAMPLE_RATE // 2  # The filters run in blocks of about this length.
 _CANCEL = "The audio channels cancel when averaged. Pick one with channel=0, or save it as mono."
 
@@ -119,7 +122,10 @@ class Stream:
         self._joiners[recording] = Joiner(self._model, seam)
 
     def pools(self, items: Iterable[Chunk | Failure]) -> Iterator[list[Chunk | Failure]]:
-        """Gather a few batches' worth at a time, and less of audio above 48 kHz."""
+        """Gather a few batches' worth of chunks at a time, and less of audio above 48 kHz.
+
+        A GPU's worker gathers only one batch of a long recording, whose chunks need no sorting.
+        """
         pool: list[Chunk | Failure] = []
         held = 0
         for item in items:
@@ -128,21 +134,59 @@ class Stream:
                 held += max(self._cost(item), item.audio.numel() // 3)
             else:
                 held += _LEAST_COST_SAMPLES
-            if held >= self._pool_samples:
+            if held >= self._pool_samples or self._is_long_batch(pool):
                 yield pool
                 pool, held = [], 0
         if pool:
             yield pool
 
-    def separate(self, pool: list[Chunk | Failure]) -> Iterator[ResultPiece | Failure]:
-        """Separate the next pool. Each recording's pieces come in time order."""
+    def _is_long_batch(self, pool: list[Chunk | Failure]) -> bool:
+        """Say whether a worker's pool is exactly one full batch, from a single recording."""
+        last = pool[-1]
+        if not self._model.serves_on or isinstance(last, Failure):
+            return False
+        is_one_recording = pool[0].recording is last.recording and not last.final
+        return is_one_recording and len(pool) == max(1, self.limit // self._cost(last))
+
+    def separate_all(
+        self, pools: Iterable[list[Chunk | Failure]]
+    ) -> Iterator[ResultPiece | Failure]:
+        """Separate each pool in turn.
+
+        A long recording may have the GPU to itself. Its next batches are sent while this one is
+        being joined, so that the GPU does not wait.
+        """
+        for is_long, run in groupby(pools, self._is_long_batch):
+            if is_long:
+                for pool, result in in_threads(self._analyse_early, run, _BATCHES_UNDER_WAY):
+                    yield from self.separate(pool, result)
+            else:
+                for pool in run:
+                    yield from self.separate(pool)
+
+    def _analyse_early(
+        self, pool: list[Chunk | Failure]
+    ) -> tuple[list[Chunk | Failure], Separation | None]:
+        """Give a pool with the model's result, or without one if the GPU's memory ran out."""
+        with suppress(torch.OutOfMemoryError):
+            return pool, self._analyse([item for item in pool if isinstance(item, Chunk)])
+        return pool, None
+
+    def separate(
+        self, pool: list[Chunk | Failure], result: Separation | None = None
+    ) -> Iterator[ResultPiece | Failure]:
+        """Separate the next pool. Each recording's pieces come in time order.
+
+        ``result`` is the model's, if it has already run on the pool as one batch.
+        """
         for item in pool:
             if isinstance(item, Failure):
                 yield from self._fail(item)
-        todo = self._batches(item for item in pool if isinstance(item, Chunk))
+        chunks = [item for item in pool if isinstance(item, Chunk)]
+        todo = self._batches(chunks) if result is None else deque([chunks])
         while todo:
             batch = [chunk for chunk in todo.popleft() if chunk.recording not in self._failed]
-            outcomes = self._attempt(batch) if batch else []
+            outcomes, result = self._attempt(batch, result) if batch else [], None
             if outcomes is not None:
                 for piece in outcomes:
                     if piece.final and piece.seam.channels_cancel:
@@ -179,7 +223,7 @@ class Stream:
             self._joiners.pop(failure.recording, None)
             yield failure
 
-    def _attempt(self, batch: list[Chunk]) -> list[ResultPiece] | None:
+    def _attempt(self, batch: list[Chunk], result: Separation | None) -> list[ResultPiece] | None:
         """Run the model and join its results. If memory runs out, change nothing and give None."""
         recordings, earlier = dict.fromkeys(chunk.recording for chunk in batch), self._joiners
         joiners = {
@@ -187,7 +231,7 @@ class Stream:
         }
         try:
             with true_float32(self._device), torch.set_grad_enabled(self._gradients):
-                pieces = self._join(batch, self._analyse(batch), joiners)
+                pieces = self._join(batch, result or self._analyse(batch), joiners)
         except RuntimeError as error:
             if not out_of_memory(error):
                 raise

@@ -7,9 +7,10 @@ the functions that were made ``remote`` run in the first process, a batch at a t
 import copy
 import socket
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from queue import SimpleQueue
-from threading import Thread
+from threading import Lock, Thread
 from typing import Any, ParamSpec, TypeVar, cast
 
 import torch
@@ -38,6 +39,28 @@ class _Dismissed(BaseException):
     """Unwinds a worker whose first process has stopped, or was killed."""
 
 
+class _Line:
+    """A worker's end of its socket. Several threads may each wait for an answer on it."""
+
+    def __init__(self, line: socket.socket) -> None:
+        self._socket, self._sending, self._receiver = line, Lock(), ThreadPoolExecutor(1)
+
+    def ask(self, request: Parcel) -> Parcel:
+        """Send a request and wait for its answer. Answers come in the order of the requests."""
+        try:
+            with self._sending:
+                send(self._socket, request, pin=True)
+                answer = self._receiver.submit(receive, self._socket)
+            return answer.result()
+        except OSError as error:
+            raise _Dismissed from error
+
+    def end(self, message: Parcel) -> None:
+        """Send the last message, which gets no answer."""
+        with suppress(OSError), self._sending:
+            send(self._socket, message)
+
+
 class GpuServer:
     """The workers of one stage of a job.
 
@@ -48,7 +71,7 @@ class GpuServer:
     def __init__(self, device: torch.device, size: int | None = None) -> None:
         self.device, self.size = device, worker_count(device) if size is None else size
         self._remote_functions: list[Callable[..., Any]] = []
-        self._line: socket.socket | None = None
+        self._line: _Line | None = None
 
     def remote(self, function: Callable[Arguments, Made]) -> Callable[Arguments, Made]:
         """Wrap a function of the device's tensors, so that it takes and gives the CPU's.
@@ -64,9 +87,7 @@ class GpuServer:
                 parcel, wait = self._serve(*unpack(self._to_device(request))[1])
                 wait()
             else:
-                with self._still_wanted():
-                    send(self._line, request, pin=True)
-                    parcel = receive(self._line)
+                parcel = self._line.ask(request)
             if isinstance(answer := unpack(parcel), torch.OutOfMemoryError):
                 raise answer
             return cast(Made, answer)
@@ -91,19 +112,23 @@ class GpuServer:
         post: _Post = SimpleQueue()
 
         def run(number: int, line: socket.socket) -> None:
-            self._work(line, work, items[number::count])
+            self._work(_Line(line), work, items[number::count])
 
         with forked(count, run, _PATIENCE_S) as lines, ExitStack() as stack:
             for ours in lines:  # Not before, as a fork copies a thread's locks but not itself.
                 answers: SimpleQueue[_Answer | None] = SimpleQueue()
-                relay = Thread(target=_relay, args=(ours, post, answers), daemon=True)
-                relay.start()
-                stack.callback(_end_relay, ours, answers, relay)
+                for carry in (_carry_requests, _carry_answers):
+                    relay = Thread(target=carry, args=(ours, post, answers), daemon=True)
+                    relay.start()
+                    stack.callback(_end_relay, ours, answers, relay)
             yield self._attend(post, count)
 
     def _attend(self, post: _Post, working: int) -> Iterator[Any]:
-        while working:
+        finished = set()
+        while len(finished) < working:
             parcel, answers = post.get()
+            if answers in finished:  # That worker's socket has closed, as it should.
+                continue
             if isinstance(parcel, ConnectionError):
                 raise CochsepError(WORKER_DIED)
             if isinstance(parcel, Exception):
@@ -114,10 +139,11 @@ class GpuServer:
                 continue
             if kind == "error":
                 raise value
-            answers.put((pack(None), lambda: None) if kind == "made" else None)
-            working -= kind == "done"
-            if kind == "made":
-                yield value
+            if kind == "done":
+                finished.add(answers)
+                continue
+            answers.put((pack(None), lambda: None))
+            yield value
 
     def _to_device(self, parcel: Parcel) -> Parcel:
         return parcel.map(lambda tensor: tensor.to(self.device, non_blocking=True))
@@ -142,16 +168,9 @@ class GpuServer:
         arrived.record(torch.cuda.current_stream(self.device))
         return parcel, arrived.synchronize
 
-    @contextmanager
-    def _still_wanted(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise _Dismissed from error
-
     def _work(
         self,
-        line: socket.socket,
+        line: _Line,
         work: Callable[[Item], Iterable[object]],
         items: Sequence[Item],
     ) -> None:
@@ -163,28 +182,32 @@ class GpuServer:
                 last = pack(("done", None))
             except Exception as error:
                 last = pack(("error", portable(error)))
-            with self._still_wanted():
-                send(line, last)
+            line.end(last)
 
-    def _report(self, line: socket.socket, results: Iterator[object]) -> None:
+    def _report(self, line: _Line, results: Iterator[object]) -> None:
         try:
             for made in results:
-                with self._still_wanted():
-                    send(line, pack(("made", made)))
-                    receive(line)
+                line.ask(pack(("made", made)))
         finally:
             getattr(results, "close", lambda: None)()
 
 
-def _relay(line: socket.socket, post: _Post, answers: SimpleQueue[_Answer | None]) -> None:
-    """Carry one worker's messages and their answers, so that the device's thread never waits."""
+def _carry_requests(line: socket.socket, post: _Post, answers: SimpleQueue[_Answer | None]) -> None:
+    """Receive one worker's messages, so that the device's thread never waits for a socket."""
     try:
         while True:
             post.put((receive(line), answers))
-            if (answer := answers.get()) is None:
-                return
-            answer[1]()
-            send(line, answer[0])
+    except Exception as error:
+        post.put((error, answers))
+
+
+def _carry_answers(line: socket.socket, post: _Post, answers: SimpleQueue[_Answer | None]) -> None:
+    """Send one worker each of its answers, as soon as that has left the device."""
+    try:
+        for parcel, wait in iter(answers.get, None):
+            wait()
+            send(line, parcel)
+            del parcel  # Its pinned memory can serve the next batch.
     except Exception as error:
         post.put((error, answers))
 

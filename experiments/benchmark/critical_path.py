@@ -51,6 +51,8 @@ def following_tasks() -> Iterator[None]:
         _set(max(now(), *future.ended))
         return value
 
-    with patch.object(ThreadPoolExecutor, "submit", timed_submit):
-        with patch.object(Future, "result", timed_result):
-            yield
+    with (
+        patch.object(ThreadPoolExecutor, "submit", timed_submit),
+        patch.object(Future, "result", timed_result),
+    ):
+        yield

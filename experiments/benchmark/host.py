@@ -180,9 +180,12 @@ def _worker_clocks() -> Iterator[Tensor]:
         yield from do(*arguments)
         clocks[1], clocks[2] = critical_path.now(), time.process_time()
 
-    with patch.object(Work, "_do", timed_do), patch.object(Writer, "add", timed_add):
-        with critical_path.following_tasks():
-            yield clocks
+    with (
+        patch.object(Work, "_do", timed_do),
+        patch.object(Writer, "add", timed_add),
+        critical_path.following_tasks(),
+    ):
+        yield clocks
 
 
 @torch.no_grad()
@@ -204,6 +207,7 @@ def long_file_table(plans: Sequence[MixturePlan], tasks: Sequence[str], repeats:
         soundfile.write(source := Path(scratch, "long.flac"), samples, SAMPLE_RATE)
         for task in tasks:
             separator, runs = Separator.load(task, device="cpu"), []
+            separator.model.choose("talkers", 2)  # Each further person would add a track.
             keys = Layout(separator.source_names), ["audio", "analysis"]
             with _as_for_a_gpu(), _worker_clocks() as clocks:
                 for _ in range(repeats):

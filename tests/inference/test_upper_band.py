@@ -1,9 +1,11 @@
 import math
 
+import numpy as np
 import pytest
 import torch
 
 from cochsep.auditory.frames import frame_count
+from cochsep.auditory.upper_band import at_samples
 from cochsep.inference.separation import Separation
 from tests.models import Shares, separator_of
 from tests.signals import noise
@@ -44,3 +46,11 @@ def test_the_upper_band_follows_its_source_in_time():
 def test_other_models_leave_it_in_the_rest():
     tone = torch.sin(2 * math.pi * 12000 / 48000 * torch.arange(9600))
     assert separator_of(Shares())(tone, 48000).sources["talker1"][480:-480].abs().max() < 1e-3
+
+
+@pytest.mark.parametrize("rate", [16_000, 22_050, 44_100])
+def test_gains_at_samples_are_numpys_interpolation(rate):
+    gains, first, count = noise(2, 9), 3 * rate // 100 + 17, rate // 20
+    frames = 100 * np.arange(first, first + count) / rate - 3
+    expected = [np.interp(frames, np.arange(9), row) for row in gains.numpy()]
+    np.testing.assert_allclose(at_samples(gains, first, count, rate, 3), expected, atol=1e-6)

@@ -16,7 +16,9 @@ from cochsep.corpora.corpus import read_corpus
 from cochsep.corpora.mixing import plan_mixtures
 from cochsep.errors import AudioError, CochsepError
 from cochsep.inference.chunks import usual_samples
+from cochsep.inference.streaming import Stream
 from cochsep.runtime.gpu_server import GpuServer
+from cochsep.runtime.threads import in_threads
 from cochsep.settings import MixingSettings
 from cochsep.store.cache import Cache
 from cochsep.tasks.unvoiced import batched
@@ -49,6 +51,14 @@ def test_workers_get_any_tensor_back_from_the_device():
     for number, _, answer in made:
         assert answer["on"] == "cuda"
         assert torch.equal(answer["twice"], 2 * given[number])
+
+
+def test_a_workers_threads_each_get_their_own_answer():
+    def work(call, _):
+        yield from in_threads(call, [torch.full((100_000,), n) for n in range(12)], 3)
+
+    answers = [answer.unique().tolist() for answer in results_of(work, [0])]
+    assert answers == [[-number] for number in range(12)]
 
 
 def refuse(call):
@@ -143,6 +153,25 @@ def test_workers_write_what_one_process_does_and_resume(recordings_of_any_length
             found["output_sha256"] = row["output_sha256"]
         assert found == row  # They hold the digest of every file.
     assert on_the_gpu("gpu", ["audio"])[0].already_done == 12
+
+
+@pytest.mark.parametrize("batch_s", [4, 8])  # With 8, the batches sent ahead do not fit.
+def test_a_long_recording_is_sent_ahead_and_gives_what_one_process_does(
+    batch_s, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(Shares, "context_frames", 50)
+    soundfile.write("a.wav", 0.1 * noise(21 * RATE + 7).numpy(), RATE)
+    jobs.run("a.wav", "cpu", ["audio", "decisions"], chunk_s=1)
+    monkeypatch.setattr("cochsep.inference.streaming.batch_samples", lambda *_: batch_s * RATE)
+    early, analyse = torch.zeros(()).share_memory_(), Stream._analyse_early
+    monkeypatch.setattr(Stream, "_analyse_early", lambda *a: (early.fill_(1), analyse(*a))[1])
+    model = OnAnyDevice()
+    model.shapes = set()
+    with emulated_gpu():
+        jobs.run("a.wav", "gpu", ["audio", "decisions"], model.to(GPU), chunk_s=1)
+    assert early == 1
+    assert jobs.rows("gpu") == jobs.rows("cpu")  # They hold the digest of every file.
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks on the CPU")
