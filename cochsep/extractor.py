@@ -161,7 +161,7 @@ class FeatureExtractor(FixedStage):
         self.engine = Runner(built.to(target), identity, chunk_s)
 
     def _apply(self, fn: Conversion, recurse: bool = True) -> Self:
-        # The model is not a submodule, so that a parent's train() and optimiser skip the tracker.
+        # The model is not a submodule, so that a parent's train() and optimizer skip the tracker.
         self.engine.model._apply(partial(keeping_precision, fn))  # type: ignore[no-untyped-call]
         return super()._apply(fn, recurse)
 

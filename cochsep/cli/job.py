@@ -129,7 +129,7 @@ class Sweep:
         return {key: typed[key] for key in self.swept if key in typed and key not in others}
 
     def _score(self, folder: Path, usual: object) -> object:
-        """Give the score for a sweeper to optimise: one that the swept keys can change."""
+        """Give the score for a sweeper to optimize: one that the swept keys can change."""
         ranking = Task(self.loader.task).settings.RANKING
         if (score := ranking.score_for(self.swept)) == ranking.score:
             return usual

@@ -84,7 +84,7 @@ class Premixed:
         return rest if rest.norm() > _LEAST_NOISE * waveform.norm() else None
 
 
-Stored = TypeVar("Stored", bound=Premixed)
+AnyPremixed = TypeVar("AnyPremixed", bound=Premixed)
 
 
 def files_by_id(folder: Path, key: Callable[[str], str] = str) -> dict[str, Path]:
@@ -162,7 +162,7 @@ def read_premixed(folder: Path, *, talkers: Sequence[int] = (2,)) -> list[Premix
     return [Premixed(name, _speakers(name), paths(name)) for name in mixtures]
 
 
-def whole_mixtures(plans: Sequence[Stored], corpus_check: CorpusCheck) -> list[Stored]:
+def whole_mixtures(plans: Sequence[AnyPremixed], corpus_check: CorpusCheck) -> list[AnyPremixed]:
     """Keep the mixtures whose files can be read, and are of one length."""
     surveys, kept = (
         corpus_check.readable(file_of(clip) for plan in plans for clip in plan.paths),

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from cochsep.errors import CorpusError
 from cochsep.formats.alphabets import STOPS, first_word, is_spoken, phone_names
 from cochsep.formats.text import read_lines
-from cochsep.formats.textgrid import Interval, Tier, read_tiers
+from cochsep.formats.textgrid import LabelledInterval, Tier, read_tiers
 from cochsep.store.atomic import replacing
 
 __all__ = ["LABEL_SUFFIXES", "STOPS", "Phone", "read_labels", "stops_of", "write_phn"]
@@ -79,7 +79,7 @@ def _too_slow(phones: Sequence[Phone]) -> str | None:
     return spoken[0].name if is_slow else None
 
 
-def _check_times(path: Path, intervals: Sequence[Interval], duration_s: float) -> None:
+def _check_times(path: Path, intervals: Sequence[LabelledInterval], duration_s: float) -> None:
     previous_end_s = 0.0
     for place, start_s, end_s, _ in intervals:
         if not previous_end_s - 0.001 <= start_s <= end_s:
@@ -159,7 +159,7 @@ def _joined(phones: Sequence[Phone]) -> list[Phone]:
     return row
 
 
-def _phn(path: Path, sample_rate: int) -> Iterator[Interval]:
+def _phn(path: Path, sample_rate: int) -> Iterator[LabelledInterval]:
     started = False
     for number, line in enumerate(read_lines(path), 1):
         fields = [field.strip('"') for field in re.findall(r"[^\s,;]+", line)]
@@ -176,7 +176,7 @@ def _phn(path: Path, sample_rate: int) -> Iterator[Interval]:
             )
         started = True
         start_s, end_s = (int(time) / sample_rate for time in fields[:2])
-        yield Interval(f"line {number}", start_s, end_s, fields[2])
+        yield LabelledInterval(f"line {number}", start_s, end_s, fields[2])
 
 
 def write_phn(path: Path, phones: Sequence[Phone], sample_rate: int) -> None:

@@ -26,7 +26,7 @@ _CHRONOLOGICAL = "Praat chronological TextGrid text file"
 _TOKEN = re.compile(r'"((?:[^"]|"")*)"|\[\d*\]|!.*|(?<==)\s*([^\s"]+)|(?<!\S)([-+.\d]\S*)')
 
 
-class Interval(NamedTuple):
+class LabelledInterval(NamedTuple):
     """A label as it is written. ``place`` says where, for messages."""
 
     place: str
@@ -40,7 +40,7 @@ class Tier(NamedTuple):
 
     name: str
     has_intervals: bool
-    intervals: list[Interval]
+    intervals: list[LabelledInterval]
 
 
 class _Tokens:
@@ -88,7 +88,7 @@ class _Tokens:
     def add_to(self, tier: Tier) -> None:
         start_s, place = self.number(), f"line {self._line}"
         end_s = self.number() if tier.has_intervals else start_s
-        tier.intervals.append(Interval(place, start_s, end_s, self.string()))
+        tier.intervals.append(LabelledInterval(place, start_s, end_s, self.string()))
 
     def finish(self) -> None:
         if self.coming is not None:

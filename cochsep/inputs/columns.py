@@ -11,7 +11,7 @@ from cochsep.formats.folders import as_utf8, is_media_name
 from cochsep.formats.tables import SAMPLED_LINES, Row, check_quotes, column_key, split_rows
 from cochsep.inputs.headings import words_of
 from cochsep.inputs.lists import Entry, ListFile, is_file, read_paths
-from cochsep.inputs.stretches import Parts, Table, UnclearError
+from cochsep.inputs.stretches import ListTable, Parts, UnclearError
 
 MIXTURES = re.compile(r"(mix(ture|ed)?|noisy)(audio|wav|speech)?(file(name)?)?(path)?")
 _REFERENCES = re.compile(r"clean|target|ref(erence)?|dry|anechoic|gt|truth|s\d")
@@ -158,7 +158,9 @@ def _find(source: ListFile, text: str, has_ids: bool, roots: Sequence[Path]) -> 
     return entry
 
 
-def _narrowed(table: Table, entries: list[Entry], whole_if_unclear: bool, hint: str) -> list[Entry]:
+def _narrowed(
+    table: ListTable, entries: list[Entry], whole_if_unclear: bool, hint: str
+) -> list[Entry]:
     """Give each entry its row's stretch and channel."""
     parts = Parts(table)
     for narrow in (parts.with_times, parts.with_channels):
@@ -171,7 +173,7 @@ def _narrowed(table: Table, entries: list[Entry], whole_if_unclear: bool, hint: 
     return entries
 
 
-def _first_twins(table: Table, entries: Sequence[Entry]) -> tuple[Row, Row] | None:
+def _first_twins(table: ListTable, entries: Sequence[Entry]) -> tuple[Row, Row] | None:
     """Find two rows that give the same audio, though they differ in more than their paths."""
     seen: dict[object, tuple[Row, Entry]] = {}
     for row, entry in zip(table.rows, entries, strict=True):
@@ -185,7 +187,7 @@ def _first_twins(table: Table, entries: Sequence[Entry]) -> tuple[Row, Row] | No
     return None
 
 
-def _with_ids(table: Table, entries: Sequence[Entry], ids: Sequence[str] | None) -> list[Entry]:
+def _with_ids(table: ListTable, entries: Sequence[Entry], ids: Sequence[str] | None) -> list[Entry]:
     """Give each entry its row's id. Without ids, a part of a file is named by its place."""
     source, named = table.source, []
     folders = {os.path.normpath(e.path.parent) for e in entries if e.segment or not e.problem}
@@ -219,7 +221,7 @@ def read_rows(
     keys = list(map(column_key, names))
     found = _path_columns(source, keys, rows)
     index = _choose(source, names, rows, found, column)
-    table = Table(source, names, rows, index, [i for i in found if i != index])
+    table = ListTable(source, names, rows, index, [i for i in found if i != index])
     entries = [
         _find(source, row.cell(index), not set(keys).isdisjoint(_IDS), roots)
         if row.cell(index)

@@ -27,7 +27,7 @@ _ROWS_CHECKED = 20
 _SAME_LENGTH_S = 0.1  # Lossy codecs pad a clip by less.
 
 
-class Table(NamedTuple):
+class ListTable(NamedTuple):
     """Rows below the header ``names``."""
 
     source: ListFile
@@ -86,7 +86,7 @@ def _shows_seconds(cells: Sequence[str]) -> bool:
 class Parts:
     """Reads a table's times and channels. It opens audio files only to resolve an ambiguity."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: ListTable) -> None:
         self._table, self._header = table, cache(_read_header)
         self._is_nemos = {"audiofilepath", "offset"} <= set(map(column_key, table.names))
         name = Row(0, table.names).cell

@@ -1,1 +1,1 @@
-"""Optimise a network: the one trainer, its optimiser, losses and curves."""
+"""Optimize a network: the one trainer, its optimizer, losses and curves."""

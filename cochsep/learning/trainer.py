@@ -14,7 +14,7 @@ from cochsep.errors import CochsepError, ConfigError, ModelError
 from cochsep.learning.batches import piece_generator, piece_sizes, reused
 from cochsep.learning.choice import Choice, DevelopmentScore
 from cochsep.learning.curves import Curves
-from cochsep.learning.optimiser import Optimiser, OwnOptimiser
+from cochsep.learning.optimizer import Optimizer, OwnOptimizer
 from cochsep.network.layers import halved
 from cochsep.runtime import distributed
 from cochsep.runtime.compute import true_float32
@@ -137,10 +137,10 @@ class _Training:
         self._path = output.path / "checkpoints" / f"network-{name}.safetensors"
         usual = min(_CHECKPOINT_STEPS, max(20, schedule.steps // 10))
         self._interval = max(usual, schedule.steps // _MOST_CHECKPOINTS)
-        self._optimiser = (
-            OwnOptimiser(spec.network.parameters(), spec.optimizer, schedule.learning_rate)
+        self._optimizer = (
+            OwnOptimizer(spec.network.parameters(), spec.optimizer, schedule.learning_rate)
             if spec.optimizer
-            else Optimiser(spec.network.parameters(), bfloat16=schedule.bfloat16)
+            else Optimizer(spec.network.parameters(), bfloat16=schedule.bfloat16)
         )
         self._examples: Examples[Any] | None = None
         self._development: list[Any] = []
@@ -156,7 +156,7 @@ class _Training:
         self._curves = Curves(output, spec.name, schedule.steps, named, rows)
         if state:
             spec.network.load_state_dict(_take(state, "network."))
-            self._optimiser.restore(state)
+            self._optimizer.restore(state)
 
     def _read_checkpoint(self) -> dict[str, Tensor]:
         state = read_checked(self._path)
@@ -191,7 +191,7 @@ class _Training:
                 (share.sum() * distributed.size()).backward()
                 losses.append(share.detach())
             nn.utils.clip_grad_norm_(network.parameters(), 2.0)
-            self._optimiser.step(self._rate(self.step))
+            self._optimizer.step(self._rate(self.step))
             self._losses.append(torch.stack(losses).sum(0))
             self.step += 1
             if self.step % self._interval == 0 or self.step == schedule.steps:
@@ -295,7 +295,7 @@ class _Training:
             state = {f"network.{name}": value for name, value in copy_weights(network).items()}
             state |= {f"choice.{name}": value for name, value in self.choice.state().items()}
             state |= {"curves": torch.tensor(self._curves.rows, dtype=torch.float64)}
-            state |= self._optimiser.state() | {"steps": torch.tensor(self.step)}
+            state |= self._optimizer.state() | {"steps": torch.tensor(self.step)}
             write_checked(self._path, state)
         self._losses = []
 

@@ -42,7 +42,7 @@ class Hearing(NamedTuple):
     pitch_hz: Tensor
 
 
-class Candidates(NamedTuple):
+class StopCandidates(NamedTuple):
     """The moments that may be stops. All but ``onsets`` have a value for each frame."""
 
     onsets: Tensor
@@ -98,7 +98,7 @@ class OnsetModel(StopsModel):
         voiced = self.segregation(*self.voiced_input(periphery), periphery.audible_frames)
         return Hearing(self.average_rate(periphery), *voiced)
 
-    def candidates(self, waveform: Tensor, hearing: Hearing) -> Candidates:
+    def candidates(self, waveform: Tensor, hearing: Hearing) -> StopCandidates:
         """Find the stop candidates, and compute their three features.
 
         ``waveform`` is not normalised, so that k_I compares two moments under the same gain.
@@ -111,7 +111,7 @@ class OnsetModel(StopsModel):
         features = BurstFeatures(
             auditory_spectrum(hearing.average, position), intensity_db, decay_time(profile)
         )
-        return Candidates(onsets, channels, position, features)
+        return StopCandidates(onsets, channels, position, features)
 
     def group(self, average: Tensor, onsets: Tensor, stops: Tensor) -> Tensor:
         """Mark the bursts of the stops, which are boolean ``(batch, steps)``."""

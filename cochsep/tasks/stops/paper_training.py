@@ -23,7 +23,7 @@ from cochsep.tasks.stops.onsets import (
     channel_onsets,
     rise_durations,
 )
-from cochsep.tasks.stops.paper_model import Candidates, Hearing, OnsetModel
+from cochsep.tasks.stops.paper_model import Hearing, OnsetModel, StopCandidates
 
 TIMED_UTTERANCES = 100
 """The utterances that timing is fitted on. Their tens of thousands of onsets are ample."""
@@ -78,7 +78,9 @@ def _gather(features: Sequence[BurstFeatures]) -> BurstFeatures:
     return BurstFeatures(*(torch.cat(parts) for parts in zip(*features, strict=True)))
 
 
-def _own_candidates(found: Candidates, stops: Sequence[Phone], rule: str) -> tuple[Tensor, Tensor]:
+def _own_candidates(
+    found: StopCandidates, stops: Sequence[Phone], rule: str
+) -> tuple[Tensor, Tensor]:
     """Give the frame of the candidate that stands for each labelled stop, and whether there is one.
 
     With ``candidates=centred`` it is the nearest within 25 ms. Otherwise it is the one with the

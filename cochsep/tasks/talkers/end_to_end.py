@@ -44,7 +44,7 @@ class Answers(NamedTuple):
     refined: RefinerOutput
 
 
-class Truth(NamedTuple):
+class ChainTarget(NamedTuple):
     """The grouping's target, and each talker's pitch."""
 
     target: Target
@@ -64,13 +64,13 @@ class Chain(nn.Module):
         self.bank, self.resynthesis = model.bank, model.resynthesis
         self.tracker = model.unvoiced.analyser.tracker
 
-    def prepare(self, spec: SceneSpec) -> tuple[Given, Truth]:
+    def prepare(self, spec: SceneSpec) -> tuple[Given, ChainTarget]:
         """Give the input and the target."""
         scene = render(spec)
         mixture = Mixture(scene.mixture, scene.talkers)
         periphery = Periphery(self.bank, mixture.waveform)
         cues, cells = self.front.cues(periphery), self.refiner.cues.of_mixture(periphery)
-        truth = Truth(make_target(mixture, self.bank), spec.pitch_hz)
+        truth = ChainTarget(make_target(mixture, self.bank), spec.pitch_hz)
         return Given(cues, cells, periphery.audible_frames), truth
 
     def forward(self, given: Given) -> Answers:
@@ -92,7 +92,7 @@ class Chain(nn.Module):
         with no_autocast(audible.device):
             return follow_contours(self.tracker(network_salience(heard, self._pitch), audible))
 
-    def loss(self, answers: Answers, truth: Truth) -> dict[str, Tensor]:
+    def loss(self, answers: Answers, truth: ChainTarget) -> dict[str, Tensor]:
         """Keep each network's own terms, so that the pitch and the masks keep their meaning."""
         last = refiner_loss(answers.refined, Wanted(*truth.target.mixture))
         return {

@@ -18,7 +18,7 @@ from cochsep.learning.refiner_training import RefinerTraining, Wanted, refiner_l
 from cochsep.runtime.compute import seeded
 from cochsep.scenes.rendering import SceneSpec, render
 from cochsep.scenes.training_data import Split
-from cochsep.tasks.talkers.end_to_end import Answers, Chain, Truth
+from cochsep.tasks.talkers.end_to_end import Answers, Chain, ChainTarget
 from cochsep.tasks.talkers.grouping import Grouping
 from cochsep.tasks.talkers.losses import Target, grouping_loss, make_target
 from cochsep.tasks.talkers.model import GroupingModel
@@ -94,7 +94,7 @@ def _train_chain(
 ) -> None:
     settings, chain = model.settings, Chain(model)
 
-    def loss(answers: Answers, truth: Truth) -> dict[str, Tensor]:
+    def loss(answers: Answers, truth: ChainTarget) -> dict[str, Tensor]:
         terms = chain.loss(answers, truth)
         if learner.own_loss is None:
             return terms

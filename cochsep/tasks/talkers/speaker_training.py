@@ -28,7 +28,7 @@ class VoiceClassifier(nn.Module):
     def __init__(self, network: VoiceNetwork, speakers: int, traits: int) -> None:
         super().__init__()
         self.network = network
-        # Flat, so that the optimiser moves each voice on its own and not as a row of a matrix.
+        # Flat, so that the optimizer moves each voice on its own and not as a row of a matrix.
         self.voices = nn.Parameter(0.03 * torch.randn(speakers * len(SPEEDS) * traits))
 
     def forward(self, powers: Tensor) -> Named:

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from cochsep.learning.optimiser import Optimiser
+from cochsep.learning.optimizer import Optimizer
 
 
 def polar(matrix):
@@ -20,11 +20,11 @@ def test_stacked_steps_equal_muon_on_each_matrix_alone(seed):
     shapes = [(8, 5), (6, 40), (12, 4, 3, 3), (40, 20), (24, 100), (70, 70), (9,)]
     parameters = [nn.Parameter(torch.randn(shape)) for shape in shapes]
     expected = [parameter.detach().clone() for parameter in parameters[:-1]]
-    optimiser, momenta = Optimiser(parameters), [0] * len(expected)
+    optimizer, momenta = Optimizer(parameters), [0] * len(expected)
     for _ in range(3):
         for parameter in parameters:
             parameter.grad = torch.randn_like(parameter)
-        optimiser.step(0.1)
+        optimizer.step(0.1)
         for index, weight in enumerate(expected):
             gradient = parameters[index].grad.flatten(1)
             momenta[index] = 0.95 * momenta[index] + 0.05 * gradient
