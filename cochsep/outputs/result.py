@@ -12,7 +12,8 @@ from torch import Tensor
 from cochsep.formats.audio import FORMATS
 from cochsep.inference.separation import Separation
 from cochsep.outputs.spool import Spool
-from cochsep.store.scratch import Block, Scratch
+from cochsep.runtime.threads import in_threads
+from cochsep.store.scratch import THREADS, Block, Scratch
 
 ANALYSIS_FORMAT_VERSION = 1
 PLOTTED_S = 60
@@ -93,12 +94,15 @@ class Result:
             }
 
     def spill(self) -> None:
-        """Move what is in memory to the scratch."""
-        for file, spools in self.arrays.items():
-            for name, spool in spools.items():
-                spool.spill(
-                    f"{file} {name}", (self.format, self.sample_rate) if name == AUDIO else None
-                )
+        """Move what is in memory to the scratch, several arrays at once."""
+
+        def spill(place: tuple[str, str]) -> None:
+            file, name = place
+            audio = (self.format, self.sample_rate) if name == AUDIO else None
+            self.arrays[file][name].spill(f"{file} {name}", audio)
+
+        places = [(file, name) for file, spools in self.arrays.items() for name in spools]
+        list(in_threads(spill, places, THREADS))
 
     def state(self) -> dict[str, Any]:
         """Give what has been gathered. Set these as attributes of a new result to resume it."""

@@ -9,13 +9,15 @@ import math
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import IO, Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cochsep.formats.audio import Format, encode_audio
-from cochsep.store.scratch import Block, Scratch
+from cochsep.runtime.threads import in_threads
+from cochsep.store.scratch import THREADS, Block, Scratch
 
 _PART_BYTES = 2**21
 _SAMPLING_STEP = 8
@@ -166,20 +168,27 @@ class Spool:
         After a kill, the file is written again from its start, with the same bytes in the same
         places.
         """
-        for run in self.runs:
-            for place, part in enumerate(run):
-                values = self._read(part)
-                if gain is not None and not isinstance(part, Stored):
-                    values = _rounded(values, gain)
-                elif gain is not None and isinstance(part, Stored) and part.gain != gain:
-                    values = _rounded(values / _FULL_SCALE, gain / part.gain)
-                yield np.ascontiguousarray(values)
-                if target and self.scratch and isinstance(part, Stored) and part.block:
-                    block = self.scratch.copied(target, _bytes(values))
-                    run[place] = Stored(block, values.shape, values.dtype.str, gain=gain or 1.0)
-                    if block != part.block:
-                        self.scratch.release(part.block)
-                        self.scratch.free_if_due()
+        places = [(run, place) for run in self.runs for place in range(len(run))]
+        parts = (run[place] for run, place in places)
+        threads = THREADS if self.scratch and self.scratch.folder else 0
+        prepared = in_threads(partial(self._prepared, gain), parts, threads)
+        for (run, place), values in zip(places, prepared, strict=True):
+            yield values
+            if target and self.scratch and isinstance(part := run[place], Stored) and part.block:
+                block = self.scratch.copied(target, _bytes(values))
+                run[place] = Stored(block, values.shape, values.dtype.str, gain=gain or 1.0)
+                if block != part.block:
+                    self.scratch.release(part.block)
+                    self.scratch.free_if_due()
+
+    def _prepared(self, gain: float | None, part: Part) -> NDArray[Any]:
+        """Give a part as it goes into the file."""
+        values = self._read(part)
+        if gain is not None and not isinstance(part, Stored):
+            values = _rounded(values, gain)
+        elif gain is not None and isinstance(part, Stored) and part.gain != gain:
+            values = _rounded(values / _FULL_SCALE, gain / part.gain)
+        return np.ascontiguousarray(values)
 
     def write_audio(self, file: BinaryIO, sample_rate: int, form: Format, gain: float) -> None:
         """Write ``(samples,)`` or ``(audio channels, samples)``. ``gain`` is ``form.gain``."""

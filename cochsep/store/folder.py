@@ -18,6 +18,7 @@ from secrets import token_hex
 from typing import Any
 
 from cochsep.errors import OwnershipError
+from cochsep.runtime.threads import in_threads
 from cochsep.store.atomic import replacing
 from cochsep.store.sha256 import file_sha256
 
@@ -125,9 +126,14 @@ class Folder:
                 "overwrite=true."
             )
 
-    def place(self, files: Mapping[str, Path], *, sync: bool = False) -> dict[str, str]:
-        """Move finished files to their names in order, or refuse them all. Give their digests."""
-        digests = {name: file_sha256(partial) for name, partial in files.items()}
+    def place(
+        self, files: Mapping[str, Path], *, sync: bool = False, threads: int = 0
+    ) -> dict[str, str]:
+        """Move finished files to their names in order, or refuse them all. Give their digests.
+
+        ``threads`` compute the digests side by side, which pays for large files.
+        """
+        digests = dict(zip(files, in_threads(file_sha256, files.values(), threads), strict=True))
         # Noted first, so that an existing file with the same bytes may be replaced.
         self.note(digests, sync=sync)
         self.protect(files)

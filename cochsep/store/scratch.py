@@ -7,6 +7,7 @@ a snapshot whose blocks are all there, and space is given back as the work uses 
 
 import os
 import shutil
+import threading
 import time
 import zlib
 from collections.abc import Callable, Iterator
@@ -17,6 +18,7 @@ from secrets import token_hex
 from typing import Any, BinaryIO, NamedTuple
 
 from cochsep.errors import CochsepError
+from cochsep.runtime.threads import in_threads
 from cochsep.store.locks import locked
 from cochsep.store.snapshots import read_snapshot, write_snapshot
 
@@ -26,6 +28,8 @@ _SNAPSHOT, _LOCK = "snapshot", "lock"
 # limit both the wasted space, and the number of files and snapshots.
 _FILE_SHARE, _WASTE_SHARE, _LEAST_BYTES = 1 / 128, 1 / 16, 2**20
 _TIME_SHARE = 0.05  # The most time, as a share of the work, for snapshots that free no space.
+THREADS = 6
+"""How many blocks are best stored or read at once: a conversation has about as many lanes."""
 
 
 class ScratchError(CochsepError):
@@ -44,6 +48,8 @@ class Block(NamedTuple):
 class Scratch:
     """One recording's folder in ``home``. It is made only when something is put there.
 
+    Several threads may ``get`` blocks at once, or ``put`` them in different lanes.
+
     Attributes:
         folder: Where it is, once it has been made or resumed.
         state: Gives all that a later run would need, with every ``Block`` that is still of use.
@@ -52,11 +58,12 @@ class Scratch:
     def __init__(self, home: Path, name: str, state: Callable[[], object]) -> None:
         self._home, self._name, self.state = home, name, state
         self.folder: Path | None = None
-        self._lock = ExitStack()
+        self._lock, self._counting = ExitStack(), threading.Lock()
         self._lanes: dict[str, tuple[str, int]] = {}
         self._unsynced: set[str] = set()
         self._writing: str | None = None
         self._bytes = self._waste_bytes = 0
+        self._file_bytes: float = _LEAST_BYTES
         self._next_snapshot_s = 0.0
 
     def _claim(self) -> Path:
@@ -86,19 +93,22 @@ class Scratch:
     def put(self, lane: str, data: bytes | memoryview) -> Block:
         """Store bytes. Blocks of one ``lane`` share files, so release them in order."""
         file, offset = self._lanes.get(lane, ("", 0))
-        if not file or offset >= max(_LEAST_BYTES, _FILE_SHARE * self._bytes):
+        if not file or offset >= self._file_bytes:
             file, offset = token_hex(8), 0
-        with (self._claim() / file).open("ab") as target:
+        with self._counting:
+            folder = self._claim()
+            self._bytes += len(data)
+        with (folder / file).open("ab") as target:
             size = target.write(data)
         self._lanes[lane] = file, offset + size
         self._unsynced.add(file)
-        self._bytes += size
         return Block(file, offset, size, zlib.crc32(data))
 
     def get(self, block: Block) -> bytearray:
         """Read what was stored."""
-        data = bytearray(block.size)
-        with suppress(FileNotFoundError), (self._claim() / block.file).open("rb") as file:
+        data, folder = bytearray(block.size), self.folder
+        assert folder is not None
+        with suppress(FileNotFoundError), (folder / block.file).open("rb") as file:
             file.seek(block.offset)
             is_long = os.fstat(file.fileno()).st_size >= block.offset + block.size
             if is_long and file.readinto(data) == block.size and zlib.crc32(data) == block.crc32:
@@ -139,14 +149,15 @@ class Scratch:
 
     def _save(self, folder: Path) -> None:
         started_s = time.monotonic()
-        while self._unsynced:  # Sync the data first, or a crash could leave a snapshot without it.
-            with (folder / self._unsynced.pop()).open("ab") as file:
-                os.fsync(file.fileno())
+        # Without this, a node's crash could keep the snapshot and lose its blocks.
+        list(in_threads(_sync, [folder / file for file in self._unsynced], THREADS))
+        self._unsynced.clear()
         records: list[object] = []
         write_snapshot(folder / _SNAPSHOT, self.state(), self, records.append)
         blocks = [record for record in records if isinstance(record, Block)]
         self._keep_only({block.file for block in blocks} | {_SNAPSHOT})
         self._bytes, self._waste_bytes = sum(block.size for block in blocks), 0
+        self._file_bytes = max(_LEAST_BYTES, _FILE_SHARE * self._bytes)
         self._next_snapshot_s = started_s + (time.monotonic() - started_s) / _TIME_SHARE
 
     def _keep_only(self, files: set[str]) -> None:
@@ -165,3 +176,8 @@ class Scratch:
         if self.folder is not None:
             shutil.rmtree(self.folder, ignore_errors=True)
         self.folder, self._bytes = None, 0
+
+
+def _sync(path: Path) -> None:
+    with path.open("ab") as file:
+        os.fsync(file.fileno())

@@ -3,8 +3,9 @@
 import json
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import is_dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ import torch
 from torch import Tensor
 
 from cochsep.store.checked import read_checked, write_checked
+
+_BASIC, _ARRAYS = (str, int, float, type(None)), (Tensor, np.ndarray)
 
 
 def write_snapshot(path: Path, value: object, owner: object, see: Callable[[object], None]) -> None:
@@ -23,27 +26,34 @@ def write_snapshot(path: Path, value: object, owner: object, see: Callable[[obje
     """
     data = bytearray(1)  # All tensors share one buffer and one checksum. It must not be empty.
 
+    def each(values: Iterable[Any]) -> list[object]:
+        return [value if isinstance(value, _BASIC) else plain(value) for value in values]
+
     def plain(value: Any) -> object:
-        if value is None or isinstance(value, str | int | float):
-            return value
+        if isinstance(value, tuple):  # First, since a long recording has thousands of them.
+            if type(value) is tuple:
+                return ["tuple", each(value)]
+            return record(value, ["tuple", each(value)])
         if value is owner:
             return ["owner", None]
-        if isinstance(value, Tensor | np.ndarray):
+        if isinstance(value, _ARRAYS):
             array = value.numpy(force=True) if isinstance(value, Tensor) else value
             place = [len(data), array.dtype.str, list(array.shape)]
             data.extend(array.tobytes())
             return ["tensor" if isinstance(value, Tensor) else "array", place]
         if isinstance(value, dict):
-            return ["dict", [[plain(key), plain(part)] for key, part in value.items()]]
-        if type(value) in (list, tuple):
-            return [type(value).__name__, list(map(plain, value))]
-        if not _is_record(type(value)):
-            raise TypeError(f"A {type(value).__name__} cannot be stored in a snapshot.")
-        see(value)
-        parts = plain(tuple(value) if isinstance(value, tuple) else vars(value))
-        return [f"{type(value).__module__}:{type(value).__name__}", parts]
+            return ["dict", list(map(each, value.items()))]
+        if type(value) is list:
+            return ["list", each(value)]
+        return record(value, plain(vars(value)) if is_dataclass(value) else None)
 
-    text = bytearray(json.dumps(plain(value)).encode())
+    def record(value: object, parts: object) -> object:
+        if not _is_record(kind := type(value)):
+            raise TypeError(f"A {kind.__name__} cannot be stored in a snapshot.")
+        see(value)
+        return [f"{kind.__module__}:{kind.__name__}", parts]
+
+    text = bytearray(json.dumps(each([value])[0]).encode())
     parts = {"value": text, "data": data}
     write_checked(path, {n: torch.frombuffer(one, dtype=torch.uint8) for n, one in parts.items()})
 
@@ -76,6 +86,7 @@ def read_snapshot(path: Path, owner: object, see: Callable[[object], None]) -> A
         return None
 
 
+@cache
 def _is_record(kind: type) -> bool:
     return is_dataclass(kind) or (issubclass(kind, tuple) and hasattr(kind, "_fields"))
 
