@@ -12,6 +12,7 @@ from cochsep.auditory.resampling import REACH_SAMPLES, resampled_length, shared_
 from cochsep.pitch.tracker import BLOCK_FRAMES
 
 Item = TypeVar("Item")
+CPU_BATCH_S = 16
 
 
 class Chunking(NamedTuple):
@@ -92,9 +93,9 @@ def cut(recording: Recording, blocks: Iterable[Tensor], chunking: Chunking) -> I
         held, origin, first = [audio[..., moved - origin :]], moved, last
 
 
-def batch_samples(device: torch.device, heavy: bool = False) -> int:
-    """Give the amount of 16 kHz audio to analyse at once."""
-    return (16 if device.type == "cpu" else 96 if heavy else 240) * SAMPLE_RATE
+def batch_samples(device: torch.device, heavy: bool = False, cpu_s: int = CPU_BATCH_S) -> int:
+    """Give the amount of 16 kHz audio to analyse at once. See ``Model`` for the arguments."""
+    return (cpu_s if device.type == "cpu" else 96 if heavy else 240) * SAMPLE_RATE
 
 
 def batches(

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.masks import Resynthesis
-from cochsep.inference.chunks import Chunking
+from cochsep.inference.chunks import CPU_BATCH_S, Chunking
 from cochsep.inference.rates import Conversions
 from cochsep.inference.second_pass import SecondPass
 from cochsep.inference.separation import Separation
@@ -59,6 +59,12 @@ class Model(nn.Module, ABC):
 
     heavy = False
     """Whether it holds correlograms, which take about 130 MB for each second of audio."""
+
+    cpu_batch_s = CPU_BATCH_S
+    """The seconds of audio in a batch on the CPU.
+
+    Less can be faster: tensors of over 32 MB get fresh pages, which the system must first clear.
+    """
 
     has_decisions = False
     """Whether its results have ``decisions``."""

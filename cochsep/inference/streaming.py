@@ -110,7 +110,7 @@ class Stream:
         self._gradients = model.differentiable and torch.is_grad_enabled()
         self._engine = model.serves_on or model.device
         self._converter = Converter(model.conversions, model.device, self._engine.type != "cpu")
-        self.limit = batch_samples(self._engine, model.heavy)
+        self.limit = batch_samples(self._engine, model.heavy, model.cpu_batch_s)
         # Several workers hold a pool each.
         self._pool_samples = _BATCHES_IN_A_POOL * batch_samples(self._engine)
         self._pool_samples //= 2 if model.serves_on else 1
