@@ -12,7 +12,8 @@ from cochsep.formats.audio import FORMATS
 from cochsep.inference.separation import Separation
 from cochsep.outputs.layout import Layout
 from cochsep.outputs.spool import Stored, store_array, store_audio
-from cochsep.store.scratch import Scratch
+from cochsep.runtime.threads import in_threads
+from cochsep.store.scratch import THREADS, Scratch
 
 _WHOLE = "."  # In place of a name, for a field that is one tensor.
 _MASK_STEPS = 2**15  # A power of two, so that masks that sum to 1 still do.
@@ -41,23 +42,27 @@ class Parking(NamedTuple):
     sample_rate: int
 
     def park(self, piece: Separation) -> Parked:
-        """Store a piece."""
-        parked: Parked = {}
+        """Store a piece, several of its tensors at once."""
+        arrays = {key: tensor.numpy().T for key, tensor in tensors_of(piece)}
         total: NDArray[Any] = np.zeros((), np.uint16)
-        for (field, name), tensor in tensors_of(piece):
-            values, lane = tensor.numpy().T, f"{field} {name}"
-            if not self._is_needed(field, name):
-                stored = Stored(None, values.shape, values.dtype.str)
-            elif field == "sources":
-                form = FORMATS[self.layout.format]
-                stored = store_audio(self.scratch, lane, values, form, self.sample_rate)
-            elif field == "masks":
-                total = total + np.rint(_MASK_STEPS * values).astype(np.uint16)
-                stored = store_array(self.scratch, lane, total, may_shrink=True)
-            else:
-                stored = store_array(self.scratch, "tracks", values, may_shrink=True)
-            parked[field, name] = stored
-        return parked
+        for (field, name), values in arrays.items():
+            if field == "masks" and self._is_needed(field, name):
+                arrays[field, name] = total = total + np.rint(_MASK_STEPS * values).astype("u2")
+        large = [key for key in arrays if key[0] in ("sources", "masks")]
+        stored = in_threads(lambda key: self._store(*key, arrays[key]), large, THREADS)
+        parked = dict(zip(large, stored, strict=True))
+        return {key: parked.get(key) or self._store(*key, arrays[key]) for key in arrays}
+
+    def _store(self, field: str, name: str, values: NDArray[Any]) -> Stored:
+        if not self._is_needed(field, name):
+            return Stored(None, values.shape, values.dtype.str)
+        if field == "sources":
+            form = FORMATS[self.layout.format]
+            return store_audio(self.scratch, f"{field} {name}", values, form, self.sample_rate)
+        if field == "masks":  # A soft mask compresses slowly, and by little.
+            is_mostly_binary = 2 * np.count_nonzero(values % _MASK_STEPS) < values.size
+            return store_array(self.scratch, f"{field} {name}", values, is_mostly_binary)
+        return store_array(self.scratch, "tracks", values, may_shrink=True)
 
     def _is_needed(self, field: str, name: str) -> bool:
         if field == "sources":  # Any track may go to any source, but for the rest.

@@ -23,7 +23,7 @@ from cochsep.errors import AudioError, CochsepError, ConfigError, ModelError, Ow
 from cochsep.inference.joining import Seam
 from cochsep.inference.streaming import ResultPiece
 from cochsep.outputs.result import Result
-from cochsep.store.scratch import ScratchError
+from cochsep.store.scratch import THREADS, ScratchError
 
 _log = logging.getLogger(__name__)
 _THREADS = 4
@@ -228,7 +228,8 @@ class Writer:
                 result.write(file, path)
             sizes = [path.stat().st_size for path in partials.values()]
             edited = self._edited(job.optional, partials)
-            digests = journal.folder.place({n: p for n, p in partials.items() if n not in edited})
+            new = {name: path for name, path in partials.items() if name not in edited}
+            digests = journal.folder.place(new, threads=THREADS if scratch else 0)
             partials = {name: partials[name] for name in edited}
         finally:
             self._remove([] if scratch else list(partials.values()))
