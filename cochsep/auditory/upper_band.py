@@ -10,7 +10,7 @@ from cochsep.auditory.frames import FRAME_RATE, FRAME_SAMPLES, SAMPLE_RATE, with
 from cochsep.auditory.resampling import REACH_SAMPLES, margin, resample
 from cochsep.auditory.spectrogram import power_of, spectrogram
 
-# From 5 kHz to where resampling starts to cut. What leads here mostly leads further up.
+# From 5 kHz to where resampling starts to cut. The strongest source here is usually so above too.
 _TOP_BINS = slice(5000 * FRAME_SAMPLES // SAMPLE_RATE, 7500 * FRAME_SAMPLES // SAMPLE_RATE)
 SPLIT_REACH_SAMPLES = 2 * REACH_SAMPLES
 """How far splitting the bands looks, at 16 kHz: it resamples twice."""

@@ -9,7 +9,7 @@ from cochsep.outputs.layout import Layout
 from cochsep.settings.checks import require_choice
 
 
-class Stored(NamedTuple):
+class ExportedAudio(NamedTuple):
     """One source of one recording. ``key`` is its ``id`` without blanks."""
 
     id: str
@@ -20,7 +20,7 @@ class Stored(NamedTuple):
     channels: int = 1
 
 
-def _recording(one: Stored) -> str:
+def _recording(one: ExportedAudio) -> str:
     channels = list(range(one.channels))
     return json.dumps(
         {
@@ -34,16 +34,16 @@ def _recording(one: Stored) -> str:
     )
 
 
-def _duration(one: Stored) -> str:
+def _duration(one: ExportedAudio) -> str:
     return f"{one.key} {one.samples / one.sample_rate:.7f}"  # Enough to count samples at 384 kHz.
 
 
-def _own_speaker(one: Stored) -> str:
+def _own_speaker(one: ExportedAudio) -> str:
     """Kaldi's advice where speakers are unknown is to give each utterance its own."""
     return f"{one.key} {one.key}"
 
 
-EXPORTS: dict[str, dict[str, Callable[[Stored], str]]] = {
+EXPORTS: dict[str, dict[str, Callable[[ExportedAudio], str]]] = {
     "kaldi": {
         ".kaldi/wav.scp": lambda one: f"{one.key} {one.path}",
         ".kaldi/utt2spk": _own_speaker,
@@ -71,7 +71,9 @@ def export_names(toolkits: Collection[str], sources: Collection[str]) -> list[st
     return [source + end for source in sources for kit in toolkits for end in EXPORTS[kit]]
 
 
-def export_tables(toolkit: str, source: str, stored: Sequence[Stored]) -> dict[str, list[str]]:
+def export_tables(
+    toolkit: str, source: str, stored: Sequence[ExportedAudio]
+) -> dict[str, list[str]]:
     """Give the lines of a toolkit's files for one source, in the byte order that Kaldi demands."""
     ordered = sorted(stored, key=lambda one: one.key.encode("utf-8", "surrogateescape"))
     return {source + end: list(map(line, ordered)) for end, line in EXPORTS[toolkit].items()}

@@ -1,8 +1,8 @@
-"""Gather one recording's pieces into its result, so that a kill costs little of a long one.
+"""Collect one recording's pieces into its result, and save progress so that a kill loses little.
 
-About once a minute of audio, what has come is moved to the recording's scratch, with all that it
-takes to go on. Pieces that wait for a second pass are parked there too, and their results replace
-them one by one.
+After about every minute of audio, the results so far are moved to the recording's scratch files,
+with the state needed to resume. Pieces that wait for a second pass are stored there too, and are
+replaced one by one as they are revised.
 """
 
 from collections.abc import Iterator, Mapping
@@ -43,7 +43,7 @@ class Gathering:
     """Takes a recording's pieces in order, and ends with its ``result``.
 
     Attributes:
-        seam: Where the pieces that it holds end, but for the final one.
+        seam: Where the pieces received so far end, not counting the recording's final piece.
         resumed_s: How much an earlier run had done.
     """
 
@@ -95,7 +95,7 @@ class Gathering:
     def close(self, *, discard: bool) -> None:
         """Free the memory. Without ``discard``, the scratch stays for a later run."""
         self.scratch.discard() if discard else self.scratch.close()
-        self.scratch.state = dict  # Or else each would keep the other, and the pieces, alive.
+        self.scratch.state = dict  # Breaks a reference cycle that would keep the pieces alive.
 
     def _start_result(self, items: list[str], pitch_rows: int) -> Result:
         recording, layout = self._recording, self._recipe.layout

@@ -95,13 +95,14 @@ def _is_readable(path: Path) -> bool:
 
 
 def _rate_if_sound(path: Path) -> int | None:
-    """Check the input of a row of version 0.1.0, which has no rate, for what that version missed.
+    """Give an input's sample rate, or None if version 0.1.0 may have misread the file.
 
-    Its results were of the first track. It took big-endian WAV for little-endian.
+    That version's rows hold no rate. It read the first track, and read big-endian WAV as
+    little-endian.
     """
     with suppress(AudioError, OSError), AudioFile(path, 0) as file, path.open("rb") as raw:
         magic = raw.read(4)
-        if magic not in (b"RIFF", b"fLaC", b"NIST"):  # Opening checks these as far as is new.
+        if magic not in (b"RIFF", b"fLaC", b"NIST"):  # Opening is check enough for these formats.
             deque(file.read(0), 0)
         return None if magic == b"RIFX" else file.sample_rate
     return None
@@ -186,7 +187,7 @@ class Planner:
         return assign_ids(entries, names, earlier, self._journal.reserved)
 
     def _as_begun(self, inputs: dict[str, Entry]) -> dict[str, Entry]:
-        """Go on averaging a Kaldi list's channels in a folder whose results were made so."""
+        """Keep averaging a Kaldi list's audio channels if the folder's earlier results did so."""
         kaldis = (self._rows.get(n) for n, e in inputs.items() if e.default_channel is not None)
         if all("default_channel" in row for row in kaldis if row and row["status"] == "ok"):
             return inputs

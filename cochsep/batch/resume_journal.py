@@ -1,9 +1,10 @@
-"""What an output folder holds, as several jobs add to it at once and any of them may be killed.
+"""Record which results an output folder holds, so that a killed run can resume.
 
-Locks and shared appends are unreliable on network file systems, so there are none. Each run appends
-to a journal of its own in ``.cochsep/``, and the visible tables are rebuilt from all the journals.
-Before a result's files are written, a ``writing`` row claims their names; after them, an ``ok`` row
-vouches for them. ``store.folder`` keeps the user's own files, and edits, from being replaced.
+Several jobs may add to one folder at once. Locks and shared appends are unreliable on network file
+systems, so there are none. Each run appends to a journal of its own in ``.cochsep/``, and the
+visible tables are rebuilt from all the journals. A ``writing`` row reserves a result's file names,
+and an ``ok`` row follows once the files are complete. ``store.folder`` keeps the user's own files,
+and edits, from being replaced.
 """
 
 import copy
@@ -20,7 +21,7 @@ from typing import Any, BinaryIO, Self
 
 import soundfile
 
-from cochsep.batch.exports import EXPORTS, Stored, export_names, export_tables
+from cochsep.batch.exports import EXPORTS, ExportedAudio, export_names, export_tables
 from cochsep.errors import ConfigError
 from cochsep.formats.rttm import without_blanks
 from cochsep.outputs.layout import Layout
@@ -149,9 +150,11 @@ class Journal:
             os.utime(journal, ns=(written_ns, written_ns))
 
     def vouch(self, row: Row) -> None:
-        """Enter a row's files in the ledger, if it was not copied or they are older than it.
+        """Add a row's files to the ledger of cochsep's own files, if they are missing from it.
 
-        Without their digests, a file counts if it has its size and is no newer than its journal.
+        They are missing if the folder was copied without the ledger, or is from before there was
+        one. If the row has no digests, a file is added only if its size matches and it is no newer
+        than its journal.
         """
         written = self.folder.written
         names = [name for name in row["outputs"] if name not in written]
@@ -234,7 +237,7 @@ class Journal:
         """Record a row, from any thread. ``sync`` makes it visible to other nodes at once."""
         with self._lock:
             if row["outputs"] and not self._claimed:
-                # Not before the first result, so that a run with a wrong key binds nobody.
+                # Only with the first result, so that a failed run does not fix the settings.
                 text = json.dumps(self.settings, indent=2)
                 self._create(self.output / SETTINGS, [text])
                 self._claimed = self._has_settings()
@@ -279,7 +282,7 @@ class Journal:
                     tables[name] = lines
         return tables
 
-    def _stored(self, latest: Mapping[str, Row], source: str, root: str) -> Iterator[Stored]:
+    def _stored(self, latest: Mapping[str, Row], source: str, root: str) -> Iterator[ExportedAudio]:
         for name, row in latest.items():
             if row["status"] == "ok" and source in row["saved"]:
                 path = f"{root}/{self._layout.paths(name, [source])[0]}"
@@ -289,7 +292,7 @@ class Journal:
                     rate = row.get("sample_rate") or soundfile.info(os.fsencode(path)).samplerate
                     samples = round(rate * row["duration_s"])
                     channels = row.get("channels", {}).get(source, 1)
-                    yield Stored(name, without_blanks(name), path, rate, samples, channels)
+                    yield ExportedAudio(name, without_blanks(name), path, rate, samples, channels)
 
     def _exports(self, latest: Mapping[str, Row], root: str) -> dict[str, list[str]]:
         """Give the manifests that are asked for, and bring up to date those written before."""

@@ -100,7 +100,7 @@ def separate_files(
         "layout": layout.layout,
         "format": layout.format,
     }
-    # Listed before the journals are read, which then claim every result that the listing holds.
+    # Listed first, so that any result that another job has written among them is in the journals.
     listing = find_inputs(source, column)
     try:
         journal = Journal(output, layout, settings, overwrite=overwrite, manifests=manifests)

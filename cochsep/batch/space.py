@@ -27,7 +27,7 @@ _HEADERS = 32  # The inputs whose lengths are read. The others are judged by the
 _SIZES = 256
 _TRIAL_S = 4.0
 _FILE_BYTES = 2048  # A file wastes half of a disk's block, on average.
-# More than a second of audio can give: of features, and of all else beside its sources.
+# Upper bounds for one second of audio: on its features, and on all other output except audio.
 _MOST_FEATURE_BYTES, _MOST_OTHER_BYTES = 2**27, 2**20
 _WORTH_SAYING_BYTES = 10**9
 
@@ -105,7 +105,7 @@ def require_space(plan: Plan, reading: Reading, recipe: Recipe) -> None:
     usable = sorted(
         (job for job in plan.jobs if not job.entry.problem), key=lambda job: -job.weight
     )
-    # The largest count for themselves, since their sizes may say little of the others'.
+    # The largest inputs are each measured. The rest are estimated from a sample of them.
     largest, others = usable[: _HEADERS // 2], usable[_HEADERS // 2 :]
     sample = others[:: max(1, 2 * len(others) // _HEADERS)]
     share = sum(job.weight for job in others) / max(1.0, sum(job.weight for job in sample))

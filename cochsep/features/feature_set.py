@@ -39,7 +39,7 @@ class Frontend:
 
 
 class Feature(nn.Module):
-    """One kind of feature: a scene and a pitch ``(batch, frames)`` to values for every unit.
+    """One kind of feature: a ``Frontend`` and a pitch ``(batch, frames)`` to each unit's values.
 
     Attributes:
         kind: Its name in the cache.

@@ -20,7 +20,7 @@ _CANCELLED = 0.01  # 20 dB below the sum of unrelated channels.
 
 
 class Seam(NamedTuple):
-    """All that the chunks up to ``frame`` leave for the later ones.
+    """The state at the boundary ``frame`` between two chunks, from which joining can resume.
 
     Attributes:
         aligner: The state of the model's ``chunk_aligner``.

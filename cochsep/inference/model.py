@@ -128,7 +128,7 @@ class Model(nn.Module, ABC):
         return None
 
     def choose(self, name: str, value: Any) -> bool:
-        """Check a user's choice and put it in ``choices``, or say that this model has no such one.
+        """Check a user's option and put it in ``choices``. Give False if the model lacks it.
 
         With ``max_attenuation_db``, the input is mixed back into ``speech`` that far down.
         """

@@ -37,7 +37,7 @@ torch.empty(_REUSED_BYTES, dtype=torch.uint8, device="cpu")
 _HAS_ONEDNN = torch.backends.cpu.get_cpu_capability() == "AVX512" and hasattr(
     torch.ops.mkldnn, "_linear_pointwise"
 )
-_TILE_PRODUCTS = 2**24  # Fewer, and the calls cost what they save.
+_TILE_PRODUCTS = 2**24  # With smaller tiles, the calls' overhead cancels the gain.
 _CHECKED_ROWS = 16
 
 

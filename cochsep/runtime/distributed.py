@@ -92,7 +92,7 @@ def joined(name: str) -> Iterator[torch.device]:
     if (device := _own_device(name)).type == "cuda":
         torch.cuda.set_device(device)
     # The group's threads abort the process if they are still there when Python exits, so nothing
-    # may keep the group. These modules would, in default arguments, if they were imported later.
+    # may refer to the group. Imported later, these modules would hold it in default arguments.
     for module in ("torch._dynamo", "torch.distributed.nn"):
         import_module(module)
     dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE)

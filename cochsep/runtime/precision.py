@@ -72,7 +72,7 @@ class _Precision:
         self._left: dict[_Flag, object] = {}
 
     def _note_hosts(self) -> dict[_Flag, object]:
-        """Give the flags. One that is not as we left it is the host's latest choice."""
+        """Read the flags. Any that has changed since we set it is the calling program's choice."""
         now = _read_flags()
         self._hosts.update(now.items() - self._left.items())
         return now

@@ -1,4 +1,4 @@
-"""Host work that runs beside the model, so that a GPU need not wait for it."""
+"""Prepare data in CPU workers while the model runs, so that a GPU need not wait for it."""
 
 import multiprocessing
 import os

@@ -30,7 +30,7 @@ from cochsep.corpora.mixing import MixturePlan
 from cochsep.formats.audio import FORMATS, encode_audio
 from cochsep.inference.chunks import batch_samples
 from cochsep.inference.model import Model
-from cochsep.learning.optimiser import Optimiser
+from cochsep.learning.optimizer import Optimizer
 from cochsep.outputs.layout import Layout
 from cochsep.runtime.gpu_server import GpuServer
 from cochsep.runtime.ipc import pack, unpack
@@ -119,13 +119,13 @@ def _write_files(folder: Path, plans: Sequence[MixturePlan], count: int) -> None
             encode_audio(file, [piece], len(piece), SAMPLE_RATE, FORMATS["wav16"])
 
 
-def _optimiser_calls(network: torch.nn.Module) -> int:
+def _optimizer_calls(network: torch.nn.Module) -> int:
     for parameter in network.parameters():
         parameter.grad = torch.ones_like(parameter)
-    optimiser = Optimiser(network.parameters())
-    optimiser.step(0.0)  # The first one makes Adam's state.
+    optimizer = Optimizer(network.parameters())
+    optimizer.step(0.0)  # The first one makes Adam's state.
     # Calls that change lists of tensors in place give none, and a tally passes over them.
-    return tally(partial(optimiser.step, 0.0)).launches + 4
+    return tally(partial(optimizer.step, 0.0)).launches + 4
 
 
 def as_a_command(table: Callable[..., Table], *arguments: object) -> Table:
@@ -163,7 +163,7 @@ def host_table(plans: Sequence[MixturePlan]) -> Table:
     scorer(model.bank, plans[:1]).of_model(model)  # Its imports are no part of the rate.
     work = partial(scorer(model.bank, plans).of_model, model)
     table.add_row("Scoring task=talkers", *_cost(work, audio_s))
-    table.add_row("Launches in the optimiser's step", str(_optimiser_calls(analyser.network)))
+    table.add_row("Launches in the optimizer's step", str(_optimizer_calls(analyser.network)))
     return table
 
 
