@@ -1,4 +1,4 @@
-# What every verb asks of Hydra: to leave no files of its own in a single run, and short help.
+# Hydra's settings for every verb: short help, and no files of Hydra's own in a single run.
 defaults:
   - override hydra/job_logging: none
   - _self_

@@ -1,7 +1,7 @@
-"""Add marks of its training sounds to a model whose card has none, keeping its id.
+"""Add audio fingerprints of its training data to a model whose card has none. Its id stays.
 
-`cochsep evaluate` can then recognise those sounds under any name. Give the very speech and noise
-that the model was trained on: every recording of each speaker in its card is marked.
+`cochsep evaluate` can then recognise that audio under any file name. Give exactly the speech and
+noise that the model was trained on: every recording of each speaker in its card is fingerprinted.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
 This is for ``stops_paper.py``. Two classifiers rank the test mixtures' candidates: the paper's, and
 boosted trees that learn from the other test speakers in the same noises. Each is given the best
-threshold for each SNR, chosen on the test mixtures themselves, so the figures flatter them.
+threshold for each SNR, chosen on the test mixtures themselves, so the figures are optimistic.
 """
 
 from typing import NamedTuple

@@ -109,7 +109,7 @@ def draw_densities(
 
 
 def draw_example(path: Path, model: OnsetModel, utterances, noises) -> None:
-    """Separate the first man's utterance that is not one of the shared two from rain at 10 dB."""
+    """Draw the separation from rain at 10 dB of a man's utterance, other than TIMIT's SA ones."""
     speech, phones = next(
         one
         for one in utterances

@@ -1,4 +1,4 @@
-"""Seeded changes to speech that stand in for other voices, channels and rooms."""
+"""Seeded data augmentation: speed perturbation, equalisers, band limits, codecs and noise."""
 
 import math
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from cochsep.auditory.frames import SAMPLE_RATE
 from cochsep.auditory.resampling import resample
 
 WHOLE_BAND = (0.0, math.inf, 1.0, 1.0)
-"""The edges of a channel that passes everything."""
+"""A transmission channel that passes everything, in the form that ``band_gain`` takes."""
 
 _RIPPLES = 5
 _TELEPHONE_RATE = 8000
@@ -26,12 +26,12 @@ def change_speed(waveform: Tensor, rng: Random) -> Tensor:
 
 
 def narrow_band(waveform: Tensor) -> Tensor:
-    """Pass 16 kHz audio through a rate of 8 kHz."""
+    """Resample 16 kHz audio to 8 kHz and back."""
     return resample(resample(waveform, 2, 1), 1, 2)[..., : waveform.shape[-1]]
 
 
 def through_codec(waveform: Tensor, codec: str) -> Tensor:
-    """Pass ``(samples,)`` at 16 kHz through a telephone's codec, which libsndfile names."""
+    """Pass ``(samples,)`` at 16 kHz through a telephone codec, given by its libsndfile name."""
     import soundfile  # A separator must load without it.
 
     narrow = resample(waveform, SAMPLE_RATE, _TELEPHONE_RATE)
@@ -58,12 +58,16 @@ def filtered(waveform: Tensor, gain: Callable[[Tensor], Tensor]) -> Tensor:
 
 
 def draw_ripples(rng: Random, spread_db: float) -> list[float]:
-    """Choose a smooth equaliser. Its broadest ripple has this standard deviation."""
+    """Draw coefficients for ``ripple_gain``. The first has the standard deviation ``spread_db``."""
     return [rng.gauss(0, spread_db / ripple**0.7) for ripple in range(1, _RIPPLES + 1)]
 
 
 def ripple_gain(ripples_db: Tensor, hz: Tensor, tilt_db: float = 0.0) -> Tensor:
-    """Give the gain of equalisers ``(..., ripples)`` at the frequencies ``(..., bins)``."""
+    """Give the gain of smooth equalisers at the frequencies ``(..., bins)``.
+
+    In dB, an equaliser is a sum of cosines (ripples) over a nearly logarithmic frequency axis.
+    ``ripples_db``, ``(..., ripples)``, holds their amplitudes, from the broadest to the finest.
+    """
     place = torch.log1p(hz / 200) / math.log(41)
     gain_db = tilt_db * place
     for ripple, size_db in enumerate(ripples_db[..., None].unbind(-2), 1):
@@ -76,7 +80,7 @@ def colour(waveform: Tensor, rng: Random, spread_db: float, tilt_db: float = 0.0
 
     Args:
         waveform: ``(..., samples)`` at 16 kHz.
-        rng: The source of chance.
+        rng: The random generator.
         spread_db: Standard deviation of the broadest ripple; finer ones are smaller.
         tilt_db: Gain at 8 kHz against 0 Hz.
     """
@@ -97,10 +101,10 @@ def mild_noise(speech: Tensor, rng: Random) -> Tensor:
 
 
 def draw_band(rng: Random) -> tuple[float, float, float, float]:
-    """Choose a telephone's channel, or a low rate's or codec's: its edges in Hz, and their slopes.
+    """Draw a telephone band, or the low-pass of a low sample rate or codec, for ``band_gain``.
 
-    They are anything from gentle to sheer. A gentle one leaves a trace of the fundamental, which
-    a network would learn to rely on.
+    The slopes range from gentle to very steep. With gentle ones alone, a network would learn to
+    rely on the trace of the fundamental that they let through.
     """
     telephone = rng.random() < 0.65
     low_hz = rng.uniform(150, 400) if telephone else 0.1
@@ -109,7 +113,10 @@ def draw_band(rng: Random) -> tuple[float, float, float, float]:
 
 
 def band_gain(band: Tensor, hz: Tensor) -> Tensor:
-    """Give the gain of channels ``(..., 4)`` at the frequencies ``(bins,)``."""
+    """Give the gain of band-pass filters at the frequencies ``(bins,)``.
+
+    ``band`` is ``(..., 4)``: the lower and upper cut-off in Hz, then the exponent of each slope.
+    """
     low_hz, high_hz, rising, falling = band[..., None].unbind(-2)
     below, above = low_hz / hz.clamp_min(1e-3), hz / high_hz
     gain: Tensor = ((1 + below**rising) * (1 + above**falling)).rsqrt()
@@ -117,5 +124,5 @@ def band_gain(band: Tensor, hz: Tensor) -> Tensor:
 
 
 def limit_band(waveform: Tensor, rng: Random) -> Tensor:
-    """Pass ``(..., samples)`` through one random channel."""
+    """Apply one random band-pass from ``draw_band`` to ``(..., samples)``."""
     return filtered(waveform, partial(band_gain, torch.tensor(draw_band(rng))))

@@ -78,6 +78,6 @@ class Layout:
         return f"{self.folder_of(kind)}/{name}.{suffix}"
 
     def folder_of(self, kind: str) -> str:
-        """Name a source's lists and, for ``librimix``, its folder. There, ``talker1`` is ``s1``."""
+        """Name a source's lists and its folder. LibriMix's format calls ``talker1`` ``s1``."""
         number = kind.removeprefix("talker")
         return f"s{number}" if self.layout == "librimix" and number.isdecimal() else kind

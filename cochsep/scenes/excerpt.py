@@ -6,7 +6,7 @@ from torch import Tensor
 
 
 class Excerpt(NamedTuple):
-    """What an auditory network hears, and what it should find. Batches add leading axes."""
+    """An auditory network's input and targets. Batches add leading axes."""
 
     waveform: Tensor
     energy: Tensor

@@ -1,4 +1,4 @@
-"""Training scenes for any task: talkers in a room, with noise, heard through a channel."""
+"""Draw random training scenes: talkers in a room, with noise and a transmission channel."""
 
 import math
 from collections.abc import Sequence
@@ -30,10 +30,11 @@ _PAUSE_HOPS = 25  # How far a scene may reach past a recording's ends.
 _FASTEST, _DEEPEST_SWING = 1.17, 0.04
 _SWING_HZ = (0.3, 2.0)
 _BABBLE_SHARE = 0.2
-_RUMBLE_DB = (-25.0, 12.0)  # Against the speech.
-_VOCODED_LEAD_DB = 12.0  # In loud noise, nobody could tell a whisper from it, or song from music.
+_RUMBLE_DB = (-25.0, 12.0)  # Relative to the speech.
+# Added to the SNR of song and whispers, which nobody could tell from loud music or noise.
+_VOCODED_LEAD_DB = 12.0
 _MICROPHONE_DB = 5.0
-_VOICE_DB = 2.0  # Much more colour of their own would tell talkers apart too easily.
+_VOICE_DB = 2.0  # With a much stronger equaliser each, talkers would be too easy to tell apart.
 
 
 class Origin(NamedTuple):
@@ -63,7 +64,7 @@ def _unit(waveform: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Scenes:
-    """An endless supply. Each scene depends on the generator that it is drawn with, and no more."""
+    """A source of random scenes. Each depends only on the random generator that draws it."""
 
     speech: SpeechPool
     noises: Sequence[Tensor]
@@ -79,7 +80,7 @@ class Scenes:
         return speech, self.noises, self.rooms, self.settings, self.talkers, self.samples
 
     def loaded(self, device: torch.device) -> Self:
-        """Get ready to supply a device; see ``SpeechPool.load``."""
+        """Preload the speech for a training on ``device``; see ``SpeechPool.load``."""
         self.speech.load(device)
         return self
 
@@ -127,7 +128,7 @@ class Scenes:
         return spec, list(origins)
 
     def _voice(self, speaker: str, frames: Tensor, rng: Random) -> _Voice:
-        """Cut a run-up and a scene from a recording, which will be played faster or slower."""
+        """Cut one talker's speech from a recording, with its run-up, and choose its speed."""
         clip, (waveform, pitch_hz, _) = self.speech.recording(speaker, rng)
         speed = _FASTEST ** (rng.uniform(-1, 1) * rng.choice((0.4, 1, 1)))
         turn = 2 * math.pi * rng.uniform(*_SWING_HZ) / SAMPLE_RATE
@@ -185,7 +186,7 @@ class Scenes:
         return rng.choice(self.rooms) if reverberant else None
 
     def snr_db(self, rng: Random) -> float:
-        """Choose how far a scene's noise is below its speech."""
+        """Choose a scene's SNR. Low values are the more likely."""
         span_db = self.settings.highest_snr_db - self.settings.lowest_snr_db
         return self.settings.lowest_snr_db + span_db * rng.random() * math.sqrt(rng.random())
 

@@ -1,4 +1,4 @@
-"""Turn the random choices for a batch of scenes into sound, on the device that learns from it."""
+"""Turn the random choices for a batch of scenes into audio, on the training's device."""
 
 from typing import NamedTuple
 
@@ -18,26 +18,26 @@ _EDGE_HZ = 150.0
 
 
 class SceneSpec(NamedTuple):
-    """All that is left to chance in one scene. A batch adds a leading axis."""
+    """All the random choices of one scene. A batch adds a leading axis."""
 
     speech: Tensor
     """What each talker says, as it was recorded: ``(talkers, samples)``."""
     pace: Tensor
-    """How each is played, ``(talkers, 4)``; see ``played``."""
+    """Each talker's speed perturbation, ``(talkers, 4)``; see ``played``."""
     voices: Tensor
-    """The ripples of each one's own equaliser, ``(talkers, ripples)``."""
+    """The coefficients of each talker's equaliser, ``(talkers, ripples)``; see ``ripple_gain``."""
     turns: Tensor
-    """Each one's gain, and the samples at which they start and end: ``(talkers, 3)``."""
+    """Each talker's gain, first sample and last sample: ``(talkers, 3)``."""
     places: Tensor
-    """The room's response to each, ``(talkers, taps)``."""
+    """Each talker's room impulse response, ``(talkers, taps)``."""
     microphone: Tensor
-    """The ripples of an equaliser that they share."""
+    """The coefficients of an equaliser that all talkers share."""
     band: Tensor
-    """The edges of the channel."""
+    """The transmission channel's cut-off frequencies and slopes; see ``band_gain``."""
     noise: Tensor
     """``(samples,)``, as long as the scene."""
     pitch_hz: Tensor
-    """Each talker's, ``(talkers, frames)``. It is 0 throughout unless the speech has a pitch."""
+    """Each talker's pitch, ``(talkers, frames)``. It is 0 unless the pool is ``pitched``."""
 
 
 class Scene(NamedTuple):
@@ -54,10 +54,11 @@ class Scene(NamedTuple):
 
 
 def played(pace: Tensor, samples: Tensor) -> tuple[Tensor, Tensor]:
-    """Give the place in a recording that is heard at each of these samples, and the speed there.
+    """Map samples of a scene to positions in the recording, and give the playback speed at each.
 
-    ``pace`` is ``(..., 4)``: the mean speed, and the depth, radians per sample and phase of its
-    slow swing. That bends a pitch contour, so that no recording is heard twice alike.
+    The speed varies as a slow sinusoid, which bends the pitch contour differently at each use.
+    ``pace`` is ``(..., 4)``: the mean speed, then the sinusoid's depth, radians per sample and
+    phase.
     """
     speed, depth, turn, phase = pace.double()[..., None].unbind(-2)
     angle = turn * samples + phase
@@ -72,10 +73,10 @@ def presence(turns: Tensor, samples: Tensor) -> Tensor:
 
 
 def _voices(spec: SceneSpec, samples: Tensor) -> Tensor:
-    """Colour the speech, and play it at its pace."""
+    """Apply each talker's equaliser and speed perturbation."""
     speech, speed = spec.speech.float(), spec.pace[..., :1]
     size = speech.shape[-1]
-    # Slower speech gets the mirror image of its top. An empty band would tell the talkers apart.
+    # Slowing down empties the top band, which would identify the talker. A mirror image fills it.
     hz = torch.arange(size * 5 // 8, device=speech.device) * (SAMPLE_RATE / size) * speed
     gain = ((SAMPLE_RATE / 2 - hz) / _EDGE_HZ).clamp(0, 1) * ripple_gain(spec.voices, hz)
     finer = torch.fft.irfft(torch.fft.fft(speech)[..., : hz.shape[-1]] * gain, _OVERSAMPLING * size)
@@ -87,7 +88,7 @@ def _voices(spec: SceneSpec, samples: Tensor) -> Tensor:
 
 
 def render(spec: SceneSpec) -> Scene:
-    """Play a batch: each voice at its pace and its place, and all through one channel."""
+    """Render a batch: perturb and reverberate each voice, then apply the shared filters."""
     samples = torch.arange(RUN_UP_SAMPLES + spec.noise.shape[-1], device=spec.noise.device)
     dry = _voices(spec, samples) * presence(spec.turns, samples - RUN_UP_SAMPLES)
     talkers = at_power_of(reverberate(dry, spec.places), dry)[..., RUN_UP_SAMPLES:]

@@ -62,13 +62,13 @@ class DecodedSpeech(NamedTuple):
     pitch_hz: Tensor
     """At the start of each hop."""
     quiet: bool
-    """Whether its pauses are."""
+    """Whether its pauses are quiet: at least 25 dB below its mean power."""
 
 
 def prepare_recording(clip: Clip, pitched: bool) -> DecodedSpeech:
     """Decode a clip. Its pitch is tracked if ``pitched``, and otherwise 0 throughout."""
     waveform = read_clip(clip)
-    # Premixed sets pad a source with zeros. Those at the start keep its labels' times.
+    # Premixed sets pad a source with zeros. Leading zeros stay, so that its labels stay aligned.
     waveform = waveform[: len(waveform) - int((waveform != 0).flip(0).byte().argmax())]
     waveform = (waveform - waveform.mean()) / waveform.std(correction=0).clamp_min(1e-12)
     powers = waveform.unfold(0, min(FRAME_SAMPLES, len(waveform)), HOP_SAMPLES).square().mean(1)
@@ -100,7 +100,7 @@ class SpeechPool:
         return self._room_samples >= LONGEST_S * SAMPLE_RATE
 
     def load(self, device: torch.device) -> None:
-        """Fill the memory now if the device has workers. Each would otherwise fill its own."""
+        """Decode the speech now if workers will be forked, so that they all share one copy."""
         if not worker_count(device):
             return
         groups = in_groups([clip for clip in in_turn(self.speech) if clip not in self._held])
@@ -114,15 +114,15 @@ class SpeechPool:
                 )
 
     def _arrays(self, clips: Sequence[Clip]) -> list[tuple[NDArray[Any], NDArray[Any], bool]]:
-        """Tensors would arrive in pinned memory, which later workers cannot read."""
+        """Decode to NumPy. Tensors would arrive pinned, and later workers could not read them."""
         recordings = (prepare_recording(clip, self.pitched) for clip in clips)
         return [(one.waveform.numpy(), one.pitch_hz.numpy(), one.quiet) for one in recordings]
 
     def speakers(self, count: int, rng: Random) -> list[str]:
         """Draw different speakers of one corpus, so that the channel does not tell them apart.
 
-        A corpus counts by the square root of its speakers, so that a large one does not drown
-        the others. If none has enough speakers, all count as one.
+        A corpus's weight is the square root of its number of speakers, so that a large one does not
+        dominate. If no corpus has enough speakers, they are all pooled.
         """
         corpora = [corpus for corpus in self.corpora if len(corpus) >= count] or [list(self.speech)]
         (corpus,) = rng.choices(corpora, [len(corpus) ** 0.5 for corpus in corpora])
@@ -144,7 +144,7 @@ class SpeechPool:
         return self._read(self.speech[self.speakers(1, rng)[0]][0]).waveform
 
     def _read(self, clip: Clip) -> DecodedSpeech:
-        """Pitch is slow to find, so a recording that cannot be held comes without it."""
+        """Give a decoded clip. If it cannot be cached, the slow pitch tracking is skipped."""
         if clip in self._held:
             return self._held[clip]
         if not self._has_room:

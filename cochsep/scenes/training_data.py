@@ -1,4 +1,4 @@
-"""The recordings that scenes are made of, and a card's record of them."""
+"""The speech, noises and rooms that scenes are made of, and their record in a model's card."""
 
 from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -23,7 +23,7 @@ from cochsep.scenes.speech_pool import SpeechPool, corpora_of, in_turn
 from cochsep.settings.data import Data, folders_of
 from cochsep.settings.refiner import SceneSettings
 
-# Of the further speakers and noises, one in so many only watches the training.
+# Of the speakers and noises that the keys more_* add, one in this many is held out.
 _SPEAKERS_PER_HELD = 8
 _NOISES_PER_HELD = 16
 _HELD_MINUTES = 30  # As much speech as the development batches need.
@@ -53,9 +53,9 @@ class TrainingData(NamedTuple):
         data: Data,
         corpus_check: CorpusCheck,
     ) -> "Split":
-        """Add what the keys ``more_*`` name, and hold a part out.
+        """Add the data of the keys ``more_*``, and split the whole into training and development.
 
-        It has these speakers and noises, and a few of the further ones.
+        Development gets ``speakers`` and ``noises``, and a few of the added ones.
         """
         roots, speech = folders_of(data.more_speech), dict(self.speech)
         if roots:
@@ -65,7 +65,8 @@ class TrainingData(NamedTuple):
         new = shuffled(speech.keys() - self.speech.keys(), 0, "network")
         speakers = {*speakers, *new[: len(new) // _SPEAKERS_PER_HELD]}
         further = _further(data.more_noise, lambda tree: read_noises(tree, corpus_check, cut=True))
-        known = set(map(fingerprint, self.noises.values()))  # A held one's copy must stay out.
+        # A copy of a held-out noise must not get into training.
+        known = set(map(fingerprint, self.noises.values()))
         further = {name: one for name, one in further.items() if fingerprint(one) not in known}
         noises = {*noises, *list(further)[_NOISES_PER_HELD - 1 :: _NOISES_PER_HELD]}
         rooms = _further(data.more_rooms, lambda tree: read_rooms(tree, corpus_check))
@@ -98,14 +99,14 @@ class TrainingData(NamedTuple):
         *,
         pitched: bool = False,
     ) -> Scenes:
-        """Give a supply that holds at most ``minutes`` of speech, and its pitch if ``pitched``."""
+        """Give scenes that cache up to ``minutes`` of speech, with its pitch if ``pitched``."""
         corpora = corpora_of(self.speech, self.roots)
         pool = SpeechPool(self.speech, corpora, minutes, pitched=pitched)
         noises, rooms = [*self.noises.values()], [*self.rooms.values()]
         return Scenes(pool, noises, rooms, settings, talkers, samples)
 
     def describe(self) -> dict[str, Any]:
-        """Give a stage's entry in a card. The speech is plentiful, so a recording gets one mark."""
+        """Describe this data for a model's card, with one audio fingerprint for each recording."""
         clips, lengths = [clip for many in self.speech.values() for clip in many], []
 
         def recordings() -> Iterator[Tensor]:
@@ -123,7 +124,7 @@ class TrainingData(NamedTuple):
 
 
 class Split(NamedTuple):
-    """What is learned from, and what the training is watched on."""
+    """The training data (``kept``), and the development data (``held``)."""
 
     kept: TrainingData
     held: TrainingData
@@ -137,7 +138,7 @@ class Split(NamedTuple):
         *,
         pitched: bool = False,
     ) -> tuple[Scenes, Scenes]:
-        """Give a supply of each."""
+        """Give the training scenes, and the development scenes."""
         return (
             self.kept.scenes(settings, minutes, talkers, samples, pitched=pitched),
             self.held.scenes(settings, _HELD_MINUTES, talkers, samples, pitched=pitched),

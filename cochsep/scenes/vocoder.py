@@ -41,7 +41,7 @@ def _spoken(excitation: Tensor, tracts: Tensor, power: Tensor, samples: int) -> 
 
 
 def whispered(speech: Tensor, rng: Random) -> Tensor:
-    """Say ``(samples,)`` again without voicing, at RMS 1. Most whispers have little bass."""
+    """Resynthesise ``(samples,)`` as a whisper, at RMS 1. Most whispers have little bass."""
     power = power_of(spectrogram(speech, _WINDOW_SAMPLES))
     hz = _BIN_HZ * torch.arange(power.shape[1])
     bass = hz / (hz + rng.choice((1.0, rng.uniform(100, 1500))))
@@ -74,7 +74,7 @@ def _pulses(pitch_hz: Tensor, samples: int) -> Tensor:
 
 
 def sung(speech: Tensor, samples: int, rng: Random) -> Tensor:
-    """Put a stretch of speech on notes with longer vowels, or hold one vowel, at RMS 1."""
+    """Resynthesise speech as song, at RMS 1: a melody with lengthened vowels, or one held vowel."""
     power, frames = power_of(spectrogram(speech, _WINDOW_SAMPLES)), frame_count(samples)
     total = power.sum(-1).clamp_min(1e-12)
     loudness = (total / total.mean()).clamp_max(1)

@@ -13,7 +13,7 @@ setup:
   - test -n "$OMP_NUM_THREADS" || export OMP_NUM_THREADS=$SLURM_CPUS_PER_TASK
 # A job that is pre-empted, or out of time, goes back into the queue and resumes its work.
 max_num_timeout: 10
-# The warning of the time limit is only seen between fits, and one of LIBSVM's can take 3 minutes.
+# Seconds of warning before the time limit. A job reacts only between SVM fits, which can take 3 minutes.
 # Filled in at the start: 600, or a quarter of a shorter timeout_min, but at least 120.
 signal_delay_s: ???
 additional_parameters:

@@ -1,4 +1,4 @@
-"""What the auditory network tells the denoiser's refiner."""
+"""The refiner's conditioning input, made from the auditory network's output."""
 
 import torch
 
@@ -11,8 +11,10 @@ CONDITIONING_SIZE = 3
 
 
 def speech_conditioning(cues: Cues, output: NetworkOutput) -> Conditioning:
-    """Give the voiced mask, the odds that speech leads, how much like a consonant each frame
-    sounds, and the belief about the pitch.
+    """Give the probability of each pitch, and three values for each unit.
+
+    They are the voiced mask, the log odds that speech is stronger than noise, and a score that is
+    high in stops and fricatives and low in closures and pauses.
     """
     voiced, leads = output.dominance.unbind(-1)
     manner = output.events[..., 1:].softmax(-1)

@@ -1,8 +1,8 @@
-"""The manners of articulation that the auditory network names in each frame."""
+"""The manners of articulation into which the auditory network classifies each frame."""
 
 from cochsep.formats.alphabets import STOPS
 
-# Naming the other manners too teaches the network what a stop is not. The last takes the rest.
+# The other classes teach the network what is not a stop. The last is for all remaining phones.
 MANNERS = (
     STOPS[:3],
     STOPS[3:],
@@ -16,7 +16,7 @@ MANNERS = (
 )
 RELEASE_MANNERS = slice(0, 2)
 FRICATIVE_MANNERS = slice(3, 6)
-"""Affricates too."""
+"""The fricatives and the affricates."""
 NOISY_MANNERS, SILENT_MANNERS = [0, 1, 3, 4, 5], [2, 7]
 EVENTS = 1 + len(MANNERS)
 """Per frame: the log odds that a stop starts, then a logit for each manner."""

@@ -1,4 +1,4 @@
-"""The denoiser: the auditory network says where speech is, and the refiner filters it out."""
+"""The denoiser: the auditory network finds the speech, and the refiner suppresses the rest."""
 
 import torch
 from torch import Tensor
@@ -29,7 +29,7 @@ def denoise(
     channels: Tensor,
     least_gain: float,
 ) -> tuple[Tensor, Tensor]:
-    """Apply one set of gains to ``(batch, audio channels, samples)``.
+    """Run the refiner, with the same gains for all of ``(batch, audio channels, samples)``.
 
     Returns:
         The speech in the same shape, and its gain in each unit: ``(batch, channels, frames)``.
@@ -50,7 +50,7 @@ def mix_down(channels: Tensor) -> Tensor:
 
 
 class SpeechModel(Model):
-    """Speech from noise."""
+    """Separates speech from noise."""
 
     source_names = extracted_names = full_band_names = ("speech",)
     hears_channels = True

@@ -18,7 +18,7 @@ from cochsep.auditory.level import OFFSET_RADIUS_FRAMES, remove_offset
 _CUTOFF_HZ = 55.0
 _STEP_SAMPLES = 16  # The low-pass runs at 1 kHz.
 _REACH_STEPS = 40  # It is then flat up to 35 Hz, and 40 dB down from 75 Hz.
-_HARMLESS = 10 ** (-25 / 10)  # Of the whole power. Clean speech seldom has more rumble than this.
+_HARMLESS = 10 ** (-25 / 10)  # A share of the total power. Clean speech seldom has more rumble.
 
 
 def _below_cutoff(waveform: Tensor) -> Tensor:
@@ -26,7 +26,7 @@ def _below_cutoff(waveform: Tensor) -> Tensor:
     lags = torch.arange(-_REACH_STEPS, _REACH_STEPS + 1, device=waveform.device)
     taps = torch.sinc(2 * _CUTOFF_HZ * _STEP_SAMPLES / SAMPLE_RATE * lags)
     taps = taps * torch.hann_window(len(lags), False, device=waveform.device)
-    # A triangle two steps wide, in place of a plain mean, folds less of the speech down.
+    # A triangle two steps wide, in place of a plain mean, aliases less of the speech.
     padded = F.pad(waveform, (_STEP_SAMPLES // 2, 4 * _STEP_SAMPLES))
     rise = (torch.arange(_STEP_SAMPLES, device=waveform.device) + 0.5) / _STEP_SAMPLES**2
     steps = padded.unfold(-1, _STEP_SAMPLES, _STEP_SAMPLES)
@@ -36,7 +36,7 @@ def _below_cutoff(waveform: Tensor) -> Tensor:
 
 
 def without_rumble(waveform: Tensor, lengths: Tensor | None = None) -> Tensor:
-    """Subtract the offset, and what lies below 55 Hz wherever that is more than a trace.
+    """Subtract the offset, and what lies below 55 Hz wherever it is strong enough to matter.
 
     A fixed high-pass would also change clean recordings, by more than the network does.
 

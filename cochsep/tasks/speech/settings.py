@@ -43,10 +43,11 @@ class SpeechSettings(LearnedSettings):
     """A model for ``task=speech``.
 
     Attributes:
-        network: The schedule of a ``custom`` network, or of our refiner. Our other stages stay.
+        network: The training schedule of the refiner, or of a ``custom`` network. The auditory
+            network is never changed.
         mixing: How the development mixtures are made.
-        development_share: Of the speakers and noises, the part that is not learned from.
-        least_gain: No sound is turned down further, which limits the harm of a mistake.
+        development_share: The share of the speakers and noises that is held out.
+        least_gain: The gain floor, which limits the harm of a mistake.
     """
 
     task: str = "speech"

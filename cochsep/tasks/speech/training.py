@@ -1,4 +1,4 @@
-"""Tune a denoiser on plain speech and noise, or on pairs of clean and noisy recordings."""
+"""Adapt a denoiser to clean speech and noise, or to pairs of clean and noisy recordings."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import fields, replace
@@ -96,7 +96,7 @@ def _architecture(start: StoredModel) -> Architecture:
 
 
 def _training_data(data: Data, check: CorpusCheck, seed: int) -> TrainingData:
-    """Give the speech, noises and rooms. Pairs are taken apart, to be mixed anew."""
+    """Give the speech, noises and rooms. Pairs are split into speech and noise, and remixed."""
     if data.mixtures is None:
         if data.noise is None:
             raise ConfigError("noise= is required: a folder of noise recordings.")
@@ -104,7 +104,7 @@ def _training_data(data: Data, check: CorpusCheck, seed: int) -> TrainingData:
         around = Surroundings.of(data, check, cut=True)
         return TrainingData(data.roots, speech, around.noises, around.rooms)
     pairs, corpus = {pair.id: pair for pair in read_pairs(data.mixtures, check)}, Corpus()
-    for pair in pairs.values():  # Where names do not tell, each recording counts as a speaker.
+    for pair in pairs.values():  # If its name gives no speaker, a recording counts as one.
         corpus.setdefault(next(iter(pair.speakers), pair.id), []).append(pair.paths[1])
     chosen = shuffled(pairs, seed, "noises")[:_MOST_PAIRED_NOISES]
     noises = {name: noise for name in chosen if (noise := pairs[name].added_noise()) is not None}
@@ -114,6 +114,6 @@ def _training_data(data: Data, check: CorpusCheck, seed: int) -> TrainingData:
 def _hold_out(
     named: Mapping[str, object], heard: Collection[str], settings: SpeechSettings, kind: str
 ) -> set[str]:
-    """Choose some for development: if possible, some that the starting model has not heard."""
+    """Choose speakers or noises for development, preferring those not in ``heard``."""
     order = sorted(shuffled(named, settings.seed, "development"), key=lambda name: name in heard)
     return hold_out(order, settings.development_share, kind)

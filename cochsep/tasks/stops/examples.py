@@ -47,7 +47,7 @@ def _frame_labels(times_s: Tensor, phones: Sequence[Phone]) -> tuple[Tensor, Ten
 
 
 class LabelledScene(NamedTuple):
-    """A scene, with ``NoisyBatch``'s labels."""
+    """A scene, with the frame labels that ``NoisyBatch`` describes."""
 
     spec: SceneSpec
     manner: Tensor

@@ -25,24 +25,24 @@ _METRONOME_S = 2 * MATCH_S
 
 
 class Truth(NamedTuple):
-    """What a mixture's sources and labels say."""
+    """The reference for one mixture, from its sources and labels."""
 
     mixture: Mixture
     stops: Sequence[Phone]
     mask: Tensor
     """The whole utterance's ideal mask, ``(channels, frames)``."""
     qualities: dict[str, float]
-    """Those of the mixture itself."""
+    """The quality scores of the unprocessed mixture."""
 
 
 class StopScore(NamedTuple):
-    """How one labelled stop fared."""
+    """The scores of one labelled stop."""
 
     local_snr_db: float
     missed: bool
     lost_energy: float
     ideal_energy: float
-    """That of the ideal mask's resynthesis within the release. It is 0 if noise masks all of it."""
+    """The energy of the ideal mask's resynthesis within the release; 0 if noise masks all of it."""
 
 
 class MixtureScore(NamedTuple):
@@ -56,7 +56,7 @@ class MixtureScore(NamedTuple):
 
 
 def ideal_result(truth: Truth) -> Separation:
-    """Give the clean speech, the same within the labelled releases, and their masks and times."""
+    """Give the ideal result: the clean speech, its labelled releases, and their masks and times."""
     speech, releases = truth.mixture.sources[0], release_frames(truth.stops, truth.mask.shape[1])
     released = torch.zeros_like(speech)
     for start_s, end_s, _ in truth.stops:

@@ -1,4 +1,4 @@
-"""What the network learns for the stops task."""
+"""The auditory network's loss and training for ``task=stops``."""
 
 from collections.abc import Sequence
 

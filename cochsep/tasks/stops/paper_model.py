@@ -43,7 +43,7 @@ class Hearing(NamedTuple):
 
 
 class StopCandidates(NamedTuple):
-    """The moments that may be stops. All but ``onsets`` have a value for each frame."""
+    """The moments that may be stops. Every field except ``onsets`` has a value for each frame."""
 
     onsets: Tensor
     """Boolean ``(batch, channels, steps)``."""

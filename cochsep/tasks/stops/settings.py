@@ -69,7 +69,7 @@ class StopsSettings(ModelSettings):
 
     Attributes:
         removes_rumble: Whether the learned system takes rumble out before anything else.
-        least_gain: The refiner turns no sound down further than this.
+        least_gain: The refiner's gain floor.
     """
 
     task: str = "stops"
@@ -96,7 +96,7 @@ class StopsSettings(ModelSettings):
 
     @property
     def keeps_detector(self) -> bool:
-        """Whether only the refiner is trained, so that the earlier model's stops stay."""
+        """Whether only the refiner is trained, so that the starting model's detector is kept."""
         return self.refiner.train and not self.network.train
 
     @property

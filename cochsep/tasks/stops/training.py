@@ -54,7 +54,7 @@ _log = logging.getLogger(__name__)
 def speech_and_noise(
     data: Data, corpus_check: CorpusCheck
 ) -> tuple[list[Utterance], dict[str, Tensor]]:
-    """Give the labelled speech and the noises to train on, which a premixed set holds apart."""
+    """Give the labelled speech and the noises, from a corpus or from a premixed set's sources."""
     if data.mixtures is not None:
         plans = read_noisy_premixed(data.mixtures, corpus_check, data.tier)
         noises = usable_noises(
@@ -70,7 +70,7 @@ def speech_and_noise(
 
 
 def fit(settings: StopsSettings, data: Data, workspace: Workspace) -> Fitted:
-    """Fit the paper's classifier; or a threshold and, if asked, the network and the refiner."""
+    """Fit the paper's classifier, or the learned model's threshold and, if asked, its networks."""
     utterances, noises = speech_and_noise(data, workspace.corpus_check)
     stops = read_stops(utterances, workspace.corpus_check)
     rooms = read_rooms(data.rooms, workspace.corpus_check)
@@ -98,7 +98,7 @@ def _describe(utterances: Sequence[Utterance], noises: Mapping[str, Tensor]) -> 
 def _divide(
     labelled: TrainingData, settings: StopsSettings, data: Data, corpus_check: CorpusCheck
 ) -> Split:
-    """Add the further speech and noise, and hold some of all out."""
+    """Add the data of the keys ``more_*``, and hold out some speakers and noises."""
     seed, share = settings.seed, settings.network.held_out_share
     speakers = hold_out(shuffled(labelled.speech, seed, "network"), share, "speaker")
     held = hold_out(shuffled(labelled.noises, seed, "network"), share, "noise recording")
@@ -120,7 +120,8 @@ def _fit_networks(
         with_labels = Split(*(part.only({one.audio for one in stops}) for part in split))
         if settings.network.train:
             stages["network"] = with_labels.kept.describe()
-        if settings.refiner.train and (data.more_speech or not stages):  # Or both hear the same.
+        # Without more_speech, the network's entry describes the refiner's data too.
+        if settings.refiner.train and (data.more_speech or not stages):
             stages["refiner"] = split.kept.describe()
     tuned = _tuned_on(giver) if giver and settings.keeps_detector else {}
     stages = joined(stages, learner.earlier, tuned)
@@ -130,9 +131,8 @@ def _fit_networks(
         model.threshold.copy_(giver.parts["detector"]["threshold"])
         stages = joined(stages, _tuned_on(giver))
         limit = giver.settings(StopsSettings).false_stops_per_minute
-        settings = replace(
-            settings, false_stops_per_minute=limit
-        )  # The one that it was chosen for.
+        # Record the limit for which the kept threshold was chosen.
+        settings = replace(settings, false_stops_per_minute=limit)
     scores = scores_now(Scorer(model.bank, plans), model)
 
     def with_new_threshold() -> Sequence[Any]:
@@ -167,7 +167,7 @@ def _tuned_on(giver: StoredModel) -> Stages:
 
 
 def _refits_threshold(settings: StopsSettings, giver: StoredModel | None, lack: str | None) -> bool:
-    """Say whether to choose a threshold. That of ``giver`` is not replaced on too little data."""
+    """Say whether to choose a new threshold. With too little data, that of ``giver`` is kept."""
     if settings.keeps_detector or lack is None:
         return not settings.keeps_detector
     if giver is None:
@@ -195,14 +195,14 @@ def _development(
     stages: Stages,
     corpus_check: CorpusCheck,
 ) -> _Development:
-    """Plan mixtures of the sounds that the ``stages`` do not learn from, if there are any."""
+    """Plan development mixtures, if possible from speech and noise that no stage trained on."""
     seen, learned = corpus_check.heard_by(stages), HeardSounds(stages)
     unseen = [one for one in stops if one.speaker not in seen]
     unheard = {name: noise for name, noise in labelled.noises.items() if noise not in learned}
     if not (unseen and unheard):
         _log.warning("The network has heard these speakers or noises, so the scores will flatter.")
     unseen, unheard = unseen or list(stops), unheard or dict(labelled.noises)
-    # Rooms that a network learns from are no test of it.
+    # If a network is trained in these rooms, they would make its development scores too high.
     rooms = [] if settings.network.train or settings.refiner.train else [*labelled.rooms.values()]
     plans = plan_noisy(unseen, unheard, settings.mixing, settings.seed, rooms)
     files = [

@@ -16,12 +16,12 @@ TALKERS = ("talker1", "talker2")
 class TalkerAligner:
     """Swap a chunk's tracks if they then agree better with all the chunks before.
 
-    The voices count most, so that one wrong chunk does not turn the rest of the recording around.
-    The samples that neighbouring chunks share decide when the voices are alike.
+    Similarity of the voices counts most, so that one wrong chunk does not swap all the later ones.
+    When the two voices are alike, the overlap between neighbouring chunks decides.
     """
 
     def __init__(self, likeness: Callable[[Tensor, Tensor], Tensor], context_frames: int) -> None:
-        """``likeness`` gives the log odds that two ``voices`` have their talkers in one order."""
+        """``likeness`` gives the log odds that two summaries list the voices in the same order."""
         self._likeness, self._context_frames = likeness, context_frames
         self._memory: tuple[Tensor, Tensor] | None = None
 

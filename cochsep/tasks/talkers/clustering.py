@@ -17,11 +17,11 @@ class _Streams(NamedTuple):
 
     frames: Tensor
     sums: Tensor
-    """Of the stream's vectors."""
+    """The sum of the stream's GFCC vectors."""
     overlap: Tensor
-    """The frames that it shares with each other stream."""
+    """How many frames it shares with each other stream."""
     span: Tensor
-    """The frames from the first to the last of the streams so far."""
+    """How many frames lie between the start and the end of the streams so far."""
     precision: Tensor
     """The inverse of the total scatter of the streams so far."""
 
@@ -64,12 +64,16 @@ def _describe(members: Tensor, vectors: Tensor) -> tuple[_Streams, Tensor]:
 def _scores(
     streams: _Streams, labels: Tensor, possible: Tensor, newest: int, overlap_weight: float
 ) -> Tensor:
-    """Give J for labellings of 1 and -1, ``(batch, candidates, streams)``, up to ``newest``."""
+    """Score labellings ``(batch, candidates, streams)`` of the streams up to ``newest``.
+
+    A label is 1 or -1. The score is the paper's objective J: how well the two groups are separated,
+    less a penalty for streams of one group that overlap in time.
+    """
     groups = torch.stack([labels > 0, labels < 0]).to(labels.dtype)
     sizes = (groups @ streams.frames[..., None]).clamp_min(1e-9)
     first, second = groups @ streams.sums / sizes
     between = ((first - second) @ streams.precision[:, newest] * (first - second)).sum(2)
-    # With two groups the scatter between has rank one, and trace(S_B / S_W) comes to this.
+    # With two groups the between-group scatter has rank one, and trace(S_B / S_W) reduces to this.
     share = (between * (sizes.prod(0) / sizes.sum(0))[..., 0]).clamp_max(1 - 1e-9)
     quality = share / (1 - share)
     worst = quality.where(possible, torch.inf).amin(1, keepdim=True)
@@ -91,12 +95,12 @@ def cluster_streams(numbers: Tensor, vectors: Tensor, settings: ClusteringSettin
     Args:
         numbers: The output of ``number_streams``.
         vectors: Each stream's GFCCs, ``(batch, 2, frames, size)``.
-        settings: The search's.
+        settings: The beam's width, and the weight of the overlap penalty.
 
     Returns:
         ``(batch, 2, frames)``: 1 for the first talker, -1 for the second and 0 for no pitch.
     """
-    count = max(2, int(numbers.max()))  # The one value that the host reads.
+    count = max(2, int(numbers.max()))  # The only wait for a GPU.
     members = numbers[:, None] == torch.arange(1, count + 1, device=numbers.device)[:, None, None]
     streams, order = _describe(members.double(), vectors.double())
     labels = streams.frames.new_zeros(len(numbers), settings.beam, count)

@@ -1,4 +1,4 @@
-"""What the grouping tells the refiner."""
+"""The refiner's conditioning input, made from the grouping network's output."""
 
 import torch
 from torch import Tensor
@@ -12,10 +12,11 @@ CONDITIONING_SIZE = 3
 
 
 def talker_conditioning(cues: Cues, output: Grouping, pitch_hz: Tensor) -> Conditioning:
-    """Give each talker's odds in each unit, and the talker's pitch.
+    """Give each talker's pitch, and three values for each unit.
 
-    Where the order of the streams is unsure, so are those odds. The odds of the likelier stream
-    come too, with how sure its choice is.
+    The first is the talker's log odds, which are near 0 where it is unclear whose stream is whose.
+    The second is the log odds of the stream that is more likely this talker's, and the third is the
+    confidence of that choice.
     """
     streams = output.streams * torch.where(output.order < 0, -1, 1)[..., None]
     odds = 2 * (torch.stack([output.talkers, streams], -2) / 4).tanh()

@@ -16,5 +16,5 @@ class CustomTalkers(CustomModel):
         self.full_band_names = TALKERS if settings.full_band else ()
 
     def chunk_aligner(self) -> ChunkAligner:
-        """It knows no voices, so the samples that two chunks share decide the tracks' order."""
+        """Order each chunk's tracks by its overlap with the last. It has no voices to compare."""
         return TalkerAligner(lambda voices, earlier: voices.new_zeros(()), self.context_frames)

@@ -1,4 +1,4 @@
-"""Train the pitch network, the grouping and the refiner as one, on each scene at once."""
+"""Train the pitch network, the grouping network and the refiner jointly."""
 
 from typing import NamedTuple
 
@@ -24,12 +24,12 @@ from cochsep.tasks.talkers.losses import Target, grouping_loss, make_target
 from cochsep.tasks.talkers.model import GroupingModel
 from cochsep.tasks.talkers.streams import describe_streams, follow_contours, swap_where
 
-_PITCH_WEIGHT = 3.0  # No gradient passes the tracker, so this term alone looks after it.
+_PITCH_WEIGHT = 3.0  # The tracker passes no gradient, so only this term trains the pitch.
 _WEIGHT_PER_DB = 0.5
 
 
 class Given(NamedTuple):
-    """All that the networks are told of the mixtures."""
+    """The networks' inputs for a batch of mixtures."""
 
     cues: Cues
     cells: Tensor
@@ -37,7 +37,7 @@ class Given(NamedTuple):
 
 
 class Answers(NamedTuple):
-    """What each network makes of a batch."""
+    """Each network's output for a batch."""
 
     heard: NetworkOutput
     grouping: Grouping
@@ -93,7 +93,7 @@ class Chain(nn.Module):
             return follow_contours(self.tracker(network_salience(heard, self._pitch), audible))
 
     def loss(self, answers: Answers, truth: ChainTarget) -> dict[str, Tensor]:
-        """Keep each network's own terms, so that the pitch and the masks keep their meaning."""
+        """Give all three networks' loss terms, so that the pitch and masks stay valid outputs."""
         last = refiner_loss(answers.refined, Wanted(*truth.target.mixture))
         return {
             "pitch": _PITCH_WEIGHT * pitch_loss(answers.heard, truth.pitch_hz),

@@ -1,8 +1,11 @@
-"""The network of ``recipe=default``: share units between streams, then streams between talkers.
+"""The grouping network of ``recipe=default``: from two pitch contours to two talkers' masks.
 
-Both streams go through the same weights, so nothing depends on which row a contour is in. Every
-pair of frames then gets the log odds that their first streams are the same talker, and the
-labelling that agrees best with all pairs orders the streams. A refiner refines the mask.
+Simultaneous grouping comes first. It divides each frame's units between two streams, one for each
+contour. Both streams go through the same weights, so the order of the contours does not matter.
+
+Sequential grouping then assigns the streams to talkers. For every pair of frames, the network gives
+the log odds that their first streams are the same talker. The assignment that agrees best with all
+pairs is chosen, and the last layers correct the talkers' mask.
 """
 
 from typing import NamedTuple
@@ -27,30 +30,35 @@ _DISTANT_WEIGHT = 0.15
 _VOICE_DILATIONS = ((1, 2, 4), (8, 16, 1), (3, 24))
 _PITCH_BUMPS = 32
 _STARTS = 6
-_VOTING_STRIDE = 3  # Neighbouring frames say much the same, and all pairs of a chunk are many.
+_VOTING_STRIDE = 3  # Comparing all pairs of frames is costly, and neighbours are much alike.
 _SOLO_OVERLAP = 0.05
 
 
 class Grouping(NamedTuple):
-    """The network's answers. Log odds are for the first stream, or the first talker."""
+    """The network's outputs."""
 
     streams: Tensor
-    """That the first stream leads in a unit, ``(batch, frames, channels)``."""
+    """Log odds that the first stream is the stronger in a unit, ``(batch, frames, channels)``."""
     pairs: Tensor
-    """That two frames' first streams are one talker; in training, ``(batch, frames, frames)``."""
+    """Log odds that two frames' first streams are the same talker, ``(batch, frames, frames)``.
+
+    Outside training, the last axis has only every third frame.
+    """
     order: Tensor
-    """From 1 where the first stream is the first talker to -1, ``(batch, frames)``."""
+    """Whose the first stream is, from 1 (first talker) to -1 (second): ``(batch, frames)``."""
     talkers: Tensor
-    """Of the first talker's share of a unit, ``(batch, frames, channels)``."""
+    """The first talker's soft mask as logits, ``(batch, frames, channels)``."""
     voices: Tensor
-    """What sets the first talker apart from the second, ``(batch, size)``; see ``same_order``."""
+    """The first talker's embedding minus the second's, ``(batch, size)``; see ``same_order``."""
 
 
 def agree(correlation: Tensor, weight: Tensor) -> Tensor:
-    """Find signs for the frames that agree with ``(batch, frames, frames)``, up to a common sign.
+    """Give each frame a sign, so that the signs' products agree with ``correlation``.
 
-    Starting from frames spread evenly by ``weight``, power iteration nears the leading
-    eigenvector, and then hardens into a labelling. The best of the starts is kept.
+    ``correlation`` is ``(batch, frames, frames)``. Power iteration approaches its leading
+    eigenvector, and a tanh of rising gain then pushes the values towards 1 or -1. It starts from
+    several frames, spread evenly by ``weight``, and keeps the best result. The overall sign is
+    arbitrary.
     """
     marks = (torch.arange(_STARTS, device=weight.device) + 0.5) / _STARTS
     totals = weight.cumsum(1)
@@ -146,7 +154,7 @@ class GroupingNetwork(nn.Module):
         solo = alone * self.solo_bias * (-overlap / _SOLO_OVERLAP).exp()
         voices = torch.cat([solo[..., None], voices], -1)
         pairs, field = _compare(voices, nearby, weight, 1 if self.training else _VOTING_STRIDE)
-        # The first talker is the one who is more often pitched alone.
+        # The first talker is the one who more often has a frame's only pitch.
         field = field.where((field * weight * alone).sum(1, keepdim=True) >= 0, -field)
         order = torch.tanh(self.decisiveness * field)
         return pairs, order, ((order * weight)[:, None] @ voices)[:, 0] / total
@@ -189,15 +197,16 @@ class GroupingNetwork(nn.Module):
 def same_order(first: Tensor, second: Tensor) -> Tensor:
     """Give the log odds of the same order of talkers, for each of ``first`` and of ``second``.
 
-    Both are ``(..., count, size)``: differences between two streams' descriptions. A few values
-    count against, so that two talkers who each speak alone can still be told apart.
+    Both are ``(..., count, size)``: differences between two streams' embeddings. The result is
+    their dot product with the last few dimensions negated, which lets it tell apart two talkers who
+    each speak alone.
     """
     alike, opposed = second.tensor_split([-_OPPOSED_SIZE], -1)
     return first @ torch.cat([alike, -opposed], -1).mT
 
 
 def _compare(voices: Tensor, nearby: Tensor, weight: Tensor, stride: int) -> tuple[Tensor, Tensor]:
-    """Give each frame's log odds against every ``stride``-th, and its support from them."""
+    """Compare each frame with every ``stride``-th. Give the log odds, and their weighted vote."""
     frames = weight.shape[1]
     distance = torch.arange(1 - frames, frames, device=weight.device).abs()
 

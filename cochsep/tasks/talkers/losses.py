@@ -1,4 +1,4 @@
-"""What the grouping network learns. No loss depends on which talker is called the first."""
+"""The grouping network's targets and loss. The loss is invariant to the talkers' order."""
 
 from typing import NamedTuple
 
@@ -33,7 +33,7 @@ def make_target(mixture: Mixture, bank: GammatoneBank) -> Target:
 
 
 def grouping_loss(output: Grouping, target: Target, resynthesis: Resynthesis) -> dict[str, Tensor]:
-    """Give four terms: the streams' mask, their pairs, and the talkers' mask and waveform."""
+    """Give the losses of the streams' mask, the frame pairs, the talkers' mask and the waveform."""
     (waveform, sources), share, energy = target
     amplitude = energy.sqrt()
     # Each frame's true order is the one under which its streams' mask fits better.

@@ -1,6 +1,6 @@
 """Score two tracks against two talkers, in whichever order fits better.
 
-If a model finds a third person, what it gave to that one counts as lost.
+If a model finds a third person, the speech on that person's track counts as lost.
 """
 
 import math
@@ -46,7 +46,7 @@ class MixtureScore(NamedTuple):
 
 
 class Measure(nn.Module):
-    """Score on the filterbank that the masks refer to."""
+    """Score mixtures. ``bank`` must be the filterbank of the model's masks."""
 
     def __init__(self, bank: GammatoneBank) -> None:
         super().__init__()

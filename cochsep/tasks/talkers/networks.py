@@ -1,4 +1,4 @@
-"""Give a separator of talkers its networks: taken from a model, adapted, or trained."""
+"""Keep, adapt or train each network of a model for ``task=talkers``."""
 
 from dataclasses import replace
 from functools import partial
@@ -37,7 +37,7 @@ _CLIPS_PER_VOICE = 56
 def provide_networks(
     model: GroupingModel, split: Split, learner: Learner, score: DevelopmentScore
 ) -> Stages:
-    """Keep, adapt or train each network, and give the entries for a card."""
+    """Keep, adapt or train each network, and give the model card's record of the data used."""
     settings, refiner = model.settings, model.refiner
     trained = {
         "grouping": settings.network.train,
@@ -45,14 +45,14 @@ def provide_networks(
         "refiner": settings.refiner.train,
     }
     if not any(trained.values()):
-        # Recording a large corpus in the card would take far longer than adapting to it.
+        # Fingerprinting all of a large corpus for the card would take far longer than adapting.
         drawn = 2 * settings.network.batch_size * max(1, settings.network.adaptation_steps)
         split = split._replace(kept=split.kept.at_most(max(drawn, len(split.kept.speech))))
     elif not (settings.network.train or settings.refiner.train):
         split = split._replace(kept=split.kept.only(_spread_over(split.kept.speech)))
     for part, network in model.networks().items():
         learner.provide(part, network, train=trained[part])
-    # The voices come first, since the model that is scored from then on includes them.
+    # The voice network is trained first, since the later development scores depend on it.
     if model.voices is not None and settings.voices.train:
         _train_voices(model.voices, settings, split, learner)
     is_whole = refiner is None or learner.was_given(refiner)  # A new refiner gives only noise.
@@ -70,7 +70,7 @@ def provide_networks(
 
 
 def _spread_over(speech: Corpus) -> set[Clip]:
-    """Choose recordings evenly from all of each speaker's. Voices gain little from any more."""
+    """Choose a limited, evenly spaced set of each speaker's recordings, for the voice network."""
     return {
         clips[place * len(clips) // _CLIPS_PER_VOICE]
         for clips in speech.values()

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-_BLOCK = 12  # Stretches. The model has all but forgotten its state after this many words.
+_BLOCK = 12  # In stretches, each about a word. A state has almost no effect beyond this many.
 
 
 def posteriors(scores: Tensor, change_costs: Tensor) -> Tensor:
@@ -16,8 +16,8 @@ def posteriors(scores: Tensor, change_costs: Tensor) -> Tensor:
     Args:
         scores: The log likelihood of each pair of people, one on the first track and one on the
             second: ``(stretches, people, people)``.
-        change_costs: How much less likely, in logs, each track is to pass to any one other person
-            at the start of a stretch than to stay: ``(stretches, 2)``.
+        change_costs: The cost in log probability if a track changes to another person at the start
+            of a stretch, ``(stretches, 2)``.
 
     Returns:
         Each pair's probability, shaped like ``scores``.

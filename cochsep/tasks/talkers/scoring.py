@@ -36,7 +36,7 @@ _log = logging.getLogger(__name__)
 
 
 class Scorer(scorer.Scorer[MixturePlan, MixtureScore]):
-    """Scores tracks in whichever order fits better, and tells pairs apart by their sexes."""
+    """Scores tracks in the order that fits better, and reports same-sex pairs separately."""
 
     @cached_property
     def _measure(self) -> Measure:

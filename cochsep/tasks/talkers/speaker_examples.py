@@ -1,7 +1,8 @@
-"""What the voice network learns from: people who are each heard twice, and sounds without speech.
+"""Training examples for the voice network: two turns from each speaker, and non-speech sounds.
 
-A group shares its corpus, room and channel, as the people in a recording do, so that only their
-voices tell them apart. Whatever can be done to band powers is done there, to a whole batch at once.
+The speakers of a group share a corpus, a room and a transmission channel, as the people in one
+recording do. So only their voices tell them apart. Augmentation is applied to the mel-band powers
+where possible, for a whole batch at once.
 """
 
 import math
@@ -32,11 +33,11 @@ from cochsep.scenes.speech_pool import DecodedSpeech
 from cochsep.tasks.talkers.speaker_embedding import band_centres_hz, bin_powers, mel_bands
 
 SPEEDS = (0.9, 1.0, 1.1)
-"""Another speed makes another person of a speaker."""
+"""Speed perturbation. A speaker at each speed counts as a different person."""
 NOISE_ROWS = 5
 TURN_SAMPLES = 159 * HOP_SAMPLES
 UNKNOWN = -1
-"""The label of a frame that may or may not be speech, or of a person who is not learned from."""
+"""The label of a frame that may or may not be speech, or of a speaker not in training."""
 
 _MOST_PEOPLE = 16
 _WEIGHT_POWER = 0.7  # A speaker with ten times the speech is drawn five times as often.
@@ -51,26 +52,29 @@ _MICROPHONE_DB, _TURN_DB = 5.0, 2.0
 
 
 class Group(NamedTuple):
-    """Rows hold everyone's first turn, then their second, then noise. A batch adds an axis."""
+    """One example. Its rows are the first turns, the second turns, then noise.
+
+    A batch adds a leading axis.
+    """
 
     waveform: Tensor
     """``(rows, samples)``."""
     speaking: Tensor
     """1, 0 or ``UNKNOWN``: ``(rows, frames)``."""
     people: Tensor
-    """Each one's number, by speaker and speed, or ``UNKNOWN``: ``(people,)``."""
+    """Each person's class, by speaker and speed, or ``UNKNOWN``: ``(people,)``."""
     speeds: Tensor
-    """Places in ``SPEEDS``, ``(rows,)``."""
+    """Indices into ``SPEEDS``, ``(rows,)``."""
     ripples: Tensor
-    """Of each row's equaliser."""
+    """The coefficients of each row's equaliser; see ``ripple_gain``."""
     band: Tensor
-    """The edges of the channel, ``(1, 4)``."""
+    """The transmission channel's cut-off frequencies and slopes, ``(1, 4)``."""
     rival: Tensor
-    """The power of another person, from whom the turn was separated: ``(rows,)``."""
+    """The relative power of a competing talker, to simulate a separated track: ``(rows,)``."""
 
 
 class Labels(NamedTuple):
-    """Those of a batch of ``Group``."""
+    """The labels of a batch of ``Group``."""
 
     speaking: Tensor
     people: Tensor
@@ -97,10 +101,10 @@ def tones(samples: int, rng: Random) -> Tensor:
 
 
 class VoiceExamples:
-    """An endless supply."""
+    """Draws random batches of ``Group``."""
 
     def __init__(self, scenes: Scenes, known: Sequence[str]) -> None:
-        """``known`` are the speakers whom the training learns to name."""
+        """``known`` lists the training speakers, who are the classifier's classes."""
         self._numbers = {name: len(SPEEDS) * place for place, name in enumerate(known)}
         self._scenes, pool, rng = scenes, scenes.speech, Random(0)
         # Each speaker's amount of speech is estimated from one recording, to save reading all.
@@ -108,7 +112,7 @@ class VoiceExamples:
             name: (len(clips) * len(pool.recording(name, rng)[1].waveform)) ** _WEIGHT_POWER
             for name, clips in pool.speech.items()
         }
-        # A corpus counts by a square root, so that a large one drowns no other.
+        # A corpus's weight is the square root of its size, so that a large one does not dominate.
         self._totals = [sum(self._weights[name] for name in one) ** 0.5 for one in pool.corpora]
         self._noises: dict[int, Tensor] = {}
 
@@ -153,7 +157,7 @@ class VoiceExamples:
         return list(dict.fromkeys(drawn(corpus) + others))[:_MOST_PEOPLE]
 
     def _half(self, speaker: str, half: int, rng: Random) -> DecodedSpeech:
-        """Draw from one half of a speaker's speech. Turns that shared words would match by them."""
+        """Draw from one half of a speaker's speech, so that the two turns never share a passage."""
         pool = self._scenes.speech
         if len(pool.speech[speaker]) > 1:
             return pool.recording(speaker, rng, slice(half, None, 2))[1]
@@ -161,7 +165,7 @@ class VoiceExamples:
         return only._replace(waveform=only.waveform.tensor_split(2)[half])
 
     def _turn(self, speaker: str, half: int, rng: Random) -> tuple[Tensor, bool]:
-        """Give an excerpt, joined from several recordings if they are short, and if it is quiet."""
+        """Give an excerpt, and whether its pauses are quiet. Short recordings are joined."""
         samples, recordings = self._scenes.samples, list[DecodedSpeech]()
         while sum(len(one.waveform) for one in recordings) < samples:
             recordings.append(self._half(speaker, half, rng))
@@ -175,7 +179,7 @@ class VoiceExamples:
         return turn, all(one.quiet for one in recordings)
 
     def _in_room(self, turns: Tensor, rng: Random) -> Tensor:
-        """Give each person a seat. The last echoes wrap round, as if from words before the turn."""
+        """Reverberate each person from their own place. The tail wraps round to the start."""
         if (room := self._scenes.room(rng)) is None:
             return turns
         size, samples = 1 << turns.shape[1].bit_length(), turns.shape[1]
@@ -194,7 +198,7 @@ class VoiceExamples:
         return self._noises[number].float()
 
     def _new_noise(self, rng: Random) -> Tensor:
-        """Make one at RMS 1. Of the plain excerpts, long recordings such as music get more."""
+        """Make a noise at RMS 1. Plain excerpts favour long recordings, such as music."""
         scenes, kind = self._scenes, rng.random()
         if kind < _TONE_SHARE:
             noise = tones(scenes.samples, rng)
@@ -224,7 +228,7 @@ def speed_bands() -> Tensor:
 
 
 def hear(group: Group) -> tuple[Tensor, Labels]:
-    """Give a batch's band powers and its labels. A rival is masked out, as it is on a track."""
+    """Give a batch's mel-band powers and labels. Any ``rival`` is mixed in and masked out again."""
     device, speeds = group.waveform.device, group.speeds.flatten()
     bands = speed_bands().to(device)
     # A few rows at a time, so that their spectra stay in a CPU's cache.

@@ -1,4 +1,4 @@
-"""What the voice network is taught: where speech is, and who is speaking."""
+"""The voice network's loss, for speech detection and speaker embeddings."""
 
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ _NAMING_SHARPNESS = 24.0
 
 
 class Named(NamedTuple):
-    """The network's output, and how well each turn fits each person of the training."""
+    """The network's output, and each turn's cosine similarity with each training speaker."""
 
     frames: SpeakerFrames
     cosines: Tensor
@@ -23,12 +23,12 @@ class Named(NamedTuple):
 
 
 class VoiceClassifier(nn.Module):
-    """The voice network with a voice for each speaker at each speed. Only training uses those."""
+    """The voice network, with a class vector for each speaker and speed. Only training uses it."""
 
     def __init__(self, network: VoiceNetwork, speakers: int, traits: int) -> None:
         super().__init__()
         self.network = network
-        # Flat, so that the optimizer moves each voice on its own and not as a row of a matrix.
+        # Flat, so that the optimizer (Muon) does not orthogonalise it as a weight matrix.
         self.voices = nn.Parameter(0.03 * torch.randn(speakers * len(SPEEDS) * traits))
 
     def forward(self, powers: Tensor) -> Named:
@@ -47,11 +47,11 @@ def _naming_loss(cosines: Tensor, people: Tensor) -> Tensor:
 
 
 def voice_loss(output: Named, labels: Labels) -> dict[str, Tensor]:
-    """Teach where speech is, and whose it is.
+    """Give the loss of speech detection, and three losses of the speaker embeddings.
 
-    ``names`` picks out a turn's person among all those of the training. ``turns`` picks out their
-    other turn among those of their group, by a margin. ``pieces`` does that from 0.4 s, which makes
-    the length of a sum of traits say how sure it is.
+    ``names`` classifies each turn among all training speakers. ``turns`` matches each turn to the
+    same speaker's other turn within the group, with a margin. ``pieces`` does so from 0.4 s and
+    without normalising, which makes an embedding's length express its certainty.
     """
     groups, rows, frames = labels.speaking.shape
     traits = output.frames.traits.view(groups, rows, frames, -1)[:, :-NOISE_ROWS]

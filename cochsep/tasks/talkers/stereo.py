@@ -1,7 +1,7 @@
 """Use what a stereo recording's channels say about who speaks.
 
-In a recorded call each channel holds a person of its own, which separates them better than any
-network. In other stereo recordings, the side on which a track lies still helps to tell whose it is.
+In a recorded call each audio channel holds one person, which separates them better than any
+network. In other stereo recordings, a track's position from left to right helps to identify it.
 """
 
 from typing import NamedTuple
@@ -21,19 +21,19 @@ _TINY = 1e-20
 
 
 class Tracks(NamedTuple):
-    """Each starts with the axes ``(batch, 2)``."""
+    """Two separated tracks. Each tensor starts with the axes ``(batch, 2)``."""
 
     sources: Tensor
     masks: Tensor
     pitch_hz: Tensor
     voices: Tensor
-    """For the ``TalkerAligner``."""
+    """A summary of each voice, with which ``TalkerAligner`` orders the tracks of each chunk."""
 
 
 def is_call(spectra: Tensor) -> Tensor:
     """Say if the two channels of ``(batch, 2, frames, bins)`` each hold speech of their own.
 
-    They must be incoherent, seldom sound in one bin at once, and each be the louder for a while.
+    They must be incoherent, overlap little in time and frequency, and each be louder for a while.
     """
     powers = power_of(spectra)
     weights = powers.sum(2).sqrt().prod(1)
@@ -60,8 +60,8 @@ class Stereo(nn.Module):
     def forward(self, audio: Tensor, tracks: Tracks, valid_frames: Tensor) -> tuple[Tracks, Tensor]:
         """Give the tracks, and each one's side in each frame, from -1 (left) to 1 (right).
 
-        A call's tracks are its channels ``(batch, 2, samples)``, with the noise turned down as the
-        networks turned it down in their mean. They are halved, so that they sum to that mean.
+        For a call, the tracks are the audio channels ``(batch, 2, samples)``. Each gets the noise
+        reduction that the networks applied to their mean, and is halved so that they sum to it.
         """
         peak = audio.abs().amax((1, 2), keepdim=True).clamp_min(1e-30)
         channels, separated = (

@@ -38,7 +38,7 @@ def follow_contours(pitch_hz: Tensor) -> Tensor:
 
 
 class StreamCues(NamedTuple):
-    """What the grouping network is told."""
+    """The grouping network's input."""
 
     shared: Tensor
     """Each band's state in the tracker's network, and ``SHARED_CUES``: ``(batch, frames, ...)``."""

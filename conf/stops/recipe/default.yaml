@@ -1,5 +1,5 @@
 # @package _global_
-# The best that has been measured at high speed.
+# The learned system: the auditory network finds the stops, and the refiner denoises the speech.
 recipe: default
 method: network
 removes_rumble: true
@@ -18,7 +18,7 @@ refiner:
   enabled: true
 mixing:
   count: 100
-# One talker, so no way leads to two pitches.
+# There is one talker, so the transitions to two pitches have probability 0.
 pitch:
   salience: network
   sharpness: 6.0
