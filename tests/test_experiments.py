@@ -16,6 +16,7 @@ from safetensors.torch import load_file
 
 from cochsep.auditory.resampling import resample
 from cochsep.corpora.demo import CLIPS
+from cochsep.corpora.leakage.overlap import HeardSounds
 from cochsep.corpora.mixing import Mixture
 from cochsep.formats.audio import read_speech
 from cochsep.formats.labels import read_labels, stops_of
@@ -146,14 +147,24 @@ def test_make_demo_clips(script, monkeypatch):
     torch.testing.assert_close(torch.tensor(made), torch.tensor(stored), rtol=0, atol=0.11)
 
 
-def test_mark_model(script, data):
+def test_mark_model_lets_a_training_recording_be_recognised_by_its_sound(script):
     shutil.copytree(Path(__file__).parent / "released/stored/7a15495", "stored")
     folder = Path("stored/models/unvoiced_paper")
     before = read_card(folder)
     script("mark_model.py", folder, "stored/speech")
     after = read_card(folder)
     assert after["id"] == before["id"]
-    assert "marks" in after["data"]["training"].keys() - before["data"]["training"].keys()
+
+    # The model trained on voice4. voice0 was only a development speaker.
+    assert "voice4" in after["data"]["training"]["speakers"]
+    assert "voice0" not in after["data"]["training"]["speakers"]
+    trained_on, other = (
+        0.5 * read_speech(Path(f"stored/speech/voice{n}/take.flac")) for n in (4, 0)
+    )
+    unmarked, marked = (HeardSounds({"training": c["data"]["training"]}) for c in (before, after))
+    assert trained_on not in unmarked
+    assert trained_on in marked
+    assert other not in marked
 
 
 def test_separate_at_scale_cuts_its_loop_into_files_and_separates_them(load, tmp_path):
