@@ -48,7 +48,8 @@ def write_snapshot(path: Path, value: object, owner: object, see: Callable[[obje
         return record(value, plain(vars(value)) if is_dataclass(value) else None)
 
     def record(value: object, parts: object) -> object:
-        if not _is_record(kind := type(value)):
+        kind: Any = type(value)  # mypy does not take a class for hashable, as the cache needs.
+        if not _is_record(kind):
             raise TypeError(f"A {kind.__name__} cannot be stored in a snapshot.")
         see(value)
         return [f"{kind.__module__}:{kind.__name__}", parts]
