@@ -202,7 +202,7 @@ def test_conv_tasnet_learns_two_talkers(cochsep, corpus):
     assert outcome.status == 0, outcome.err
     assert read_json("m/model.json")["kept"]["network"]["gain"] > 1
     further = cochsep("train", *keys, "mixing.count=1", "network.steps=0", "start=m", "output=n")
-    assert ["flatter" in one.err for one in (outcome, further)] == [False, True]
+    assert ["too high" in one.err for one in (outcome, further)] == [False, True]
 
 
 def test_a_perceptron_is_ranked_beside_the_svms(cochsep, corpus, monkeypatch):

@@ -5,7 +5,7 @@ import torch
 from cochsep.network.cues import Cues
 from cochsep.network.network import NetworkOutput
 from cochsep.network.refiner_cues import Conditioning
-from cochsep.tasks.speech.manners import NOISY_MANNERS, SILENT_MANNERS
+from cochsep.tasks.speech.manners import Sounds
 
 CONDITIONING_SIZE = 3
 
@@ -17,8 +17,8 @@ def speech_conditioning(cues: Cues, output: NetworkOutput) -> Conditioning:
     high in stops and fricatives and low in closures and pauses.
     """
     voiced, leads = output.dominance.unbind(-1)
-    manner = output.events[..., 1:].softmax(-1)
-    consonant = manner[..., NOISY_MANNERS].sum(-1) - manner[..., SILENT_MANNERS].sum(-1)
+    sounds = Sounds.of(output.events)
+    consonant = sounds.release + sounds.fricative - sounds.silent
     units = [
         2 * voiced.sigmoid() - 1,
         2 * (leads / 6).tanh(),

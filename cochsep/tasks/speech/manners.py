@@ -1,5 +1,9 @@
 """The manners of articulation into which the auditory network classifies each frame."""
 
+from typing import NamedTuple, Self
+
+from torch import Tensor
+
 from cochsep.formats.alphabets import STOPS
 
 # The other classes teach the network what is not a stop. The last is for all remaining phones.
@@ -15,8 +19,22 @@ MANNERS = (
     (),
 )
 RELEASE_MANNERS = slice(0, 2)
-FRICATIVE_MANNERS = slice(3, 6)
-"""The fricatives and the affricates."""
-NOISY_MANNERS, SILENT_MANNERS = [0, 1, 3, 4, 5], [2, 7]
 EVENTS = 1 + len(MANNERS)
 """Per frame: the log odds that a stop starts, then a logit for each manner."""
+
+
+class Sounds(NamedTuple):
+    """The probability in each frame of three kinds of sound."""
+
+    release: Tensor
+    fricative: Tensor
+    """Affricates too."""
+    silent: Tensor
+    """A closure or a pause."""
+
+    @classmethod
+    def of(cls, events: Tensor) -> Self:
+        """Read the network's ``(..., EVENTS)``. A list as an index would make a GPU wait."""
+        manner = events[..., 1:].softmax(-1)
+        release, fricative = manner[..., RELEASE_MANNERS].sum(-1), manner[..., 3:6].sum(-1)
+        return cls(release, fricative, manner[..., 2] + manner[..., 7])

@@ -19,12 +19,7 @@ from cochsep.network.refiners import build_refiner
 from cochsep.pitch.network_salience import network_salience
 from cochsep.pitch.tracker import PitchTracker
 from cochsep.tasks.speech.conditioning import CONDITIONING_SIZE, speech_conditioning
-from cochsep.tasks.speech.manners import (
-    EVENTS,
-    FRICATIVE_MANNERS,
-    RELEASE_MANNERS,
-    SILENT_MANNERS,
-)
+from cochsep.tasks.speech.manners import EVENTS, Sounds
 from cochsep.tasks.speech.model import denoise
 from cochsep.tasks.speech.rumble import without_rumble
 from cochsep.tasks.stops.base_model import StopsModel
@@ -85,8 +80,8 @@ class NetworkModel(StopsModel):
         peaks, offset_s = self.peaks(output.events[..., 0], periphery.audible_frames)
         limits = {"stop": self.threshold, "candidate": self.threshold.clamp_max(CANDIDATE_LOG_ODDS)}
         events = {name: offset_s.where(peaks > limit, math.nan) for name, limit in limits.items()}
-        manner = output.events[..., 1:].softmax(-1)
-        release = manner[..., RELEASE_MANNERS].sum(-1) > self.settings.release_probability
+        sounds = Sounds.of(output.events)
+        release = sounds.release > self.settings.release_probability
         voiced, leads = output.dominance.transpose(1, 2).unbind(-1)
         pitch_hz = self.tracker(
             network_salience(output, self.settings.pitch), periphery.audible_frames
@@ -98,14 +93,14 @@ class NetworkModel(StopsModel):
             speech, gains = denoise(
                 self.refiner, periphery, conditioning, mono, self.settings.least_gain
             )
-            refined = speech[:, 0], gains * _other_unvoiced(manner, pitch_hz)[:, None]
+            refined = speech[:, 0], gains * _other_unvoiced(sounds, pitch_hz)[:, None]
         return self._join(periphery, voiced.sigmoid(), bursts, pitch_hz, events, refined)
 
 
-def _other_unvoiced(manner: Tensor, pitch_hz: Tensor) -> Tensor:
+def _other_unvoiced(sounds: Sounds, pitch_hz: Tensor) -> Tensor:
     """Mark the frames that sound like a fricative or an affricate, or like speech without pitch."""
-    fricative = manner[..., FRICATIVE_MANNERS].sum(-1) > _MANNER_PROBABILITY
-    spoken = manner[..., SILENT_MANNERS].sum(-1) < _MANNER_PROBABILITY
+    fricative = sounds.fricative > _MANNER_PROBABILITY
+    spoken = sounds.silent < _MANNER_PROBABILITY
     return fricative | (spoken & (pitch_hz[:, 0] == 0))
 
 

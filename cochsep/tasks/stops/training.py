@@ -200,7 +200,7 @@ def _development(
     unseen = [one for one in stops if one.speaker not in seen]
     unheard = {name: noise for name, noise in labelled.noises.items() if noise not in learned}
     if not (unseen and unheard):
-        _log.warning("The network has heard these speakers or noises, so the scores will flatter.")
+        _log.warning("The network has heard these speakers or noises, so it scores too high.")
     unseen, unheard = unseen or list(stops), unheard or dict(labelled.noises)
     # If a network is trained in these rooms, they would make its development scores too high.
     rooms = [] if settings.network.train or settings.refiner.train else [*labelled.rooms.values()]

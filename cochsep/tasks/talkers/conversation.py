@@ -22,7 +22,7 @@ PEOPLE = tuple(f"talker{number}" for number in range(1, MOST_PEOPLE + 1))
 
 _DIP_REACH_FRAMES = 14
 _FAINTEST_DB = -30.0  # Against the mean level of the recording's speech.
-_LEAST_SPEECH_FRAMES = 20  # Less than a short word in a whole recording is nobody.
+_LEAST_SPEECH_FRAMES = 20  # With less than a short word, a recording counts as having no speech.
 _LONGEST_GAP_FRAMES = 30  # As in NIST's Rich Transcription, a pause under 0.3 s ends no turn.
 _SHORTEST_TURN_FRAMES = 10
 _PERHAPS_SPEECH = 0.2
@@ -30,23 +30,23 @@ _MARGIN_FRAMES = 75  # This much around any speech stays on the tracks, with its
 
 
 class _Notes(NamedTuple):
-    """What is kept of a piece, besides its ``Stretches``. Time is the first axis."""
+    """What is kept of each piece of a recording, besides its ``Stretches``. Time is axis 0."""
 
     lengths: Tensor
-    """Of the stretches, in frames."""
+    """The length of each stretch, in frames."""
     power: Tensor
-    """Of each track's speech in each stretch, ``(stretches, 2)``."""
+    """The mean power of each track's speech in each stretch, ``(stretches, 2)``."""
     heard: Tensor
     """Whether each track speaks, ``(frames, 2)``."""
     perhaps: Tensor
-    """Whether either may, however faintly: ``(frames,)``."""
+    """Whether either track might hold speech, by a low threshold: ``(frames,)``."""
 
 
 class Conversation(SecondPass):
-    """Keeps about 4 MB for each hour of a recording."""
+    """The second pass, which does the diarization. It keeps about 4 MB for each hour of audio."""
 
     def __init__(self, sample_rate: int, talkers: int | None) -> None:
-        """``talkers`` is their number, if that is known."""
+        """``talkers`` is the number of people, if it is known."""
         self._sample_rate, self._talkers = sample_rate, talkers
         self._stretches: list[Stretches] = []
         self._notes: list[_Notes] = []
@@ -78,7 +78,7 @@ class Conversation(SecondPass):
         self._notes.append(_Notes(numbers.bincount(), power, cues.speech.T > 0.5, perhaps))
 
     def _gated(self) -> tuple[Stretches, _Notes]:
-        """Join the pieces' notes. What is far fainter than the recording's speech is not speech."""
+        """Join the pieces' notes, and discard speech that is far below the recording's level."""
         stretches = Stretches(*map(torch.cat, zip(*self._stretches, strict=True)))
         notes = _Notes(*map(torch.cat, zip(*self._notes, strict=True)))
         seconds = stretches.speech_s
@@ -94,7 +94,7 @@ class Conversation(SecondPass):
         return stretches, notes._replace(heard=heard)
 
     def revise(self, pieces: Iterable[Separation]) -> Iterator[Separation]:
-        """Move the tracks, masks and pitches to their people. Tracks fade over one frame.
+        """Regroup the two tracks, masks and pitches by person, cross-fading over one frame.
 
         Whatever lies far from all speech, such as music on hold, goes to ``rest``. If no speech is
         heard at all, the tracks stay as they are, since the voice network may have missed it.
@@ -106,7 +106,7 @@ class Conversation(SecondPass):
             own_track = torch.arange(2, device=notes.power.device) * (self._talkers != 1)
             division = Division(own_track.expand_as(notes.power), 0, False)
         names, device = PEOPLE[: max(2, division.talkers, self._talkers or 0)], notes.heard.device
-        # Each person's own row: which tracks they get in each frame, and one frame more.
+        # (people, 2, frames): which tracks each person gets. The last frame is repeated below.
         gets = torch.arange(len(names), device=device)[:, None, None] == division.people.T
         gets = gets.repeat_interleave(notes.lengths, 2)
         speaking = torch.cat([_turns(one[None]) for one in (gets & notes.heard.T).any(1)])

@@ -1,4 +1,4 @@
-"""The two separators of talkers. Each is built on an unvoiced model, and shares out every unit."""
+"""The two models of ``task=talkers``. Each builds on an unvoiced model's pitch tracker."""
 
 from abc import abstractmethod
 from typing import Any, NamedTuple
@@ -41,10 +41,12 @@ from cochsep.tasks.unvoiced.model import UnvoicedModel
 from cochsep.tasks.unvoiced.model import load as load_unvoiced
 
 _COEFFICIENTS = 30
-# No overlap makes a grouping independent of the chunks, so the costliest model takes a short one.
+# The grouping depends on where chunks are cut, however much they overlap. So the model with a
+# refiner, which is the slowest, overlaps them only a little.
 _REFINED_CONTEXT_FRAMES = 100
 _TIE = 1e-6  # Two equal pitches fit a unit equally well, and rounding must not choose between them.
-_CLUSTER_ODDS = 10.0  # Voices outweigh the shared samples once one order is a fifth nearer.
+# In aligning chunks, the voices outweigh the shared samples once one order is about 20 % closer.
+_CLUSTER_ODDS = 10.0
 
 
 def _means(voices: Tensor) -> Tensor:
@@ -52,16 +54,20 @@ def _means(voices: Tensor) -> Tensor:
 
 
 def _cluster_voices(labels: Tensor, vectors: Tensor, pitch_hz: Tensor, alone: Tensor) -> Tensor:
-    """Sum each talker's spectral shape and pitch, over the frames that no other pitch shares."""
+    """Sum each talker's spectral shape and pitch, over the frames that have only one pitch."""
     labels = labels.where(~alone, labels.abs()) * (pitch_hz.flip(1) == 0)
     traits = torch.cat([F.normalize(vectors, dim=-1), pitch_hz.clamp_min(1).log2()[..., None]], -1)
-    # One talker may really be two in turn, so such a chunk adds little to what is known.
+    # What seems one talker may be two who take turns, so such a chunk gets little weight.
     groups = torch.stack([labels > 0, labels < 0], 1).flatten(2) * torch.where(alone, 0.01, 1.0)
     return groups @ F.pad(traits.flatten(1, 2), (0, 1), value=1.0)
 
 
 class Shares(NamedTuple):
-    """The first talker's mask, each one's pitch, the ``voices``, and any ``Conditioning``."""
+    """What the grouping gives for a batch.
+
+    These are the first talker's mask, both talkers' pitches, a summary of both voices for aligning
+    chunks, and the refiner's input if there is a refiner.
+    """
 
     mask: Tensor
     pitch_hz: Tensor
@@ -70,7 +76,7 @@ class Shares(NamedTuple):
 
 
 class TalkersModel(Model):
-    """Give the second talker the units that the first does not get."""
+    """The base of both models. They estimate one mask, and the second talker gets 1 minus it."""
 
     source_names = extracted_names = TALKERS
     longest_chunk_s = 60.0
@@ -90,7 +96,7 @@ class TalkersModel(Model):
         return TalkerAligner(self._likeness, self.context_frames)
 
     def forward(self, waveform: Tensor, lengths: Tensor, pitch_hz: Tensor | None) -> Separation:
-        """See ``Model``. Only a stereo recording's channels are used apart; others are averaged."""
+        """See ``Model``. Audio channels are averaged, but ``_follow`` may use a stereo pair."""
         mixture = waveform.mean(1) if waveform.ndim == 3 else waveform
         periphery = Periphery(self.bank, mixture, lengths)
         tracks, traits = self._follow(
@@ -105,7 +111,7 @@ class TalkersModel(Model):
         )
 
     def split(self, frontend: Frontend, pitch_hz: Tensor | None = None) -> Tracks:
-        """Give the two tracks of a batch, before any voice is followed."""
+        """Separate a batch into two tracks, without diarization."""
         periphery = frontend.periphery
         share, pitch_hz, voices, conditioning = self._share(frontend, pitch_hz)
         masks = torch.stack([share, 1 - share], 1) * periphery.audible_frames[:, None, None]
@@ -118,7 +124,7 @@ class TalkersModel(Model):
     def _follow(
         self, waveform: Tensor, periphery: Periphery, tracks: Tracks
     ) -> tuple[Tracks, Tensor | None]:
-        """Give the final tracks, and the ``traits`` for a second pass if there is one."""
+        """Give the final tracks, and the packed ``TrackCues`` if the model does diarization."""
         return tracks, None
 
     def _contours(self, frontend: Frontend, pitch_hz: Tensor | None) -> Tensor:
@@ -128,15 +134,15 @@ class TalkersModel(Model):
 
     @abstractmethod
     def _share(self, frontend: Frontend, pitch_hz: Tensor | None) -> Shares:
-        """Run the auditory stages."""
+        """Track the pitches, and divide the units between the two talkers."""
 
     @abstractmethod
     def _likeness(self, voices: Tensor, earlier: Tensor) -> Tensor:
-        """Give the log odds that two ``voices`` have the talkers in the same order."""
+        """Give the log odds that two summaries of voices list the talkers in the same order."""
 
 
 class ClusteringModel(TalkersModel):
-    """Hu and Wang's grouping, which learns nothing about talkers."""
+    """``recipe=paper``: Hu and Wang's (2013) unsupervised grouping, by clustering."""
 
     heavy = True
     transform: Tensor
@@ -186,7 +192,7 @@ class ClusteringModel(TalkersModel):
 
 
 class GroupingModel(TalkersModel):
-    """The learned system."""
+    """``recipe=default``: a grouping network, and optionally a refiner and a voice network."""
 
     optional_names = PEOPLE[2:]
 
@@ -210,7 +216,7 @@ class GroupingModel(TalkersModel):
         self.stereo = Stereo(self.bank)
 
     def networks(self) -> dict[str, nn.Module]:
-        """Give those that it has above the unvoiced model, by the names of their parts."""
+        """Give the networks that it adds to the unvoiced model, by their names in ``parts``."""
         networks = {"grouping": self.network, "voices": self.voices, "refiner": self.refiner}
         return {name: network for name, network in networks.items() if network is not None}
 
@@ -220,13 +226,13 @@ class GroupingModel(TalkersModel):
         return {**super().parts(), **own}
 
     def conditioning(self, periphery: Periphery) -> Conditioning:
-        """Run the auditory stages, for the refiner's training."""
+        """Run the stages before the refiner, and give the refiner's input. Training uses this."""
         conditioning = self._share(Frontend(periphery), None).conditioning
         assert conditioning is not None
         return conditioning
 
     def choose(self, name: str, value: Any) -> bool:
-        """See ``Model``. If it follows voices, ``talkers`` says how many people talk."""
+        """See ``Model``. With a voice network, ``talkers`` gives the number of people."""
         if name != "talkers" or not self.has_turns:
             return super().choose(name, value)
         fits = value in range(1, len(PEOPLE) + 1) and value is not True
@@ -284,13 +290,13 @@ class GroupingModel(TalkersModel):
 
 
 def build_talkers(settings: TalkersSettings, parts: Parts) -> TalkersModel:
-    """Make an untrained model on the unvoiced model that ``parts`` hold."""
+    """Make an untrained model, built on the unvoiced model whose weights are in ``parts``."""
     kind = GroupingModel if settings.method == "grouping" else ClusteringModel
     return kind(settings, load_unvoiced(settings.unvoiced, parts))
 
 
 def load(settings: TalkersSettings, parts: Parts) -> Model:
-    """Rebuild a model from what its ``parts`` gave."""
+    """Rebuild a model from its settings and stored weights."""
     if settings.custom:
         return CustomTalkers.load(settings, parts)
     model = build_talkers(settings, parts)

@@ -20,7 +20,7 @@ _REFINER = RefinerSettings(window_samples=1024, cell_width=16, batch_size=2, use
 
 @dataclass(frozen=True)
 class GroupingSettings(Schedule):
-    """The grouping network's size and training. Unless ``train`` is set, an earlier one adapts."""
+    """The grouping network's size and schedule. Without ``train``, an earlier one is adapted."""
 
     train: bool = False
     band_width: int = 32
@@ -37,18 +37,20 @@ class GroupingSettings(Schedule):
 
 
 VOICE_SIZES = ("width", "band_width", "traits")
-"""The voice network's settings that belong to its weights."""
+"""The voice network's settings that fix the shapes of its weights."""
 
 
 @dataclass(frozen=True)
 class VoiceSettings(Schedule):
-    """The network that follows people through a recording, and its training if ``train`` is set.
+    """The size and schedule of the voice network, which gives speaker embeddings for diarization.
 
-    A model has this stage only if it is ``enabled``. A batch's example is a group of 16 people.
+    A model has it only if it is ``enabled``, and learns it only if ``train`` is set. One example in
+    a batch is a group of 16 speakers.
 
     Attributes:
-        width: Of the layers that convolve over time.
-        band_width: Of the layers before those, which convolve over frequency too. 0 for none.
+        width: The width of the layers that convolve over time.
+        band_width: The width of the layers before those, which also convolve over frequency. With
+            0 there are none.
         traits: The size of a speaker embedding.
     """
 
@@ -70,7 +72,11 @@ class VoiceSettings(Schedule):
 
 @dataclass(frozen=True)
 class ClusteringSettings:
-    """The beam search. With two pitches in under ``least_overlap`` of its frames, one talks."""
+    """The beam search of ``recipe=paper``.
+
+    If less than ``least_overlap`` of a chunk's voiced frames have two pitches, the chunk is taken
+    to hold one talker.
+    """
 
     beam: int = 16
     overlap_weight: float = 0.5
@@ -83,11 +89,14 @@ class ClusteringSettings:
 
 @dataclass(frozen=True)
 class TalkersSettings(LearnedSettings):
-    """A model for ``task=talkers``. ``mixing`` is for the development mixtures.
+    """The settings of a model for ``task=talkers``.
 
-    ``unvoiced`` is that of the model which it is built on, and training fills it in. With
-    ``full_band``, the tracks share what the input holds above 8 kHz. With ``end_to_end``, the pitch
-    network and the refiner learn together with the grouping, on its schedule.
+    Attributes:
+        mixing: How the development mixtures are made.
+        full_band: Whether the input's band above 8 kHz is divided between the tracks.
+        end_to_end: Whether the pitch network and the refiner are trained together with the grouping
+            network, on its schedule.
+        unvoiced: The settings of the unvoiced model that this one is built on. Training sets them.
     """
 
     task: str = "talkers"
@@ -154,7 +163,7 @@ class TalkersSettings(LearnedSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class Data(data.Data):
-    """``speakers`` is a table of their sexes, and ``unvoiced`` the model to build on."""
+    """Adds ``speakers``, a table of the speakers' sexes, and ``unvoiced``, a model to build on."""
 
     speakers: Path | None = None
     unvoiced: Path | None = None

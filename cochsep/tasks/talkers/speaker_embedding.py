@@ -1,8 +1,8 @@
-"""The network that says of one track, frame by frame, whether it is speech and whose voice it is.
+"""The voice network: a speech detector and a speaker embedding for each frame of one track.
 
-A stretch of any length is described by the sum of its frames' traits. The direction of that sum is
-the voice. Its product with a voice of unit length is the log likelihood of that voice, up to a
-constant.
+A frame's embedding is called its ``traits``. The embedding of a longer stretch is the sum over its
+frames. Its direction identifies the speaker, and its length grows with the evidence: its dot
+product with a speaker's unit vector is the log likelihood of that speaker, up to a constant.
 """
 
 from typing import NamedTuple
@@ -29,16 +29,16 @@ _TRAIT_SCALE = 0.1
 
 
 class SpeakerFrames(NamedTuple):
-    """Both start with the axes ``(batch, frames)``."""
+    """The voice network's output. Both tensors start with the axes ``(batch, frames)``."""
 
     speech: Tensor
     """The log odds that a frame is speech."""
     traits: Tensor
-    """``(..., size)``, near 0 where it is not."""
+    """Each frame's speaker embedding, ``(..., size)``. It is near 0 where there is no speech."""
 
 
 def _mels(hz: Tensor) -> Tensor:
-    """Give the place of each frequency among the bands, whose centres are at 1 to ``BANDS``."""
+    """Convert frequencies to a mel scale on which the bands' centres are 1 to ``BANDS``."""
     return torch.log1p(hz / 700) * (BANDS + 1) / torch.log1p(torch.tensor(_HIGHEST_HZ / 700))
 
 
@@ -48,9 +48,10 @@ def band_centres_hz() -> Tensor:
 
 
 def mel_bands(speed: float = 1.0) -> Tensor:
-    """Give triangular filters ``(bins, BANDS)`` that hear a voice as if played at ``speed``.
+    """Give triangular mel filters ``(bins, BANDS)``, warped as if the audio played at ``speed``.
 
-    A slower voice gets the mirror image of its top, since an empty band would give it away.
+    Slowing down would leave the top bands empty, and so reveal the speed. They are filled with the
+    mirror image of the spectrum.
     """
     hz = torch.fft.rfftfreq(_WINDOW_SAMPLES, 1 / SAMPLE_RATE)
     places = _mels(speed * torch.stack([hz, SAMPLE_RATE - hz]))
@@ -83,7 +84,7 @@ class _BandLayers(nn.Module):
 class VoiceNetwork(nn.Module):
     """Map a track's band powers to ``SpeakerFrames``.
 
-    It answers once for every two frames, or for every four if it has band layers.
+    It computes one output for every two frames, or every four with band layers, and repeats it.
     """
 
     bands: Tensor

@@ -10,8 +10,10 @@ from cochsep.auditory.frames import local_mean
 from cochsep.tasks.talkers.speaker_embedding import VoiceNetwork
 
 _SHARE_RADIUS_FRAMES = 8
-_LEAK_SHARE, _OWN_SHARE = 0.03, 0.2  # Of both tracks' energy. With less, one only echoes the other.
-_RESIDUE_SHARE, _KEPT_SHARE = 0.005, 0.02  # Of the mixture's. With less, it is a remnant of noise.
+# Ramps of a track's energy. A small share of both tracks' energy is leakage from the other track,
+# and a small share of the mixture's energy is residual noise.
+_LEAK_SHARE, _OWN_SHARE = 0.03, 0.2
+_RESIDUE_SHARE, _KEPT_SHARE = 0.005, 0.02
 _TWO_PITCHES = 0.2  # Weak evidence of overlap, since an echo also has a pitch.
 _MIXTURE_REACH_FRAMES = 10
 _SYLLABLE_FRAMES, _SURE_REACH_FRAMES = 21, 70
@@ -19,23 +21,23 @@ _DOUBTFUL, _LIKELY, _SURE = 0.8, 0.9, 0.97  # Chosen on development speech, nois
 
 
 class TrackCues(NamedTuple):
-    """Each is ``(..., 2, frames)``, but for ``traits``."""
+    """Each tensor is ``(..., 2, frames)``, except ``traits``."""
 
     amplitude: Tensor
-    """At the input's level."""
+    """Each track's amplitude, at the input's level."""
     detected: Tensor
-    """How surely the network hears speech, both on the track and in the mixture."""
+    """The probability of speech, which must be found both on the track and in the mixture."""
     speech: Tensor
-    """The same, but stricter, and 0 where the track only holds a trace of the other or of noise."""
+    """The same with stricter thresholds, and 0 where the track holds only leakage or noise."""
     overlap: Tensor
     """How much the two tracks overlap."""
     side: Tensor
     """From -1 on the left to 1 on the right, and 0 unless the input is stereo."""
     traits: Tensor
-    """The network's, ``(..., 2, size, frames)``."""
+    """Each frame's speaker embedding, ``(..., 2, size, frames)``."""
 
     def packed(self) -> Tensor:
-        """Give one tensor, for a result's ``traits``."""
+        """Join the fields into one tensor, which is stored in ``Separation.frame_notes``."""
         return torch.cat([torch.stack(self[:-1], -2), self.traits], -2)
 
     @classmethod
@@ -72,7 +74,7 @@ def describe_tracks(
     speech, in_mixture = (speech.sigmoid() * valid_frames[:, None]).split(2, 1)
     # Separation can make music sound like a voice, so the mixture must hold speech too.
     detected = speech.minimum(_nearby(in_mixture, _MIXTURE_REACH_FRAMES))
-    # Music and animals can pass for speech, but seldom surely so for a whole syllable.
+    # Music and animals can score as speech, but seldom highly for a whole syllable.
     held = F.avg_pool1d(detected.amax(1, keepdim=True), _SYLLABLE_FRAMES, 1, _SYLLABLE_FRAMES // 2)
     surest = _nearby(held, _SURE_REACH_FRAMES)
 
@@ -83,7 +85,8 @@ def describe_tracks(
     kept = local_mean(energy, mixed.sum(-1), _SHARE_RADIUS_FRAMES)
     own = _ramp(share, _LEAK_SHARE, _OWN_SHARE) * _ramp(kept, _RESIDUE_SHARE, _KEPT_SHARE)
     own = own * _ramp(surest, _LIKELY, _SURE)
-    # A grouping that is only unsure gives both tracks the same sound, and then neither leads.
+    # Overlap needs each track to be the stronger in some bands. An unsure grouping puts the same
+    # sound on both tracks, which does not count.
     overlap = 2 * lead.minimum(lead.flip(1)) + _TWO_PITCHES * (pitch_hz > 0).all(1, keepdim=True)
     return TrackCues(
         energy.sqrt() * peak,

@@ -1,4 +1,4 @@
-"""Build a separator of talkers on an unvoiced model, and train its network if it has one."""
+"""Train a model for ``task=talkers``: choose its base model, split the data, and fit it."""
 
 import logging
 from collections.abc import Collection, Mapping, Sequence
@@ -33,7 +33,10 @@ _log = logging.getLogger(__name__)
 
 
 def fit(settings: TalkersSettings, data: Data, workspace: Workspace) -> Fitted:
-    """Build on ``data.unvoiced``, ``data.start`` or a bundled model. Stored sources are remixed."""
+    """Train a model on top of ``data.unvoiced``, ``data.start`` or a bundled model.
+
+    Of premixed data, training uses the sources, and mixes them anew.
+    """
     learner = Learner(settings, data.start, workspace.folder)
     if (start := learner.start) is not None and start.task != settings.task:
         raise ConfigError(f"{data.start}: is a model for task={start.task}, not talkers.")
@@ -68,7 +71,7 @@ def fit(settings: TalkersSettings, data: Data, workspace: Workspace) -> Fitted:
 def _fit_custom(
     settings: TalkersSettings, data: Data, workspace: Workspace, learner: Learner
 ) -> Fitted:
-    """It is scored on the mixtures that ours would be, so that a sweep can rank both."""
+    """Train a user's network. It gets our development mixtures, so a sweep can rank both."""
     with seeded(settings.seed):
         model = CustomTalkers(settings)
     learner.provide(CUSTOM, model.network.module, train=True)
@@ -88,7 +91,7 @@ def _fit_custom(
 
 
 def _base_model(settings: TalkersSettings, data: Data) -> tuple[UnvoicedSettings, StoredModel]:
-    """Find the model that gives the front end, and that one's settings."""
+    """Find the model that provides the front end. Give its unvoiced settings, and the model."""
     learns, given = settings.method == "grouping", data.unvoiced or data.start
     if learns and not settings.network.train and data.unvoiced is not None:
         raise ConfigError("An earlier grouping does not fit unvoiced=. Add network.train=true.")
@@ -114,7 +117,7 @@ class _Divided(NamedTuple):
     surroundings: Surroundings
 
     def split(self, data: Data, workspace: Workspace) -> Split:
-        """Keep the development speakers out of what is learned."""
+        """Give the training data, without the development speakers."""
         held, around = speakers_of(self.development), self.surroundings
         if len(self.corpus.keys() - held) < 2:
             raise CorpusError(
@@ -127,20 +130,22 @@ class _Divided(NamedTuple):
 def _divided(
     settings: TalkersSettings, data: Data, workspace: Workspace, earlier: Mapping[str, Any]
 ) -> _Divided:
-    """Read the data. Development prefers speakers whom the ``earlier`` stages have not heard."""
+    """Read and split the data. Development prefers speakers whom no ``earlier`` stage used."""
     speech = training_speech(data, workspace.corpus_check)
     learned = workspace.corpus_check.heard_by(earlier)
     corpus, development = _divide(settings, speech, learned)
     is_new = bool(settings.custom) and data.start is None
     if not is_new and (heard := learned.intersection(speakers_of(development))):
-        _log.warning("The model has heard %d development speakers, so they flatter.", len(heard))
+        _log.warning(
+            "The model has heard %d development speakers, so it scores too high.", len(heard)
+        )
     surroundings = Surroundings.of(data, workspace.corpus_check, cut=True)
     development = surroundings.around(development, settings.mixing.noise_snr_db, settings.seed)
     return _Divided(corpus, development, surroundings)
 
 
 def _voice_settings(voices: VoiceSettings, start: StoredModel | None) -> VoiceSettings:
-    """Give a voice network that is kept, from ``start`` or the bundled model, the sizes it has."""
+    """If the voice network is not trained, take its sizes from ``start`` or the bundled model."""
     if voices.train or not voices.enabled:
         return voices
     source = start if start and "voices" in start.parts else read_model(bundled("talkers"))
@@ -156,7 +161,7 @@ def _is_retrained(card: Mapping[str, Any]) -> bool:
 def _divide(
     settings: TalkersSettings, data: Corpus | Sequence[Premixed], learned: Collection[str]
 ) -> tuple[Corpus, Sequence[MixturePlan]]:
-    """Give the speech, and the development mixtures, whose speakers are the least heard."""
+    """Give the speech and the development mixtures, which prefer speakers not in ``learned``."""
     share, seed = settings.development_share, settings.seed
     if isinstance(data, dict):
         order = sorted(shuffled(data, seed, "development"), key=lambda speaker: speaker in learned)

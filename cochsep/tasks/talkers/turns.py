@@ -1,8 +1,9 @@
-"""Say how many people speak in a recording, and who is on each track in each stretch of it.
+"""Diarization: count the people in a recording, and find who is on each track in each stretch.
 
-A stretch runs from one dip in the level to the next, so it is about a word long. The search starts
-with too many people. It fits their voices and their stretches in turn, merges the two who are most
-alike, and goes on until all who remain are distinct.
+A stretch runs from one dip in the level to the next, so it is about a word long. The clustering is
+agglomerative, and starts with too many people. It alternates between assigning stretches to people
+and estimating their speaker embeddings (``voices``). It then merges the two who are most alike, and
+repeats until all who remain are distinct.
 """
 
 import math
@@ -17,11 +18,11 @@ from cochsep.tasks.talkers.routing import posteriors
 MOST_PEOPLE = 8
 
 # All of these were chosen on development speakers.
-_DISTANCE = 0.15  # The cosine distance beyond which two well-heard voices are two people.
-_BREVITY = 1.4  # How much further apart they must be if little of them is heard,
-_RARITY = 0.58  # or if one has a small share of all the speech.
-_OVERLAP = 9.0  # How much nearer they may be if they speak at once.
-_USUAL_OVERLAP = 0.04  # Of the speech. A conversation has less, and a mixture of two far more.
+_DISTANCE = 0.15  # The cosine distance above which two voices with much speech are two people.
+_BREVITY = 1.4  # Raises that threshold for a voice with few seconds of speech.
+_RARITY = 0.58  # Raises it for a voice with a small share of all the speech.
+_OVERLAP = 9.0  # Lowers it for two voices that speak at once.
+_USUAL_OVERLAP = 0.04  # Conversations overlap for less of their speech, mixtures for far more.
 _UNSURE = 0.2
 
 # These are in units of log likelihood.
@@ -36,22 +37,22 @@ _MOST_ROUTED = 10
 
 
 class Stretches(NamedTuple):
-    """Every tensor starts with the axis of the stretches, and most go on with the two tracks."""
+    """A recording's stretches. Each tensor is ``(stretches, 2)``, for two tracks, unless noted."""
 
     traits: Tensor
-    """The voice network's, summed: ``(stretches, 2, size)``."""
+    """The sum of the frames' speaker embeddings, ``(stretches, 2, size)``."""
     speech_s: Tensor
     """How long each track speaks."""
     side: Tensor
-    """Where it does so in a stereo recording, from -1 on the left to 1 on the right."""
+    """Each track's stereo position, from -1 on the left to 1 on the right."""
     speaking_on: Tensor
-    """How surely each track's speech runs on from the stretch before."""
+    """The probability that a track's speech continues from the stretch before."""
     overlap_s: Tensor
-    """How long both speak, by their pitches and the energy where the weaker leads."""
+    """How long both tracks speak at once, ``(stretches,)``. ``describe_tracks`` estimates it."""
 
 
 class Division(NamedTuple):
-    """A recording's tracks, shared among its people, who are numbered as they first speak."""
+    """The result of diarization. People are numbered in the order in which they first speak."""
 
     people: Tensor
     """Who gets each track: ``(stretches, 2)``."""
@@ -61,7 +62,7 @@ class Division(NamedTuple):
 
 
 def _sums(stretches: Stretches) -> Tensor:
-    """Give what adds up over a person's speech: traits, seconds, and seconds times their side."""
+    """Join the values that are summed for each person: embedding, seconds, and seconds x side."""
     seconds = stretches.speech_s[..., None]
     return torch.cat([stretches.traits, seconds, seconds * stretches.side[..., None]], -1)
 
@@ -71,7 +72,7 @@ def _side(sums: Tensor) -> Tensor:
 
 
 def _apart(first: Tensor, second: Tensor) -> Tensor:
-    """Give 1 for sides that are opposite, and 0 for any that one moving person could give."""
+    """Give 1 for opposite stereo positions, and 0 for any that one moving person could have."""
     return ((first - second).abs() - 0.8).clamp(0, 1)
 
 
@@ -83,7 +84,7 @@ def _fits(sums: Tensor, voices: Tensor) -> Tensor:
 
 
 def _seeds(sums: Tensor, fewest: int) -> Tensor:
-    """Cut each track's speech into segments, and cluster them if they are many."""
+    """Give the initial voices: segments of each track's speech, clustered if there are many."""
     sums = sums.transpose(0, 1)
     seconds = sums[..., -2]
     length_s = min(_SEGMENT_S, float(seconds.sum()) / (2 * fewest))
@@ -114,17 +115,17 @@ def _route(stretches: Stretches, sums: Tensor, voices: Tensor) -> Tensor:
 
 
 def _leads(voices: Tensor, together_s: Tensor) -> Tensor:
-    """Say how distinct each pair of voices is: above 0 if they are two people."""
+    """Score how distinct each pair of voices is. Above 0, they count as two people."""
     directions, seconds = F.normalize(voices[:, :-2], dim=-1), voices[:, -2]
     distance = (1 - directions @ directions.T).clamp_min(1e-4)
-    # The less that someone says, the further their words alone can lead from their usual voice.
+    # An embedding from little speech is unreliable, because it depends on the words spoken.
     doubt = 1 / (seconds.clamp_max(10) + 0.3)
     shorter_s = seconds.minimum(seconds[:, None]).clamp_min(1e-6)
     heard = shorter_s.clamp_max(2)
     leads = (distance / _DISTANCE).log() - _BREVITY * (doubt + doubt[:, None])
     at_once = (together_s / shorter_s).clamp_max(0.3) * heard
     if len(voices) > 2:
-        # Where two talk at once throughout, badly separated words seem a third who overlaps both.
+        # If two people overlap throughout, badly separated words look like a third who overlaps.
         at_once *= (2 - together_s.sum() / (2 * seconds.sum() * _USUAL_OVERLAP)).clamp(0, 1)
     leads += _OVERLAP * at_once
     # The more speech there is, the likelier that some of it sounds odd by chance.
@@ -134,7 +135,7 @@ def _leads(voices: Tensor, together_s: Tensor) -> Tensor:
 
 
 def _merged(voices: Tensor, leads: Tensor) -> tuple[Tensor, float]:
-    """Of the least distinct pairs, merge the one that costs least likelihood, and give its lead."""
+    """Merge the indistinct pair that loses the least likelihood. Also give its ``leads`` score."""
     lengths = voices[:, :-2].norm(dim=-1)
     costs = lengths + lengths[:, None] - torch.cdist(voices[:, :-2], -voices[:, :-2])
     costs = costs.where(leads <= leads.min().clamp_min(0), math.inf)
@@ -145,7 +146,7 @@ def _merged(voices: Tensor, leads: Tensor) -> tuple[Tensor, float]:
 
 
 def divide(stretches: Stretches, talkers: int | None = None) -> Division:
-    """Share out the tracks of a recording that has speech, among ``talkers`` people if given."""
+    """Assign the tracks of a recording that has speech to people. ``talkers`` fixes how many."""
     sums = _sums(stretches)
     voices, last_lead = _seeds(sums, max(2, talkers or 0)), -math.inf
     while len(voices) > _MOST_ROUTED:
