@@ -1,6 +1,6 @@
 """Run a model over chunks in batches of bounded size, and join each recording's chunks again.
 
-Recordings in memory and in files take this one path.
+The same code serves recordings in memory and in files.
 """
 
 import logging
@@ -85,7 +85,7 @@ def _row(result: Separation, row: int, samples: int) -> Separation:
 
 
 def _without_gaps(pieces: list[ResultPiece]) -> list[ResultPiece]:
-    """Drop the NaN that end each piece's event times. A GPU is waited for once, for them all."""
+    """Drop the NaN that pad each piece's event times, with one wait for the GPU in all."""
     results = [piece.result for piece in pieces]
     times = [times_s for result in results for times_s in result.event_times_s.values()]
     if not times:
@@ -194,7 +194,7 @@ class Stream:
                     else:
                         yield piece
                 continue
-            torch.cuda.empty_cache()  # Only here has the traceback let go of the batch's tensors.
+            torch.cuda.empty_cache()  # Not sooner, as the traceback held the batch's tensors.
             if len(batch) > 1:
                 self.limit = len(batch) * self._cost(batch[-1]) // 2
                 seconds = self.limit / SAMPLE_RATE
@@ -277,7 +277,9 @@ class Stream:
         ]
         pitch_hz = pad_together(tracks, rows, frame_count(samples)).to(audio) if tracks else None
         arguments: list[object] = [audio, moved(sizes, self._device), pitch_hz]
-        if self._model.skips_context and self._engine.type == "cpu":
+        # A recording's end would give a GPU a new shape, and so new FFT plans.
+        may_cut = self._engine.type == "cpu" or not any(chunk.final for chunk in batch)
+        if self._model.skips_context and may_cut:
             first = min(chunk.first - chunk.start for chunk in batch)
             arguments.append(range(first, max(chunk.last - chunk.start for chunk in batch)))
         result: Separation = self._model(*arguments)
@@ -320,7 +322,7 @@ def _results(pieces: Iterable[ResultPiece]) -> list[tuple[Recording, Separation]
 def _second_passes(
     pieces: Sequence[ResultPiece], passes: dict[Recording, Backlog]
 ) -> Iterable[tuple[Recording, Separation]]:
-    """Note the pieces on the CPU, and give the whole results of the recordings that they end."""
+    """Give the pieces to their second passes, and return each finished recording's result."""
     done, results = {}, [piece.result for piece in pieces]
     with true_float32(_CPU):
         for piece, result in zip(pieces, _moved_together(results, _CPU), strict=True):

@@ -55,3 +55,18 @@ def test_workers_leave_resampling_and_the_upper_band_to_the_gpu(tmp_path, monkey
     assert devices == ["cuda"] * 5
     for path in Path("cpu").glob("*/*.wav"):
         assert abs(read(path) - read("gpu" / path.relative_to("cpu"))).max() < 1e-5
+
+
+def test_a_gpu_skips_context_except_at_a_recordings_end(monkeypatch):
+    class Skipping(Shares):
+        skips_context, context_frames = True, 50
+
+        def forward(self, waveform, lengths, pitch_hz, kept=None):
+            told.append(kept)
+            return super().forward(waveform, lengths, pitch_hz)
+
+    monkeypatch.setattr("cochsep.inference.streaming.batch_samples", lambda *_: RATE)
+    told = []
+    with emulated_gpu():
+        separator_of(Skipping().to(GPU), 1)(noise(7 * RATE // 2 + 500).float(), RATE)
+    assert sorted(told, key=str) == [None, range(100), range(50, 150), range(50, 150)]
