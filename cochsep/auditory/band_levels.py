@@ -172,7 +172,7 @@ class BandLevels(nn.Module):
 
     @staticmethod
     def expect(signals: Tensor) -> None:
-        """Hear of all the signals that the next calls will bring, to compile at once if it pays."""
+        """Announce the next calls' signals, so that compiling starts at once if it will pay."""
         if signals.device.type == "cpu":
             _compiled_block.expect(signals)
 

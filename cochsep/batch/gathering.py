@@ -44,7 +44,7 @@ class Gathering:
 
     Attributes:
         seam: Where the pieces received so far end, not counting the recording's final piece.
-        resumed_s: How much an earlier run had done.
+        resumed_s: The seconds of audio that an earlier run had done.
     """
 
     def __init__(self, recording: FileRecording, recipe: Recipe) -> None:
@@ -64,7 +64,7 @@ class Gathering:
         self._held_s, self._held_bytes = 0.0, 0
 
     def _identity(self) -> str:
-        """Name all that the work depends on."""
+        """Digest the audio, settings and code. Work is resumed only if this is unchanged."""
         job, stamp = self._recording.job, self._recording.stamp or {}
         audio = stamp.get("sha256"), job.entry.segment, self._recording.only_channel
         items = self._recipe.layout.items_of(job.items, ())  # Without talker3 and the like.
@@ -131,7 +131,7 @@ class Gathering:
 
     def _revise(self, pieces: Iterator[Separation]) -> None:
         for number, piece in enumerate(pieces):
-            if number < self._revised:  # Before a kill. The second pass has only counted it.
+            if number < self._revised:  # A killed run has already stored this piece.
                 continue
             self._take(piece)
             self._revised = number + 1
@@ -147,7 +147,7 @@ class Gathering:
         self.result.add(piece)
 
     def _spill_if_due(self, piece: Separation, is_final: bool) -> None:
-        """Decide by the pieces alone, so that a resumed run rounds audio as any other does."""
+        """Move held pieces to disk. Only their sizes decide, so a resumed run rounds alike."""
         self._held_s += piece.samples / self._recording.sample_rate
         self._held_bytes += sum(tensor.nbytes for _, tensor in tensors_of(piece))
         is_much = self._held_s >= _MOST_HELD_S or self._held_bytes >= _MOST_HELD_BYTES

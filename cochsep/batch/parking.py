@@ -71,7 +71,7 @@ class Parking(NamedTuple):
         return field != "masks" or "analysis" in self.items  # Labels and pictures show turns.
 
     def fetch(self, parked: Separation | Parked) -> Separation:
-        """Give a piece again, whether or not it was parked."""
+        """Read a parked piece back. A piece that is still in memory is returned as it is."""
         if isinstance(parked, Separation):
             return parked
         fields: dict[str, Any] = {}
@@ -85,7 +85,7 @@ class Parking(NamedTuple):
         return Separation(**fields)
 
     def silence(self, parked: Parked) -> None:
-        """Give up the sources and masks of a piece that has been revised."""
+        """Free the stored sources and masks of a piece that has been revised."""
         for (field, name), stored in parked.items():
             if field in ("sources", "masks") and stored.block:
                 self.scratch.release(stored.block)

@@ -22,7 +22,7 @@ from cochsep.outputs.result import PLOTTED_S
 
 @dataclass(eq=False, kw_only=True)
 class FileRecording(Recording):
-    """A job's recording, with what the file told about it."""
+    """A job's recording, with what is learned about it as its file is read."""
 
     job: FileJob
     stamp: dict[str, Any] | None = None

@@ -44,13 +44,13 @@ class Step:
     """What was done since the step before."""
 
     rows: list[Row] = field(default_factory=list)
-    """Of each input that was written or has failed, the part of its row that a summary counts."""
+    """The fields that a summary needs, for each input that was written or has failed."""
     audio_s: float = 0.0
     weight: float = 0.0
     files: int = 0
 
     def add(self, outcome: ResultPiece | Failure, recording: FileRecording) -> None:
-        """Count an outcome's seconds of audio, and its part of its job's weight."""
+        """Count an outcome's seconds of audio, and the share of its job that it completes."""
         if isinstance(outcome, Failure):
             seconds, share, ended = 0.0, 1.0, True
         else:
@@ -79,7 +79,7 @@ class Work:
 
     @contextmanager
     def steps(self, journal: Journal, jobs: Sequence[FileJob]) -> Iterator[Iterator[Step]]:
-        """Give the steps of the work, which goes on as they are taken."""
+        """Give an iterator of progress reports. The work is done as it is iterated."""
         model, server = self.runner.model, GpuServer(self.runner.device)
         batch_weight = batch_samples(server.device, model.heavy) / SAMPLE_RATE * BYTES_PER_S
         batches = _weight(jobs) / batch_weight
@@ -132,7 +132,7 @@ class Work:
 def _still_to_do(
     chunks: Iterable[Chunk | Failure], stream: Stream, writer: Writer
 ) -> Iterator[Chunk | Failure]:
-    """Pass over the chunks that a killed run has dealt with."""
+    """Skip the chunks that a killed run had already finished."""
     first = 0
     for chunk in chunks:
         if isinstance(chunk, Chunk) and chunk.first == 0:
@@ -145,7 +145,7 @@ def _still_to_do(
 
 
 def _needed(beside_audio: Collection[str], result: Separation) -> Separation:
-    """Drop what nothing is written from."""
+    """Drop the masks and decisions that no output file needs, so that they stay on the GPU."""
     masks = result.masks if beside_audio else {name: m[:, :0] for name, m in result.masks.items()}
     decisions = result.decisions if "decisions" in beside_audio else {}
     return replace(result, masks=masks, decisions=decisions)
@@ -158,7 +158,7 @@ def _weight(jobs: Sequence[FileJob]) -> float:
 def _shares_for_the_cpu(
     model: Model, jobs: Sequence[FileJob], batches: float
 ) -> list[list[FileJob]]:
-    """Give each thread a share, if all would be busy to the end and memory stays modest."""
+    """Divide the jobs among one process per thread, or give no shares if that would not pay."""
     count = model_count()
     if model.device.type != "cpu" or model.heavy or not 1 < count <= batches / _LEAST_BATCHES:
         return []

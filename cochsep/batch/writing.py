@@ -1,4 +1,4 @@
-"""Put results into the output folder, behind the model."""
+"""Write results into the output folder, in threads that run while the model goes on."""
 
 import errno
 import logging
@@ -31,7 +31,7 @@ _MOST_WAITING = 2 * _THREADS  # More would only take memory, and leave the cache
 _MOST_WAITING_BYTES = 2**27
 _ROUNDING = 2**-15  # Audio of 16 bits cannot show a smaller excess.
 _BAD_NAMES = (errno.ENAMETOOLONG, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.EILSEQ)
-"""Errors that one id is to blame for. Any other would strike every file, and stops the run."""
+"""Errors caused by one recording's id. Any other would affect every file, and stops the run."""
 _OF_THE_FILES = (
     *("path", "segment", "stamp", "saved", "duration_s", "sample_rate", "gain"),
     *(
@@ -45,7 +45,7 @@ _OF_THE_FILES = (
         "peak",
     ),
 )
-"""What a row must keep for its files to count again when their input comes back."""
+"""What an error row keeps, so that its old results are reused when a missing input returns."""
 
 
 class Writer:
@@ -107,7 +107,7 @@ class Writer:
     def _then(
         self, recording: FileRecording, step: Callable[[], Row | None], size: int = 0
     ) -> None:
-        """Do a step after the recording's earlier ones, unless one of them has given its row."""
+        """Queue a step after the recording's earlier ones. It is skipped if one of them fails."""
         earlier = self._latest.get(recording)
 
         def in_turn() -> Row | None:
@@ -123,7 +123,7 @@ class Writer:
         self._waiting.append((self._latest[recording], size))
 
     def _attempt(self, recording: FileRecording, step: Callable[[], Row | None]) -> Row | None:
-        """Turn the errors that one recording is to blame for into its row."""
+        """Run a step. An error that concerns only this recording becomes its error row."""
         try:
             return step()
         except AudioError as error:
@@ -169,7 +169,7 @@ class Writer:
             self._remove([partial_path(path, earlier["run"]) for path in paths])
 
     def _record_failure(self, recording: FileRecording, cause: str) -> Row:
-        """Delete the results of audio that has changed, and keep those of a file that is away."""
+        """Add an error row. Old results are deleted if the input changed, and kept otherwise."""
         job = recording.job
         self._clear_partials(job.earlier)
         kept = job.earlier["outputs"] if job.earlier else []

@@ -50,12 +50,12 @@ class Chunk(NamedTuple):
     last: int
     samples: int
     audio: Tensor
-    """All that it takes to make those samples, at the recording's own rate.
+    """The input from which those samples are made, at the recording's own rate.
 
     It is ``(samples,)``, or ``(audio channels, samples)``.
     """
     origin: int
-    """The place of ``audio`` in the recording: a frame's centre, and a sample of both rates."""
+    """The sample at which ``audio`` starts. It is a frame's centre, and a sample at 16 kHz too."""
     final: bool
 
     @property

@@ -70,7 +70,7 @@ class Joiner:
         return twin
 
     def align(self, chunk: Chunk, result: Separation) -> list[Aligned]:
-        """Take a chunk's result, and give those whose turn has come."""
+        """Take a chunk's result, and give all the results that are now next in time."""
         self._early[chunk.first] = chunk, result
         ready = []
         while self._next_frame in self._early:

@@ -77,7 +77,7 @@ class Separation:
 
 
 def require_finite(results: Sequence[Separation]) -> None:
-    """Refuse sources that hold NaN or infinity. A GPU is waited for once, for them all."""
+    """Refuse sources that hold NaN or infinity, with one wait for the GPU in all."""
     sums = [source.sum() for result in results for source in result.sources.values()]
     if sums and not torch.stack(sums).isfinite().all():
         raise ModelError(

@@ -1,7 +1,7 @@
 """Forked workers that do a job's host work, while one process keeps the device busy.
 
 A worker runs the same code as a job on the CPU would: it decodes, batches, scores and writes. Only
-the functions that were made ``remote`` run in the first process, a batch at a time, on the device.
+the functions that were made ``remote`` run in the main process, a batch at a time, on the device.
 """
 
 import copy
@@ -28,15 +28,15 @@ Item = TypeVar("Item")
 Made = TypeVar("Made")
 Module = TypeVar("Module", bound=nn.Module)
 
-_PATIENCE_S = 5.0  # For a dismissed worker to put away its half-written files.
+_PATIENCE_S = 5.0  # For a stopped worker to remove its half-written files.
 
 _Answer = tuple[Parcel, Callable[[], object]]
-"""A result on its way to the host, and what waits for it to arrive."""
+"""A result that is being copied to the host, and a function that waits for the copy."""
 _Post = SimpleQueue[tuple[Parcel | Exception, SimpleQueue[_Answer | None]]]
 
 
 class _Dismissed(BaseException):
-    """Unwinds a worker whose first process has stopped, or was killed."""
+    """Ends a worker whose main process has stopped, or was killed."""
 
 
 class _Line:
@@ -76,7 +76,7 @@ class GpuServer:
     def remote(self, function: Callable[Arguments, Made]) -> Callable[Arguments, Made]:
         """Wrap a function of the device's tensors, so that it takes and gives the CPU's.
 
-        Workers may call what was wrapped before they started. So may the first process.
+        Workers may call what was wrapped before they started. So may the main process.
         """
         number = len(self._remote_functions)
         self._remote_functions.append(function)
@@ -115,7 +115,7 @@ class GpuServer:
             self._work(_Line(line), work, items[number::count])
 
         with forked(count, run, _PATIENCE_S) as lines, ExitStack() as stack:
-            for ours in lines:  # Not before, as a fork copies a thread's locks but not itself.
+            for ours in lines:  # After the fork, which would copy locks but not threads.
                 answers: SimpleQueue[_Answer | None] = SimpleQueue()
                 for carry in (_carry_requests, _carry_answers):
                     relay = Thread(target=carry, args=(ours, post, answers), daemon=True)
@@ -160,7 +160,7 @@ class GpuServer:
                 raise
             parcel = pack(torch.OutOfMemoryError(str(error)))
             is_full = True
-        if is_full:  # The traceback has now let go. CUDA's libraries cannot use what torch keeps.
+        if is_full:  # The traceback is gone. Return torch's cached memory to CUDA's libraries.
             torch.cuda.empty_cache()
         if self.device.type != "cuda":
             return parcel, lambda: None

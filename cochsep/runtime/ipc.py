@@ -92,6 +92,6 @@ def receive(line: socket.socket) -> Parcel:
 
 
 def hang_up(line: socket.socket) -> None:
-    """End the talk on a socket, and so wake any thread or process that waits on it."""
+    """Shut a socket down, and so wake any thread or process that waits on it."""
     with suppress(OSError):
         line.shutdown(socket.SHUT_RDWR)

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from queue import PriorityQueue
 from unittest.mock import patch
 
 _thread = threading.local()
@@ -31,16 +32,18 @@ def following_tasks() -> Iterator[None]:
 
     def timed_submit(pool: ThreadPoolExecutor, task: Callable, *arguments: object) -> Future:
         submitted, ended = now(), [0.0]
-        free_at = vars(pool).setdefault("free_at", [0.0] * pool._max_workers)
+        if not hasattr(pool, "free_at"):  # When each of its threads can take another task.
+            pool.free_at = PriorityQueue()
+            for _ in range(pool._max_workers):
+                pool.free_at.put(0.0)
 
         def timed() -> object:
-            free_at.remove(earliest := min(free_at))
-            _set(max(submitted, earliest))
+            _set(max(submitted, pool.free_at.get()))
             try:
                 return task(*arguments)
             finally:
                 ended[0] = now()
-                free_at.append(ended[0])
+                pool.free_at.put(ended[0])
 
         future = submit(pool, timed)
         future.ended = ended
