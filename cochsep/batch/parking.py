@@ -60,7 +60,7 @@ class Parking(NamedTuple):
             form = FORMATS[self.layout.format]
             return store_audio(self.scratch, f"{field} {name}", values, form, self.sample_rate)
         if field == "masks":  # A soft mask compresses slowly, and by little.
-            is_mostly_binary = 2 * np.count_nonzero(values % _MASK_STEPS) < values.size
+            is_mostly_binary = 2 * int(np.count_nonzero(values % _MASK_STEPS)) < values.size
             return store_array(self.scratch, f"{field} {name}", values, is_mostly_binary)
         return store_array(self.scratch, "tracks", values, may_shrink=True)
 

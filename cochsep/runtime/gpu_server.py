@@ -124,7 +124,7 @@ class GpuServer:
             yield self._attend(post, count)
 
     def _attend(self, post: _Post, working: int) -> Iterator[Any]:
-        finished = set()
+        finished: set[object] = set()
         while len(finished) < working:
             parcel, answers = post.get()
             if answers in finished:  # That worker's socket has closed, as it should.
