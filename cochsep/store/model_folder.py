@@ -133,11 +133,17 @@ def speakers_heard(card: Mapping[str, Any]) -> set[str]:
 def _part_file(folder: Path, name: str, sha256: str) -> Path:
     """Find a part's file. A model may leave out one whose checksum a bundled file has."""
     own = folder / f"{name}.safetensors"
-    for card in [] if own.exists() else sorted(PRETRAINED.glob(f"*/{CARD}")):
+    if own.exists():
+        return own
+    for card in sorted(PRETRAINED.glob(f"*/{CARD}")):
         for part, digest in read_card(card.parent)["sha256"].items():
             if digest == sha256 and (shared := card.with_name(f"{part}.safetensors")).exists():
                 return shared
-    return own
+    raise ModelError(
+        f"{own}: is missing, and no model bundled with this cochsep has the same file. Copy it "
+        "from where the model was trained. If the folder is a copy of a bundled model, use the "
+        "version of cochsep that it came with."
+    )
 
 
 def read_model(folder: Path) -> StoredModel:

@@ -1,13 +1,14 @@
 """``task=unvoiced recipe=accurate``, on the demo's two voices."""
 
 import json
+import shutil
 import sys
 from pathlib import Path
 
 import pytest
 import torch
 
-from cochsep import Separator
+from cochsep import CochsepError, Separator
 from cochsep.corpora.corpus import read_corpus
 from cochsep.corpora.demo import two_voices
 from cochsep.corpora.leakage.audio_fingerprints import audio_fingerprints
@@ -16,7 +17,8 @@ from cochsep.corpora.mixing import plan_mixtures
 from cochsep.formats.audio import read_speech
 from cochsep.settings import MixingSettings
 from cochsep.store.model_folder import bundled as bundled_folder
-from cochsep.store.model_folder import read_card, speakers_heard
+from cochsep.store.model_folder import read_card, read_model, speakers_heard, write_model
+from cochsep.tasks.talkers.settings import TalkersSettings
 from cochsep.tasks.unvoiced.accurate.start import all_heard
 from cochsep.tasks.unvoiced.accurate.tracks import Tracks, track_features
 from cochsep.tasks.unvoiced.measures import Measure, find_truth, summarise
@@ -126,6 +128,24 @@ def test_the_bundled_model_has_only_its_svms_and_knows_whom_the_others_heard(sep
     assert beneath < speakers_heard(separator.card)
 
 
+def test_the_bundled_model_outlives_new_voices_and_names_a_network_that_it_lost(
+    tmp_path, monkeypatch
+):
+    for folder in (bundled_folder("unvoiced"), bundled_folder("unvoiced", "accurate")):
+        shutil.copytree(folder, tmp_path / folder.name)
+    talkers = read_model(bundled_folder("talkers"))
+    monkeypatch.setattr("cochsep.store.model_folder.PRETRAINED", tmp_path)
+
+    def load_with_new(part):
+        parts = talkers.parts | {part: {"weight": torch.ones(1)}}
+        write_model(tmp_path / "talkers", talkers.settings(TalkersSettings), parts, {"data": {}})
+        return Separator.load("unvoiced", recipe="accurate", device="cpu")
+
+    assert load_with_new("voices").source_names == ("unvoiced", *OWN, "rest")
+    with pytest.raises(CochsepError, match=r"talkers_refiner\.safetensors: is missing, and no"):
+        load_with_new("refiner")
+
+
 def test_joined_stages_know_every_sound_and_keep_each_mark_once():
     first, second, other = (noise(2 * RATE, seed=seed).float() for seed in range(3))
     early = {"speakers": ["ann"], "marks": audio_fingerprints([first])}
@@ -143,6 +163,9 @@ def test_train_fits_new_svms_without_praat_and_the_model_loads(cochsep, corpus, 
     card = json.loads(Path("model/model.json").read_text())
     assert card["scores"]["hit_fa"] > 30
     assert speakers_heard(read_card(bundled_folder("talkers"))) < speakers_heard(card)
-    assert Separator.load(model="model", device="cpu").source_names == ("unvoiced", *OWN, "rest")
+    with monkeypatch.context() as later:  # It holds every network, so the bundled ones may change.
+        later.setattr("cochsep.store.model_folder.PRETRAINED", Path("none"))
+        trained = Separator.load(model="model", device="cpu")
+    assert trained.source_names == ("unvoiced", *OWN, "rest")
     refused = cochsep("evaluate", "model=model", f"corpus={corpus}", "pitch=network", "output=o")
     assert "finds the pitch on its tracks" in refused.err
