@@ -14,7 +14,7 @@ from cochsep.tasks.unvoiced.settings import RANKING
 ALIKE = 1.0
 """Two accuracies are much the same if they differ by less than this many points."""
 FEWEST_SPEAKERS = 12
-"""Six pairs. Five would all agree by chance one time in 16, which no 95 % interval allows."""
+"""Six pairs. Five would all agree by chance one time in 16, too often for a 95 % interval."""
 
 
 def draws(speakers: Sequence[tuple[str, str]], seed: int) -> tuple[Tensor, str]:

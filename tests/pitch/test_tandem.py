@@ -17,7 +17,7 @@ from cochsep.pitch.tandem.estimation import neighbourhoods, settle
 from cochsep.pitch.tandem.evidence import Evidence, pitch_lags
 from cochsep.pitch.tandem.networks import NeighbourhoodNetworks, Perceptrons
 from cochsep.pitch.tandem.segments import Segments, join_segments, segments_of
-from cochsep.pitch.tandem.training import prepare_lesson, train_networks
+from cochsep.pitch.tandem.training import prepare_example, train_networks
 from cochsep.settings import TandemSettings
 from tests.signals import RATE, harmonic, noise
 
@@ -248,15 +248,15 @@ def trained():
         GammatoneBank(32, 80, 4000),
         Tandem(32, replace(NEW, coherence=0.8, min_channels=3)),
     )
-    lessons = []
+    examples = []
     for seed in range(12):
         sources, pitch_hz = example(seed)
         if seed % 2:  # Half of the method's mixtures are with noise.
             sources[seed // 2 % 2], pitch_hz[seed // 2 % 2] = 2 * noise(9600, seed=seed), 0
         mixture, energy = Periphery(bank, sources.sum(0)[None]), bank.cochleagram(sources)
-        lessons.append(prepare_lesson(mixture, pitch_hz, energy, 30))
-    train_networks(tandem.networks, lessons, 200, 0)
-    return bank, tandem, lessons
+        examples.append(prepare_example(mixture, pitch_hz, energy, 30))
+    train_networks(tandem.networks, examples, 200, 0)
+    return bank, tandem, examples
 
 
 def test_trained_networks_find_the_pitches_and_masks_of_new_voices(trained):
@@ -286,14 +286,14 @@ def test_a_recording_gives_the_same_alone_and_in_a_padded_batch_with_silence(tra
 
 
 def test_training_is_seeded_and_needs_a_pitch(trained):
-    lessons = trained[2][:1]
+    examples = trained[2][:1]
     first, second, other = (Tandem(32, TandemSettings()).networks for _ in range(3))
     for networks, seed in ((first, 0), (second, 0), (other, 1)):
-        train_networks(networks, lessons, 2, seed)
+        train_networks(networks, examples, 2, seed)
     torch.testing.assert_close(first.state_dict(), second.state_dict(), atol=0, rtol=0)
     assert not torch.equal(first.unit.hidden_weight, other.unit.hidden_weight)
     with pytest.raises(CorpusError, match="No source has a pitch"):
-        train_networks(first, [lessons[0]._replace(lag=0 * lessons[0].lag)], 2, 0)
+        train_networks(first, [examples[0]._replace(lag=0 * examples[0].lag)], 2, 0)
 
 
 def without_values(model):

@@ -20,7 +20,7 @@ from cochsep.store.model_folder import bundled as bundled_folder
 from cochsep.store.model_folder import read_card, read_model, speakers_heard, write_model
 from cochsep.tasks.talkers.settings import TalkersSettings
 from cochsep.tasks.unvoiced.accurate.start import all_heard
-from cochsep.tasks.unvoiced.accurate.tracks import Tracks, track_features
+from cochsep.tasks.unvoiced.accurate.tracks import PitchedTracks, track_features
 from cochsep.tasks.unvoiced.measures import Measure, find_truth, summarise
 from cochsep.tasks.unvoiced.scoring import Scorer
 from tests.signals import RATE, noise
@@ -115,7 +115,7 @@ def test_level_and_batch_change_nothing(separator, mixture, result):
 def test_features_are_seen_from_the_side_of_the_talker_without_the_pitch():
     own_hz = torch.tensor([[[0.0, 100, 100, 0], [200, 0, 200, 0]]])
     voicing, lead = torch.tensor([[[-0.2] * 4, [0.1] * 4]]), torch.full((1, 3, 4), 6.0)
-    tracks = Tracks(own_hz, voicing, lead, lead / 2, torch.empty(0))
+    tracks = PitchedTracks(own_hz, voicing, lead, lead / 2, torch.empty(0))
     found = track_features(tracks, torch.tensor([[200.0, 100, 105, 150]]))[0, 1]
     first, second = [6, 6, 3, -0.2, 0.1], [-6, -6, -3, 0.1, -0.2]
     torch.testing.assert_close(found, torch.tensor([first, second, second, first]))

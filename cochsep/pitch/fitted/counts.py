@@ -50,7 +50,10 @@ def _sureness(guess: Guess) -> Tensor:
 
 
 def _levels(evidence: Evidence, found: Findings, valid: Tensor) -> Tensor:
-    """Give the level in a few bands: whole, and without either guess, the first twice, and both."""
+    """Give the level in a few bands, before and after cancelling pitches.
+
+    The first guess is cancelled, then the second alone, then the first twice, and then both.
+    """
     first_hz, second_hz = bin_to_hz(found.first.place), bin_to_hz(found.second.place)
     left = [found.remainder, evidence.cancel(found.segments, second_hz)]
     left += [evidence.cancel(found.remainder, hz) for hz in (first_hz, second_hz)]

@@ -46,18 +46,18 @@ def _descend(
     module: nn.Module, loss: Callable[[], Tensor], steps: int, rate: float, decay: float, name: str
 ) -> None:
     """Run Adam with a step size that rises for a tenth of the way, and then falls to nothing."""
-    optimiser = torch.optim.AdamW(module.parameters(), betas=(0.9, 0.98), weight_decay=decay)
+    optimizer = torch.optim.AdamW(module.parameters(), betas=(0.9, 0.98), weight_decay=decay)
     with torch.set_grad_enabled(True):
         for step in progress(range(steps), name):
             done = (step + 0.5) / steps
-            optimiser.param_groups[0]["lr"] = rate * min(done / 0.1, (1 - done) / 0.9)
+            optimizer.param_groups[0]["lr"] = rate * min(done / 0.1, (1 - done) / 0.9)
             torch.autograd.backward(loss())
-            optimiser.step()
-            optimiser.zero_grad()
+            optimizer.step()
+            optimizer.zero_grad()
 
 
 def _surprise(odds: Tensor, places: Tensor) -> Tensor:
-    """Average minus the log probability of either of ``places``, or of none if both are absent."""
+    """Give the mean cross-entropy. The target is either of ``places`` or, with none, no pitch."""
     log_p, present = F.pad(odds, (0, 1)).log_softmax(-1), places.isfinite()
     distance = torch.arange(BINS, device=odds.device) - places.clamp(0, BINS - 1)[..., None]
     near = (-0.5 * (distance / _SPREAD_BINS) ** 2).clamp_min(-30).softmax(-1)
@@ -66,7 +66,7 @@ def _surprise(odds: Tensor, places: Tensor) -> Tensor:
 
 
 def _search_loss(search: PitchSearch, periphery: Periphery, pitch_hz: Tensor) -> Tensor:
-    """The first guess should be either talker's pitch, and the second any that it left."""
+    """The first guess should be either talker's pitch, and the second the remaining talker's."""
     found, places = search(periphery), hz_to_bin(pitch_hz.mT)
     distance = (places - found.first.place[..., None]).abs()
     taken = (distance < _SAME_BINS) & (F.one_hot(distance.argmin(-1), 2) > 0)

@@ -48,7 +48,7 @@ class Voices(NamedTuple):
 
     @property
     def unvoiced_mask(self) -> Tensor:
-        """The 2012 paper's baseline: what the pitch leaves in frames that have only one."""
+        """The 2012 paper's baseline: the units outside the voiced mask, in one-pitch frames."""
         return ~self.masks[:, 0] & ((self.pitch_hz > 0).sum(1, keepdim=True) == 1)
 
 
@@ -169,7 +169,7 @@ class Tandem(nn.Module):
         lag = self._search(support, guide)
         outputs = outputs_at(support, lag)
         mask = guide.mask & (outputs > 0)
-        if self.settings.compete:  # Or a contour runs on, on what its rival explains better.
+        if self.settings.compete:  # Else a contour grows into the other voice's units.
             held = outputs_at(support, pitches.lag).where(pitches.mask, -1.0)
             mask = mask & (outputs > held.amax(2, keepdim=True))
             votes = (mask & (outputs > _VOTE)).sum(-1, keepdim=True)

@@ -77,7 +77,7 @@ def challenges(
 
 
 def settle(octave: Perceptrons, score: Tensor, best: Tensor, allowed: Tensor | None) -> Tensor:
-    """Let the peaks near the best in score challenge it; the most convincing winner is taken."""
+    """Let the octave network compare ``best`` with peaks of similar score. Give the winner."""
     rival, close, inputs = challenges(score, best, allowed, CHALLENGE_MARGIN)
     verdict = octave(inputs)[0] * (rival - best[..., None]).sign() * close
     strength, winner = verdict.max(-1, keepdim=True)

@@ -28,8 +28,8 @@ _BATCH = 256
 _LEARNING_RATE = 0.03
 
 
-class Lesson(NamedTuple):
-    """One mixture, reduced to what training needs. The axis of two is the sources."""
+class TandemExample(NamedTuple):
+    """One mixture, reduced to what training needs. Axes of size 2 are the sources."""
 
     lag: Tensor
     """The true periods, ``(frames, 2)``."""
@@ -44,7 +44,9 @@ class Lesson(NamedTuple):
 
 
 @torch.no_grad()
-def prepare_lesson(periphery: Periphery, pitch_hz: Tensor, energy: Tensor, frames: int) -> Lesson:
+def prepare_example(
+    periphery: Periphery, pitch_hz: Tensor, energy: Tensor, frames: int
+) -> TandemExample:
     """Measure one mixture.
 
     Args:
@@ -58,25 +60,27 @@ def prepare_lesson(periphery: Periphery, pitch_hz: Tensor, energy: Tensor, frame
     pitched = lag.any(1).nonzero()[:, 0]
     sampled = pitched[:: max(1, -(-len(pitched) // frames))]
     dominant = (energy > energy.flip(0)).movedim(-1, 0)
-    return Lesson(lag, evidence.features_at(lag), dominant, sampled, evidence.of_frames(sampled))
+    return TandemExample(
+        lag, evidence.features_at(lag), dominant, sampled, evidence.of_frames(sampled)
+    )
 
 
 def train_networks(
-    networks: TandemNetworks, lessons: Sequence[Lesson], steps: int, seed: int
+    networks: TandemNetworks, examples: Sequence[TandemExample], steps: int, seed: int
 ) -> None:
     """Train in place. The other two networks learn from the trained unit networks' outputs."""
     generator = torch.Generator().manual_seed(seed)
-    lag = torch.cat([lesson.lag for lesson in lessons])
+    lag = torch.cat([example.lag for example in examples])
     if not lag.any():
         raise CorpusError("No source has a pitch for the tandem algorithm to learn. Is it speech?")
     pitched = lag > 0
-    labels = torch.cat([lesson.dominant for lesson in lessons])[pitched]
+    labels = torch.cat([example.dominant for example in examples])[pitched]
     with true_float32(lag.device):
-        features = torch.cat([lesson.features[:, :, lesson.lag > 0] for lesson in lessons], 2)
+        features = torch.cat([example.features[:, :, example.lag > 0] for example in examples], 2)
         _fit(networks.unit, features, labels.T, -1, steps, generator)
-        around = torch.cat([_along_true_contours(networks.unit, lesson) for lesson in lessons])
+        around = torch.cat([_along_true_contours(networks.unit, example) for example in examples])
         _fit(networks.neighbourhood, around, labels, 0, steps, generator)
-        inputs, longer = zip(*(_octave_pairs(networks.unit, x) for x in lessons), strict=True)
+        inputs, longer = zip(*(_octave_pairs(networks.unit, x) for x in examples), strict=True)
         if sum(map(len, longer)):  # With no close contest to learn from, it abstains.
             _fit(
                 networks.octave, torch.cat(inputs, 2), torch.cat(longer)[None], -1, steps, generator
@@ -84,19 +88,22 @@ def train_networks(
 
 
 @torch.no_grad()
-def _along_true_contours(unit: Perceptrons, lesson: Lesson) -> Tensor:
-    lag = lesson.lag[None]
-    outputs = unit(lesson.features).tanh().movedim(0, -1).where(lag[..., None] > 0, -1.0)
+def _along_true_contours(unit: Perceptrons, example: TandemExample) -> Tensor:
+    lag = example.lag[None]
+    outputs = unit(example.features).tanh().movedim(0, -1).where(lag[..., None] > 0, -1.0)
     return neighbourhoods(outputs, near(lag, later(lag), STEP_LIMIT))[lag > 0]
 
 
 @torch.no_grad()
-def _octave_pairs(unit: Perceptrons, lesson: Lesson) -> tuple[Tensor, Tensor]:
-    """Give the contests under ideal masks that one side should win, and whether the longer."""
-    if not len(lesson.sampled):
-        return lesson.features.new_zeros(1, 4, 0), lesson.sampled.bool()
-    truth, mask = lesson.lag[lesson.sampled, :, None], lesson.dominant[lesson.sampled]
-    score = mean_support(unit_support(unit, lesson.evidence), mask)
+def _octave_pairs(unit: Perceptrons, example: TandemExample) -> tuple[Tensor, Tensor]:
+    """Give the octave network's examples, from ideal masks: pairs of periods of which one is true.
+
+    The label says whether the true one is the longer.
+    """
+    if not len(example.sampled):
+        return example.features.new_zeros(1, 4, 0), example.sampled.bool()
+    truth, mask = example.lag[example.sampled, :, None], example.dominant[example.sampled]
+    score = mean_support(unit_support(unit, example.evidence), mask)
     best = score.argmax(-1) + SHORTEST_LAG
     rival, close, inputs = challenges(score, best, None, 2 * CHALLENGE_MARGIN)
     right = near(rival, truth, SAME_PERIOD)
@@ -121,11 +128,11 @@ def _fit(
     batches = torch.randint(labels.shape[axis], (steps, _BATCH), generator=generator)
     # Rows are far quicker to gather than columns.
     inputs, labels = (values.movedim(axis, 0).contiguous() for values in (inputs, labels.float()))
-    optimiser = torch.optim.Adam(network.parameters())
+    optimizer = torch.optim.Adam(network.parameters())
     for step, batch in enumerate(batches.to(labels.device)):
-        optimiser.param_groups[0]["lr"] = _LEARNING_RATE * (1 - step / steps)
+        optimizer.param_groups[0]["lr"] = _LEARNING_RATE * (1 - step / steps)
         given, wanted = (v.index_select(0, batch).movedim(0, axis) for v in (inputs, labels))
         # (tanh(z) + 1) / 2 is the logistic function of 2 z.
         F.binary_cross_entropy_with_logits(2 * network(given), wanted).backward()
-        optimiser.step()
-        optimiser.zero_grad()
+        optimizer.step()
+        optimizer.zero_grad()

@@ -29,13 +29,13 @@ def comparable_model(settings: UnvoicedSettings, start: StoredModel | None) -> M
 
 
 def heard_before(start: StoredModel) -> Stages:
-    """Give the entries of what a model heard beside its network, under names of their own."""
+    """Give the card entries of the data that ``start`` used outside its network, as ``start_*``."""
     stages = ((name, one) for name, one in start.card["data"].items() if one)
     return {f"start_{name}": one for name, one in stages if not name.startswith("network")}
 
 
 def better_of(fitted: Fitted, start: StoredModel, model: Model, workspace: Workspace) -> Fitted:
-    """Give back the weights of ``start``, which ``model`` has, unless the new ones score higher."""
+    """Keep ``fitted`` if it beats ``start``, which ``model`` holds, and otherwise ``start``."""
     plans, model = fitted.development, model.to(workspace.device)
     before = Scorer(model.bank, plans, None, workspace.cache).of_model(model)
     old = development_score(start.task, plans, lambda: before)

@@ -1,4 +1,4 @@
-"""What the network learns for the unvoiced task, and from whom."""
+"""The auditory network's loss and training for ``task=unvoiced``, and its held-out speakers."""
 
 import torch.nn.functional as F
 from torch import Tensor
@@ -20,7 +20,7 @@ from cochsep.tasks.unvoiced.target import ideal_unvoiced_mask, one_pitch_frames
 
 
 def network_loss(output: NetworkOutput, truth: Excerpt) -> dict[str, Tensor]:
-    """Teach the pitch, and that the unpitched talker leads: given one pitch, and regardless."""
+    """Give the losses of the pitch and of two masks: for one-pitch frames, and for all frames."""
     ideal = ideal_unvoiced_mask(truth.energy, truth.pitch_hz).mT.float()
     given_one, overall = F.binary_cross_entropy_with_logits(
         output.dominance, ideal[..., None].expand_as(output.dominance), reduction="none"

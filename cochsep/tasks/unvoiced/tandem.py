@@ -1,4 +1,4 @@
-"""What the tandem algorithm's networks learn from."""
+"""Prepare mixtures for the tandem algorithm's networks, and train them."""
 
 from collections.abc import Sequence
 from random import Random
@@ -6,7 +6,12 @@ from random import Random
 from cochsep.auditory.periphery import Periphery
 from cochsep.corpora.augmentation import mild_noise
 from cochsep.corpora.mixing import MixturePlan, fingerprint_of, mix
-from cochsep.pitch.tandem.training import OCTAVE_FRAMES, Lesson, prepare_lesson, train_networks
+from cochsep.pitch.tandem.training import (
+    OCTAVE_FRAMES,
+    TandemExample,
+    prepare_example,
+    train_networks,
+)
 from cochsep.runtime.progress import progress
 from cochsep.store.cache import Entry
 from cochsep.store.digests import code_digest, digest
@@ -26,11 +31,11 @@ def train_tandem(store: FeatureStore, plans: Sequence[MixturePlan]) -> list[Mixt
     frames = -(-OCTAVE_FRAMES // len(chosen))
 
     def compute() -> Entry:
-        lessons = [
-            _lesson(store.mixture(plan), frames, Random(f"tandem/{seed}/{index}"), index % 2 == 1)
+        examples = [
+            _example(store.mixture(plan), frames, Random(f"tandem/{seed}/{index}"), index % 2 == 1)
             for index, plan in enumerate(progress(chosen, "Preparing the tandem networks"))
         ]
-        train_networks(networks, lessons, steps, seed)
+        train_networks(networks, examples, steps, seed)
         return networks.state_dict()
 
     code = code_digest(train_tandem), store.truth_key
@@ -40,7 +45,7 @@ def train_tandem(store: FeatureStore, plans: Sequence[MixturePlan]) -> list[Mixt
     return chosen
 
 
-def _lesson(mixture: CachedMixture, frames: int, rng: Random, noisy: bool) -> Lesson:
+def _example(mixture: CachedMixture, frames: int, rng: Random, noisy: bool) -> TandemExample:
     """With ``noisy``, steady noise at 0 dB takes the second talker's place."""
     bank, device = mixture.store.analyser.bank, mixture.store.device
     audio, pitch_hz = mixture.audio, mixture.truth.pitch_hz.clone()
@@ -49,4 +54,4 @@ def _lesson(mixture: CachedMixture, frames: int, rng: Random, noisy: bool) -> Le
         pitch_hz[1] = 0
     periphery = Periphery(bank, audio.waveform[None].to(device))
     energy = bank.cochleagram(audio.sources.to(device))
-    return prepare_lesson(periphery, pitch_hz.to(device), energy, frames)
+    return prepare_example(periphery, pitch_hz.to(device), energy, frames)

@@ -1,4 +1,4 @@
-"""What the unvoiced task tries to find."""
+"""The target of ``task=unvoiced``: the ideal binary mask of unvoiced speech."""
 
 import torch
 from torch import Tensor

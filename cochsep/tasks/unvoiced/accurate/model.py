@@ -21,7 +21,7 @@ from cochsep.tasks.talkers.chunk_alignment import TALKERS
 from cochsep.tasks.talkers.model import GroupingModel
 from cochsep.tasks.talkers.model import load as load_talkers
 from cochsep.tasks.talkers.settings import TalkersSettings
-from cochsep.tasks.unvoiced.accurate.tracks import TrackFeature, Tracks, find_tracks
+from cochsep.tasks.unvoiced.accurate.tracks import PitchedTracks, TrackFeature, find_tracks
 from cochsep.tasks.unvoiced.analyser import Analyser
 from cochsep.tasks.unvoiced.model import UnvoicedModel
 from cochsep.tasks.unvoiced.settings import TrackSettings, UnvoicedSettings
@@ -67,7 +67,7 @@ class TrackAnalyser(Analyser):
         """The model that makes the tracks."""
         return self._feature.talkers
 
-    def tracks(self, frontend: Frontend) -> Tracks:
+    def tracks(self, frontend: Frontend) -> PitchedTracks:
         """Give a batch's tracks, which are computed once."""
         return find_tracks(self.talkers, frontend)
 

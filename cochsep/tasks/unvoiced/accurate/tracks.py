@@ -19,7 +19,7 @@ _NEARBY_CHANNELS = 9
 _UNPITCHED_DISTANCE = 10.0  # More octaves than lie between any two pitches.
 
 
-class Tracks(NamedTuple):
+class PitchedTracks(NamedTuple):
     """What is known of a batch once its talkers are apart."""
 
     pitch_hz: Tensor
@@ -45,10 +45,10 @@ class Tracks(NamedTuple):
 
 
 # A batch's tracks give both its pitch and its features, and are kept while the batch is.
-_known = WeakKeyDictionary[Frontend, dict[GroupingModel, Tracks]]()
+_known = WeakKeyDictionary[Frontend, dict[GroupingModel, PitchedTracks]]()
 
 
-def find_tracks(talkers: GroupingModel, frontend: Frontend) -> Tracks:
+def find_tracks(talkers: GroupingModel, frontend: Frontend) -> PitchedTracks:
     """Separate the talkers, and track each one's pitch by Boersma's method."""
     known = _known.setdefault(frontend, {})
     if talkers not in known:
@@ -57,7 +57,7 @@ def find_tracks(talkers: GroupingModel, frontend: Frontend) -> Tracks:
     return known[talkers]
 
 
-def _find_tracks(talkers: GroupingModel, frontend: Frontend) -> Tracks:
+def _find_tracks(talkers: GroupingModel, frontend: Frontend) -> PitchedTracks:
     periphery, split = frontend.periphery, talkers.split(frontend)
     peak = periphery.centred.abs().amax(1).clamp_min(torch.finfo(split.sources.dtype).tiny)
     valid = periphery.valid_samples[:, None].expand_as(split.sources)
@@ -67,7 +67,7 @@ def _find_tracks(talkers: GroupingModel, frontend: Frontend) -> Tracks:
     candidates = pitch_candidates(sources.flatten(0, 1), lengths, least_peak)
     voicing = candidates.strength[..., 1:].amax(-1) - candidates.strength[..., 0]
     first, second = (talkers.bank.cochleagram(sources, valid) + 1e-12).log10().unbind(1)
-    return Tracks(
+    return PitchedTracks(
         pitch_hz=choose_pitch(candidates).unflatten(0, (-1, 2)),
         voicing=voicing.clamp_min(-0.3).unflatten(0, (-1, 2)),
         ratio_db=(10 * (first - second)).clamp(-_RATIO_LIMIT_DB, _RATIO_LIMIT_DB),
@@ -76,8 +76,8 @@ def _find_tracks(talkers: GroupingModel, frontend: Frontend) -> Tracks:
     )
 
 
-def track_features(tracks: Tracks, pitch_hz: Tensor) -> Tensor:
-    """Describe each unit from the side of the talker whose pitch ``(batch, frames)`` is not.
+def track_features(tracks: PitchedTracks, pitch_hz: Tensor) -> Tensor:
+    """Describe each unit for the unpitched talker, given the other's pitch ``(batch, frames)``.
 
     Returns:
         ``(batch, channels, frames, 5)``: that talker's lead in dB, the same over nearby channels,
