@@ -38,6 +38,8 @@ class UnvoicedModel(Model):
         self.svms = svms
         light = set(analyser.settings.computations) <= _LIGHT
         self.heavy = not light or bool(analyser.settings.features.custom)
+        if self.heavy:  # Its responses and features then stay small enough to reuse memory.
+            self.cpu_batch_s = 6
         self.skips_context = analyser.network is None and not analyser.settings.features.custom
 
     def chunking(self, chunk_s: float | None = None) -> Chunking:
