@@ -1,4 +1,4 @@
-# The keys, with the 2012 paper's values as defaults, are in cochsep/settings/study.py.
+# The keys, with the 2012 paper's values as defaults, are in cochsep/study/settings.py.
 defaults:
   - keys
   - command
