@@ -1,6 +1,6 @@
-"""What the fitted tracker learns from."""
+"""Fit the tracker of ``pitch=fitted`` to a corpus."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from random import Random
 
 from torch import Tensor
@@ -15,6 +15,7 @@ from cochsep.runtime.compute import true_float32
 from cochsep.store.cache import Entry
 from cochsep.store.digests import code_digest, digest
 from cochsep.svm.grid_search import evenly_spread
+from cochsep.tasks.unvoiced.analyser import Analyser
 from cochsep.tasks.unvoiced.cached import FeatureStore
 from cochsep.tasks.unvoiced.tracker_data import VoicePool
 
@@ -24,18 +25,38 @@ _SPEECH_PER_BATCH_S = 3
 _MOST_BATCHES = 400
 
 
+def fit_to_speech(
+    analyser: Analyser,
+    speech: Mapping[str, Sequence[Tensor]],
+    batches: int,
+    surroundings: Surroundings | None = None,
+) -> None:
+    """Fit an analyser's tracker in place, starting from the values that it has.
+
+    Each speaker's utterances are varied and mixed anew for every batch, in any ``surroundings``.
+    """
+    salience, tracker, seed = analyser.salience, analyser.tracker, analyser.settings.seed
+    assert isinstance(salience, FittedSalience)
+    assert isinstance(tracker, FittedTracker)
+    pool, rng = VoicePool(speech, seed, surroundings), Random(f"tracker/{seed}")
+    device = analyser.bank.taps.device
+
+    def draw() -> tuple[Periphery, Tensor]:
+        waveform, pitch_hz = (part.to(device) for part in pool.draw(_BATCH_SIZE, rng))
+        return Periphery(analyser.bank, waveform), pitch_hz
+
+    with true_float32(device):
+        fit_tracker(salience, tracker, draw, batches, seed)
+
+
 def train_tracker(
     store: FeatureStore, plans: Sequence[MixturePlan], surroundings: Surroundings | None = None
 ) -> list[MixturePlan]:
     """Fit the tracker of the store's analyser to the sources of some of ``plans``, and list those.
 
-    The sources are varied and mixed anew, in any ``surroundings``. The values are cached, so a
-    sweep fits them once.
+    The values are cached, so a sweep fits them once.
     """
     analyser, seed = store.analyser, store.analyser.settings.seed
-    salience, tracker = analyser.salience, analyser.tracker
-    assert isinstance(salience, FittedSalience)
-    assert isinstance(tracker, FittedTracker)
     chosen = [plans[index] for index in evenly_spread(len(plans), _MOST_MIXTURES)]
 
     def compute() -> Entry:
@@ -43,16 +64,9 @@ def train_tracker(
         for plan in chosen:
             for speaker, source in zip(plan.speakers, plan.load().sources, strict=True):
                 speech.setdefault(speaker, []).append(source)
-        pool, rng = VoicePool(speech, seed, surroundings), Random(f"tracker/{seed}")
-
-        def draw() -> tuple[Periphery, Tensor]:
-            waveform, pitch_hz = (part.to(store.device) for part in pool.draw(_BATCH_SIZE, rng))
-            return Periphery(analyser.bank, waveform), pitch_hz
-
         samples = sum(len(source) for sources in speech.values() for source in sources)
         batches = min(-(-samples // (_SPEECH_PER_BATCH_S * SAMPLE_RATE)), _MOST_BATCHES)
-        with true_float32(store.device):
-            fit_tracker(salience, tracker, draw, batches, seed)
+        fit_to_speech(analyser, speech, batches, surroundings)
         return analyser.fitted_values().state_dict()
 
     code = code_digest(train_tracker), store.arithmetic
