@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 import shutil
 import sys
 from importlib import import_module
@@ -16,6 +17,7 @@ from safetensors.torch import load_file
 
 from cochsep.auditory.resampling import resample
 from cochsep.corpora.demo import CLIPS
+from cochsep.corpora.leakage.audio_fingerprints import audio_fingerprints
 from cochsep.corpora.leakage.overlap import HeardSounds
 from cochsep.corpora.mixing import Mixture
 from cochsep.formats.audio import read_speech
@@ -261,3 +263,24 @@ def test_unvoiced_conditions(script, data):
         accuracy, hit_fa, _, all_zero_accuracy = rows[name]
         assert accuracy > all_zero_accuracy
         assert hit_fa > 40
+
+
+def test_bundled_talkers_still_recognises_all_that_its_stages_heard(monkeypatch):
+    monkeypatch.syspath_prepend(SCRIPTS)
+    drop_repeats = runpy.run_path(str(SCRIPTS / "bundle_talkers.py"))["drop_repeats"]
+    first, second = (read_speech(CLIPS / f"talker{number}.flac") for number in (1, 2))
+    stages = [{"marks": audio_fingerprints(some)} for some in ([first], [second, first])]
+    drop_repeats(stages, "marks")
+    assert stages == [{"marks": audio_fingerprints([one])} for one in (first, second)]
+
+
+def test_choose_voices_names_each_corpus_and_limits_each_speaker(script):
+    for speaker, count in {"103": 50, "cv-a1": 2, "gsc-b2": 4, "gsc-c3": 5}.items():
+        Path("all", speaker).mkdir(parents=True)
+        for number in range(count):
+            Path("all", speaker, f"{number}.flac").touch()
+    script("choose_voices.py", "all", "chosen")
+    counts = {folder.name: len([*folder.iterdir()]) for folder in Path("chosen").glob("*/")}
+    assert counts == {"103": 48, "cv-a1": 2, "gsc-c3": 5}
+    rows = Path("chosen/speakers.tsv").read_text().split()
+    assert rows == ["speaker", "corpus", "103", "librispeech", "cv-a1", "cv", "gsc-c3", "gsc"]

@@ -30,11 +30,11 @@ def take_part(network: nn.Module, stored: StoredModel, part: str) -> Stages:
     return stages_named(stored, "network", *(UPPER_PARTS if upper else ()))
 
 
-def _levels(data: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
+def levels_of(data: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
     """Give a card's ``data``, then its base's, and so on down to the first network's."""
     yield data
     if base := data.get("base"):
-        yield from _levels(base.get("data", {"network": base}))  # 0.1.0 kept only the speakers.
+        yield from levels_of(base.get("data", {"network": base}))  # 0.1.0 kept only the speakers.
 
 
 def _named(data: Mapping[str, Any], *kinds: str) -> Stages:
@@ -43,7 +43,7 @@ def _named(data: Mapping[str, Any], *kinds: str) -> Stages:
 
 def stages_named(stored: StoredModel, *kinds: str) -> Stages:
     """Give the entries of these kinds, of a model and of all that it was built on."""
-    return joined(*(_named(data, *kinds) for data in _levels(stored.card["data"])))
+    return joined(*(_named(data, *kinds) for data in levels_of(stored.card["data"])))
 
 
 def _heard(stage: Mapping[str, Any]) -> str:

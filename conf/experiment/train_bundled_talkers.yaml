@@ -1,7 +1,7 @@
 # @package _global_
-# The bundled talkers model, for a GPU. Its refiner is new. Its pitch network and its grouping go
-# on from an earlier model's, and it keeps that one's voices. Their commands are in this folder at
-# that commit.
+# The bundled talkers model's separating networks, for a GPU. Its refiner is new. Its pitch network
+# and its grouping go on from an earlier model's, whose commands are in this folder at that commit.
+# train_bundled_talkers_voices then trains its voice network.
 #   mkdir old && git archive fd72ee5:cochsep/pretrained/talkers | tar -x -C old
 #   cochsep train experiment=train_bundled_talkers 'corpus=[speech/train,speech/extra]' \
 #       more_speech=speech/more more_noise=noise/more more_rooms=rooms/train \

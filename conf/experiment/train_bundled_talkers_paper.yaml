@@ -2,7 +2,7 @@
 # The bundled clustering of talkers, on the bundled model of the 2012 system. It learns nothing, so
 # the corpus only gives its development scores:
 #   cochsep train experiment=train_bundled_talkers_paper corpus=speech/extra unvoiced=runs/unvoiced-paper output=runs/talkers-paper
-# Bundle model.json alone: it finds the weights of its base in the package.
+# The bundled card itself is written by experiments/unvoiced_refit_tracker.py, and has no scores.
 task: talkers
 recipe: paper
 mixing:

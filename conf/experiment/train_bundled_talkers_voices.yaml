@@ -1,5 +1,5 @@
 # @package _global_
-# The bundled talkers model's voice network, in 80 minutes on one core with AVX-512 BF16. It is new,
+# The bundled talkers model's voice network, in 85 minutes on one core with AVX-512 BF16. It is new,
 # and the other networks are those of start=. With start=bundled, it goes on from the bundled one.
 # `noise` holds noise/large, noise/more and music, but for the pieces that development and tests
 # use. `rooms` holds rooms/train and rooms/large.
@@ -8,6 +8,7 @@
 #   cochsep train experiment=train_bundled_talkers_voices 'corpus=[speech/train,speech/extra]' \
 #       'more_speech=[speech/more,voices,voice/other]' more_noise=noise more_rooms=rooms \
 #       start=old output=runs/talkers
+#   python experiments/bundle_talkers.py runs/talkers
 task: talkers
 recipe: default
 network:

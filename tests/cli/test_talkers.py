@@ -200,7 +200,7 @@ def test_real_mixtures_of_unheard_speakers_come_apart(cochsep, recordings):
 
 
 def test_a_dialogue_gets_its_turns_and_a_stated_number_is_obeyed(cochsep, voices):
-    turns = [voices[turn % 2] for turn in range(4)]
+    turns = [voices[turn % 2].tensor_split(2)[turn // 2] for turn in range(4)]
     Path("in").mkdir()
     soundfile.write("in/a talk.wav", torch.cat(turns).numpy(), RATE)
     soundfile.write("in/alone.wav", voices[0].numpy(), RATE)

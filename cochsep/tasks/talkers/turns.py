@@ -18,10 +18,10 @@ from cochsep.tasks.talkers.routing import posteriors
 MOST_PEOPLE = 8
 
 # All of these were chosen on development speakers.
-_DISTANCE = 0.15  # The cosine distance above which two voices with much speech are two people.
-_BREVITY = 1.4  # Raises that threshold for a voice with few seconds of speech.
-_RARITY = 0.58  # Raises it for a voice with a small share of all the speech.
-_OVERLAP = 9.0  # Lowers it for two voices that speak at once.
+_DISTANCE = 0.19  # The cosine distance above which two voices with much speech are two people.
+_BREVITY = 1.3  # Raises that threshold for a voice with few seconds of speech.
+_RARITY = 0.4  # Raises it for a voice with a small share of all the speech.
+_OVERLAP = 15.0  # Lowers it for two voices that speak at once.
 _USUAL_OVERLAP = 0.04  # Conversations overlap for less of their speech, mixtures for far more.
 _UNSURE = 0.2
 
