@@ -11,6 +11,8 @@
 #       'more_noise=[noise/train,noise/more,music]' 'more_rooms=[rooms/train,rooms/large]' \
 #       start=old output=runs/speech
 #   python experiments/bundle_denoiser.py runs/speech
+# experiments/candidates/speech goes on from the bundled model for 20,000 steps at a learning rate
+# of 0.0015, with telephone codecs in its scenes. It has only development scores, so is not bundled.
 task: speech
 development_share: 0.02
 network:
