@@ -3,8 +3,8 @@
     python experiments/bundle_talkers.py runs/talkers
 
 Its card lists the audio fingerprints of each training that it went through, and those trainings
-shared most of their recordings. Each fingerprint is kept once. The pitch network goes back to half
-precision, in which its training left it.
+shared most of their recordings. Each one of speech is kept once. The pitch network goes back to
+half precision, in which its training left it.
 """
 
 import argparse
@@ -45,8 +45,7 @@ def main() -> None:
         for name, stage in data.items()
         if name.startswith("network")
     ]
-    for key in ("marks", "noise_marks"):
-        drop_repeats(stages, key)
+    drop_repeats(stages, "marks")
     write_model(
         args.into, settings, model.parts | {"network": halved(model.parts["network"])}, record
     )
