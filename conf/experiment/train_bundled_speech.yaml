@@ -9,7 +9,8 @@
 #   cochsep train experiment=train_bundled_speech corpus=clean/large noise=noise/large \
 #       'more_speech=[clean/more,clean/train,clean/extra,voice/other]' \
 #       'more_noise=[noise/train,noise/more,music]' 'more_rooms=[rooms/train,rooms/large]' \
-#       start=old output=runs/speech
+#       scenes.reverberant_share=0.18 scenes.narrow_share=0.06 scenes.clean_share=0.04 \
+#       scenes.coded_share=0 start=old output=runs/speech
 #   python experiments/bundle_denoiser.py runs/speech
 # experiments/candidates/speech goes on from the bundled model for 20,000 steps at a learning rate
 # of 0.0015, with telephone codecs in its scenes. It has only development scores, so is not bundled.
