@@ -20,13 +20,13 @@ FINGERPRINT_BYTES = 32
 WRITTEN_ANEW = ("id", "settings", "sha256")
 
 
-def drop_repeats(stages: list[dict], key: str) -> None:
+def drop_repeats(stages: list[dict]) -> None:
     """Keep each fingerprint in the first stage that has it."""
     seen: set[bytes] = set()
-    for stage in (stage for stage in stages if stage.get(key)):
-        packed, size = base64.b64decode(stage[key]), FINGERPRINT_BYTES
+    for stage in (stage for stage in stages if stage.get("marks")):
+        packed, size = base64.b64decode(stage["marks"]), FINGERPRINT_BYTES
         own = [packed[start : start + size] for start in range(0, len(packed), size)]
-        stage[key] = base64.b64encode(b"".join(one for one in own if one not in seen)).decode()
+        stage["marks"] = base64.b64encode(b"".join(one for one in own if one not in seen)).decode()
         seen.update(own)
 
 
@@ -45,7 +45,7 @@ def main() -> None:
         for name, stage in data.items()
         if name.startswith("network")
     ]
-    drop_repeats(stages, "marks")
+    drop_repeats(stages)
     write_model(
         args.into, settings, model.parts | {"network": halved(model.parts["network"])}, record
     )

@@ -22,11 +22,11 @@ from torch import Tensor
 
 from cochsep.auditory.frames import FRAME_RATE, HOP_SAMPLES, SAMPLE_RATE
 from cochsep.auditory.regions import run_lengths
-from cochsep.corpora.augmentation import band_gain, filtered, mild_noise
+from cochsep.corpora.augmentation import at_power_of, band_gain, filtered, mild_noise
 from cochsep.corpora.check import CorpusCheck
 from cochsep.corpora.corpus import read_corpus
 from cochsep.corpora.noises import excerpt, read_noises
-from cochsep.corpora.rooms import at_power_of, read_rooms, reverberate
+from cochsep.corpora.rooms import read_rooms, reverberate
 from cochsep.corpora.sexes import read_sexes
 from cochsep.formats.audio import read_speech
 from cochsep.formats.rttm import rttm

@@ -2,7 +2,6 @@
 
 import json
 import re
-import runpy
 import shutil
 import sys
 from importlib import import_module
@@ -265,12 +264,10 @@ def test_unvoiced_conditions(script, data):
         assert hit_fa > 40
 
 
-def test_bundled_talkers_still_recognises_all_that_its_stages_heard(monkeypatch):
-    monkeypatch.syspath_prepend(SCRIPTS)
-    drop_repeats = runpy.run_path(str(SCRIPTS / "bundle_talkers.py"))["drop_repeats"]
+def test_bundled_talkers_still_recognises_all_that_its_stages_heard(load):
     first, second = (read_speech(CLIPS / f"talker{number}.flac") for number in (1, 2))
     stages = [{"marks": audio_fingerprints(some)} for some in ([first], [second, first])]
-    drop_repeats(stages, "marks")
+    load("bundle_talkers").drop_repeats(stages)
     assert stages == [{"marks": audio_fingerprints([one])} for one in (first, second)]
 
 

@@ -7,6 +7,7 @@ from io import BytesIO
 from random import Random
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from cochsep.auditory.frames import SAMPLE_RATE
@@ -18,6 +19,12 @@ WHOLE_BAND = (0.0, math.inf, 1.0, 1.0)
 _RIPPLES = 5
 _TELEPHONE_RATE = 8000
 _CODECS = ("GSM610", "GSM610", "G721_32", "IMA_ADPCM", "ULAW")  # GSM changes speech the most.
+
+
+def at_power_of(changed: Tensor, original: Tensor) -> Tensor:
+    """Scale ``(..., samples)`` to the energy of the signal that it was made from."""
+    scaled: Tensor = F.normalize(changed, dim=-1) * original.norm(dim=-1, keepdim=True)
+    return scaled
 
 
 def change_speed(waveform: Tensor, rng: Random) -> Tensor:
@@ -44,9 +51,7 @@ def through_codec(waveform: Tensor, codec: str) -> Tensor:
 
 def by_telephone(waveform: Tensor, rng: Random) -> Tensor:
     """Pass ``(samples,)`` through a random channel and codec. It keeps its power."""
-    coded = through_codec(limit_band(waveform, rng), rng.choice(_CODECS))
-    scaled: Tensor = coded * (waveform.norm() / coded.norm().clamp_min(1e-9))
-    return scaled
+    return at_power_of(through_codec(limit_band(waveform, rng), rng.choice(_CODECS)), waveform)
 
 
 def filtered(waveform: Tensor, gain: Callable[[Tensor], Tensor]) -> Tensor:

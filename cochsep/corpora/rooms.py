@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from cochsep.auditory.frames import SAMPLE_RATE
+from cochsep.corpora.augmentation import at_power_of
 from cochsep.corpora.check import CorpusCheck
 from cochsep.corpora.corpus import audio_files
 from cochsep.corpora.mixing import Mixture
@@ -54,12 +55,6 @@ def reverberate(waveform: Tensor, response: Tensor) -> Tensor:
     size = 1 << (samples + response.shape[-1]).bit_length()
     wet: Tensor = torch.fft.irfft(torch.fft.rfft(waveform, size) * torch.fft.rfft(response, size))
     return wet.narrow(-1, _LEAD_SAMPLES, samples)
-
-
-def at_power_of(changed: Tensor, original: Tensor) -> Tensor:
-    """Scale ``(..., samples)`` to the energy of the signal that it was made from."""
-    scaled: Tensor = F.normalize(changed, dim=-1) * original.norm(dim=-1, keepdim=True)
-    return scaled
 
 
 def in_room(mixture: Mixture, responses: Sequence[Tensor]) -> Mixture:

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from cochsep.auditory.frames import SAMPLE_RATE
-from cochsep.corpora.augmentation import band_gain, filtered, ripple_gain
-from cochsep.corpora.rooms import at_power_of, reverberate
+from cochsep.corpora.augmentation import at_power_of, band_gain, filtered, ripple_gain
+from cochsep.corpora.rooms import reverberate
 
 RUN_UP_SAMPLES = SAMPLE_RATE // 2
 """Speech before the scene, whose echoes reach into it."""

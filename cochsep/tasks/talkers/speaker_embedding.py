@@ -22,7 +22,7 @@ BANDS = 80
 _WINDOW_SAMPLES = 512
 _HIGHEST_HZ = 7600
 _DILATIONS = {2: (1, 2, 3, 1, 4), 4: (1, 2, 1, 2, 1)}  # By the frames in a step.
-_BAND_DILATIONS = (1, 1, 1)
+_BAND_LAYERS = 3
 _BANDS_PER_PLACE = 4
 _FAINTEST = 3e-5  # 45 dB below the mean band.
 _TRAIT_SCALE = 0.1
@@ -69,7 +69,7 @@ class _BandLayers(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.input = Linear(4 * _BANDS_PER_PLACE, width)
-        self.stack = Stack(width, _BAND_DILATIONS)
+        self.stack = Stack(width, _BAND_LAYERS)
 
     def forward(self, pairs: Tensor, valid_frames: Tensor) -> Tensor:
         """Turn ``(batch, pairs, 2, BANDS)`` into ``(batch, half as many, places, width)``."""

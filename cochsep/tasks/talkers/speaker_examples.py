@@ -19,6 +19,7 @@ from torch import Tensor
 from cochsep.auditory.frames import HOP_SAMPLES, SAMPLE_RATE, frame_sums, hop_sums
 from cochsep.corpora.augmentation import (
     WHOLE_BAND,
+    at_power_of,
     band_gain,
     draw_band,
     draw_ripples,
@@ -26,7 +27,7 @@ from cochsep.corpora.augmentation import (
     white_noise,
 )
 from cochsep.corpora.noises import excerpt
-from cochsep.corpora.rooms import at_power_of, place_in
+from cochsep.corpora.rooms import place_in
 from cochsep.runtime.nested import stacked
 from cochsep.scenes.generator import Scenes
 from cochsep.scenes.speech_pool import DecodedSpeech
