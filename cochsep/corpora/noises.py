@@ -90,7 +90,7 @@ def _recorded(recordings: Sequence[Tensor], samples: int, rng: Random) -> Tensor
     return noise.flip(0) if rng.random() < 0.15 else noise
 
 
-def _wander(samples: int, rng: Random, rate_hz: float) -> Tensor:
+def wander(samples: int, rng: Random, rate_hz: float) -> Tensor:
     """Make a random curve of about unit size that turns ``rate_hz`` times a second."""
     knots = white_noise(2 + int(rate_hz * samples / SAMPLE_RATE), rng)
     return F.interpolate(knots[None, None], samples, mode="linear", align_corners=True)[0, 0]
@@ -98,7 +98,7 @@ def _wander(samples: int, rng: Random, rate_hz: float) -> Tensor:
 
 def _steady(samples: int, rng: Random) -> Tensor:
     depth = rng.choice((0.0, 0.0, 0.3, 1.0))
-    return white_noise(samples, rng) * torch.exp(depth * _wander(samples, rng, rng.uniform(1, 30)))
+    return white_noise(samples, rng) * torch.exp(depth * wander(samples, rng, rng.uniform(1, 30)))
 
 
 def _impacts(samples: int, rng: Random) -> Tensor:
@@ -117,7 +117,7 @@ def _tonal(samples: int, rng: Random) -> Tensor:
     """Make a hum, or a wailing tone above the pitch of speech."""
     wailing = rng.random() < 0.7
     hz = rng.uniform(450, 1800) if wailing else rng.uniform(25, 140)
-    glide = torch.exp((0.25 if wailing else 0.01) * _wander(samples, rng, rng.uniform(0.3, 8)))
+    glide = torch.exp((0.25 if wailing else 0.01) * wander(samples, rng, rng.uniform(0.3, 8)))
     phase = (2 * math.pi * hz / SAMPLE_RATE * glide.double()).cumsum(0)
     orders = torch.arange(1, min(40, max(2, int(7800 / (hz * glide.max())) + 1)))[:, None]
     weights = white_noise(len(orders), rng)[:, None].exp() / orders
@@ -128,7 +128,7 @@ def _tonal(samples: int, rng: Random) -> Tensor:
 def rumble(samples: int, rng: Random) -> Tensor:
     """Make the rumble of traffic, wind or handling, or a drifting offset, at RMS 1."""
     corner_hz, slope = 2 * 60 ** rng.random(), rng.uniform(1.5, 6)
-    gusts = torch.exp(rng.choice((0.0, 0.5, 1.5)) * _wander(samples, rng, rng.uniform(0.5, 6)))
+    gusts = torch.exp(rng.choice((0.0, 0.5, 1.5)) * wander(samples, rng, rng.uniform(0.5, 6)))
     low = filtered(
         white_noise(samples, rng) * gusts, lambda hz: 1 / (1 + (hz / corner_hz) ** slope)
     )

@@ -16,18 +16,19 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cochsep.auditory.frames import HOP_SAMPLES, SAMPLE_RATE, frame_sums, hop_sums
+from cochsep.auditory.frames import HOP_SAMPLES, frame_sums, hop_sums
 from cochsep.corpora.augmentation import (
     WHOLE_BAND,
     at_power_of,
     band_gain,
+    change_speed,
     draw_band,
     draw_ripples,
     ripple_gain,
-    white_noise,
 )
+from cochsep.corpora.music import tones, tune
 from cochsep.corpora.noises import excerpt
-from cochsep.corpora.rooms import place_in
+from cochsep.corpora.rooms import place_in, reverberate
 from cochsep.runtime.nested import stacked
 from cochsep.scenes.generator import Scenes
 from cochsep.scenes.speech_pool import DecodedSpeech
@@ -35,15 +36,15 @@ from cochsep.tasks.talkers.speaker_embedding import band_centres_hz, bin_powers,
 
 SPEEDS = (0.9, 1.0, 1.1)
 """Speed perturbation. A speaker at each speed counts as a different person."""
-NOISE_ROWS = 5
+NOISE_ROWS = 8
 TURN_SAMPLES = 159 * HOP_SAMPLES
 UNKNOWN = -1
 """The label of a frame that may or may not be speech, or of a speaker not in training."""
 
 _MOST_PEOPLE = 16
 _WEIGHT_POWER = 0.7  # A speaker with ten times the speech is drawn five times as often.
-_NOISES = 6000  # Making one costs more than learning from it, so each is kept and used again.
-_TONE_SHARE, _PLAIN_SHARE = 0.12, 0.35
+_NOISES = 12000  # Making one costs more than learning from it, so each is kept and used again.
+_TONE_SHARE, _TUNE_SHARE, _PLAIN_SHARE = 0.05, 0.3, 0.25
 _SPEECH_ENERGY = 320 * 10 ** (-22 / 10)  # Of a frame that is 22 dB below its recording.
 _LOUD_ENERGY = 320 * 10 ** (-6 / 10)
 _PAUSED_SHARE = 0.15
@@ -79,26 +80,6 @@ class Labels(NamedTuple):
 
     speaking: Tensor
     people: Tensor
-
-
-def tones(samples: int, rng: Random) -> Tensor:
-    """Make a telephone's ringing, dialling or beeps, or a synthesiser's tune."""
-    time_s, tune = torch.arange(samples) / SAMPLE_RATE, rng.random() < 0.5
-    note_s = rng.uniform(0.12, 0.7) if tune else 0.08 * 40 ** rng.random()
-    place = time_s / note_s + rng.random()
-    note, within = place.long(), place.frac()
-    orders = torch.arange(1, rng.randint(2, 12) if tune or rng.random() < 0.3 else 2)[:, None]
-    weights = white_noise(len(orders), rng)[:, None].exp() / orders
-    changes, base_hz = tune or rng.random() < 0.3, (110 if tune else 300) * 5 ** rng.random()
-    vibrato = 1 + rng.choice((0, 0, 0.01)) * torch.sin(math.tau * rng.uniform(4, 7) * time_s)
-    sound = torch.zeros(samples)
-    for _ in range(rng.randint(1, 3 if tune else 2)):
-        steps = torch.tensor([rng.uniform(0, 12) for _ in range(int(note[-1]) + 1)])
-        hz = base_hz * 2 ** (steps[note * changes] / 12) * vibrato
-        phase = (hz.double().cumsum(0) / SAMPLE_RATE).frac().float() * math.tau
-        sound += (weights * (orders * hz < SAMPLE_RATE / 2) * torch.sin(orders * phase)).sum(0)
-    outline = torch.exp(-rng.uniform(0, 4) * within) if tune else within < rng.uniform(0.4, 1.1)
-    return sound * outline + 10 ** -rng.uniform(1.5, 4) * white_noise(samples, rng)
 
 
 class VoiceExamples:
@@ -200,14 +181,17 @@ class VoiceExamples:
 
     def _new_noise(self, rng: Random) -> Tensor:
         """Make a noise at RMS 1. Plain excerpts favour long recordings, such as music."""
-        scenes, kind = self._scenes, rng.random()
+        scenes, kind, room = self._scenes, rng.random(), self._scenes.room(rng)
         if kind < _TONE_SHARE:
             noise = tones(scenes.samples, rng)
-        elif kind < _TONE_SHARE + _PLAIN_SHARE and scenes.noises:
+        elif kind < _TONE_SHARE + _TUNE_SHARE:
+            noise = tune(scenes.noises, scenes.samples, rng)
+            noise = noise if room is None else reverberate(noise, room)
+        elif kind < _TONE_SHARE + _TUNE_SHARE + _PLAIN_SHARE and scenes.noises:
             (recording,) = rng.choices(scenes.noises, [len(one) for one in scenes.noises])
-            noise = excerpt(recording, scenes.samples, rng)
+            noise = change_speed(excerpt(recording, 2 * scenes.samples, rng), rng)[: scenes.samples]
         else:
-            return scenes.noise(scenes.room(rng), rng)
+            return scenes.noise(room, rng)
         return F.normalize(noise, dim=0) * math.sqrt(scenes.samples)
 
 

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from cochsep.tasks.talkers.speaker_embedding import SpeakerFrames, VoiceNetwork
 from cochsep.tasks.talkers.speaker_examples import NOISE_ROWS, SPEEDS, UNKNOWN, Labels
+from cochsep.tasks.talkers.track_cues import SYLLABLE_FRAMES
 
 _PIECES = 4
 _SHARPNESS, _MARGIN = 16.0, 0.15
@@ -47,7 +48,10 @@ def _naming_loss(cosines: Tensor, people: Tensor) -> Tensor:
 
 
 def voice_loss(output: Named, labels: Labels) -> dict[str, Tensor]:
-    """Give the loss of speech detection, and three losses of the speaker embeddings.
+    """Give two losses of speech detection, and three of the speaker embeddings.
+
+    ``speech`` judges every frame. ``false`` judges only the syllable of each noise that sounds most
+    like speech, since one false syllable can add a person to a recording.
 
     ``names`` classifies each turn among all training speakers. ``turns`` matches each turn to the
     same speaker's other turn within the group, with a margin. ``pieces`` does so from 0.4 s and
@@ -66,7 +70,9 @@ def voice_loss(output: Named, labels: Labels) -> dict[str, Tensor]:
     speaking = labels.speaking.flatten(0, 1)
     sure = (speaking != UNKNOWN).float()
     cosines = output.cosines.view(groups, rows, -1)[:, :-NOISE_ROWS].flatten(0, 1)
+    noises = output.frames.speech.view(groups, rows, frames)[:, -NOISE_ROWS:]
     return {
+        "false": 2 * F.softplus(F.avg_pool1d(noises, SYLLABLE_FRAMES, 1).amax(-1)).mean(),
         "speech": 8
         * F.binary_cross_entropy_with_logits(output.frames.speech, speaking * sure, sure),
         "names": 0.7 * _naming_loss(cosines, labels.people.repeat(1, 2).flatten()),

@@ -9,6 +9,8 @@ from torch import Tensor
 from cochsep.auditory.frames import local_mean
 from cochsep.tasks.talkers.speaker_embedding import VoiceNetwork
 
+SYLLABLE_FRAMES = 21
+
 _SHARE_RADIUS_FRAMES = 8
 # Ramps of a track's energy. A small share of both tracks' energy is leakage from the other track,
 # and a small share of the mixture's energy is residual noise.
@@ -16,7 +18,7 @@ _LEAK_SHARE, _OWN_SHARE = 0.03, 0.2
 _RESIDUE_SHARE, _KEPT_SHARE = 0.005, 0.02
 _TWO_PITCHES = 0.2  # Weak evidence of overlap, since an echo also has a pitch.
 _MIXTURE_REACH_FRAMES = 10
-_SYLLABLE_FRAMES, _SURE_REACH_FRAMES = 21, 70
+_SURE_REACH_FRAMES = 70
 _DOUBTFUL, _LIKELY, _SURE = 0.8, 0.9, 0.97  # Chosen on development speech, noise and music.
 
 
@@ -75,7 +77,7 @@ def describe_tracks(
     # Separation can make music sound like a voice, so the mixture must hold speech too.
     detected = speech.minimum(_nearby(in_mixture, _MIXTURE_REACH_FRAMES))
     # Music and animals can score as speech, but seldom highly for a whole syllable.
-    held = F.avg_pool1d(detected.amax(1, keepdim=True), _SYLLABLE_FRAMES, 1, _SYLLABLE_FRAMES // 2)
+    held = F.avg_pool1d(detected.amax(1, keepdim=True), SYLLABLE_FRAMES, 1, SYLLABLE_FRAMES // 2)
     surest = _nearby(held, _SURE_REACH_FRAMES)
 
     powers, mixed = (powers * valid_frames[:, None, :, None]).split(2, 1)
