@@ -63,8 +63,8 @@ class _FeatureModel(Model):
         frontend = Frontend(Periphery(self.bank, waveform, lengths))
         if pitch_hz is None:
             with torch.no_grad():
-                heard = Periphery(self.analyser.bank, waveform, lengths)
-                pitch_hz = self.analyser.track(Frontend(heard))
+                periphery = Periphery(self.analyser.bank, waveform, lengths)
+                pitch_hz = self.analyser.track(Frontend(periphery))
         pitch_hz = pitch_hz * frontend.periphery.valid_frames[:, None]
         single_hz = single_pitch_hz(pitch_hz)
         values = {name: feature(frontend, single_hz) for name, feature in self.kinds.items()}

@@ -34,9 +34,9 @@ from cochsep.tasks.stops.measures import Measure, summarise
 from cochsep.tasks.stops.onsets import channel_onsets
 from cochsep.tasks.stops.paper_model import OnsetModel
 from cochsep.tasks.stops.paper_training import (
-    Heard,
+    Analysed,
+    analyse,
     fit_onset_model,
-    listen,
     measure_noise,
     measure_stops,
 )
@@ -76,9 +76,11 @@ TOLD_THE_TIMES = {
 }
 
 
-def listen_all(models: dict[str, OnsetModel], waveform, stops, *, voiced=True) -> dict[str, Heard]:
+def analyse_all(
+    models: dict[str, OnsetModel], waveform, stops, *, voiced=True
+) -> dict[str, Analysed]:
     """Give what each model hears. They share the pitch, and those at one level share everything."""
-    first = listen(models[RECIPE], waveform, stops, voiced=voiced)
+    first = analyse(models[RECIPE], waveform, stops, voiced=voiced)
     by_level = {PAPER.onsets.input_rms: first}
     for model in models.values():
         if (level := model.settings.onsets.input_rms) not in by_level:
@@ -91,11 +93,11 @@ def fit_readings(data: Path, output: Path) -> dict[str, OnsetModel]:
     """Fit every reading, and draw Figures 1 to 3."""
     models = {name: OnsetModel(settings) for name, settings in READINGS.items()}
     utterances = [one.read() for one in read_labelled_corpus([data / "phones" / "train"])]
-    clean = [listen_all(models, w, stops_of(p)) for w, p in progress(utterances, "Listening")]
+    clean = [analyse_all(models, w, stops_of(p)) for w, p in progress(utterances, "Listening")]
     noises = read_noises(data / "noise" / "train").values()
-    alone = [listen_all(models, noise, [], voiced=False) for noise in noises]
+    alone = [analyse_all(models, noise, [], voiced=False) for noise in noises]
     speech, interference = (
-        {name: [one[name] for one in heard] for name in models} for heard in (clean, alone)
+        {name: [one[name] for one in analysed] for name in models} for analysed in (clean, alone)
     )
     fitted = {
         name: fit_onset_model(model, speech[name], speech[name], interference[name])
@@ -113,16 +115,16 @@ def fit_readings(data: Path, output: Path) -> dict[str, OnsetModel]:
     return models
 
 
-def detected(model: OnsetModel, periphery: Periphery, heard: Heard) -> Separation:
+def detected(model: OnsetModel, periphery: Periphery, analysed: Analysed) -> Separation:
     """Give a model's stops and bursts."""
-    result = model.decide(periphery, heard.hearing)
+    result = model.decide(periphery, analysed.hearing)
     times_s = {kind: row[~row.isnan()] for kind, row in result.event_times_s.items()}
     return Separation({}, {"stops": result.masks["stops"][0]}, event_times_s=times_s)
 
 
-def grouped_at_true_times(model: OnsetModel, heard: Heard) -> Separation:
+def grouped_at_true_times(model: OnsetModel, analysed: Analysed) -> Separation:
     """Give the bursts that the grouping finds when it is told where the stops are."""
-    average, starts_s = heard.hearing.average, [stop.start_s for stop in heard.stops]
+    average, starts_s = analysed.hearing.average, [stop.start_s for stop in analysed.stops]
     steps = torch.zeros_like(average[:, 0], dtype=torch.bool)
     steps[0, [round(start_s * STEP_RATE) for start_s in starts_s]] = True
     onsets = channel_onsets(average, model.timing[0], model.settings.onsets.threshold)
@@ -136,14 +138,18 @@ def score_readings(models: dict[str, OnsetModel], plans) -> tuple[dict[str, list
     told = {name: OnsetModel(settings) for name, settings in TOLD_THE_TIMES.items()}
     for plan in progress(plans, "Scoring the readings"):
         mixture, stops = plan.load(), stops_of(plan.utterance.read()[1])
-        heard = listen_all(models, mixture.waveform, stops)
+        analysed = analyse_all(models, mixture.waveform, stops)
         periphery = Periphery(measure.bank, mixture.waveform[None])
-        guesses = {name: detected(model, periphery, heard[name]) for name, model in models.items()}
-        guesses |= {name: grouped_at_true_times(one, heard[RECIPE]) for name, one in told.items()}
+        guesses = {
+            name: detected(model, periphery, analysed[name]) for name, model in models.items()
+        }
+        guesses |= {
+            name: grouped_at_true_times(one, analysed[RECIPE]) for name, one in told.items()
+        }
         truth = measure.truth(mixture, stops)
         for name, guess in guesses.items():
             scores[name].append(measure(plan.id, truth, guess))
-        candidates.append(stops_bounds.describe(models[RECIPE], heard[RECIPE], mixture, plan))
+        candidates.append(stops_bounds.describe(models[RECIPE], analysed[RECIPE], mixture, plan))
     return scores, candidates
 
 

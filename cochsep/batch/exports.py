@@ -53,7 +53,7 @@ EXPORTS: dict[str, dict[str, Callable[[ExportedAudio], str]]] = {
     },
     "lhotse": {".recordings.jsonl": _recording},
 }
-"""For each toolkit, what follows a source's name in each file's, and what gives a line of it."""
+"""For each toolkit, its files' suffixes, each with the function that writes one line."""
 
 
 def check_exports(toolkits: Collection[str], layout: Layout, items: Collection[str]) -> None:

@@ -31,7 +31,7 @@ _PROGRESS = ("seam", "_form", "_has_all", "_backlog", "_revised")
 
 
 class Recipe(NamedTuple):
-    """How a run makes its results: ``settings`` are those that bind its ``output`` folder."""
+    """How a run makes its results: All results in ``output`` must share ``settings``."""
 
     model: Model
     layout: Layout
@@ -85,7 +85,7 @@ class Gathering:
             return
         vars(self).update(state["own"])
         if self._second_pass is None or state["second_pass"] is None:
-            self._second_pass = None  # It has had its turn.
+            self._second_pass = None  # The killed run needed none, or had finished it.
         else:
             vars(self._second_pass).update(state["second_pass"])
         if self._form is not None:

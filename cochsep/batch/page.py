@@ -34,7 +34,7 @@ from cochsep.tasks.summary import guide_of
 
 _EXAMPLES, _DOUBTFUL_EXAMPLES = 6, 2
 _LONGEST_MASKS_S = 600  # A longer recording's masks would take gigabytes to load.
-_STEPS_IN_A_ROW = 300  # Of a timeline in the table, which is narrower than that in pixels.
+_STEPS_IN_A_ROW = 300  # In a timeline of the table, which has fewer pixels.
 _STATUSES = ("failed", "doubtful", "ok")
 _COLUMNS = {
     "id": Term("Recording"),
@@ -58,7 +58,7 @@ def _files(folder: Path, row: Row, *suffixes: str) -> list[Path]:
 
 
 def _tracks(folder: Path, row: Row) -> dict[str, Path]:
-    """Give each source's file. The sources lead ``saved`` and ``outputs``, in the same order."""
+    """Give each source's file. ``saved`` and ``outputs`` both list the sources first."""
     files = _files(folder, row, *(form.suffix for form in FORMATS.values()))
     return dict(zip(row["saved"], files, strict=False))
 
@@ -88,7 +88,7 @@ def _speaking(folder: Path, row: Row) -> dict[str, Tensor]:
 
 
 def _start(path: Path, seconds: float, place: Mapping[str, Any]) -> Tensor:
-    """Read a file's start at 16 kHz, with its audio channels apart if the model heard them so."""
+    """Read a file's start at 16 kHz, mixed down unless the model keeps its audio channels."""
     start_s, average = place.get("start_s") or 0.0, place.get("channels", 1) == 1
     with AudioFile(path, place.get("track")) as file:
         blocks = list(file.read(place.get("channel"), start_s, start_s + seconds, average=average))

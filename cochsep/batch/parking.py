@@ -65,7 +65,7 @@ class Parking(NamedTuple):
         return store_array(self.scratch, "tracks", values, may_shrink=True)
 
     def _is_needed(self, field: str, name: str) -> bool:
-        if field == "sources":  # Any track may go to any source, but for the rest.
+        if field == "sources":  # The second pass may give any track to any talker.
             givers = ["rest"] if name == "rest" else self.layout.all_sources[:-1]
             return any(giver in self.items for giver in givers)
         return field != "masks" or "analysis" in self.items  # Labels and pictures show turns.

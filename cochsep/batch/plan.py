@@ -24,7 +24,7 @@ BYTES_PER_S = 32_000
 
 
 class FileJob(NamedTuple):
-    """An input that has no result yet, or none that still holds."""
+    """An input whose result is missing or out of date."""
 
     id: str
     entry: Entry
@@ -38,11 +38,11 @@ class FileJob(NamedTuple):
     optional: list[str]
     """The files that were made from the same audio before, which stay if the user changed them."""
     short_name: str
-    """The id without its folders, as reference RTTM files have it, unless another ends the same."""
+    """Its name in RTTM files: the id without its folders, unless two would then be the same."""
 
 
 class Plan(NamedTuple):
-    """A shard's work, the number of its inputs that need none, and what is no input."""
+    """A shard's jobs, the number of its inputs that are already done, and the files skipped."""
 
     jobs: list[FileJob]
     done: int
@@ -118,7 +118,7 @@ class Planner:
         layout: Layout,
         holds: Callable[[Row, Entry], bool] = lambda row, entry: True,
     ) -> None:
-        """``holds`` says whether a row's files, of the same audio, are what this run would make."""
+        """``holds`` says whether an unchanged input's earlier files are still up to date."""
         self._source, self._journal, self._layout, self._holds = source, journal, layout, holds
         self._output, self._rows = journal.output.resolve(), journal.rows
         self.source_name = str(source.resolve()) if source.is_dir() else full_path(source)
@@ -136,7 +136,7 @@ class Planner:
         entries, passed_over = self._without_results(listing)
         inputs = self._as_begun(self._name(entries))
         names = list(inputs)
-        if any(entry.segment for entry in entries):  # In runs, so that few shards decode each file.
+        if any(entry.segment for entry in entries):  # Neighbours stay together, to share a decoder.
             own = names[len(names) * shard // shards : len(names) * (shard + 1) // shards]
         else:
             own = names[shard::shards]
@@ -178,7 +178,7 @@ class Planner:
             n: r["path"] for n, r in self._rows.items() if r["outputs"] or r["path"] in listed
         }
         segments = {name for name, row in self._rows.items() if row["segment"]}
-        earlier |= dict.fromkeys(segments, "")  # The whole of a file must not take a part's id.
+        earlier |= dict.fromkeys(segments, "")  # A whole file must not get a segment's id.
         # A corpus that was moved, or is copied to a node's own disk for each job, keeps its ids.
         for name, entry in assign_ids(entries, names, {}, self._journal.reserved).items():
             old = None if entry.key else earlier.get(name)
@@ -194,7 +194,7 @@ class Planner:
         return {name: entry._replace(default_channel=None) for name, entry in inputs.items()}
 
     def _same(self, entry: Entry, row: Row) -> dict[str, Any] | None:
-        """Give an input's stamp if the row is of the same audio. Only a touched file is read."""
+        """Give an input's stamp if the row is of the same audio. An unchanged file is not read."""
         found, old = _input_stamp(entry), row["stamp"]
         segment = entry.segment._asdict() if entry.segment else None
         if not found or not old or old["bytes"] != found.bytes or row["segment"] != segment:

@@ -109,7 +109,7 @@ class Journal:
         return {STATE, TABLE, SETTINGS, *(f"{stem}.scp" for stem in stems), *exports}
 
     def _stems(self, source: str) -> list[str]:
-        """Name a source's lists, and then any that an earlier release may have left of it."""
+        """Name a source's list files, followed by the names that earlier releases used."""
         return list(dict.fromkeys([self._layout.folder_of(source), source]))
 
     def _has_settings(self) -> bool:
@@ -182,7 +182,7 @@ class Journal:
         }
 
     def _adopt_tables(self) -> None:
-        """Take over tables that no ledger lists, if they say what the journals do or are older."""
+        """Add unlisted tables to the ledger, if they agree with the journals or are older."""
         if not self.rows or TABLE in self.folder.written:
             return
         latest_ns = max(journal.stat().st_mtime_ns for journal in _journals(self.output))
@@ -204,7 +204,7 @@ class Journal:
                 f"{self.output}: holds results but no {SETTINGS}. Choose another output."
             )
         stale = [j for j in _journals(self.output) if any(row["outputs"] for row in read_lines(j))]
-        if stale and not self._has_settings():  # Or else they are another shard's, just begun.
+        if stale and not self._has_settings():  # Otherwise another shard has just begun them.
             for journal in stale:
                 journal.unlink(missing_ok=True)
         self.rows = read_rows(self.output)
@@ -267,7 +267,7 @@ class Journal:
     def _tables(
         self, latest: Mapping[str, Row], root: str, *, every_stem: bool = False
     ) -> dict[str, list[str]]:
-        """Give the lines of each table. A list that no longer has any is emptied."""
+        """Give the lines of each table. A list with no rows left becomes empty."""
         rows = [latest[name] for name in sorted(latest) if latest[name]["status"] != "writing"]
         tables = {TABLE: list(map(json.dumps, rows))}
         for source in self._layout.all_sources if self._has_settings() else ():
@@ -320,7 +320,7 @@ class Journal:
             (self._state / f"{self.run}.done").touch()
 
     def close(self) -> None:
-        """End this run's journal, and publish."""
+        """End this run's journal, and rebuild the tables."""
         self.end()
         self.publish()
 

@@ -42,7 +42,7 @@ class Summary:
     edited: int = 0
     """How many files were left as the user had changed them."""
     passed_over: list[str] = field(default_factory=list)
-    """A phrase for each thing in the tree or the list that was not taken as an input."""
+    """A short description of each file or row that was skipped."""
     first_cause: str | None = None
     audio_s: float = 0.0
     wall_s: float = 0.0
@@ -80,7 +80,7 @@ def separate_files(
 ) -> Summary:
     """Separate those inputs of a shard that have no result in ``output`` yet.
 
-    An input that cannot be used costs only itself. An output that cannot be written ends the run.
+    A bad input gets an error row, and the run goes on. An output that cannot be written ends it.
     """
     model = runner.model
     layout = replace(layout, optional=model.optional_names)

@@ -89,7 +89,7 @@ def _trial(one: _Input, reading: Reading, recipe: Recipe) -> tuple[float, float,
 
 
 def _weight_of_others(entries: Sequence[Entry]) -> float:
-    """Weigh the other shards' inputs. Of many, a sample is asked for its sizes."""
+    """Estimate the size of the other shards' inputs, from a sample if there are many."""
     if len(entries) <= _SIZES:
         return sum(map(weight_of, entries))
     # Without the largest, since one long recording must not stand for many.
@@ -100,7 +100,7 @@ def _weight_of_others(entries: Sequence[Entry]) -> float:
 def require_space(plan: Plan, reading: Reading, recipe: Recipe) -> None:
     """Refuse a run whose results, with those of its other shards, would not fit on the disk.
 
-    Only if they might not does it run the model on a few seconds, to see what those take.
+    If a rough bound does not fit, the model is run on a few seconds to measure their output.
     """
     usable = sorted(
         (job for job in plan.jobs if not job.entry.problem), key=lambda job: -job.weight
@@ -133,7 +133,7 @@ def require_space(plan: Plan, reading: Reading, recipe: Recipe) -> None:
         + each_s * seconds
         + each_job * (len(usable) + len(plan.of_other_shards))
     )
-    # What is done again replaces its earlier files, and a killed run's work is a part of it.
+    # A result that is made again frees its old files, and reuses a killed run's scratch files.
     needed -= sum(sum(job.earlier.get("output_bytes", ())) for job in usable if job.earlier)
     for path in (recipe.output / STATE).glob(f"*{SUFFIX}/*"):
         with suppress(FileNotFoundError):  # Another shard has finished with it.

@@ -27,7 +27,7 @@ from cochsep.store.scratch import THREADS, ScratchError
 
 _log = logging.getLogger(__name__)
 _THREADS = 4
-_MOST_WAITING = 2 * _THREADS  # More would only take memory, and leave the cache before their turn.
+_MOST_WAITING = 2 * _THREADS  # A longer queue would only take more memory.
 _MOST_WAITING_BYTES = 2**27
 _ROUNDING = 2**-15  # Audio of 16 bits cannot show a smaller excess.
 _BAD_NAMES = (errno.ENAMETOOLONG, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.EILSEQ)
@@ -95,7 +95,7 @@ class Writer:
         self._then(recording, partial(self._give_up, recording, error))
 
     def rows(self, *, wait: bool = False) -> Iterator[Row]:
-        """Give the rows of what is written by now, waiting if too much is not. Errors rise here."""
+        """Give the finished rows, and raise any thread's error. Wait if the queue is long."""
         while self._waiting and (wait or self._waiting[0][0].done() or self._is_behind()):
             if row := self._waiting.popleft()[0].result():
                 yield row

@@ -51,14 +51,14 @@ def _survey(path: Path) -> Survey | None:
 
 
 def _survey_or_raise(path: Path) -> Survey:
-    samples, heard = 0, set[int]()
+    samples, audible = 0, set[int]()
     with AudioFile(path) as file:
         rate = file.sample_rate
         for block in file.read():
             places = sounding(block).nonzero()[:, 0] + samples
-            heard.update((places // rate).unique_consecutive().tolist())
+            audible.update((places // rate).unique_consecutive().tolist())
             samples += len(block)
-    return Survey(samples / rate, rate, sorted(set(range(-(-samples // rate))) - heard))
+    return Survey(samples / rate, rate, sorted(set(range(-(-samples // rate))) - audible))
 
 
 class CorpusCheck:

@@ -58,7 +58,7 @@ class QuickGfcc(nn.Module):
         return values
 
 
-class Gf(nn.Module):
+class GfFeature(nn.Module):
     """The usual gammatone feature of each frame, at the input's level."""
 
     def __init__(self, bank: BankSettings) -> None:
@@ -71,7 +71,7 @@ class Gf(nn.Module):
         return values
 
 
-class FrameGfcc(nn.Module):
+class FrameGfccFeature(nn.Module):
     """The usual GFCCs of each frame."""
 
     def __init__(self, bank: BankSettings, coefficients: int | None) -> None:

@@ -37,8 +37,8 @@ def _loudness(bank: GammatoneBank, waveform: Tensor, lengths: Tensor | None) -> 
     response, hop = bank.respond(waveform), bank.hop_samples
     if lengths is None:
         return gammatone_feature(response, bank.center_hz, hop)
-    heard = response * within(lengths, waveform.shape[-1])[..., None, :]
-    values = gammatone_feature(heard, bank.center_hz, hop)
+    unpadded = response * within(lengths, waveform.shape[-1])[..., None, :]
+    values = gammatone_feature(unpadded, bank.center_hz, hop)
     return values * within(frame_count(lengths, hop), values.shape[-1])[..., None, :]
 
 

@@ -124,7 +124,7 @@ class Model(nn.Module, ABC):
         return lambda result, kept: result
 
     def second_pass(self, sample_rate: int) -> SecondPass | None:
-        """Start on a recording, if the model decides anything only when it has heard all of it."""
+        """Start on a recording, if the model decides anything only when it has seen all of it."""
         return None
 
     def choose(self, name: str, value: Any) -> bool:

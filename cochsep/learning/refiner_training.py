@@ -72,14 +72,14 @@ def separation_loss(
     if own:
         return own(estimates, target)
     aims = _AGAINST_NOISE if len(orders) == 1 else _AGAINST_TALKERS
-    heard = listening_losses(estimates, target, mixture)
+    perceptual = listening_losses(estimates, target, mixture)
     error_db = waveform_loss(estimates, target, mixture, aims.best_db)
     # With a loss in decibels, the few scenes whose voice is wrongly removed would have the smallest
     # gradients. This term adds weight to them.
     harm_db = (error_db - waveform_loss(mixture, target, mixture, _HARMLESS_DB)).relu()
     return {
         "waveform": (error_db + aims.harm * harm_db).mean(),
-        **{name: aims.listening * term.mean() for name, term in heard.items()},
+        **{name: aims.listening * term.mean() for name, term in perceptual.items()},
     }
 
 

@@ -43,10 +43,10 @@ def _layer(
     total = tl.zeros([tile, padded_width], tl.float32)
     for tap in range(9):
         later, higher = (tap // 3 - 1) * dilation, tap % 3 - 1
-        heard = (frame + later >= 0) & (frame + later < frames)
-        heard &= (place + higher >= 0) & (place + higher < places)
-        kept = tl.load(valid + row * frames + frame + later, heard, 0.0)
-        near = tl.load(state + offset + (later * places + higher) * width, heard & real, 0.0)
+        inside = (frame + later >= 0) & (frame + later < frames)
+        inside &= (place + higher >= 0) & (place + higher < places)
+        kept = tl.load(valid + row * frames + frame + later, inside, 0.0)
+        near = tl.load(state + offset + (later * places + higher) * width, inside & real, 0.0)
         active = tl.maximum((near * scale + moved) * kept, 0.0)
         weight = tl.load(
             weights + (tap * width + inputs) * width + value, (inputs < width) & real, 0.0
@@ -94,13 +94,13 @@ def _taps(
     frame, real = cell // places % frames, value < width
     for tap in tl.static_range(3):
         later = (tap - 1) * step
-        heard = (frame + later >= 0) & (frame + later < frames)
-        near = tl.load(state + (cell + later * places) * width + value, real & heard, 0.0)
+        inside = (frame + later >= 0) & (frame + later < frames)
+        near = tl.load(state + (cell + later * places) * width + value, real & inside, 0.0)
         centred = tl.where(real, near - tl.sum(near) / width, 0.0)
         normal = centred * tl.rsqrt(tl.sum(centred * centred) / width + epsilon)
         normal = normal * tl.load(gain + value, real, 0.0) + tl.load(shift + value, real, 0.0)
         active = 0.5 * normal * (1 + tl.erf(normal * 0.5**0.5))
-        kept = tl.load(valid + cell // places + later, heard, 0.0)
+        kept = tl.load(valid + cell // places + later, inside, 0.0)
         tl.store(result + (3 * cell + tap) * width + value, active * kept, real)
 
 

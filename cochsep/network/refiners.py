@@ -108,6 +108,7 @@ class CellRefiner(Refiner):
         super().__init__(bank, settings, pitch_hz, sources)
         width, inputs = settings.cell_width, 2 * (PITCH_CUES + conditioning)
         patch = width * cell_count(settings.window_samples) // PLACES
+        # The mixture's cues, and the conditioning. Stored weights are found by these names.
         self.heard_input = Linear(2 * MIXTURE_CUES, width)
         self.told_input = Linear(2 * inputs, width, bias=False)
         self.before, self.after = Stack(width, _LAYERS_BEFORE), Stack(width, _LAYERS_AFTER)

@@ -51,22 +51,22 @@ def evenly(items: Sequence[Item], count: int) -> list[Item]:
     return [items[place * (len(items) - 1) // max(1, count - 1)] for place in range(count)]
 
 
-def _bounded(rows: Sequence[Row], heard: Collection[str]) -> list[Row]:
+def _bounded(rows: Sequence[Row], played: Collection[str]) -> list[Row]:
     """Shorten a table: keep both ends, an even sample between them, and every row with audio."""
     places, third = range(len(rows)), MOST_ROWS // 3
     kept = {*places[:third], *evenly(places[third:-third], third), *places[-third:]}
-    return [row for place, row in enumerate(rows) if place in kept or row.get("id") in heard]
+    return [row for place, row in enumerate(rows) if place in kept or row.get("id") in played]
 
 
 def laid_out(table: LongTable, examples: Sequence[Example]) -> dict[str, Any]:
     """Give what the template needs. An example's row gets its number, and a link to its players."""
-    heard = {
+    played = {
         example.id: {"example": number, "listen": [Link(example.kind, f"#example-{number}")]}
         for number, example in enumerate(examples, 1)
     }
     rows = [
-        {**row, **table.more(row), **heard.get(row.get("id", ""), {})}
-        for row in _bounded(table.rows, heard)
+        {**row, **table.more(row), **played.get(row.get("id", ""), {})}
+        for row in _bounded(table.rows, played)
     ]
     first, *others = table.columns.items()
     columns = {

@@ -25,7 +25,7 @@ def best_lag(correlogram: Tensor, units: Tensor) -> Tensor:
 
 
 def longest_in_stretch(length: Tensor, stretch: Tensor) -> Tensor:
-    """Give each of ``(windows, places)`` its stretch's first place of greatest length."""
+    """For each of ``(windows, places)``, find the first place in its stretch with most length."""
     size = length.shape[1]
     key = length * size + torch.arange(size - 1, -1, -1, device=length.device)
     return size - 1 - over_groups(key, stretch, "amax") % size

@@ -122,11 +122,11 @@ class PitchTracker(nn.Module):
         (batch, frames), device = salience.none.shape, bins.device
         starts = torch.arange(0, frames, BLOCK_FRAMES, device=device) - MARGIN_FRAMES
         frame = starts[:, None] + torch.arange(BLOCK_FRAMES + 2 * MARGIN_FRAMES, device=device)
-        heard = ((frame >= 0) & (frame < frames)).expand(batch, -1, -1)
+        sounding = ((frame >= 0) & (frame < frames)).expand(batch, -1, -1)
         frame = frame.clamp(0, frames - 1)
         if audible is not None:
-            heard = heard & audible[:, frame]
-        windows = [heard, *(values[:, frame] for values in (bins, *salience[:3]))]
+            sounding = sounding & audible[:, frame]
+        windows = [sounding, *(values[:, frame] for values in (bins, *salience[:3]))]
         count = block_size(self._candidates**3, device)
         groups = zip(*(values.flatten(0, 1).split(count) for values in windows), strict=True)
         paths = torch.cat([self._decode(*group) for group in groups])
@@ -135,10 +135,10 @@ class PitchTracker(nn.Module):
         return found.sort(-1).values.nan_to_num(posinf=0.0).mT
 
     def _decode(
-        self, heard: Tensor, bins: Tensor, none: Tensor, one: Tensor, two: Tensor
+        self, sounding: Tensor, bins: Tensor, none: Tensor, one: Tensor, two: Tensor
     ) -> Tensor:
         """Decode arguments that start ``(windows, frames)`` into ``(windows, frames, 2)``."""
-        one = one.where(heard[..., None], -math.inf)
-        two = two.where(heard[..., None, None], -math.inf)
+        one = one.where(sounding[..., None], -math.inf)
+        two = two.where(sounding[..., None, None], -math.inf)
         moves = self.moves[bins[:, :-1, :, None], bins[:, 1:, None]]
-        return best_path(none.where(heard, 0.0), one, two, moves, self.changes)
+        return best_path(none.where(sounding, 0.0), one, two, moves, self.changes)

@@ -29,7 +29,7 @@ def _states(bins: int, device: torch.device) -> Tensor:
 
 
 def _advance(scores: _Scores, moves: Tensor, changes: list[tuple[Tensor, ...]]) -> _Scores:
-    """Score the best way into each state. A pair moves one pitch at a time."""
+    """Score the best transition into each state. A pair moves one pitch at a time."""
     (none, one, two), (from_none, from_one, from_two) = scores, changes
     half_moved = _move(two, moves)
     single, survivor = (one[:, :, None] + moves).amax(1), half_moved.amax(2)
@@ -45,7 +45,7 @@ def _advance(scores: _Scores, moves: Tensor, changes: list[tuple[Tensor, ...]]) 
 
 
 def _predecessor(scores: _Scores, moves: Tensor, entry: Tensor, state: Tensor) -> Tensor:
-    """Find the way into one state again, which costs less than storing the way into all."""
+    """Recompute one state's best predecessor, which costs less than storing all backpointers."""
     (none, one, two), (from_none, from_one, from_two) = scores, entry.unbind(1)
     # An absent pitch costs nothing to reach.
     first, second = moves.gather(2, state[:, None].expand(-1, one.shape[1], -1)).unbind(2)

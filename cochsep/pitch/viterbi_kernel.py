@@ -32,7 +32,7 @@ def _forward(
     bins: tl.constexpr,
     width: tl.constexpr,
 ) -> None:
-    """Add to each frame's scores, in place, the best way into them."""
+    """Add to each frame's scores, in place, the best transition into each."""
     place, never = tl.arange(0, width), -float("inf")
     real = place < bins
     pair, both_real = place[:, None] * bins + place[None, :], real[:, None] & real[None, :]

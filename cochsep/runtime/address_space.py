@@ -43,6 +43,6 @@ def too_little() -> CochsepError:
 
 
 def require_room() -> None:
-    """Stop before OpenMP fails to start a thread, which ends the process with no remedy named."""
+    """Raise a clear error if OpenMP could not start its threads, which would abort Python."""
     if (limit := _limit_bytes()) < math.inf and limit - _bytes("VmSize:") < _LEAST_FREE_BYTES:
         raise too_little()

@@ -54,7 +54,7 @@ def block_size(elements_per_item: int, device: torch.device) -> int:
 
 
 def cache_size(elements_per_item: int, device: torch.device) -> int:
-    """Count the items for work that passes over them many times: on the CPU, a megabyte."""
+    """Count the items in a block that is read many times. On the CPU it is a megabyte."""
     return block_size(elements_per_item * (8 if device.type == "cpu" else 1), device)
 
 
@@ -162,7 +162,7 @@ class Compiled(Generic[_Arguments, _Result]):
         return self._seen > self.worth and self._kernel is not self.plain
 
     def __call__(self, *arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
-        """Give what the plain step gives. It takes over on a machine that cannot compile."""
+        """Run the compiled step, or the plain one on a machine that cannot compile."""
         try:
             if self._kernel is None:
                 _log.info("Compiling %s. Later runs find it cached.", self.plain.__module__)
@@ -175,8 +175,8 @@ class Compiled(Generic[_Arguments, _Result]):
         except torch.OutOfMemoryError:
             raise
         except Exception as error:
-            result = self.plain(*arguments, **keywords)  # An error of its own rises from here.
-            inner = getattr(error, "inner_exception", error)  # The outer one names no cause.
+            result = self.plain(*arguments, **keywords)  # Bad input raises its own error here.
+            inner = getattr(error, "inner_exception", error)  # The outer error is vague.
             cause = f"{type(inner).__name__}: {inner}".strip().partition("\n")[0]
             _log.warning("%s runs uncompiled, and slower (%s).", self.plain.__module__, cause)
             self._kernel = self.plain
@@ -201,13 +201,13 @@ class Fused(Generic[_Result]):
             kernel: The dotted name of the function that launches the kernel.
             batched: How many of the first arguments have a row for each row of the result. If any
                 do, the check needs the plain function for a few rows only.
-            strided: Whether that function takes tensors as they lie, instead of contiguous copies.
+            strided: Whether that function accepts any strides, and so needs no contiguous copies.
         """
         self.plain, self._kernel, self._batched, self._strided = plain, kernel, batched, strided
         self._works: dict[tuple[object, ...], bool] = {}
 
     def __call__(self, *arguments: Any) -> _Result:
-        """Give what the plain function gives."""
+        """Run the kernel if it can be used, and otherwise the plain function."""
         tensors = [one for one in arguments if isinstance(one, Tensor)]
         if is_traced() or not all(map(self.suits, tensors)):
             return self.plain(*arguments)
@@ -228,7 +228,7 @@ class Fused(Generic[_Result]):
             raise
         except Exception as error:
             cause = repr(error)
-        expected = self.plain(*arguments)  # An error of its own rises from here.
+        expected = self.plain(*arguments)  # Bad input raises its own error here.
         _log.warning("%s cannot be used (%s), so that stage is slower.", self._kernel, cause)
         self._works[variant] = False
         return expected

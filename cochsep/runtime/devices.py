@@ -1,4 +1,4 @@
-"""Choose a job's device, make sure that it works, and recognise a full one."""
+"""Choose a job's device, make sure that it works, and recognise out-of-memory errors."""
 
 import logging
 import os
@@ -76,7 +76,7 @@ def out_of_memory(error: BaseException) -> bool:
 
 @contextmanager
 def working_on(device: torch.device) -> Iterator[None]:
-    """Run a job: say where, compute repeatably, and explain it if memory runs out for good."""
+    """Wrap a job: log its device, compute repeatably, and explain an out-of-memory error."""
     _log.info("Running on %s.", describe_device(device))
     current = torch.cuda.device(device) if device.type == "cuda" else nullcontext()
     try:

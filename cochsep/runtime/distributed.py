@@ -75,7 +75,7 @@ def _own_device(name: str) -> torch.device:
                 f"{processes} processes need a GPU each, and torch sees {gpus}. Lower "
                 "--nproc-per-node."
             )
-        name = f"cuda:{int(os.environ['LOCAL_RANK']) % gpus}"  # Slurm may show each only its own.
+        name = f"cuda:{int(os.environ['LOCAL_RANK']) % gpus}"  # Slurm may hide the others' GPUs.
     return resolve_device(name)
 
 
@@ -99,5 +99,5 @@ def joined(name: str) -> Iterator[torch.device]:
     try:
         yield device
     finally:
-        gc.collect()  # So would a wrapped network that is garbage.
+        gc.collect()  # An unused DDP wrapper refers to it too.
         dist.destroy_process_group()

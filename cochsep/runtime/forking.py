@@ -59,7 +59,7 @@ def _run(work: Work, number: int, line: socket.socket, others: Sequence[socket.s
     gc.freeze()  # Freeing one of the parent's CUDA tensors would abort it.
     torch.set_num_threads(1)
     threadpool_limits(1, "blas")
-    for other in others:  # Or else their owners would not see the first process go.
+    for other in others:  # An open copy would hide the parent's exit.
         other.close()
     work(number, line)
 

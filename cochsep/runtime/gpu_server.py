@@ -28,7 +28,7 @@ Item = TypeVar("Item")
 Made = TypeVar("Made")
 Module = TypeVar("Module", bound=nn.Module)
 
-_PATIENCE_S = 5.0  # For a stopped worker to remove its half-written files.
+_PATIENCE_S = 5.0  # Time for a worker to remove its half-written files.
 
 _Answer = tuple[Parcel, Callable[[], object]]
 """A result that is being copied to the host, and a function that waits for the copy."""
@@ -104,9 +104,9 @@ class GpuServer:
     def at_work(
         self, work: Callable[[Item], Iterable[Made]], items: Sequence[Item]
     ) -> Iterator[Iterator[Made]]:
-        """Deal the items to workers, and give what ``work`` yields, in the order that it comes.
+        """Divide the items among workers, and give what ``work`` yields as it arrives.
 
-        Remote functions run only while the result is iterated. A worker's error rises from it.
+        Remote functions run only while the result is iterated. It raises any worker's error.
         """
         count = min(self.size, len(items))
         post: _Post = SimpleQueue()

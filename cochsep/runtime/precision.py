@@ -1,4 +1,4 @@
-"""Compute alike whatever a host program has set in torch, and leave its settings as they were."""
+"""Give the same results whatever torch settings the caller has, and restore those afterwards."""
 
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -21,7 +21,7 @@ class _Flag(NamedTuple):
     read: Callable[[], object]
     write: Callable[[Any], object]
     exact: tuple[object, ...]
-    """The values that keep all of float32's bits, alike in each run. The first is set."""
+    """The values that give full and repeatable float32 results. We set the first."""
 
 
 def _attribute(device_type: str, owner: object, name: str, *exact: object) -> _Flag:
@@ -58,7 +58,7 @@ _FLAGS = (
 def _read_flags() -> dict[_Flag, object]:
     values = {}
     for flag in _FLAGS:
-        with suppress(RuntimeError):  # The host uses the newer flags.
+        with suppress(RuntimeError):  # The caller uses the newer flags.
             values[flag] = flag.read()
     return values
 
@@ -125,7 +125,7 @@ def _decides_type(value: object) -> bool:
 
 
 class _Float32ByDefault(TorchFunctionMode):
-    """Narrows what is float64 only by default. Unlike the default, a mode is one thread's own."""
+    """Makes float32 the default type in one thread. torch's own default is for all threads."""
 
     def __torch_function__(
         self, func: Callable[..., Any], types: object, args: Any = (), kwargs: Any = None

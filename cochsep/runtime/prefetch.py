@@ -41,9 +41,9 @@ def _own_cores() -> int:
 
 
 def model_count() -> int:
-    """Count the processes that may each run a model on the CPU, in place of one of its threads.
+    """Count the single-threaded processes that can replace the model's threads on the CPU.
 
-    Threads wait for one another after every operation, and leave small ones to the first.
+    Processes are faster: torch's threads wait for one another, and do not share small operations.
     """
     threads = torch.get_num_threads()
     is_safe = sys.platform == "linux" and _can_fork()  # macOS's BLAS does not survive a fork.
@@ -68,7 +68,7 @@ def in_workers(
         return
 
     def work(number: int, line: socket.socket) -> None:
-        with suppress(OSError):  # The first process wants no more.
+        with suppress(OSError):  # The main process has stopped reading.
             for item in items[number::count]:
                 try:
                     parcel = pack((function(item), None))

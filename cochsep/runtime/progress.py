@@ -14,7 +14,7 @@ _LONGEST_LINE_INTERVAL_S = 300.0
 
 
 def _console() -> Console:
-    """Fix the stream now. A running bar replaces it, and rich sees through only one wrapper."""
+    """Bind to the present standard error, which a running bar replaces with a wrapper."""
     return Console(file=Console(stderr=True).file)
 
 

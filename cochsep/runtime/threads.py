@@ -1,6 +1,6 @@
 """Do a loop's work in other threads, and give its results in the loop's own order.
 
-This pays for steps that let go of Python's lock: reading, writing, compressing, checksums, and
+This pays for steps that release Python's global lock: reading, writing, compressing, checksums, and
 arithmetic on large arrays.
 """
 

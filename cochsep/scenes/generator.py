@@ -143,13 +143,13 @@ class Scenes:
         size = usual_count(math.ceil(longest) + HOP_SAMPLES)  # Its FFT is quick.
         place, speeds = played(pace, frames + RUN_UP_SAMPLES)
         pitch_hz = _cut(pitch_hz, first, frame_count(size))
-        heard_hz = speeds * pitch_hz[(place / HOP_SAMPLES).round().long()]
+        played_hz = speeds * pitch_hz[(place / HOP_SAMPLES).round().long()]
         speech = _cut(waveform, first * HOP_SAMPLES, size)
         vocoded = self._vocoded(waveform, speech, rng)
         return _Voice(
             (speech if vocoded is None else vocoded) * rng.choice((-1, 1)),
             pace,
-            heard_hz.where((heard_hz >= FLOOR_HZ) & (heard_hz <= CEILING_HZ), 0.0).float(),
+            played_hz.where((played_hz >= FLOOR_HZ) & (played_hz <= CEILING_HZ), 0.0).float(),
             Origin(clip, (first * HOP_SAMPLES + place) / SAMPLE_RATE),
             vocoded is not None,
         )

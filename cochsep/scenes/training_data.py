@@ -110,7 +110,7 @@ class TrainingData(NamedTuple):
         clips, lengths = [clip for many in self.speech.values() for clip in many], []
 
         def recordings() -> Iterator[Tensor]:
-            for waveform in map(read_clip, progress(clips, "Recording what was heard")):
+            for waveform in map(read_clip, progress(clips, "Fingerprinting the training data")):
                 lengths.append(len(waveform))
                 yield waveform
 

@@ -31,8 +31,8 @@ FEATURES = {
 }
 EXTRACTED = {
     "cochleagram": FeatureKind("cochsep.features.built_in.cochleagram", ""),
-    "gf": FeatureKind("cochsep.features.built_in.Gf", ""),
-    "frame_gfcc": FeatureKind("cochsep.features.built_in.FrameGfcc", ""),
+    "gf": FeatureKind("cochsep.features.built_in.GfFeature", ""),
+    "frame_gfcc": FeatureKind("cochsep.features.built_in.FrameGfccFeature", ""),
     "correlogram": FeatureKind("cochsep.features.built_in.correlogram", ""),
 } | {name: kind for name, kind in FEATURES.items() if not kind.uses_network}
 """What ``cochsep features`` offers. Frames are each result's third axis, and may be its last."""

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from cochsep import CochsepError, Separator
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.periphery import Periphery
-from cochsep.pitch.fitted.evidence import Evidence, bin_to_hz
+from cochsep.pitch.fitted.evidence import FrontEnd, bin_to_hz
 from cochsep.pitch.fitted.salience import FittedSalience, FittedTracker
 from cochsep.settings import PitchSettings
 from tests.signals import RATE, harmonic, noise, talker
@@ -18,7 +18,7 @@ SETTINGS = PitchSettings(salience="fitted", candidates=6)
 
 
 def observe(wave):
-    evidence = Evidence()
+    evidence = FrontEnd()
     return evidence, evidence(Periphery(GammatoneBank(1), wave[None])).segments[:, 10:20]
 
 

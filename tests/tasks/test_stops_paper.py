@@ -20,7 +20,7 @@ from cochsep.tasks.stops.onsets import (
     rise_durations,
 )
 from cochsep.tasks.stops.paper_model import OnsetModel
-from cochsep.tasks.stops.paper_training import listen, measure_stops
+from cochsep.tasks.stops.paper_training import analyse, measure_stops
 from cochsep.tasks.stops.settings import BayesSettings, OnsetSettings, StopsSettings
 from cochsep.tasks.stops.voiced import final_grouping
 from tests.signals import RATE, harmonic, noise
@@ -90,7 +90,7 @@ def test_fitting_takes_the_candidate_within_the_release_and_skips_a_stop_without
     wave = 1e-4 * noise(8000).float()
     wave[4000:4300] += noise(300, seed=1).float() * torch.linspace(1, 0, 300)
     stops = [Phone(0.1, 0.13, "p"), Phone(0.25, 0.27, "k"), Phone(0.265, 0.3, "d")]
-    _, kinds, per_s = measure_stops(model, [listen(model, wave, stops, voiced=False)])
+    _, kinds, per_s = measure_stops(model, [analyse(model, wave, stops, voiced=False)])
     assert (kinds.tolist(), per_s) == ([2], 6)
 
 
@@ -209,7 +209,7 @@ def test_voiced_segregation_finds_a_vowel_in_noise_and_its_pitch():
     vowel = torch.nn.functional.pad(harmonic(125, 0.4), (4800, 4800))
     wave = vowel + 0.3 * noise(len(vowel)).float()
     average, mask, pitch_hz = model.hear(Periphery(model.bank, wave[None]))
-    for_fitting = listen(model, wave, [], voiced=True).hearing
+    for_fitting = analyse(model, wave, [], voiced=True).hearing
     assert torch.equal(for_fitting.pitch_hz, pitch_hz)
     assert torch.equal(for_fitting.average, average)
     np.testing.assert_allclose(pitch_hz[0, 34:67], 125, rtol=0.02)

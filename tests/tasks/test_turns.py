@@ -1,4 +1,4 @@
-"""Following people through a recording, on made-up traits whose owners are known."""
+"""Following people through a recording, on made-up embeddings whose owners are known."""
 
 import itertools
 
@@ -47,9 +47,9 @@ def stretches_of(first, second=None, seed=0):
     """Each track's owner in each stretch of 0.4 s, or -1 for silence."""
     owners = torch.tensor([first, second or [-1] * len(first)]).T
     speech = (owners >= 0).float()
-    traits = (8 * PEOPLE[owners] + 0.5 * noise(*owners.shape, 48, seed=seed)).float()
+    embeddings = (8 * PEOPLE[owners] + 0.5 * noise(*owners.shape, 48, seed=seed)).float()
     return Stretches(
-        traits * speech[..., None], 0.4 * speech, 0 * speech, 0.5 * speech, 0.1 * speech.prod(1)
+        embeddings * speech[..., None], 0.4 * speech, 0 * speech, 0.5 * speech, 0.1 * speech.prod(1)
     )
 
 
@@ -107,7 +107,7 @@ def pieces_of(owners, size, gains=None):
     if gains is not None:
         level *= torch.tensor(gains).repeat_interleave(TURN_FRAMES)
     cues = TrackCues(level, speech, speech, 0 * level, 0 * level, voices).packed()
-    traits = torch.stack([cues, 0 * cues])
+    embeddings = torch.stack([cues, 0 * cues])
     wave = noise(frames * RATE // 100).float()
     wave *= sound[torch.arange(len(wave)) * 100 // RATE]
     for first in range(0, frames, size):
@@ -120,7 +120,7 @@ def pieces_of(owners, size, gains=None):
             {"talker1": speech[None, now], "talker2": 0 * speech[None, now]},
             pitch_hz=torch.stack([100 * speech[now], 0 * speech[now]]),
             times_s=torch.arange(frames)[now] / 100,
-            frame_notes={"traits": traits[..., now]},
+            frame_notes={"track_cues": embeddings[..., now]},
         )
 
 

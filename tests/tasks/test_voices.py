@@ -36,7 +36,7 @@ def test_padding_and_level_change_nothing(band_width, frames):
     powers = noise(2, 51, BANDS).float().exp()
     valid = torch.arange(51) < torch.tensor([[frames], [51]])
     alone, padded = network(1000 * powers[:1, :frames]), network(powers, valid)
-    assert alone.traits.shape == (1, frames, 5)
+    assert alone.embedding.shape == (1, frames, 5)
     for own, batched in zip(alone, padded, strict=True):
         torch.testing.assert_close(own[0], batched[0, :frames], atol=1e-4, rtol=1e-4)
 
@@ -66,13 +66,27 @@ def test_the_loss_of_guesses_is_the_log_of_the_choices():
     """With zeros throughout, only the margin of 0.15 favours any answer, and that a wrong one."""
     people, known, rows = 3, 7, 2 * 3 + NOISE_ROWS
     output = Named(
-        SpeakerFrames(torch.zeros(rows, 8), torch.zeros(rows, 8, 4)), torch.zeros(rows, known)
+        SpeakerFrames(torch.zeros(rows, 24), torch.zeros(rows, 24, 4)), torch.zeros(rows, known)
     )
-    labels = Labels(torch.ones(1, rows, 8), torch.tensor([[2, UNKNOWN, 5]]))
+    labels = Labels(torch.ones(1, rows, 24), torch.tensor([[2, UNKNOWN, 5]]))
     expected = {
+        "false": 2 * math.log(2),
         "speech": 8 * math.log(2),
         "names": 0.7 * 2 / 3 * math.log(1 + (known - 1) * math.exp(24 * 0.15)),
         "turns": 0.5 * math.log(1 + (people - 1) * math.exp(16 * 0.15)),
         "pieces": math.log(people),
     }
     assert {k: float(v) for k, v in voice_loss(output, labels).items()} == pytest.approx(expected)
+
+
+def test_one_false_syllable_costs_as_much_as_a_noise_that_is_speech_throughout():
+    rows, frames = 2 + NOISE_ROWS, 160
+    labels = Labels(torch.zeros(1, rows, frames), torch.tensor([[0]]))
+
+    def cost(false_frames):
+        speech = torch.where(torch.arange(frames) < false_frames, 3.0, -20.0).expand(rows, -1)
+        output = Named(SpeakerFrames(speech, torch.zeros(rows, frames, 4)), torch.zeros(rows, 1))
+        return float(voice_loss(output, labels)["false"])
+
+    assert cost(25) == pytest.approx(cost(frames)) == pytest.approx(2 * math.log1p(math.exp(3)))
+    assert cost(5) < 1e-3  # A click is too short for a syllable.

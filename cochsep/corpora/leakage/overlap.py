@@ -53,14 +53,16 @@ class HeardSounds:
         noises = (stage.get("noises") for stage in stages)
         self._whole = {key for one in noises if isinstance(one, dict) for key in one.values()}
         try:
-            self._marks = AudioFingerprints(
+            self._fingerprints = AudioFingerprints(
                 s.get(key, "") for s in stages for key in ("marks", "noise_marks")
             )
         except (ValueError, TypeError) as error:
-            raise ModelError("The marks in model.json are damaged. Copy it again.") from error
+            raise ModelError(
+                "The audio fingerprints in model.json are damaged. Copy it again."
+            ) from error
 
     def __contains__(self, waveform: Tensor) -> bool:
-        return waveform in self._marks or fingerprint(waveform) in self._whole
+        return waveform in self._fingerprints or fingerprint(waveform) in self._whole
 
 
 @dataclass

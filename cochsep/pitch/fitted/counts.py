@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from cochsep.pitch.fitted.evidence import LOW_CHANNELS, Evidence, bin_to_hz, interval_ratio, level
+from cochsep.pitch.fitted.evidence import LOW_CHANNELS, FrontEnd, bin_to_hz, interval_ratio, level
 from cochsep.pitch.fitted.lags import around, at_bin
 from cochsep.pitch.fitted.search import Findings, Guess
 
@@ -15,7 +15,7 @@ _BAND_CHANNELS = [4, 4, 5, 7]
 _FAR_BINS = 1000
 
 
-def statistics(evidence: Evidence, found: Findings, valid: Tensor) -> Tensor:
+def statistics(evidence: FrontEnd, found: Findings, valid: Tensor) -> Tensor:
     """Describe each frame, given which are ``valid``: ``(batch, frames, 72)``."""
     parts = [_relations(found, valid), _sureness(found.first), _sureness(found.second)]
     return torch.cat([*parts, _levels(evidence, found, valid)], -1)
@@ -36,8 +36,8 @@ def _sureness(guess: Guess) -> Tensor:
     """Describe a guess by its odds, and by the correlations at its period."""
     odds = torch.stack([guess.own_odds, guess.odds], 2)
     total = odds.logsumexp(-1)
-    there = at_bin(guess.heard.correlation, guess.place).clamp(-1, 1.2)
-    weights = (guess.heard.level[..., :LOW_CHANNELS] * 1.5).softmax(-1)
+    there = at_bin(guess.residual.correlation, guess.place).clamp(-1, 1.2)
+    weights = (guess.residual.level[..., :LOW_CHANNELS] * 1.5).softmax(-1)
     parts = [
         total.asinh(),
         total.sigmoid(),
@@ -49,7 +49,7 @@ def _sureness(guess: Guess) -> Tensor:
     return torch.cat(parts, -1)
 
 
-def _levels(evidence: Evidence, found: Findings, valid: Tensor) -> Tensor:
+def _levels(evidence: FrontEnd, found: Findings, valid: Tensor) -> Tensor:
     """Give the level in a few bands, before and after cancelling pitches.
 
     The first guess is cancelled, then the second alone, then the first twice, and then both.
@@ -62,7 +62,7 @@ def _levels(evidence: Evidence, found: Findings, valid: Tensor) -> Tensor:
     bands = [band.sum(-1) for power in powers for band in power.split(_BAND_CHANNELS, -1)]
     total = powers[0].sum(-1)
     loudest = around(total[..., :1] * valid[..., None], _LOUDEST_REACH_FRAMES).amax(-1)
-    high = found.first.heard.level[..., LOW_CHANNELS:].unflatten(-1, (2, -1)).mean(-1)
+    high = found.first.residual.level[..., LOW_CHANNELS:].unflatten(-1, (2, -1)).mean(-1)
     return torch.cat([level(torch.cat([*bands, total, loudest], -1)), high], -1)
 
 
@@ -85,7 +85,7 @@ class CountScores(nn.Module):
         self.quadratic = nn.Parameter(torch.zeros(STATISTICS, 3 * STATISTICS))
 
     def whiten_for(self, rows: Tensor) -> None:
-        """Take out the means and correlations of these statistics, ``(frames, 72)``."""
+        """Fit the whitening to these statistics, ``(frames, 72)``."""
         mean, scale = rows.mean(0), rows.std(0).clamp_min(1e-3)
         standard = ((rows - mean) / scale).double()
         variances, axes = torch.linalg.eigh(standard.T @ standard / len(rows))

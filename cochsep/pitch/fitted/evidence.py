@@ -29,7 +29,7 @@ _OCTAVES_PER_BIN = math.log2(510.0 / _LOWEST_HZ) / (BINS - 1)
 _STRIDE = 4
 _RATE = SAMPLE_RATE // _STRIDE
 _SEGMENT = 256
-_WINDOW = 160  # 40 ms, which is Praat's.
+_WINDOW = 160  # 40 ms, as in Praat.
 _TAPER_PER_S2 = 4 / 3 * (math.pi * _RATE / _WINDOW) ** 2  # A Hann autocorrelation's curvature.
 _FLOOR = 1e-6  # A power this far below the recording's local level counts as silence.
 
@@ -67,7 +67,7 @@ def _power(segments: Tensor, window: Tensor) -> Tensor:
 
 
 class Correlogram(NamedTuple):
-    """Each channel's view of each frame."""
+    """The level and the autocorrelation of every unit."""
 
     level: Tensor
     """In bels, ``(batch, frames, channels)``."""
@@ -75,7 +75,7 @@ class Correlogram(NamedTuple):
     """About 1 at a period, ``(batch, frames, channels, bins)``."""
 
 
-class Observation(NamedTuple):
+class Frames(NamedTuple):
     """A batch, cut into frames. Each tensor starts with the axes ``(batch, frames)``."""
 
     segments: Tensor
@@ -86,7 +86,7 @@ class Observation(NamedTuple):
     """Those channels' powers, ``(..., channels)``."""
 
 
-class Evidence(nn.Module):
+class FrontEnd(nn.Module):
     """The tracker's own front end, which has nothing to fit."""
 
     lowpass: Tensor
@@ -126,7 +126,7 @@ class Evidence(nn.Module):
             normal = values.where(values.abs() > 1e-12, 0.0)  # Subnormal products slow the CPU.
             self.register_buffer(name, normal.float(), persistent=False)
 
-    def forward(self, periphery: Periphery) -> Observation:
+    def forward(self, periphery: Periphery) -> Frames:
         """Cut a batch into frames."""
         waveform, hop = periphery.waveform.float(), _RATE // FRAME_RATE
         reach = len(self.lowpass) // 2
@@ -137,7 +137,7 @@ class Evidence(nn.Module):
         power = hop_sums(bands, _STRIDE) / _STRIDE
         envelopes = windows(power.sqrt(), _SEGMENT, hop=hop).transpose(1, 2)
         spectra = _power(envelopes, self.window) * self.envelope_gain
-        return Observation(
+        return Frames(
             windows(low, _SEGMENT, hop=hop),
             spectra / (spectra.sum(-1, keepdim=True) + _FLOOR**2),
             frame_sums(hop_sums(power, hop)).mT / (2 * hop),
@@ -181,7 +181,7 @@ class Evidence(nn.Module):
             period = period - (fall / bend).clamp(-0.008 * period, 0.008 * period)
         return 1 / period
 
-    def high_correlogram(self, observation: Observation) -> Correlogram:
+    def high_correlogram(self, observation: Frames) -> Correlogram:
         """Correlate the high channels' envelopes."""
         return Correlogram(level(observation.high_power), observation.envelopes @ self.cosines)
 

@@ -40,9 +40,9 @@ def around(values: Tensor, reach: int) -> Tensor:
     return F.pad(values, (0, 0, reach, reach)).unfold(1, 2 * reach + 1, 1)
 
 
-def _qualities(heard: Correlogram, original: Correlogram, cancelled: Tensor | None) -> Tensor:
+def _qualities(residual: Correlogram, original: Correlogram, cancelled: Tensor | None) -> Tensor:
     """Describe each channel for the selection, in numbers near 1: ``(..., channels, 7)``."""
-    level, height = heard.level, heard.correlation.amax(-1).clamp_max(1.2)
+    level, height = residual.level, residual.correlation.amax(-1).clamp_max(1.2)
     beside = F.pad(level, (1, 1, 0, 0), mode="replicate")
     explained = height * 0 if cancelled is None else at_bin(original.correlation, cancelled)
     parts = [
@@ -87,16 +87,16 @@ class LagScores(nn.Module):
         self.register_buffer("groups", torch.stack([low, ~low]), persistent=False)
 
     def forward(
-        self, heard: Correlogram, original: Correlogram, cancelled: Tensor | None = None
+        self, residual: Correlogram, original: Correlogram, cancelled: Tensor | None = None
     ) -> Tensor:
-        """Score what is ``heard`` of ``original`` without the pitch at the bins ``cancelled``.
+        """Score ``residual``, which is ``original`` without the pitch at the bins ``cancelled``.
 
         Returns:
             ``(batch, frames, bins)``.
         """
-        quality = _qualities(heard, original, cancelled)
+        quality = _qualities(residual, original, cancelled)
         selected = (quality * (self.selection + self.shared_selection)).sum(-1).sigmoid()
-        first = heard.correlation.clamp(-1, 1.2)
+        first = residual.correlation.clamp(-1, 1.2)
         second = first.relu().square_()
         powers = first, second, second.clamp(1e-3, 1).square_().square_()
         weights = self.channel_weights * self.groups

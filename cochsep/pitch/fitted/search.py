@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from cochsep.auditory.periphery import Periphery
-from cochsep.pitch.fitted.evidence import Correlogram, Evidence, bin_to_hz, hz_to_bin
+from cochsep.pitch.fitted.evidence import Correlogram, FrontEnd, bin_to_hz, hz_to_bin
 from cochsep.pitch.fitted.lags import Continuity, LagScores, belief, peak
 
 
@@ -19,8 +19,8 @@ class Guess(NamedTuple):
     """With the frames around it."""
     place: Tensor
     """The likeliest pitch, among the bins: ``(batch, frames)``."""
-    heard: Correlogram
-    """What it was found in."""
+    residual: Correlogram
+    """The correlogram that it was found in, with any earlier guess cancelled."""
 
 
 class Findings(NamedTuple):
@@ -42,7 +42,7 @@ class PitchSearch(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.evidence = Evidence()
+        self.evidence = FrontEnd()
         self.first, self.second = LagScores(), LagScores()
         self.first_continuity, self.second_continuity = Continuity(), Continuity()
 

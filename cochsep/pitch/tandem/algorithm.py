@@ -62,7 +62,7 @@ class Tandem(nn.Module):
 
     @torch.no_grad()
     def observe(self, periphery: Periphery) -> Observation:
-        """Do the costly part. Digital silence and padding support no period."""
+        """Compute what all passes share. Digital silence and padding support no period."""
         audible = periphery.audible_frames & periphery.valid_frames
         with true_float32(audible.device):
             evidence = measure(periphery)
@@ -76,7 +76,7 @@ class Tandem(nn.Module):
     def forward(self, observation: Observation, start_hz: Tensor | None = None) -> Voices:
         """Iterate from the algorithm's own estimate, or from a tracker's ``(batch, 2, frames)``.
 
-        Each recording stops for itself, so its result does not depend on the rest of the batch.
+        Each recording has its own stopping test, so the rest of the batch does not affect it.
         """
         with true_float32(observation.support.device):
             contours = self.start(observation, start_hz)
@@ -98,9 +98,11 @@ class Tandem(nn.Module):
         return slots.prune(slots.link(Pitches(lag, outputs_at(observation.support, lag) > 0)))
 
     def improve(self, support: Tensor, contours: Contours) -> Contours:
-        """Make one pass: extend, estimate periods and masks again, and mend what broke."""
+        """Make one pass: extend, estimate periods and masks again, and relink the contours."""
         (lag, mask), linked = self._extend(support, contours)
-        if self.settings.compete:  # Or a weak voice's period is drawn to the strong one's.
+        if (
+            self.settings.compete
+        ):  # This keeps a weak voice's period from moving to the strong one's.
             mask = wins(outputs_at(support, lag).where(mask, -1.0))
         lag = self._search(support, Pitches(lag, mask))
         lag = lag * slots.distinct(lag, outputs_at(support, lag) > 0)
@@ -169,7 +171,7 @@ class Tandem(nn.Module):
         lag = self._search(support, guide)
         outputs = outputs_at(support, lag)
         mask = guide.mask & (outputs > 0)
-        if self.settings.compete:  # Else a contour grows into the other voice's units.
+        if self.settings.compete:  # This keeps a contour out of the other voice's units.
             held = outputs_at(support, pitches.lag).where(pitches.mask, -1.0)
             mask = mask & (outputs > held.amax(2, keepdim=True))
             votes = (mask & (outputs > _VOTE)).sum(-1, keepdim=True)

@@ -81,7 +81,7 @@ def train_networks(
         around = torch.cat([_along_true_contours(networks.unit, example) for example in examples])
         _fit(networks.neighbourhood, around, labels, 0, steps, generator)
         inputs, longer = zip(*(_octave_pairs(networks.unit, x) for x in examples), strict=True)
-        if sum(map(len, longer)):  # With no close contest to learn from, it abstains.
+        if sum(map(len, longer)):  # Without examples its weights stay at zero.
             _fit(
                 networks.octave, torch.cat(inputs, 2), torch.cat(longer)[None], -1, steps, generator
             )

@@ -33,15 +33,17 @@ _EARLY_S = 0.005  # A burst's largest sample may come this long before its label
 _SEARCH_STEPS = (-16, 40)  # A burst's onsets are sought from 10 ms before it to 25 ms after.
 
 
-class Heard(NamedTuple):
-    """One recording after ``listen``, as a batch of one, with its labelled stops."""
+class Analysed(NamedTuple):
+    """One recording after ``analyse``, as a batch of one, with its labelled stops."""
 
     waveform: Tensor
     hearing: Hearing
     stops: Sequence[Phone]
 
 
-def listen(model: OnsetModel, waveform: Tensor, stops: Sequence[Phone], *, voiced: bool) -> Heard:
+def analyse(
+    model: OnsetModel, waveform: Tensor, stops: Sequence[Phone], *, voiced: bool
+) -> Analysed:
     """Run the stages that do not depend on anything fitted. With ``voiced``, find the pitch too.
 
     The voiced mask is left empty, since fitting asks only which frames are voiced.
@@ -53,11 +55,11 @@ def listen(model: OnsetModel, waveform: Tensor, stops: Sequence[Phone], *, voice
         pitch_hz = model.segregation.pitch(model.voiced_input(periphery)[1], audible)
     unmarked = torch.zeros_like(audible[:, None])
     hearing = Hearing(model.average_rate(periphery), unmarked, pitch_hz)
-    return Heard(periphery.centred, hearing, stops)
+    return Analysed(periphery.centred, hearing, stops)
 
 
 def _first_onsets(
-    speech: Iterable[Heard], rise_steps: int, threshold: float
+    speech: Iterable[Analysed], rise_steps: int, threshold: float
 ) -> tuple[Tensor, Tensor]:
     """Give the rise time and the lag of each channel's first onset in each labelled stop."""
     rises, lags = [torch.zeros(0)], [torch.zeros(0)]
@@ -99,7 +101,7 @@ def _own_candidates(
 
 
 def measure_stops(
-    model: OnsetModel, speech: Iterable[Heard]
+    model: OnsetModel, speech: Iterable[Analysed]
 ) -> tuple[BurstFeatures, Tensor, float]:
     """Give the features and the phone of each labelled stop, and the stops per second."""
     bursts, kinds, samples, labelled = [], [], 0, 0
@@ -112,7 +114,7 @@ def measure_stops(
     return _gather(bursts), torch.cat(kinds), labelled * SAMPLE_RATE / samples
 
 
-def measure_noise(model: OnsetModel, noises: Iterable[Heard]) -> tuple[BurstFeatures, float]:
+def measure_noise(model: OnsetModel, noises: Iterable[Analysed]) -> tuple[BurstFeatures, float]:
     """Describe every candidate in the noises, and give their number per second."""
     others, samples = [], 0
     for waveform, hearing, _ in noises:
@@ -122,7 +124,7 @@ def measure_noise(model: OnsetModel, noises: Iterable[Heard]) -> tuple[BurstFeat
     return _gather(others), sum(len(other.decay) for other in others) * SAMPLE_RATE / samples
 
 
-def _timing(model: OnsetModel, timed: Iterable[Heard]) -> tuple[int, int]:
+def _timing(model: OnsetModel, timed: Iterable[Analysed]) -> tuple[int, int]:
     """Give the rise time and the onsets' lag, measuring only what the settings need."""
     settings, rise_steps = model.settings.onsets, PUBLISHED_RISE_STEPS
     fits_rise, has_lag = (
@@ -140,7 +142,10 @@ def _timing(model: OnsetModel, timed: Iterable[Heard]) -> tuple[int, int]:
 
 
 def fit_onset_model(
-    model: OnsetModel, timed: Iterable[Heard], speech: Iterable[Heard], noises: Iterable[Heard]
+    model: OnsetModel,
+    timed: Iterable[Analysed],
+    speech: Iterable[Analysed],
+    noises: Iterable[Analysed],
 ) -> dict[str, object]:
     """Fit in place, and give the fitted values that a reader can compare with the paper's.
 
@@ -177,16 +182,16 @@ def train_onsets(
 ) -> dict[str, Any]:
     """Fit the model in place, and give the fitted values for its card."""
 
-    def speech(voiced: bool) -> Iterator[Heard]:
+    def speech(voiced: bool) -> Iterator[Analysed]:
         chosen = evenly_spread(len(utterances), None if voiced else TIMED_UTTERANCES).tolist()
         for index in progress(chosen, "Measuring stops" if voiced else "Timing onsets"):
             waveform, phones = utterances[index].read()
             waveform = reverberate(waveform, rooms[index % len(rooms)]) if rooms else waveform
-            yield listen(model, waveform, stops_of(phones), voiced=voiced)
+            yield analyse(model, waveform, stops_of(phones), voiced=voiced)
 
     pieces = [piece for noise in noises.values() for piece in noise.split(LONGEST_S * SAMPLE_RATE)]
-    heard = (
-        listen(model, piece, [], voiced=False) for piece in progress(pieces, "Measuring noise")
+    analysed = (
+        analyse(model, piece, [], voiced=False) for piece in progress(pieces, "Measuring noise")
     )
     with torch.no_grad(), true_float32(model.bank.taps.device):
-        return fit_onset_model(model, speech(False), speech(True), heard)
+        return fit_onset_model(model, speech(False), speech(True), analysed)

@@ -36,7 +36,7 @@ class _Notes(NamedTuple):
     """The length of each stretch, in frames."""
     power: Tensor
     """The mean power of each track's speech in each stretch, ``(stretches, 2)``."""
-    heard: Tensor
+    speaks: Tensor
     """Whether each track speaks, ``(frames, 2)``."""
     perhaps: Tensor
     """Whether either track might hold speech, by a low threshold: ``(frames,)``."""
@@ -53,7 +53,7 @@ class Conversation(SecondPass):
 
     def note(self, piece: Separation) -> None:
         """Cut a piece at the dips in its level, and sum up each stretch."""
-        cues = TrackCues.unpacked(piece.frame_notes["traits"].detach())
+        cues = TrackCues.unpacked(piece.frame_notes["track_cues"].detach())
         level = F.avg_pool1d(torch.hypot(*cues.amplitude)[None], 5, 1, 2, False, False)[0]
         starts = F.pad(local_best(-level, _DIP_REACH_FRAMES)[1:], (1, 0), value=True)
         firsts, numbers = starts.nonzero()[:, 0], starts.cumsum(0) - 1
@@ -66,7 +66,7 @@ class Conversation(SecondPass):
         weights = cues.speech / frames.clamp_min(1e-6)[numbers].T
         self._stretches.append(
             Stretches(
-                summed(cues.traits).half(),
+                summed(cues.embedding).half(),
                 frames / FRAME_RATE,
                 summed(weights * cues.side),
                 cues.speech[:, firsts].T,
@@ -85,31 +85,31 @@ class Conversation(SecondPass):
         usual = (notes.power * seconds).sum() / seconds.sum().clamp_min(1e-9)
         loud = notes.power > 10 ** (_FAINTEST_DB / 10) * usual
         stretches = stretches._replace(
-            traits=stretches.traits.float() * loud[..., None],
+            embedding=stretches.embedding.float() * loud[..., None],
             speech_s=seconds * loud,
             speaking_on=stretches.speaking_on * loud,
             overlap_s=stretches.overlap_s * loud.any(1),
         )
-        heard = notes.heard & loud.repeat_interleave(notes.lengths, 0)
-        return stretches, notes._replace(heard=heard)
+        speaks = notes.speaks & loud.repeat_interleave(notes.lengths, 0)
+        return stretches, notes._replace(speaks=speaks)
 
     def revise(self, pieces: Iterable[Separation]) -> Iterator[Separation]:
         """Regroup the two tracks, masks and pitches by person, cross-fading over one frame.
 
         Whatever lies far from all speech, such as music on hold, goes to ``rest``. If no speech is
-        heard at all, the tracks stay as they are, since the voice network may have missed it.
+        found at all, the tracks stay as they are, since the voice network may have missed it.
         """
         stretches, notes = self._gated()
-        if _turns(notes.heard.T).any(0).sum() >= _LEAST_SPEECH_FRAMES:
+        if _turns(notes.speaks.T).any(0).sum() >= _LEAST_SPEECH_FRAMES:
             division = divide(stretches, self._talkers)
         else:
             own_track = torch.arange(2, device=notes.power.device) * (self._talkers != 1)
             division = Division(own_track.expand_as(notes.power), 0, False)
-        names, device = PEOPLE[: max(2, division.talkers, self._talkers or 0)], notes.heard.device
+        names, device = PEOPLE[: max(2, division.talkers, self._talkers or 0)], notes.speaks.device
         # (people, 2, frames): which tracks each person gets. The last frame is repeated below.
         gets = torch.arange(len(names), device=device)[:, None, None] == division.people.T
         gets = gets.repeat_interleave(notes.lengths, 2)
-        speaking = torch.cat([_turns(one[None]) for one in (gets & notes.heard.T).any(1)])
+        speaking = torch.cat([_turns(one[None]) for one in (gets & notes.speaks.T).any(1)])
         speaking &= division.talkers > 0
         perhaps = (notes.perhaps[None] | (division.talkers == 0)).float()
         gets &= F.max_pool1d(perhaps, 2 * _MARGIN_FRAMES + 1, 1, _MARGIN_FRAMES) > 0
@@ -140,8 +140,8 @@ def _moved(named: dict[str, Tensor], gains: Tensor) -> Tensor:
     return (gains[:, 0] * first).addcmul_(gains[:, 1], second)
 
 
-def _turns(heard: Tensor) -> Tensor:
+def _turns(speaks: Tensor) -> Tensor:
     """Bridge the short pauses within ``(people, frames)``, then drop the short sounds."""
-    gaps = run_lengths(~F.pad(heard, (_LONGEST_GAP_FRAMES,) * 2))
+    gaps = run_lengths(~F.pad(speaks, (_LONGEST_GAP_FRAMES,) * 2))
     bridged = gaps[:, _LONGEST_GAP_FRAMES:-_LONGEST_GAP_FRAMES] < _LONGEST_GAP_FRAMES
     return run_lengths(bridged) >= _SHORTEST_TURN_FRAMES

@@ -39,7 +39,7 @@ class Given(NamedTuple):
 class Answers(NamedTuple):
     """Each network's output for a batch."""
 
-    heard: NetworkOutput
+    front_output: NetworkOutput
     grouping: Grouping
     refined: RefinerOutput
 
@@ -76,27 +76,29 @@ class Chain(nn.Module):
     def forward(self, given: Given) -> Answers:
         """Run on a batch without padding."""
         cues, device = given.cues, given.cells.device
-        heard = each_tensor(Tensor.float, self.front(cues))
-        pitch_hz = self._track(heard, given.audible)
+        front_output = each_tensor(Tensor.float, self.front(cues))
+        pitch_hz = self._track(front_output, given.audible)
         with no_autocast(device):
-            streams = describe_streams(self.front.cues, cues, heard, pitch_hz)
+            streams = describe_streams(self.front.cues, cues, front_output, pitch_hz)
         grouping = each_tensor(Tensor.float, self.grouping(streams))
         with no_autocast(device):
             pitch_hz = swap_where(pitch_hz, grouping.order[:, None] < 0)
             sources = self.refiner.cues.of_sources(talker_conditioning(cues, grouping, pitch_hz))
-        return Answers(heard, grouping, self.refiner(Cells(given.cells, sources)))
+        return Answers(front_output, grouping, self.refiner(Cells(given.cells, sources)))
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     @torch.no_grad()
-    def _track(self, heard: NetworkOutput, audible: Tensor) -> Tensor:
+    def _track(self, front_output: NetworkOutput, audible: Tensor) -> Tensor:
         with no_autocast(audible.device):
-            return follow_contours(self.tracker(network_salience(heard, self._pitch), audible))
+            return follow_contours(
+                self.tracker(network_salience(front_output, self._pitch), audible)
+            )
 
     def loss(self, answers: Answers, truth: ChainTarget) -> dict[str, Tensor]:
         """Give all three networks' loss terms, so that the pitch and masks stay valid outputs."""
         last = refiner_loss(answers.refined, Wanted(*truth.target.mixture))
         return {
-            "pitch": _PITCH_WEIGHT * pitch_loss(answers.heard, truth.pitch_hz),
+            "pitch": _PITCH_WEIGHT * pitch_loss(answers.front_output, truth.pitch_hz),
             **grouping_loss(answers.grouping, truth.target, self.resynthesis),
             **{f"last_{name}": _WEIGHT_PER_DB * term for name, term in last.items()},
         }

@@ -56,10 +56,12 @@ def _means(voices: Tensor) -> Tensor:
 def _cluster_voices(labels: Tensor, vectors: Tensor, pitch_hz: Tensor, alone: Tensor) -> Tensor:
     """Sum each talker's spectral shape and pitch, over the frames that have only one pitch."""
     labels = labels.where(~alone, labels.abs()) * (pitch_hz.flip(1) == 0)
-    traits = torch.cat([F.normalize(vectors, dim=-1), pitch_hz.clamp_min(1).log2()[..., None]], -1)
+    described = torch.cat(
+        [F.normalize(vectors, dim=-1), pitch_hz.clamp_min(1).log2()[..., None]], -1
+    )
     # What seems one talker may be two who take turns, so such a chunk gets little weight.
     groups = torch.stack([labels > 0, labels < 0], 1).flatten(2) * torch.where(alone, 0.01, 1.0)
-    return groups @ F.pad(traits.flatten(1, 2), (0, 1), value=1.0)
+    return groups @ F.pad(described.flatten(1, 2), (0, 1), value=1.0)
 
 
 class Shares(NamedTuple):
@@ -99,7 +101,7 @@ class TalkersModel(Model):
         """See ``Model``. Audio channels are averaged, but ``_follow`` may use a stereo pair."""
         mixture = waveform.mean(1) if waveform.ndim == 3 else waveform
         periphery = Periphery(self.bank, mixture, lengths)
-        tracks, traits = self._follow(
+        tracks, track_cues = self._follow(
             waveform, periphery, self.split(Frontend(periphery), pitch_hz)
         )
         return Separation(
@@ -107,7 +109,7 @@ class TalkersModel(Model):
             dict(zip(TALKERS, tracks.masks.unbind(1), strict=True)),
             pitch_hz=tracks.pitch_hz,
             notes={"voices": tracks.voices},
-            frame_notes={} if traits is None else {"traits": traits},
+            frame_notes={} if track_cues is None else {"track_cues": track_cues},
         )
 
     def split(self, frontend: Frontend, pitch_hz: Tensor | None = None) -> Tracks:
@@ -183,9 +185,9 @@ class ClusteringModel(TalkersModel):
 
     def _likeness(self, voices: Tensor, earlier: Tensor) -> Tensor:
         distance = (_means(voices)[:, None] - _means(earlier)).norm(dim=-1)
-        heard = (voices[:, -1:] * earlier[:, -1]) > 0
+        known = (voices[:, -1:] * earlier[:, -1]) > 0
         # A talker who has not spoken is no nearer than any other.
-        distance = distance.where(heard, (distance * heard).max())
+        distance = distance.where(known, (distance * known).max())
         kept, swapped = distance.trace(), distance.flip(0).trace()
         odds: Tensor = _CLUSTER_ODDS * (swapped - kept) / (swapped + kept).clamp_min(1e-12)
         return odds

@@ -24,7 +24,7 @@ from cochsep.tasks.talkers.losses import Target, grouping_loss, make_target
 from cochsep.tasks.talkers.model import GroupingModel
 from cochsep.tasks.talkers.settings import TalkersSettings
 from cochsep.tasks.talkers.speaker_embedding import VoiceNetwork
-from cochsep.tasks.talkers.speaker_examples import TURN_SAMPLES, VoiceExamples, hear
+from cochsep.tasks.talkers.speaker_examples import TURN_SAMPLES, VoiceExamples, band_powers
 from cochsep.tasks.talkers.speaker_training import VoiceClassifier, voice_loss
 from cochsep.tasks.talkers.streams import StreamCues
 
@@ -85,7 +85,7 @@ def _train_voices(
     with seeded(settings.seed):
         classifier = VoiceClassifier(network, len(known), voices.traits).to(network.bands.device)
     scenes = split.scenes(settings.scenes, voices.minutes, samples=TURN_SAMPLES)
-    lesson = Lesson(*scenes, hear, voice_loss, examples=partial(VoiceExamples, known=known))
+    lesson = Lesson(*scenes, band_powers, voice_loss, examples=partial(VoiceExamples, known=known))
     learner.train("voices", classifier, voices, lesson, adapts=learner.was_given(network))
 
 

@@ -1,8 +1,8 @@
 """The voice network: a speech detector and a speaker embedding for each frame of one track.
 
-A frame's embedding is called its ``traits``. The embedding of a longer stretch is the sum over its
-frames. Its direction identifies the speaker, and its length grows with the evidence: its dot
-product with a speaker's unit vector is the log likelihood of that speaker, up to a constant.
+The embedding of a longer stretch is the sum over its frames. Its direction identifies the speaker,
+and its length grows with the evidence: its dot product with a speaker's unit vector is the log
+likelihood of that speaker, up to a constant.
 """
 
 from typing import NamedTuple
@@ -25,7 +25,7 @@ _DILATIONS = {2: (1, 2, 3, 1, 4), 4: (1, 2, 1, 2, 1)}  # By the frames in a step
 _BAND_LAYERS = 3
 _BANDS_PER_PLACE = 4
 _FAINTEST = 3e-5  # 45 dB below the mean band.
-_TRAIT_SCALE = 0.1
+_EMBEDDING_SCALE = 0.1
 
 
 class SpeakerFrames(NamedTuple):
@@ -33,7 +33,7 @@ class SpeakerFrames(NamedTuple):
 
     speech: Tensor
     """The log odds that a frame is speech."""
-    traits: Tensor
+    embedding: Tensor
     """Each frame's speaker embedding, ``(..., size)``. It is near 0 where there is no speech."""
 
 
@@ -120,5 +120,7 @@ class VoiceNetwork(nn.Module):
             state = self.band_layers(state, F.pad(valid, (0, -frames % step)))
         state = self.stack(self.input(state.flatten(2)[:, :, None]), valid[:, ::step])
         answer = self.output(state[:, :, 0]).float().repeat_interleave(step, 1)[:, :frames]
-        speech, traits = answer[..., 0], answer[..., 1:]
-        return SpeakerFrames(speech, _TRAIT_SCALE * traits * speech.detach().sigmoid()[..., None])
+        speech, embedding = answer[..., 0], answer[..., 1:]
+        return SpeakerFrames(
+            speech, _EMBEDDING_SCALE * embedding * speech.detach().sigmoid()[..., None]
+        )

@@ -107,8 +107,8 @@ class VoiceExamples:
         drawn = [self._turn(name, half, rng) for half in (0, 1) for name in people]
         turns, quiet = zip(*drawn, strict=True)
         dry = torch.stack(turns)
-        heard = [self._in_noise(turn, rng) for turn in self._in_room(dry, rng)]
-        heard += [self._noise(rng) for _ in range(NOISE_ROWS)]
+        rows = [self._in_noise(turn, rng) for turn in self._in_room(dry, rng)]
+        rows += [self._noise(rng) for _ in range(NOISE_ROWS)]
         # People at one speed are harder to tell apart, so most of a group share theirs.
         usual = [rng.randrange(len(SPEEDS))] * len(SPEEDS)
         speeds = rng.choices([*usual, *range(len(SPEEDS))], k=len(people) + NOISE_ROWS)
@@ -119,11 +119,11 @@ class VoiceExamples:
         microphone = torch.tensor(draw_ripples(rng, rng.uniform(0, _MICROPHONE_DB)))
         rival = [(rng.random() < _SEPARATED_SHARE) * 10 ** rng.gauss(-0.3, 0.4) for _ in turns]
         return Group(
-            torch.stack(heard),
+            torch.stack(rows),
             F.pad(_speaking(dry, torch.tensor(quiet)), (0, 0, 0, NOISE_ROWS)),
             torch.tensor(numbers),
             torch.tensor(speeds[: len(people)] + speeds),
-            microphone + torch.tensor([draw_ripples(rng, rng.uniform(0, _TURN_DB)) for _ in heard]),
+            microphone + torch.tensor([draw_ripples(rng, rng.uniform(0, _TURN_DB)) for _ in rows]),
             torch.tensor([draw_band(rng) if narrow else WHOLE_BAND]),
             F.pad(torch.tensor(rival), (0, NOISE_ROWS)),
         )
@@ -212,7 +212,7 @@ def speed_bands() -> Tensor:
     return bands * mel_bands().sum(0) / bands.sum(1, keepdim=True)
 
 
-def hear(group: Group) -> tuple[Tensor, Labels]:
+def band_powers(group: Group) -> tuple[Tensor, Labels]:
     """Give a batch's mel-band powers and labels. Any ``rival`` is mixed in and masked out again."""
     device, speeds = group.waveform.device, group.speeds.flatten()
     bands = speed_bands().to(device)

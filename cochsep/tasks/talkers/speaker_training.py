@@ -26,16 +26,16 @@ class Named(NamedTuple):
 class VoiceClassifier(nn.Module):
     """The voice network, with a class vector for each speaker and speed. Only training uses it."""
 
-    def __init__(self, network: VoiceNetwork, speakers: int, traits: int) -> None:
+    def __init__(self, network: VoiceNetwork, speakers: int, size: int) -> None:
         super().__init__()
         self.network = network
         # Flat, so that the optimizer (Muon) does not orthogonalise it as a weight matrix.
-        self.voices = nn.Parameter(0.03 * torch.randn(speakers * len(SPEEDS) * traits))
+        self.voices = nn.Parameter(0.03 * torch.randn(speakers * len(SPEEDS) * size))
 
     def forward(self, powers: Tensor) -> Named:
         """See ``VoiceNetwork``."""
         frames = self.network(powers)
-        turns = F.normalize(frames.traits.sum(1), dim=-1)
+        turns = F.normalize(frames.embedding.sum(1), dim=-1)
         return Named(frames, turns @ F.normalize(self.voices.view(-1, turns.shape[1]), dim=-1).T)
 
 
@@ -58,8 +58,8 @@ def voice_loss(output: Named, labels: Labels) -> dict[str, Tensor]:
     without normalising, which makes an embedding's length express its certainty.
     """
     groups, rows, frames = labels.speaking.shape
-    traits = output.frames.traits.view(groups, rows, frames, -1)[:, :-NOISE_ROWS]
-    pieces = torch.stack([piece.sum(2) for piece in traits.tensor_split(_PIECES, 2)], 1)
+    embedding = output.frames.embedding.view(groups, rows, frames, -1)[:, :-NOISE_ROWS]
+    pieces = torch.stack([piece.sum(2) for piece in embedding.tensor_split(_PIECES, 2)], 1)
     pieces = pieces.unflatten(2, (2, -1))
     voices = F.normalize(pieces.sum(1, keepdim=True), dim=-1)
     others, same = voices.flip(2).mT, torch.eye(voices.shape[3], device=voices.device)

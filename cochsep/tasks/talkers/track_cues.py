@@ -23,7 +23,7 @@ _DOUBTFUL, _LIKELY, _SURE = 0.8, 0.9, 0.97  # Chosen on development speech, nois
 
 
 class TrackCues(NamedTuple):
-    """Each tensor is ``(..., 2, frames)``, except ``traits``."""
+    """Each tensor is ``(..., 2, frames)``, except ``embedding``."""
 
     amplitude: Tensor
     """Each track's amplitude, at the input's level."""
@@ -35,18 +35,18 @@ class TrackCues(NamedTuple):
     """How much the two tracks overlap."""
     side: Tensor
     """From -1 on the left to 1 on the right, and 0 unless the input is stereo."""
-    traits: Tensor
+    embedding: Tensor
     """Each frame's speaker embedding, ``(..., 2, size, frames)``."""
 
     def packed(self) -> Tensor:
         """Join the fields into one tensor, which is stored in ``Separation.frame_notes``."""
-        return torch.cat([torch.stack(self[:-1], -2), self.traits], -2)
+        return torch.cat([torch.stack(self[:-1], -2), self.embedding], -2)
 
     @classmethod
     def unpacked(cls, packed: Tensor) -> Self:
         """Undo ``packed``."""
-        rows, traits = packed.tensor_split([len(cls._fields) - 1], -2)
-        return cls._make([*rows.unbind(-2), traits])
+        rows, embedding = packed.tensor_split([len(cls._fields) - 1], -2)
+        return cls._make([*rows.unbind(-2), embedding])
 
 
 def _ramp(values: Tensor, low: float, high: float) -> Tensor:
@@ -71,8 +71,8 @@ def describe_tracks(
     signals = torch.cat([tracks, mixture[:, None]], 1)
     peak = signals.abs().amax((1, 2), keepdim=True).clamp_min(1e-30)
     powers = network.powers(signals / peak)
-    heard = network(powers.flatten(0, 1), valid_frames.repeat_interleave(3, 0))
-    speech, traits = (part.unflatten(0, (-1, 3)) for part in heard)
+    output = network(powers.flatten(0, 1), valid_frames.repeat_interleave(3, 0))
+    speech, embedding = (part.unflatten(0, (-1, 3)) for part in output)
     speech, in_mixture = (speech.sigmoid() * valid_frames[:, None]).split(2, 1)
     # Separation can make music sound like a voice, so the mixture must hold speech too.
     detected = speech.minimum(_nearby(in_mixture, _MIXTURE_REACH_FRAMES))
@@ -96,5 +96,5 @@ def describe_tracks(
         detected * own,
         overlap * (detected * own).amax(1, keepdim=True),
         torch.zeros_like(energy) if side is None else side,
-        (traits[:, :2] * (own * detected / speech.clamp_min(1e-6))[..., None]).mT,
+        (embedding[:, :2] * (own * detected / speech.clamp_min(1e-6))[..., None]).mT,
     )

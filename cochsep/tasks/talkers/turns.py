@@ -39,7 +39,7 @@ _MOST_ROUTED = 10
 class Stretches(NamedTuple):
     """A recording's stretches. Each tensor is ``(stretches, 2)``, for two tracks, unless noted."""
 
-    traits: Tensor
+    embedding: Tensor
     """The sum of the frames' speaker embeddings, ``(stretches, 2, size)``."""
     speech_s: Tensor
     """How long each track speaks."""
@@ -64,7 +64,7 @@ class Division(NamedTuple):
 def _sums(stretches: Stretches) -> Tensor:
     """Join the values that are summed for each person: embedding, seconds, and seconds x side."""
     seconds = stretches.speech_s[..., None]
-    return torch.cat([stretches.traits, seconds, seconds * stretches.side[..., None]], -1)
+    return torch.cat([stretches.embedding, seconds, seconds * stretches.side[..., None]], -1)
 
 
 def _side(sums: Tensor) -> Tensor:
@@ -121,16 +121,16 @@ def _leads(voices: Tensor, together_s: Tensor) -> Tensor:
     # An embedding from little speech is unreliable, because it depends on the words spoken.
     doubt = 1 / (seconds.clamp_max(10) + 0.3)
     shorter_s = seconds.minimum(seconds[:, None]).clamp_min(1e-6)
-    heard = shorter_s.clamp_max(2)
+    evidence_s = shorter_s.clamp_max(2)
     leads = (distance / _DISTANCE).log() - _BREVITY * (doubt + doubt[:, None])
-    at_once = (together_s / shorter_s).clamp_max(0.3) * heard
+    at_once = (together_s / shorter_s).clamp_max(0.3) * evidence_s
     if len(voices) > 2:
         # If two people overlap throughout, badly separated words look like a third who overlaps.
         at_once *= (2 - together_s.sum() / (2 * seconds.sum() * _USUAL_OVERLAP)).clamp(0, 1)
     leads += _OVERLAP * at_once
     # The more speech there is, the likelier that some of it sounds odd by chance.
     leads -= _RARITY * (seconds.sum() / (2 * shorter_s)).clamp_max(8).log()
-    leads += 4 * _apart(_side(voices), _side(voices)[:, None]) * heard
+    leads += 4 * _apart(_side(voices), _side(voices)[:, None]) * evidence_s
     return leads.fill_diagonal_(math.inf)
 
 

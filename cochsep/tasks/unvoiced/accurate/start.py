@@ -1,16 +1,14 @@
-"""Start a training on the bundled ``talkers`` model, and record all that this has heard."""
+"""Start a training on the bundled ``talkers`` model, and record that model's training data."""
 
-import base64
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
+from cochsep.corpora.leakage.audio_fingerprints import joined_fingerprints
 from cochsep.corpora.leakage.speakers import Stage, stages_of
 from cochsep.store.model_folder import bundled, read_model
 from cochsep.tasks.unvoiced.accurate.model import TrackAnalyser
 from cochsep.tasks.unvoiced.analyser import Analyser
 from cochsep.tasks.unvoiced.settings import UnvoicedSettings
-
-_MARK_BYTES = 32
 
 
 def new_analyser(settings: UnvoicedSettings) -> tuple[Analyser, Mapping[str, Stage | None]]:
@@ -21,14 +19,8 @@ def new_analyser(settings: UnvoicedSettings) -> tuple[Analyser, Mapping[str, Sta
     return TrackAnalyser.on(talkers, settings), talkers.card["data"]
 
 
-def _all_marks(texts: Iterable[str]) -> str:
-    data = b"".join(map(base64.b64decode, texts))
-    marks = (data[start : start + _MARK_BYTES] for start in range(0, len(data), _MARK_BYTES))
-    return base64.b64encode(b"".join(dict.fromkeys(marks))).decode()
-
-
 def all_heard(*cards_data: Mapping[str, Stage | None]) -> dict[str, Any]:
-    """Join every stage of some cards' ``data``. Most heard the same sounds, which are kept once."""
+    """Join every stage of some cards' ``data``. A sound that several used is listed once."""
     stages = [stage for data in cards_data for stage in stages_of(data)]
     heard: dict[str, Any] = {}
     for key in ("speakers", "rooms"):
@@ -36,5 +28,5 @@ def all_heard(*cards_data: Mapping[str, Stage | None]) -> dict[str, Any]:
     for key in ("corpora", "noises"):
         heard[key] = {name: one for stage in stages for name, one in stage.get(key, {}).items()}
     for key in ("marks", "noise_marks"):
-        heard[key] = _all_marks(stage.get(key, "") for stage in stages)
+        heard[key] = joined_fingerprints(stage.get(key, "") for stage in stages)
     return heard
