@@ -141,11 +141,12 @@ class Scenes:
         first = rng.randint(*sorted((-_PAUSE_HOPS, len(pitch_hz) - scene + _PAUSE_HOPS))) - run_up
         longest = _FASTEST * (1 + _DEEPEST_SWING) * (RUN_UP_SAMPLES + self.samples)
         size = usual_count(math.ceil(longest) + HOP_SAMPLES)  # Its FFT is quick.
+        speech = _cut(waveform, first * HOP_SAMPLES, size)
+        if (vocoded := self._vocoded(waveform, speech, rng)) is not None:
+            pace[1] = 0  # If every voice swung in speed, a steady vowel would count as a machine.
         place, speeds = played(pace, frames + RUN_UP_SAMPLES)
         pitch_hz = _cut(pitch_hz, first, frame_count(size))
         played_hz = speeds * pitch_hz[(place / HOP_SAMPLES).round().long()]
-        speech = _cut(waveform, first * HOP_SAMPLES, size)
-        vocoded = self._vocoded(waveform, speech, rng)
         return _Voice(
             (speech if vocoded is None else vocoded) * rng.choice((-1, 1)),
             pace,

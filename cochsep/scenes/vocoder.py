@@ -13,12 +13,13 @@ from torch import Tensor
 from cochsep.auditory.frames import FRAME_RATE, HOP_SAMPLES, SAMPLE_RATE, frame_count
 from cochsep.auditory.spectrogram import power_of, spectrogram, to_waveform
 from cochsep.corpora.augmentation import white_noise
+from cochsep.corpora.noises import wander
 
 _WINDOW_SAMPLES = 512
 _BIN_HZ = SAMPLE_RATE / _WINDOW_SAMPLES
 _VOWEL_BINS = slice(3, 32)  # From 100 to 1000 Hz, where most of a vowel's power lies.
 _SUNG_HZ = (90.0, 620.0)
-_HELD_SHARE = 0.3
+_HELD_SHARE = 0.5
 
 
 def _vocal_tracts(power: Tensor, order: int) -> Tensor:
@@ -50,9 +51,10 @@ def whispered(speech: Tensor, rng: Random) -> Tensor:
 
 
 def _melody(frames: int, rng: Random) -> Tensor:
-    """Give a pitch for each frame: notes, with glides between them and perhaps vibrato."""
+    """Give a pitch for each frame: notes with glides between them, drift and perhaps vibrato."""
     octaves: list[float] = []
-    note, span = rng.uniform(*map(math.log2, _SUNG_HZ)), rng.uniform(0.2, 3.0)
+    note = rng.uniform(*map(math.log2, _SUNG_HZ))
+    span = rng.choice((rng.uniform(0.2, 3.0), 6.0))
     while len(octaves) < frames:
         octaves += [note + rng.randint(-5, 5) / 12] * int(FRAME_RATE * span * rng.uniform(0.5, 1.5))
     reach = rng.randint(0, 5)
@@ -60,7 +62,9 @@ def _melody(frames: int, rng: Random) -> Tensor:
     glides = F.avg_pool1d(notes, 2 * reach + 1, 1, reach, count_include_pad=False)[0]
     swing = torch.sin(math.tau * rng.uniform(4.5, 7) / FRAME_RATE * torch.arange(frames))
     jitter = rng.choice((0.0, 0.004)) * white_noise(frames, rng)
-    return torch.exp2(glides + rng.choice((0.0, rng.uniform(0, 0.06))) * swing + jitter)
+    drift = wander(frames * HOP_SAMPLES, rng, rng.uniform(1, 12))[::HOP_SAMPLES]
+    vibrato = rng.choice((0.0, rng.uniform(0, 0.06))) * swing
+    return torch.exp2(glides + vibrato + jitter + 0.03 * rng.random() ** 2 * drift)
 
 
 def _pulses(pitch_hz: Tensor, samples: int) -> Tensor:
@@ -90,4 +94,8 @@ def sung(speech: Tensor, samples: int, rng: Random) -> Tensor:
     sources = torch.stack([_pulses(_melody(frames, rng), samples), white_noise(samples, rng)])
     pulses, breath = spectrogram(sources, _WINDOW_SAMPLES)
     excitation = voicing * pulses + (1 - voicing + breathiness) * breath
-    return _spoken(excitation, _vocal_tracts(power, rng.randint(14, 22)), power, samples)
+    # Trained singers have sharper formants than speakers, and soft singing has few high harmonics.
+    tracts = _vocal_tracts(power, rng.randint(14, 22))
+    hz = _BIN_HZ * torch.arange(power.shape[1])
+    timbre = tracts.abs() ** rng.uniform(0, 0.7) / (1 + hz / 400) ** rng.uniform(-0.5, 2.5)
+    return _spoken(excitation, tracts * timbre if rng.random() < 0.6 else tracts, power, samples)

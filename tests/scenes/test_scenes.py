@@ -136,6 +136,13 @@ def test_a_coded_scene_keeps_its_level_and_has_nothing_above_a_telephones_band(s
     assert (power[:, power.shape[1] * 2 // 3 :].sum(1) < 1e-4 * power.sum(1)).all()
 
 
+def test_spoken_voices_swing_in_speed_and_sung_ones_keep_it(scenes):
+    spoken, sung = (scenes(sung_share=share).draw(4, Random(0)).pace for share in (0, 1))
+    samples = torch.arange(SCENE_SAMPLES).double()
+    assert (played(spoken, samples)[1].diff().abs().amax(-1) > 0).all()
+    assert not played(sung, samples)[1].diff().any()
+
+
 def test_some_telephones_leave_no_trace_of_a_fundamental_and_some_do():
     window = torch.hann_window(RATE)
     tones = window * torch.sin(
