@@ -5,7 +5,7 @@ noise=DATA/noise/test``. Those for rooms play the same speech, and restaurant ba
 ``DATA/rooms/test``; the reference keeps its echoes. PESQ is the wideband kind.
 
 With ``--recogniser``, wav2vec 2.0 reads the input and the output, and its reading of the reference
-counts as right. This script needs ``pip install cochsep[experiments]``.
+counts as right. This script needs ``pip install ".[experiments]"``.
 """
 
 import argparse

@@ -1,10 +1,11 @@
-"""Score the denoiser on song, on whispers and on speech over rumble, for each speaker of a corpus.
+"""Score the denoiser on song, whispers and speech over rumble, and on held vowels.
 
     python experiments/unusual_voices.py DATA/room/test
 
-Song and whispers lie 40 dB above white noise, and the rumble is as loud as the speech. They are
-made with Praat and SciPy, and not with the vocoder that the denoiser learned from. This script
-needs ``pip install cochsep[benchmark]``.
+The first three are made of each speaker of the corpus, and the vowels are synthetic. The rumble is
+as loud as the speech, and the other voices lie 40 dB above white noise. All are made with Praat and
+SciPy, and not with the vocoder that the denoiser learned from. This script needs
+``pip install ".[benchmark]"``.
 
 Both ways of remaking a voice add rumble of their own, and some recordings have it already. The
 denoiser removes that, which the score counts as an error. So each condition is scored twice: with
@@ -34,6 +35,14 @@ NOTES_HZ = np.array([330.0, 349.2, 392.0, 440.0, 493.9, 523.3])
 NOTE_S = 0.7
 SLOWER = 2.5
 FRAME, ORDER = 400, 18
+# Typical of the vowels in "hod", "heed", "who'd", "head" and "hawed".
+FORMANTS_HZ = [
+    (750, 1150, 2600),
+    (300, 2400, 3100),
+    (330, 900, 2400),
+    (560, 2000, 2700),
+    (580, 870, 2550),
+]
 
 
 def sing(speech: np.ndarray, notes_hz: np.ndarray, rng: Generator) -> np.ndarray:
@@ -63,6 +72,22 @@ def whisper(speech: np.ndarray, rng: Generator) -> np.ndarray:
     return made
 
 
+def held_vowel(rng: Generator) -> np.ndarray:
+    """Hold a synthetic vowel for 4 s, with a pitch that drifts and may have a vibrato."""
+    time_s = np.arange(4 * SAMPLE_RATE) / SAMPLE_RATE
+    drift = rng.uniform(0, 0.012) * np.interp(time_s, np.linspace(0, 4, 20), rng.normal(size=20))
+    vibrato = rng.choice([0, 0, 0.02]) * np.sin(2 * np.pi * 5.5 * time_s)
+    hz = 95 * 4 ** rng.random() * (1 + drift + vibrato)
+    orders = np.arange(1, int(SAMPLE_RATE / 2 / hz.max()))[:, None]
+    phases = 2 * np.pi * orders * np.cumsum(hz) / SAMPLE_RATE
+    vowel = (np.sin(phases) / orders ** rng.uniform(0.5, 1.5)).sum(0)
+    for formant_hz in (*rng.choice(FORMANTS_HZ), 3500):
+        pole = np.exp(np.pi * (2j * formant_hz - 50 - 0.04 * formant_hz) / SAMPLE_RATE)
+        vowel = lfilter([1], np.poly([pole, pole.conjugate()]).real, vowel)
+    fade = np.minimum(1, np.minimum(time_s, 4 - time_s) / 0.05)
+    return np.pad(0.05 * fade * vowel / vowel.std(), SAMPLE_RATE // 2)
+
+
 def conditions(speech: np.ndarray, rng: Generator) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """Give each condition's voice, and its noise for a voice at RMS 1."""
 
@@ -84,18 +109,24 @@ def main() -> None:
     parser.add_argument("--model", type=Path, help="in place of the bundled one")
     parser.add_argument("--task", default="speech", choices=["speech", "stops"])
     parser.add_argument("--speakers", type=int, default=8)
+    parser.add_argument("--vowels", type=int, default=40)
     args = parser.parse_args()
 
     separator, rng = Separator.load(args.task, args.model, "cpu"), np.random.default_rng(0)
     high_pass = butter(6, 70, "highpass", fs=SAMPLE_RATE, output="sos")
     scores: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+
+    def score(voice: np.ndarray, noise: np.ndarray) -> float:
+        estimate = separator(voice + voice.std() * noise, SAMPLE_RATE).sources["speech"]
+        return round(float(si_snr_db(torch.tensor(voice.copy()), estimate)), 1)
+
     for clips in list(read_corpus([args.corpus], least=1).values())[: args.speakers]:
         speech = read_clip(clips[0])[: 4 * SAMPLE_RATE].double().numpy()
         for name, (made, noise) in conditions(speech, rng).items():
             for kind, voice in (("as_made", made), ("high_passed", sosfiltfilt(high_pass, made))):
-                estimate = separator(voice + voice.std() * noise, SAMPLE_RATE).sources["speech"]
-                score_db = float(si_snr_db(torch.tensor(voice.copy()), estimate))
-                scores[name][kind].append(round(score_db, 1))
+                scores[name][kind].append(score(voice, noise))
+    for vowel in (held_vowel(rng) for _ in range(args.vowels)):
+        scores["held vowels"]["as_made"].append(score(vowel, 0.01 * rng.normal(size=len(vowel))))
     for name, kinds in scores.items():
         print(json.dumps({"condition": name} | {kind: sorted(kinds[kind]) for kind in kinds}))
 

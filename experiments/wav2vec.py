@@ -1,4 +1,4 @@
-"""A recogniser for the other scripts. It needs ``pip install cochsep[experiments]``."""
+"""A recogniser for the other scripts. It needs ``pip install ".[experiments]"``."""
 
 from collections.abc import Callable
 
