@@ -11,13 +11,14 @@ from torch import Tensor
 
 from cochsep.auditory.gammatone import GammatoneBank
 from cochsep.auditory.periphery import Periphery
-from cochsep.auditory.spectrogram import spectrogram, to_waveform
+from cochsep.auditory.spectrogram import power_of, spectrogram, to_waveform
 from cochsep.learning.choice import DevelopmentScore
 from cochsep.learning.learner import Learner, Lesson
 from cochsep.learning.losses import OwnLoss
 from cochsep.learning.signal_losses import listening_losses, waveform_loss
 from cochsep.network.refiner import Refiner, RefinerOutput
-from cochsep.network.refiner_cues import Cells, Conditioning
+from cochsep.network.refiner_cues import Cells, Conditioning, to_bins
+from cochsep.scenes.generator import SCENE_SAMPLES
 from cochsep.scenes.rendering import Scene, SceneSpec, render
 from cochsep.scenes.training_data import Split
 from cochsep.settings.refiner import SceneSettings
@@ -38,6 +39,7 @@ _AGAINST_NOISE = _Aims(42.0, 1.5, 1.0)
 # less, since a competing talker, unlike faint noise, already shows in the waveform's error.
 _AGAINST_TALKERS = _Aims(30.0, 0.2, 0.0)
 _HARMLESS_DB = 30.0
+_DROPPED_WEIGHT, _CLEAR_LEAD = 8.0, 10.0
 
 
 class Wanted(NamedTuple):
@@ -50,10 +52,27 @@ class Wanted(NamedTuple):
 def refiner_loss(
     output: RefinerOutput, wanted: Wanted, own: OwnLoss | None = None
 ) -> dict[str, Tensor]:
-    """Give the ``separation_loss`` of the waveforms that the masks produce."""
+    """Give the ``separation_loss`` of the masked waveforms, and for a denoiser ``dropped``."""
     masks, mixture = output.masks(), wanted.mixture[:, None]
-    spectrum = spectrogram(mixture, 2 * (masks.shape[-1] - 1))
-    return separation_loss(to_waveform(masks * spectrum, mixture.shape[-1]), wanted, own)
+    window_samples = 2 * (masks.shape[-1] - 1)
+    spectrum = spectrogram(mixture, window_samples)
+    terms = separation_loss(to_waveform(masks * spectrum, mixture.shape[-1]), wanted, own)
+    if masks.shape[1] == 1 and not own:
+        speech = spectrogram(wanted.talkers, window_samples)
+        terms["dropped"] = _DROPPED_WEIGHT * _dropped(output.log_odds, speech, spectrum).mean()
+    return terms
+
+
+def _dropped(log_odds: Tensor, speech: Tensor, mixture: Tensor) -> Tensor:
+    """Give how far the log odds are below 0 where speech clearly leads, weighted by its energy.
+
+    A mask near 0 passes almost no gradient from the waveform. Without this term, a voice that is
+    confidently removed would stay so.
+    """
+    power = power_of(speech)
+    clear = power * (power > _CLEAR_LEAD * power_of(mixture - speech))
+    whole = power_of(mixture).sum((-2, -1)) + 1e-20
+    return (clear * to_bins((-log_odds).relu())).sum((-2, -1)) / whole
 
 
 def separation_loss(
@@ -95,6 +114,7 @@ class RefinerTraining:
         conditioning: Runs the auditory stages. Its result is reused for ``schedule.uses`` steps.
         earlier: All that ``conditioning`` depends on, in a form that has a ``digest``.
         prefilter: What the model does to ``(batch, 1, samples)`` first, if anything.
+        samples: The length of a scene.
     """
 
     refiner: Refiner
@@ -104,11 +124,12 @@ class RefinerTraining:
     conditioning: Callable[[Periphery], Conditioning]
     earlier: object
     prefilter: Callable[[Tensor], Tensor] | None = None
+    samples: int = SCENE_SAMPLES
 
     def run(self, learner: Learner, split: Split, score: DevelopmentScore) -> None:
         """Train the refiner, starting from its current weights."""
         lesson = Lesson(
-            *split.scenes(self.scenes, self.schedule.minutes, self.refiner.sources),
+            *split.scenes(self.scenes, self.schedule.minutes, self.refiner.sources, self.samples),
             self._prepare,
             partial(refiner_loss, own=learner.own_loss),
             self.earlier,

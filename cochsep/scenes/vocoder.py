@@ -19,7 +19,7 @@ _WINDOW_SAMPLES = 512
 _BIN_HZ = SAMPLE_RATE / _WINDOW_SAMPLES
 _VOWEL_BINS = slice(3, 32)  # From 100 to 1000 Hz, where most of a vowel's power lies.
 _SUNG_HZ = (90.0, 620.0)
-_HELD_SHARE = 0.5
+_HELD_SHARE = 0.65  # A steady vowel is the hardest voice to tell from a machine or an instrument.
 
 
 def _vocal_tracts(power: Tensor, order: int) -> Tensor:
@@ -50,20 +50,20 @@ def whispered(speech: Tensor, rng: Random) -> Tensor:
     return _spoken(breath, _vocal_tracts(power, rng.randint(14, 24)), power * bass, len(speech))
 
 
-def _melody(frames: int, rng: Random) -> Tensor:
-    """Give a pitch for each frame: notes with glides between them, drift and perhaps vibrato."""
+def _melody(frames: int, is_held: bool, rng: Random) -> Tensor:
+    """Give a pitch for each frame: one held note or several, with drift and perhaps vibrato."""
     octaves: list[float] = []
     note = rng.uniform(*map(math.log2, _SUNG_HZ))
-    span = rng.choice((rng.uniform(0.2, 3.0), 6.0))
+    span = 2 * frames / FRAME_RATE if is_held else rng.uniform(0.2, 3.0)
     while len(octaves) < frames:
         octaves += [note + rng.randint(-5, 5) / 12] * int(FRAME_RATE * span * rng.uniform(0.5, 1.5))
     reach = rng.randint(0, 5)
     notes = torch.tensor([octaves[:frames]])
     glides = F.avg_pool1d(notes, 2 * reach + 1, 1, reach, count_include_pad=False)[0]
     swing = torch.sin(math.tau * rng.uniform(4.5, 7) / FRAME_RATE * torch.arange(frames))
-    jitter = rng.choice((0.0, 0.004)) * white_noise(frames, rng)
+    jitter = rng.choice((0.0, 0.0, 0.004)) * white_noise(frames, rng)
     drift = wander(frames * HOP_SAMPLES, rng, rng.uniform(1, 12))[::HOP_SAMPLES]
-    vibrato = rng.choice((0.0, rng.uniform(0, 0.06))) * swing
+    vibrato = rng.uniform(0, 0.06) * swing * (rng.random() < (0.2 if is_held else 0.5))
     return torch.exp2(glides + vibrato + jitter + 0.03 * rng.random() ** 2 * drift)
 
 
@@ -83,15 +83,16 @@ def sung(speech: Tensor, samples: int, rng: Random) -> Tensor:
     total = power.sum(-1).clamp_min(1e-12)
     loudness = (total / total.mean()).clamp_max(1)
     voicing = ((power[:, _VOWEL_BINS].sum(-1) / total - 0.1) * 4).clamp(0, 1) * (loudness > 0.01)
-    vowel = voicing * loudness
-    lasts = 1 + vowel * (1000.0 if rng.random() < _HELD_SHARE else 12 ** rng.random() - 1)
+    vowel, is_held = voicing * loudness, rng.random() < _HELD_SHARE
+    lasts = 1 + vowel * (3000.0 if is_held else 12 ** rng.random() - 1)
     ends = lasts.cumsum(0)
     start = rng.uniform(0, max(0.0, float(ends[-1]) - frames))
     chosen = torch.searchsorted(ends, (start + torch.arange(frames)) % ends[-1])
     # Neighbours are averaged, so that a frame which is held does not end with a step.
     power = F.avg_pool1d(power[chosen].T, 3, 1, 1, count_include_pad=False).T
     voicing, breathiness = voicing[chosen, None], 10 ** -rng.uniform(1, 2.8)
-    sources = torch.stack([_pulses(_melody(frames, rng), samples), white_noise(samples, rng)])
+    pitch_hz = _melody(frames, is_held, rng)
+    sources = torch.stack([_pulses(pitch_hz, samples), white_noise(samples, rng)])
     pulses, breath = spectrogram(sources, _WINDOW_SAMPLES)
     excitation = voicing * pulses + (1 - voicing + breathiness) * breath
     # Trained singers have sharper formants than speakers, and soft singing has few high harmonics.

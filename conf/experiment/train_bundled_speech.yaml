@@ -18,7 +18,7 @@ task: speech
 development_share: 0.02
 network:
   steps: 11000
-  batch_size: 8
+  batch_size: 4
   uses: 3
   learning_rate: 0.003
   minutes: 900

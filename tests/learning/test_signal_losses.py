@@ -37,3 +37,16 @@ def test_the_talkers_order_is_free_in_each_mixture():
     for order in (talkers, torch.stack([talkers[0], talkers[1].flip(0)])):
         loss = refiner_loss(output, Wanted(order.sum(1), order))
         assert float(loss["waveform"]) == pytest.approx(-30, abs=0.01)  # Its limit.
+
+
+@pytest.mark.parametrize(
+    ("speech_share", "log_odds", "cost"), [(1, -30, 240), (1, 3, 0), (0, -30, 0)]
+)
+def test_a_voice_that_is_surely_removed_still_has_a_gradient(speech_share, log_odds, cost):
+    mixture, frames = talker(0, 0.5)[None], frame_count(8000)
+    everywhere = torch.tensor(float(log_odds), requires_grad=True)
+    output = RefinerOutput(everywhere.expand(1, 1, frames, 200), torch.zeros(1, 1, frames, 2, 200))
+    dropped = refiner_loss(output, Wanted(mixture, speech_share * mixture[None]))["dropped"]
+    dropped.backward()
+    assert dropped.item() == pytest.approx(cost, rel=1e-4)
+    assert everywhere.grad.item() == pytest.approx(cost / log_odds, rel=1e-4)

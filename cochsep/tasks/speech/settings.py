@@ -21,7 +21,7 @@ _EVERY_VOICE = SceneSettings(
     coded_share=0.07,
     clean_share=0.06,
     silent_share=0.03,
-    sung_share=0.12,
+    sung_share=0.2,
     whispered_share=0.04,
     rumble_share=0.25,
     highest_snr_db=45.0,
@@ -52,7 +52,7 @@ class SpeechSettings(LearnedSettings):
 
     task: str = "speech"
     recipe: str = "default"
-    network: Schedule = field(default_factory=Schedule)
+    network: Schedule = field(default_factory=lambda: Schedule(batch_size=4))
     scenes: SceneSettings = field(default_factory=lambda: _EVERY_VOICE)
     mixing: NoisyMixingSettings = field(default_factory=lambda: NoisyMixingSettings(count=20))
     development_share: float = 0.1

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import fields, replace
 
+from cochsep.auditory.frames import HOP_SAMPLES
 from cochsep.corpora.check import CorpusCheck
 from cochsep.corpora.clean_noisy import read_pairs
 from cochsep.corpora.corpus import Corpus
@@ -30,6 +31,8 @@ from cochsep.tasks.speech.scoring import Scorer
 from cochsep.tasks.speech.settings import Architecture, Data, SpeechSettings
 
 _MOST_PAIRED_NOISES = 2000  # They are held in memory, at 64 kB a second.
+# In a shorter scene the refiner always hears an end, and never learns the middle of a held vowel.
+_SCENE_SAMPLES = 399 * HOP_SAMPLES
 
 
 def fit(settings: SpeechSettings, data: Data, workspace: Workspace) -> Fitted:
@@ -64,7 +67,7 @@ def fit(settings: SpeechSettings, data: Data, workspace: Workspace) -> Fitted:
     score = development_score(settings.task, plans, scores)
 
     if isinstance(model, CustomSpeech):
-        scenes = split.scenes(settings.scenes, settings.network.minutes)
+        scenes = split.scenes(settings.scenes, settings.network.minutes, samples=_SCENE_SAMPLES)
         train_custom(learner, model.network, settings.network, scenes, score)
         parts = model.parts()
     else:
@@ -76,6 +79,7 @@ def fit(settings: SpeechSettings, data: Data, workspace: Workspace) -> Fitted:
             model.conditioning,
             (settings.architecture.bank, model.network.state_dict()),
             without_rumble,
+            _SCENE_SAMPLES,
         ).run(learner, split, score)
         parts = {name: halved(state) for name, state in model.parts().items()}
     heard = {"network" if own else "refiner": split.kept.describe()} if learner.kept else {}
