@@ -5,6 +5,7 @@ axis, and the *width* is the number of features there.
 """
 
 from collections.abc import Mapping
+from typing import Self
 
 import torch
 import torch.nn.functional as F
@@ -58,6 +59,13 @@ class Stack(nn.Module):
         steps = [(step, 1) for step in ((1,) * layers if isinstance(layers, int) else layers)]
         self.norms = nn.ModuleList(nn.BatchNorm2d(width) for _ in steps)
         self.convolutions = nn.ModuleList(nn.Conv2d(width, width, 3, 1, s, s) for s in steps)
+        self.keeps_statistics = False
+
+    def train(self, mode: bool = True) -> Self:
+        """Set the mode. With ``keeps_statistics``, the batch norms stay as they are in use."""
+        super().train(mode)
+        self.norms.train(mode and not self.keeps_statistics)
+        return self
 
     def forward(self, state: Tensor, valid: Tensor | None) -> Tensor:
         # The fused kernel neither updates the norm's statistics nor has a backward pass.

@@ -6,11 +6,13 @@ from pathlib import Path
 import pytest
 import soundfile
 import torch
+from safetensors.torch import load_file
 
 from cochsep import CochsepError, Separator
 from cochsep.corpora.demo import CLIPS
 from cochsep.formats.audio import read_speech
 from cochsep.scoring.metrics import si_snr_db
+from cochsep.store.model_folder import bundled
 from tests.cli.sweeps import read_json
 from tests.signals import RATE, noise, talker
 
@@ -128,6 +130,11 @@ def test_training_needs_no_labels_and_remembers_what_it_heard(cochsep, corpus, p
     outcome = cochsep("train", *SPEECH, *data, *size, "output=model")
     assert outcome.status == 0, outcome.err
     assert read_json("model/model.json")["scores"]["mixtures"] == 1
+    (checkpoint,) = map(load_file, Path("model/checkpoints").glob("*.safetensors"))
+    for name, start in load_file(bundled("speech") / "refiner.safetensors").items():
+        if "norms" in name:  # They learn their gains, but keep their statistics.
+            kept = torch.equal(checkpoint[f"network.{name}"].float(), start.float())
+            assert kept == (not name.endswith(("weight", "bias"))), name
     outcome = cochsep("evaluate", "model=model", "device=cpu", *data, "output=out")
     assert "Training and test share" in outcome.err
 
