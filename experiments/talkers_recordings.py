@@ -10,7 +10,7 @@ sound is within 30 dB of its mean power, with pauses under 0.3 s bridged.
 import argparse
 import re
 from collections.abc import Callable, Iterator, Sequence
-from itertools import cycle, islice
+from itertools import cycle
 from pathlib import Path
 from random import Random
 from typing import NamedTuple
@@ -200,13 +200,14 @@ class Simulator:
             "one to five, dry": (1, lambda n: mixed(n, room=False)),
             "one to five, in rooms": (1, lambda n: mixed(n, room=True)),
             "four minutes": (0.1, lambda n: self.conversation(2 + n % 4, 72 // (2 + n % 4), n % 2)),
+            "an hour": (0.03, lambda n: self.conversation(4, 280, room=n % 2 == 1)),
             "stereo call": (0.5, lambda n: self.call()),
         }
 
     def trials(self, kind: str, count: int) -> Iterator[Trial]:
         """Make one kind's recordings. They do not depend on which other kinds are made."""
         (share, make), self.rng = self.kinds()[kind], Random(kind)
-        return islice(map(make, range(count)), max(1, round(share * count)))
+        return map(make, range(round(share * count)))
 
 
 def telephone(trial: Trial) -> Trial:
@@ -220,7 +221,7 @@ def main() -> None:
     parser.add_argument("corpora", type=Path, nargs="+", help="trees of speaker folders")
     for name in ("rooms", "noise", "music", "output"):
         parser.add_argument(f"--{name}", type=Path, required=True)
-    parser.add_argument("--count", type=int, default=20, help="recordings of the main kinds")
+    parser.add_argument("--count", type=int, default=60, help="recordings of the main kinds")
     args = parser.parse_args()
     simulator = Simulator(args.corpora, args.rooms, args.noise, args.music)
     for kind in simulator.kinds():

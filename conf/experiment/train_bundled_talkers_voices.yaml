@@ -9,9 +9,8 @@
 #       'more_speech=[speech/more,voices,voice/other]' more_noise=noise more_rooms=rooms \
 #       start=old output=runs/talkers
 #   python experiments/bundle_talkers.py runs/talkers
-# The bundled network learned before solo instruments were among the examples. The one in
-# experiments/candidates/talkers goes on from it with them, for 12,000 steps at a learning rate of
-# 0.0025. It has only development scores, so is not bundled.
+# The bundled network had no solo instruments among those first examples. It then went on with them,
+# with start=bundled voices.steps=12000 voices.learning_rate=0.0025.
 task: talkers
 recipe: default
 network:

@@ -268,7 +268,7 @@ def test_simulated_recordings_have_their_people_in_their_turns(script, corpus):
     Path("sounds").mkdir()
     soundfile.write("sounds/a.flac", (0.1 * noise(4000)).numpy(), RATE)
     folders = [f"--{name}=sounds" for name in ("rooms", "noise", "music")]
-    script("talkers_recordings.py", "speech", *folders, "--output=set", "--count=1")
+    script("talkers_recordings.py", "speech", *folders, "--output=set", "--count=3")
     for kind, count in {"noise-alone": 0, "one-hold-music": 1, "three-or-four": 3}.items():
         lines = Path("set/truth", kind, "0.rttm").read_text().splitlines()
         assert len({line.split()[7] for line in lines}) == count

@@ -86,6 +86,14 @@ def test_one_voice_that_wanders_between_the_tracks_is_one():
     assert divided([0] * 9 + [-1] * 9, [-1] * 9 + [0] * 9).talkers == 1
 
 
+@pytest.mark.parametrize(("overlap", "talkers"), [(0.04, 1), (0.25, 2)])
+def test_like_voices_are_two_people_if_they_overlap_more_than_echoes_do(overlap, talkers):
+    stretches = stretches_of([0] * 30, [0] * 30)
+    stretches.embedding[:, 1] += 4.5 * PEOPLE[1]  # A cosine distance of 0.13.
+    stretches.overlap_s[:] = overlap * 0.4
+    assert divide(stretches).talkers == talkers
+
+
 @pytest.mark.parametrize(("side", "talkers"), [(1.0, 2), (0.3, 1)])
 def test_like_voices_are_two_people_only_from_opposite_sides(side, talkers):
     stretches, right = stretches_of([0] * 40), torch.arange(40) // 10 % 2

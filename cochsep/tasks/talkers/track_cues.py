@@ -14,10 +14,10 @@ SYLLABLE_FRAMES = 21
 _SHARE_RADIUS_FRAMES = 8
 # Ramps of a track's energy. A small share of both tracks' energy is leakage from the other track,
 # and a small share of the mixture's energy is residual noise.
-_LEAK_SHARE, _OWN_SHARE = 0.03, 0.2
+_LEAK_SHARE, _OWN_SHARE = 0.01, 0.08
 _RESIDUE_SHARE, _KEPT_SHARE = 0.005, 0.02
 _TWO_PITCHES = 0.2  # Weak evidence of overlap, since an echo also has a pitch.
-_MIXTURE_REACH_FRAMES = 10
+_MIXTURE_REACH_FRAMES = 25
 _SURE_REACH_FRAMES = 70
 _DOUBTFUL, _LIKELY, _SURE = 0.8, 0.9, 0.97  # Chosen on development speech, noise and music.
 

@@ -19,15 +19,16 @@ MOST_PEOPLE = 8
 
 # All of these were chosen on development speakers.
 _DISTANCE = 0.19  # The cosine distance above which two voices with much speech are two people.
-_BREVITY = 1.3  # Raises that threshold for a voice with few seconds of speech.
+_BREVITY = 0.9  # Raises that threshold for a voice with few seconds of speech.
 _RARITY = 0.4  # Raises it for a voice with a small share of all the speech.
 _OVERLAP = 15.0  # Lowers it for two voices that speak at once.
+_STRAY_OVERLAP = 0.05  # Echoes and leakage make one voice seem to overlap itself for this share.
 _USUAL_OVERLAP = 0.04  # Conversations overlap for less of their speech, mixtures for far more.
 _UNSURE = 0.2
 
 # These are in units of log likelihood.
-_CHANGE_COST = 2.0
-_INTERRUPTION_COST = 4.5
+_CHANGE_COST = 4.0
+_INTERRUPTION_COST = 6.0
 _MERGING_COST_PER_S = 30.0
 _SIDE_COST_PER_S = 30.0
 
@@ -123,7 +124,7 @@ def _leads(voices: Tensor, together_s: Tensor) -> Tensor:
     shorter_s = seconds.minimum(seconds[:, None]).clamp_min(1e-6)
     evidence_s = shorter_s.clamp_max(2)
     leads = (distance / _DISTANCE).log() - _BREVITY * (doubt + doubt[:, None])
-    at_once = (together_s / shorter_s).clamp_max(0.3) * evidence_s
+    at_once = (together_s / shorter_s - _STRAY_OVERLAP).clamp(0, 0.3) * evidence_s
     if len(voices) > 2:
         # If two people overlap throughout, badly separated words look like a third who overlaps.
         at_once *= (2 - together_s.sum() / (2 * seconds.sum() * _USUAL_OVERLAP)).clamp(0, 1)
