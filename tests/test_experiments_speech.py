@@ -25,12 +25,14 @@ def test_only_recordings_with_a_low_floor_that_is_not_gated_are_chosen(script):
     assert [path.name for path in Path("chosen").rglob("*.wav")] == ["clean.wav"]
 
 
-def test_the_bundled_denoiser_keeps_song_and_whispers_and_drops_rumble(script):
+def test_the_bundled_denoiser_keeps_song_whispers_and_held_vowels_and_drops_rumble(script):
     put("speech/ann/take.wav", read_speech(CLIPS / "talker1.flac")[: 3 * RATE // 2])
-    rows = map(json.loads, script("unusual_voices.py", "speech").splitlines())
+    printed = script("unusual_voices.py", "speech", "--vowels", "12")
+    *rows, vowels = map(json.loads, printed.splitlines())
     high, low, whispered, over_rumble = (row["high_passed"][0] for row in rows)
     assert min(high, low, over_rumble) > 20
     assert whispered > 15
+    assert min(vowels["as_made"]) > 20
 
 
 def test_bundling_keeps_each_file_once_and_gives_stops_the_new_last_stage(script, labelled):

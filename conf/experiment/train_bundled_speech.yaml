@@ -1,6 +1,6 @@
 # @package _global_
-# The bundled denoiser, in about an hour on one core with AVX-512 BF16. It goes on from the last
-# stage of commit 9695377's stops model. To train on from the bundled one, leave out start=.
+# The bundled denoiser's first stage, in about an hour on one core with AVX-512 BF16. It goes on from
+# the refiner of commit 9695377's stops model. To train on from the bundled one, leave out start=.
 #   mkdir old && git archive 9695377:cochsep/pretrained/stops | tar -x -C old
 #   choose="python experiments/choose_clean_speech.py"
 #   $choose speech/large clean/large --skip gsc asc --most 25
@@ -12,8 +12,10 @@
 #       scenes.reverberant_share=0.18 scenes.narrow_share=0.06 scenes.clean_share=0.04 \
 #       scenes.coded_share=0 start=old output=runs/speech
 #   python experiments/bundle_denoiser.py runs/speech
-# experiments/candidates/speech goes on from the bundled model for 20,000 steps at a learning rate
-# of 0.0015, with telephone codecs in its scenes. It has only development scores, so is not bundled.
+# The bundled model went on from that without start=, and with the default scenes.* keys: 20,000
+# steps at a learning rate of 0.0015, 4,000 at 0.0007 and 12,000 at 0.0008. It kept the last step of
+# each, since the development score has no held vowels. Only the last stage had scenes of 4 s in
+# batches of 4, the loss term `dropped`, and fixed batch-norm statistics. The others had 2 s and 8.
 task: speech
 development_share: 0.02
 network:
