@@ -94,6 +94,14 @@ def test_like_voices_are_two_people_if_they_overlap_more_than_echoes_do(overlap,
     assert divide(stretches).talkers == talkers
 
 
+@pytest.mark.parametrize(("overlap_s", "talkers"), [(0.0, 3), (0.1, 2)])
+def test_a_third_voice_must_differ_more_where_two_people_talk_at_once(overlap_s, talkers):
+    stretches = stretches_of([0] * 30, [1] * 30)
+    stretches.embedding[15:, 0] += 11 * PEOPLE[2]  # A cosine distance of 0.41.
+    stretches.overlap_s[:] = overlap_s
+    assert divide(stretches).talkers == talkers
+
+
 @pytest.mark.parametrize(("side", "talkers"), [(1.0, 2), (0.3, 1)])
 def test_like_voices_are_two_people_only_from_opposite_sides(side, talkers):
     stretches, right = stretches_of([0] * 40), torch.arange(40) // 10 % 2

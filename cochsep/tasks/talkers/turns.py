@@ -24,6 +24,7 @@ _RARITY = 0.4  # Raises it for a voice with a small share of all the speech.
 _OVERLAP = 15.0  # Lowers it for two voices that speak at once.
 _STRAY_OVERLAP = 0.05  # Echoes and leakage make one voice seem to overlap itself for this share.
 _USUAL_OVERLAP = 0.04  # Conversations overlap for less of their speech, mixtures for far more.
+_MIXTURE = 0.5  # Raises the threshold for a third voice in such a mixture.
 _UNSURE = 0.2
 
 # These are in units of log likelihood.
@@ -127,7 +128,9 @@ def _leads(voices: Tensor, together_s: Tensor) -> Tensor:
     at_once = (together_s / shorter_s - _STRAY_OVERLAP).clamp(0, 0.3) * evidence_s
     if len(voices) > 2:
         # If two people overlap throughout, badly separated words look like a third who overlaps.
-        at_once *= (2 - together_s.sum() / (2 * seconds.sum() * _USUAL_OVERLAP)).clamp(0, 1)
+        mixed = (together_s.sum() / (2 * seconds.sum() * _USUAL_OVERLAP) - 1).clamp(0, 1)
+        at_once *= 1 - mixed
+        leads -= _MIXTURE * mixed
     leads += _OVERLAP * at_once
     # The more speech there is, the likelier that some of it sounds odd by chance.
     leads -= _RARITY * (seconds.sum() / (2 * shorter_s)).clamp_max(8).log()
