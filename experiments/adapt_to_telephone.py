@@ -1,7 +1,8 @@
 """Adapt the bundled denoiser to telephone speech, and score it before and after on other people.
 
 Every recording is passed through a mobile telephone's channel: 300 to 3400 Hz, at 8 kHz, coded by
-GSM 06.10. Further arguments are keys for the training.
+GSM 06.10. With ``--overload`` it is also softly clipped, as by an overdriven microphone. Further
+arguments are keys for the training.
 
     python experiments/adapt_to_telephone.py speech/dev noise/train runs/telephone \
         --test speech/test noise/test
@@ -24,7 +25,7 @@ BAND = torch.tensor([300.0, 3400.0, 16.0, 32.0])  # Its edges in Hz, and how ste
 MOST_FILES, LONGEST_S = 24, 5  # Of each folder: two minutes for a speaker.
 
 
-def by_telephone(source: Path, target: Path) -> Path:
+def by_telephone(source: Path, target: Path, overload: bool) -> Path:
     """Write a tree's recordings as a telephone would deliver them."""
     for folder in sorted({path.parent for path in source.rglob("*.flac")}):
         for path in sorted(folder.glob("*.flac"))[:MOST_FILES]:
@@ -34,6 +35,8 @@ def by_telephone(source: Path, target: Path) -> Path:
                 waveform = read_speech(path)[: LONGEST_S * SAMPLE_RATE]
                 waveform = filtered(waveform, lambda hz: band_gain(BAND, hz))
                 waveform = resample(waveform, SAMPLE_RATE, 8000)
+                if overload:
+                    waveform = (2 * waveform / waveform.std()).tanh()
                 soundfile.write(
                     new, (0.5 * waveform / waveform.abs().max()).numpy(), 8000, "GSM610"
                 )
@@ -47,11 +50,13 @@ def main() -> int:
         parser.add_argument(name, type=Path)
     parser.add_argument("--test", nargs=2, type=Path, metavar=("SPEECH", "NOISE"))
     parser.add_argument("--count", type=int, default=40, help="test mixtures at each SNR")
+    parser.add_argument("--overload", action="store_true")
     asked, keys = parser.parse_known_args()
 
     def data(name: str, speech: Path, noise: Path) -> list[str]:
         pairs = {"corpus": speech, "noise": noise}.items()
-        return [f"{key}={by_telephone(tree, asked.output / name / key)}" for key, tree in pairs]
+        into = asked.output / (f"{name}-overloaded" if asked.overload else name)
+        return [f"{key}={by_telephone(tree, into / key, asked.overload)}" for key, tree in pairs]
 
     model, scores = asked.output / "-".join(["model", *keys]), asked.output / "scores"
     commands = [
