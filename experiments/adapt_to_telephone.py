@@ -1,8 +1,8 @@
 """Adapt the bundled denoiser to telephone speech, and score it before and after on other people.
 
 Every recording is passed through a mobile telephone's channel: 300 to 3400 Hz, at 8 kHz, coded by
-GSM 06.10. With ``--overload`` it is also softly clipped, as by an overdriven microphone. Further
-arguments are keys for the training.
+GSM 06.10. With ``--overload`` it is also softly clipped, as by an overdriven microphone, and all
+goes into the subfolder ``overloaded``. Further arguments are keys for the training.
 
     python experiments/adapt_to_telephone.py speech/dev noise/train runs/telephone \
         --test speech/test noise/test
@@ -52,10 +52,12 @@ def main() -> int:
     parser.add_argument("--count", type=int, default=40, help="test mixtures at each SNR")
     parser.add_argument("--overload", action="store_true")
     asked, keys = parser.parse_known_args()
+    if asked.overload:
+        asked.output /= "overloaded"
 
     def data(name: str, speech: Path, noise: Path) -> list[str]:
         pairs = {"corpus": speech, "noise": noise}.items()
-        into = asked.output / (f"{name}-overloaded" if asked.overload else name)
+        into = asked.output / name
         return [f"{key}={by_telephone(tree, into / key, asked.overload)}" for key, tree in pairs]
 
     model, scores = asked.output / "-".join(["model", *keys]), asked.output / "scores"

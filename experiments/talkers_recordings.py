@@ -221,7 +221,7 @@ def main() -> None:
     parser.add_argument("corpora", type=Path, nargs="+", help="trees of speaker folders")
     for name in ("rooms", "noise", "music", "output"):
         parser.add_argument(f"--{name}", type=Path, required=True)
-    parser.add_argument("--count", type=int, default=60, help="recordings of the main kinds")
+    parser.add_argument("--count", type=int, default=60, help="of the main kinds; others get fewer")
     args = parser.parse_args()
     simulator = Simulator(args.corpora, args.rooms, args.noise, args.music)
     for kind in simulator.kinds():

@@ -16,6 +16,7 @@ from cochsep.learning.choice import DevelopmentScore
 from cochsep.learning.learner import Learner, Lesson
 from cochsep.learning.losses import OwnLoss
 from cochsep.learning.signal_losses import listening_losses, waveform_loss
+from cochsep.network.layers import Stack
 from cochsep.network.refiner import Refiner, RefinerOutput
 from cochsep.network.refiner_cues import Cells, Conditioning, to_bins
 from cochsep.scenes.generator import SCENE_SAMPLES
@@ -128,6 +129,12 @@ class RefinerTraining:
 
     def run(self, learner: Learner, split: Split, score: DevelopmentScore) -> None:
         """Train the refiner, starting from its current weights."""
+        # With a batch's own statistics, a denoiser learns to know a held vowel by how it shifts
+        # them. That cue is missing at inference, so adapting uses the stored statistics.
+        if self.refiner.sources == 1 and learner.was_given(self.refiner):
+            for stack in self.refiner.modules():
+                if isinstance(stack, Stack):
+                    stack.keeps_statistics = True
         lesson = Lesson(
             *split.scenes(self.scenes, self.schedule.minutes, self.refiner.sources, self.samples),
             self._prepare,

@@ -62,7 +62,7 @@ class Stack(nn.Module):
         self.keeps_statistics = False
 
     def train(self, mode: bool = True) -> Self:
-        """Set the mode. With ``keeps_statistics``, the batch norms stay as they are in use."""
+        """Set the mode. With ``keeps_statistics``, batch norms always use their stored ones."""
         super().train(mode)
         self.norms.train(mode and not self.keeps_statistics)
         return self

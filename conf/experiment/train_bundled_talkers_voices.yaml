@@ -9,8 +9,8 @@
 #       'more_speech=[speech/more,voices,voice/other]' more_noise=noise more_rooms=rooms \
 #       start=old output=runs/talkers
 #   python experiments/bundle_talkers.py runs/talkers
-# The bundled network had no solo instruments among those first examples. It then went on with them,
-# with start=bundled voices.steps=12000 voices.learning_rate=0.0025.
+# The bundled network has two stages: this command at commit 407329c, which made no synthetic solo
+# instruments, and then the same with start=bundled voices.steps=12000 voices.learning_rate=0.0025.
 task: talkers
 recipe: default
 network:

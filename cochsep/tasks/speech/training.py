@@ -18,7 +18,7 @@ from cochsep.learning.custom_training import train_custom
 from cochsep.learning.learner import CUSTOM, Learner
 from cochsep.learning.lineage import joined, stages_named
 from cochsep.learning.refiner_training import RefinerTraining
-from cochsep.network.layers import Stack, halved
+from cochsep.network.layers import halved
 from cochsep.runtime.compute import seeded
 from cochsep.scenes.training_data import TrainingData
 from cochsep.settings.checks import parse
@@ -71,10 +71,6 @@ def fit(settings: SpeechSettings, data: Data, workspace: Workspace) -> Fitted:
         train_custom(learner, model.network, settings.network, scenes, score)
         parts = model.parts()
     else:
-        # One held vowel shifts a small batch's statistics, and the refiner would rely on that.
-        for stack in model.refiner.modules():
-            if isinstance(stack, Stack):
-                stack.keeps_statistics = True
         RefinerTraining(
             model.refiner,
             settings.network,

@@ -22,9 +22,9 @@ _DISTANCE = 0.19  # The cosine distance above which two voices with much speech 
 _BREVITY = 0.9  # Raises that threshold for a voice with few seconds of speech.
 _RARITY = 0.4  # Raises it for a voice with a small share of all the speech.
 _OVERLAP = 15.0  # Lowers it for two voices that speak at once.
-_STRAY_OVERLAP = 0.05  # Echoes and leakage make one voice seem to overlap itself for this share.
+_STRAY_OVERLAP = 0.05  # Overlap below this share of a voice is put down to echoes and leakage.
 _USUAL_OVERLAP = 0.04  # Conversations overlap for less of their speech, mixtures for far more.
-_MIXTURE = 0.5  # Raises the threshold for a third voice in such a mixture.
+_MIXTURE = 0.5  # Raises the threshold in such a mixture, while more than two voices remain.
 _UNSURE = 0.2
 
 # These are in units of log likelihood.
