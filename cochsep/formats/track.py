@@ -120,7 +120,7 @@ class Track:
 
     def _packets(self) -> Iterator["av.Packet[Any]"]:
         for packet in self._media.demux():
-            if packet.stream.index == self._stream.index:
+            if packet.stream_index == self._stream.index:
                 if packet.size:
                     yield packet
             elif packet.pts is not None and packet.time_base:
