@@ -142,8 +142,11 @@ def test_a_trained_model_refuses_its_corpus_under_other_names(cochsep, corpus, p
 
 @pytest.mark.parametrize("name", sorted(path.parent.name for path in PRETRAINED.glob(f"*/{CARD}")))
 def test_every_stage_of_a_bundled_model_can_be_checked(name):
-    for stage in stages_of(read_card(PRETRAINED / name)["data"]):
-        assert stage["marks"]
+    stages = list(stages_of(read_card(PRETRAINED / name)["data"]))
+    # A fingerprint is kept once, so a stage that only heard earlier recordings again has none.
+    marked = {speaker for stage in stages if stage["marks"] for speaker in stage["speakers"]}
+    for stage in stages:
+        assert marked.issuperset(stage["speakers"])
         assert sorted(stage["corpora"]) == stage["speakers"]
         assert stage.get("noise_marks") or not stage.get("noises")
 
